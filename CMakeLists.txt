@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.25)
+project(grid VERSION 0.1.0 LANGUAGES C)
+
+option(GRID_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(GRID_WERROR "Treat warnings as errors" OFF)
+option(GRID_TESTS "Build the tests" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
+
+# In order: a folder may use only those above it.
+add_subdirectory(sdk/include)
+add_subdirectory(grid/base)
+add_subdirectory(grid/wire)
+add_subdirectory(grid/module)
+add_subdirectory(sdk)
+add_subdirectory(grid/service)
+add_subdirectory(grid/store)
+add_subdirectory(grid/ring)
+add_subdirectory(grid/worker)
+add_subdirectory(grid/exec)
+add_subdirectory(grid/node)
+add_subdirectory(deploy/cli)
+add_subdirectory(plugins)
+if(GRID_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,15 @@
+# The libraries, each as the target PkgConfig::NAME. deploy/install-deps installs them.
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+function(grid_require name)
+    pkg_check_modules(${name} QUIET IMPORTED_TARGET GLOBAL ${name})
+    if(NOT ${name}_FOUND)
+        message(FATAL_ERROR "The library ${name} is missing: run deploy/install-deps")
+    endif()
+endfunction()
+
+foreach(name inih jansson libcbor libdw libelf libseccomp libsodium libuv openssl sqlite3 zlib)
+    grid_require(${name})
+endforeach()

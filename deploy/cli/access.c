@@ -1,0 +1,122 @@
+/* grid access: credentials. */
+#include "cli.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "authority.h"
+#include "base/text.h"
+#include "terminal.h"
+
+enum { DEFAULT_LIFETIME_S = 365 * 86400 };
+
+static enum grid_status add_address(struct grid_credential *credential, const char *host,
+                                    const char *port)
+{
+    char text[sizeof(struct grid_address)];
+    if (credential->address_count == GRID_CREDENTIAL_ADDRESS_MAX)
+        return grid_fail(GRID_ERR_INVALID, "a credential holds %d addresses at most",
+                         GRID_CREDENTIAL_ADDRESS_MAX);
+    snprintf(text, sizeof text, "%s%s%s", host, *port ? ":" : "", port);
+    return grid_address_parse(grid_bytes_text(text),
+                              &credential->addresses[credential->address_count++]);
+}
+
+/* A node that listens everywhere is found by this machine's name, or from here by loopback. */
+static enum grid_status add_node_address(struct grid_credential *credential, const char *listen)
+{
+    struct grid_address address;
+    if (grid_address_parse(grid_bytes_text(listen), &address) != GRID_OK)
+        return grid_fail(GRID_ERR_CONFLICT,
+                         "the node does not listen on TCP: restart it with grid up --listen "
+                         "HOST:PORT, or say where it will be with --address");
+    if (strcmp(address.host, "0.0.0.0") != 0 && strcmp(address.host, "::") != 0)
+        return add_address(credential, listen, "");
+    gethostname(address.host, sizeof address.host);
+    cli_note("the credential names this machine as %s; if others know it otherwise, use --address",
+             address.host);
+    GRID_TRY(add_address(credential, address.host, address.port));
+    return add_address(credential, "localhost", address.port);
+}
+
+static enum grid_status choose_addresses(struct cli *cli, struct grid_credential *credential)
+{
+    for (size_t i = 0; i < cli->addresses.count; i++)
+        GRID_TRY(cli_misuse(cli, add_address(credential, cli->addresses.items[i], "")));
+    if (credential->address_count > 0)
+        return GRID_OK;
+
+    struct grid_reply *reply;
+    json_t *report;
+    GRID_TRY(cli_decode(grid_cluster_status(cli->client, &reply), &reply, &report));
+    enum grid_status status = add_node_address(
+        credential, cli_text(json_array_get(json_object_get(report, "nodes"), 0), "address"));
+    json_decref(report);
+    return status;
+}
+
+static enum grid_status check_request(const struct cli *cli, enum grid_role *role)
+{
+    if (!grid_text_is_name(grid_bytes_text(cli->words[0]), GRID_HOLDER_NAME_MAX, ".-@"))
+        return grid_fail(GRID_ERR_INVALID,
+                         "invalid name '%s': use up to %d letters, digits and _.-@", cli->words[0],
+                         GRID_HOLDER_NAME_MAX);
+    if (!cli->role)
+        return grid_fail(GRID_ERR_INVALID, "--role is missing: give viewer, client or admin");
+    return grid_role_parse(cli->role, role);
+}
+
+/* It is recorded before it is printed, so that none exists that could not be revoked. */
+static enum grid_status issue(struct cli *cli, struct grid_credential *credential,
+                              struct grid_buffer *text)
+{
+    enum grid_role role;
+    uint64_t lifetime_s = cli->expires_ms ? cli->expires_ms / 1000 + 1 : DEFAULT_LIFETIME_S;
+    GRID_TRY(cli_misuse(cli, check_request(cli, &role)));
+    GRID_TRY(choose_addresses(cli, credential));
+    GRID_TRY(cli_authority_issue(cli->words[0], role, lifetime_s, credential));
+    GRID_TRY(grid_pem_write(text, credential->certificate, NULL));
+    GRID_TRY(grid_access_add(cli->client, grid_buffer_bytes(text)));
+    grid_buffer_clear(text);
+    GRID_TRY(grid_credential_write(credential, text));
+
+    struct stat out;
+    if (fstat(STDOUT_FILENO, &out) == 0 && S_ISREG(out.st_mode))
+        fchmod(STDOUT_FILENO, 0600); /* the shell made the file, most likely readable by all */
+    return grid_fd_write(STDOUT_FILENO, "the credential", grid_buffer_bytes(text));
+}
+
+enum grid_status cli_access_issue(struct cli *cli)
+{
+    struct grid_credential credential = {0};
+    struct grid_buffer text = {0};
+    enum grid_status status = issue(cli, &credential, &text);
+    grid_buffer_wipe(&text);
+    grid_credential_fini(&credential);
+    return status;
+}
+
+enum grid_status cli_access_list(struct cli *cli)
+{
+    struct grid_reply *reply;
+    json_t *report;
+    GRID_TRY(cli_decode(grid_access_list(cli->client, &reply), &reply, &report));
+    return cli_print_report(cli, report, report, "name role state expires",
+                            "no credentials: make one with grid access issue");
+}
+
+enum grid_status cli_access_revoke(struct cli *cli)
+{
+    struct grid_reply *reply;
+    json_t *report;
+    GRID_TRY(cli_decode(grid_access_list(cli->client, &reply), &reply, &report));
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(report); i++)
+        count += strcmp(cli_text(json_array_get(report, i), "name"), cli->words[0]) == 0;
+    json_decref(report);
+    if (count > 0)
+        GRID_TRY(
+            cli_confirm(cli, "this revokes %zu credential%s of '%s', and closes %s connections",
+                        count, count == 1 ? "" : "s", cli->words[0], count == 1 ? "its" : "their"));
+    return grid_access_revoke(cli->client, cli->words[0]);
+}

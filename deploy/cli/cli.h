@@ -1,0 +1,144 @@
+/* What the commands share. Results go to stdout, and nothing else does. */
+#pragma once
+
+#include <grid/admin.h>
+
+#include <jansson.h>
+
+#include "base/file.h"
+#include "base/options.h"
+#include "node/settings.h"
+
+/* One run of the program: every option that any command has, and its arguments. */
+struct cli {
+    const char *credential;
+    bool help, json, yes;
+
+    struct grid_settings node;
+    const char *role, *prefix;
+    struct grid_texts addresses;
+    uint64_t expires_ms;
+
+    const char *output, *key, *passphrase_file, *under;
+    bool no_activate, local;
+
+    uint64_t timeout_ms;
+    bool fresh;
+    const char *lines, *range, *files, *out, *failures;
+    uint64_t block_size;
+    bool keep_going, label;
+    const char *task;
+
+    char **words; /* the arguments */
+    size_t word_count;
+    char **flags; /* what followed "--", for a command that compiles */
+    size_t flag_count;
+
+    struct grid_client *client; /* connected first, for a command that says it needs a node */
+    bool misused;               /* the failure is one of usage */
+    bool reported;              /* the failure has been printed already */
+};
+
+/* Marks a failure as wrong usage. */
+static inline enum grid_status cli_misuse(struct cli *cli, enum grid_status status)
+{
+    cli->misused |= status != GRID_OK;
+    return status;
+}
+
+enum grid_status cli_connect(struct cli *cli);
+
+typedef enum grid_status cli_run(struct cli *cli);
+
+enum cli_trait {
+    CLI_CONNECTS = 1,
+    CLI_COMPILES = 2, /* words after "--" are for the compiler */
+    CLI_SETTINGS = 4  /* it takes a node's settings as options */
+};
+
+enum { CLI_ANY = 1 << 30 };
+
+struct cli_command {
+    const char *name;
+    const char *arguments;
+    size_t least, most;
+    cli_run *run;
+    unsigned traits;
+    const char *options; /* the names of its own, separated by spaces */
+    const char *summary;
+    const char *details;
+    const char *example;
+};
+
+/* commands.c. Both end with a row that has no name. */
+extern const struct cli_command cli_commands[];
+extern const struct grid_option cli_options[];
+
+enum { CLI_OPTIONS_MAX = 40 };
+
+/* Fills `table` with all the options that a command takes. */
+void cli_command_options(const struct cli_command *command,
+                         struct grid_option table[CLI_OPTIONS_MAX]);
+
+/* help.c */
+void cli_print_overview(const char *group, FILE *out);
+void cli_print_command_help(const struct cli_command *command);
+cli_run cli_version, cli_manual, cli_completion;
+
+/* The other commands, by file. */
+cli_run cli_init;                                             /* home.c */
+cli_run cli_up, cli_down, cli_status;                         /* node.c */
+cli_run cli_access_issue, cli_access_list, cli_access_revoke; /* access.c */
+cli_run cli_new, cli_build;                                   /* build.c */
+cli_run cli_key_new, cli_sign;                                /* keys.c */
+cli_run cli_trust_add, cli_trust_list, cli_trust_revoke;      /* trust.c */
+cli_run cli_push, cli_run_source;                             /* push.c */
+cli_run cli_module_list, cli_module_show, cli_module_activate, cli_module_rollback,
+    cli_module_remove;
+cli_run cli_call;  /* call.c */
+cli_run cli_map;   /* map.c */
+cli_run cli_bench; /* bench.c */
+
+/* node.c: starts gridd in the background on a data folder, and returns once it serves. */
+enum grid_status cli_start_node(const char *data, struct grid_settings *settings, pid_t *pid);
+
+/* build.c: compiles the sources with cli->flags. Unless `for_debugger`, the result is the same
+ * wherever they lie, so that pushing them twice pushes the same bytes. */
+enum grid_status cli_compile(const struct cli *cli, char *const *sources, size_t count,
+                             const char *output, bool for_debugger);
+bool cli_is_source(const char *path);
+
+/* keys.c */
+#define CLI_SIGNING_KEY_NAME "signing.key"
+
+/* Writes PATH and PATH.pub, and sets *id. */
+enum grid_status cli_make_key(const char *path, struct grid_bytes passphrase, uint64_t *id);
+
+/* Signs with the key of --key, or else the user's own. `name` goes into the signature's comment. */
+enum grid_status cli_sign_bytes(const struct cli *cli, struct grid_bytes module, const char *name,
+                                struct grid_buffer *signature);
+
+/* push.c: signs and uploads a module with no label, and gives the name of one of its tasks. */
+enum grid_status cli_upload_unlabelled(struct cli *cli, const char *path, const char *task,
+                                       struct grid_buffer *name);
+
+/* call.c */
+enum grid_status cli_describe(struct cli *cli, const char *task, struct grid_task_info *info);
+enum grid_status cli_call_task(struct cli *cli, const char *task, char **words, size_t count);
+
+/* report.c */
+
+/* Turns the outcome of a libgrid function that gives a report into JSON, and frees the reply. */
+enum grid_status cli_decode(enum grid_status status, struct grid_reply **reply, json_t **report);
+
+/* Prints a report whole under --json, and else `rows` as a table of the named fields, or `if_none`
+ * on stderr. Frees the report. */
+enum grid_status cli_print_report(const struct cli *cli, json_t *report, json_t *rows,
+                                  const char *fields, const char *if_none);
+void cli_print_table(json_t *rows, const char *fields);
+
+/* A field as plain text, escaped, with a list's items joined by commas. */
+void cli_format_field(struct grid_buffer *out, json_t *object, const char *name);
+
+/* A field that is a string, or "". */
+const char *cli_text(const json_t *object, const char *name);

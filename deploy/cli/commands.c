@@ -1,0 +1,184 @@
+/* The commands and their options. Help, the manual page and completion all come from here. */
+#include "cli.h"
+
+#include <assert.h>
+
+#define AT(member) .offset = offsetof(struct cli, member)
+
+/* clang-format off */
+const struct grid_option cli_options[] = {
+    {"lines", GRID_OPTION_TEXT, AT(lines), "FILE", "One item a line; for a function, its arguments"},
+    {"range", GRID_OPTION_TEXT, AT(range), "FIRST:LAST", "One item a whole number, both ends included"},
+    {"blocks", GRID_OPTION_SIZE, AT(block_size), "SIZE", "One item a block of stdin; results are joined as they are"},
+    {"files", GRID_OPTION_TEXT, AT(files), "DIR_OR_LIST", "One item a file, below a folder or named in a list"},
+    {"out", GRID_OPTION_TEXT, AT(out), "DIR", "Write one result file an item"},
+    {"label", GRID_OPTION_FLAG, AT(label), NULL, "Put the line or number and a tab before each result"},
+    {"keep-going", GRID_OPTION_FLAG, AT(keep_going), NULL, "Go on after an item fails"},
+    {"failures", GRID_OPTION_TEXT, AT(failures), "FILE", "Keep going, and save the failed items for a rerun"},
+    {"timeout", GRID_OPTION_DURATION, AT(timeout_ms), "D", "Give up on a call, or a map's item, after this long"},
+    {"fresh", GRID_OPTION_FLAG, AT(fresh), NULL, "Run in a new process"},
+    {"output", GRID_OPTION_TEXT, AT(output), "M.so", "The module to write (default: named after the source)", 'o'},
+    {"no-activate", GRID_OPTION_FLAG, AT(no_activate), NULL, "Store it, and leave the active version as it is"},
+    {"local", GRID_OPTION_FLAG, AT(local), NULL, "Run in this process, unconfined, with no node"},
+    {"under", GRID_OPTION_TEXT, AT(under), "COMMAND", "Run locally under a tool, such as valgrind or 'gdb --args'"},
+    {"key", GRID_OPTION_TEXT, AT(key), "FILE", "The secret key (default: signing.key in GRID_HOME)"},
+    {"passphrase-file", GRID_OPTION_TEXT, AT(passphrase_file), "FILE", "Take the key's passphrase from its first line"},
+    {"prefix", GRID_OPTION_TEXT, AT(prefix), "P", "Only for modules whose names start with this"},
+    {"role", GRID_OPTION_TEXT, AT(role), "ROLE", "viewer, client, admin, node or coordinator"},
+    {"address", GRID_OPTION_TEXTS, AT(addresses), "HOST:PORT", "Where to find a node (default: its --listen); repeatable"},
+    {"expires", GRID_OPTION_DURATION, AT(expires_ms), "D", "How long it is good for (default 365d)"},
+    {"task", GRID_OPTION_TEXT, AT(task), "MODULE.TASK", "A task that returns its input (default demo.echo)"},
+    {"json", GRID_OPTION_FLAG, AT(json), NULL, "Print JSON"},
+    {"yes", GRID_OPTION_FLAG, AT(yes), NULL, "Do not ask first", 'y'},
+    {"credential", GRID_OPTION_TEXT, AT(credential), "FILE", "The cluster (default: GRID_CREDENTIAL, else the local node)"},
+    {"help", GRID_OPTION_FLAG, AT(help), NULL, "Print this", 'h'},
+    {0},
+};
+
+const struct cli_command cli_commands[] = {
+    {"up", "", 0, 0, cli_up, CLI_SETTINGS, "",
+     "Start the local node in the background",
+     "Returns once it serves. A first run also does grid init. Settings that should last go into\n"
+     "node/gridd.ini in GRID_HOME, as NAME = VALUE; the node's log is beside it.",
+     "grid up --slots 8 --listen 0.0.0.0:7400"},
+    {"down", "", 0, 0, cli_down, 0, "",
+     "Drain and stop the local node",
+     "Calls that it has accepted may finish, for up to its --drain-timeout.",
+     "grid down"},
+    {"status", "", 0, 0, cli_status, CLI_CONNECTS, "json",
+     "Show the nodes and their load", NULL,
+     "grid status --json"},
+    {"init", "", 0, 0, cli_init, 0, "",
+     "Make the CA, a signing key and the node's credential",
+     "Makes only what is missing from GRID_HOME. It is needed just to run gridd by hand.",
+     "grid init && gridd"},
+
+    {"new", "NAME", 1, 1, cli_new, 0, "",
+     "Make a working module project", NULL,
+     "grid new pricing"},
+    {"build", "SOURCE... [-- COMPILER_FLAG...]", 1, CLI_ANY, cli_build, CLI_COMPILES, "output",
+     "Compile C or C++ into a module",
+     "Uses CC or CXX, optimised and with debug information. It needs no node.",
+     "grid build squeeze.c -o squeeze.so -- -lz"},
+    {"key new", "FILE", 1, 1, cli_key_new, 0, "passphrase-file",
+     "Make a signing key, as FILE and FILE.pub",
+     "Prints its id. On a terminal it asks for a passphrase. The files are in minisign's format.",
+     "grid key new release.key"},
+    {"sign", "M.so", 1, 1, cli_sign, 0, "key passphrase-file",
+     "Sign a module, as M.so.minisig",
+     "It needs no node.",
+     "grid sign pricing.so --key release.key"},
+    {"push", "M.so | SOURCE... [-- COMPILER_FLAG...]", 1, CLI_ANY, cli_push, CLI_CONNECTS | CLI_COMPILES,
+     "no-activate key passphrase-file json",
+     "Store a module on the grid and activate it",
+     "A source is built and signed first; M.so needs its M.so.minisig. A version becomes active only\n"
+     "if it is the highest and has not been rolled back. Pushing the same bytes again succeeds, and\n"
+     "adds their signature.",
+     "grid push pricing/pricing.c"},
+    {"run", "SOURCE TASK [ARG...] [-- COMPILER_FLAG...]", 2, CLI_ANY, cli_run_source, CLI_COMPILES,
+     "local under timeout key passphrase-file",
+     "Build, sign and call, without activating",
+     "For the edit loop: the version need not change, and no other caller sees the module. SOURCE\n"
+     "may also be a built module.",
+     "grid run pricing/pricing.c square 12"},
+
+    {"call", "MODULE.TASK [ARG...]", 1, CLI_ANY, cli_call, CLI_CONNECTS, "timeout fresh",
+     "Call a task and print its result",
+     "A function takes ARGs. A bytes task takes one ARG, or else stdin, and its result is printed\n"
+     "unchanged. MODULE@VERSION.TASK calls a version that is not active. What the task prints goes\n"
+     "to stderr, and Ctrl-C cancels it. Put -- before an ARG that starts with a dash.",
+     "grid call demo.add 3 4"},
+    {"map", "MODULE.TASK", 1, 1, cli_map, CLI_CONNECTS,
+     "lines range blocks files out label keep-going failures timeout fresh",
+     "Call a task for each of many items, results in order",
+     "Give one of --lines, --range, --blocks and --files. A FILE or list of - is stdin. A function's\n"
+     "arguments are separated by spaces or tabs; put a str that holds one in double quotes. A file's\n"
+     "result is printed after its path and a tab. A failed item prints no result. Rerun what\n"
+     "--failures saved with --lines, or for files with --files.",
+     "grid map gzip.compress --blocks 1MiB < big.csv > big.csv.gz"},
+
+    {"module list", "", 0, 0, cli_module_list, CLI_CONNECTS, "json",
+     "List the modules", NULL,
+     "grid module list"},
+    {"module show", "NAME", 1, 1, cli_module_show, CLI_CONNECTS, "json",
+     "Show a module's versions, signers and tasks", NULL,
+     "grid module show demo"},
+    {"module activate", "NAME VERSION", 2, 2, cli_module_activate, CLI_CONNECTS, "",
+     "Make a stored version the active one", NULL,
+     "grid module activate pricing 1.2.0"},
+    {"module rollback", "NAME", 1, 1, cli_module_rollback, CLI_CONNECTS, "",
+     "Go back to the version that was active before",
+     "Pushing the newer version again does not undo this; grid module activate does.",
+     "grid module rollback pricing"},
+    {"module remove", "NAME [VERSION]", 1, 2, cli_module_remove, CLI_CONNECTS, "yes",
+     "Remove a version, or a whole module",
+     "Calls and maps that have been accepted still finish. The version number stays taken.",
+     "grid module remove pricing 1.0.0"},
+
+    {"trust add", "PUBLIC_KEY_FILE", 1, 1, cli_trust_add, CLI_CONNECTS, "prefix",
+     "Trust a signing key",
+     "Prints its id. Adding a key again sets its prefix anew.",
+     "grid trust add risk-team.key.pub --prefix risk-"},
+    {"trust list", "", 0, 0, cli_trust_list, CLI_CONNECTS, "json",
+     "List the signing keys", NULL,
+     "grid trust list"},
+    {"trust revoke", "KEY_ID", 1, 1, cli_trust_revoke, CLI_CONNECTS, "yes",
+     "Revoke a signing key, for good",
+     "Modules that no other trusted key has signed stop at once. To rotate a key with no failed\n"
+     "call, first add the new one, and sign and push each module with it.",
+     "grid trust revoke 6F2A90C1D4B7E358"},
+
+    {"access issue", "NAME", 1, 1, cli_access_issue, CLI_CONNECTS, "role address expires",
+     "Print a new credential",
+     "It is signed with the CA's key in GRID_HOME and recorded on the node. It holds a private key.",
+     "grid access issue laptop --role client > laptop.credential"},
+    {"access list", "", 0, 0, cli_access_list, CLI_CONNECTS, "json",
+     "List the credentials that were issued", NULL,
+     "grid access list"},
+    {"access revoke", "NAME", 1, 1, cli_access_revoke, CLI_CONNECTS, "yes",
+     "Revoke the credentials issued under a name",
+     "Their connections are closed and their calls cancelled.",
+     "grid access revoke laptop"},
+
+    {"bench", "WORKLOAD", 1, 1, cli_bench, 0, "task json",
+     "Measure the grid for two seconds",
+     "call-latency times one 64-byte echo at a time. call-throughput pipelines them. idle starts a\n"
+     "node of its own, and gives its resident memory and start-up time.",
+     "grid bench call-latency --json"},
+    {"manual", "", 0, 0, cli_manual, 0, "",
+     "Print the manual page, in roff", NULL,
+     "grid manual | man -l -"},
+    {"completion", "bash | zsh", 1, 1, cli_completion, 0, "",
+     "Print a shell's completion script", NULL,
+     "source <(grid completion bash)"},
+    {"version", "", 0, 0, cli_version, 0, "",
+     "Print the version", NULL,
+     "grid version"},
+    {0},
+};
+/* clang-format on */
+
+static bool lists(const char *names, const char *name)
+{
+    size_t size = strlen(name);
+    for (const char *at = names; (at = strstr(at, name)); at += size)
+        if ((at == names || at[-1] == ' ') && (at[size] == '\0' || at[size] == ' '))
+            return true;
+    return false;
+}
+
+void cli_command_options(const struct cli_command *command,
+                         struct grid_option table[CLI_OPTIONS_MAX])
+{
+    size_t count = 0;
+    for (const struct grid_option *row = grid_settings_options;
+         row->name && (command->traits & CLI_SETTINGS); row++) {
+        table[count] = *row;
+        table[count++].offset += offsetof(struct cli, node);
+    }
+    for (const struct grid_option *row = cli_options; row->name; row++)
+        if (lists(command->options, row->name) || lists("credential help", row->name))
+            table[count++] = *row;
+    assert(count < CLI_OPTIONS_MAX);
+    table[count] = (struct grid_option){0};
+}

@@ -1,0 +1,123 @@
+/* Help, the manual page and shell completion. */
+#include "cli.h"
+
+static const char notes[] =
+    "GRID_HOME (default ~/.local/state/grid) holds your keys and the local node's data. Commands "
+    "go\n"
+    "to the cluster that --credential or GRID_CREDENTIAL names, or else to the local node.\n"
+    "Durations read 500ms, 30s or 5m, and sizes 64KiB or 1MiB.\n"
+    "\n"
+    "Exit status: 0 done; 1 the task failed or the request was refused; 2 wrong usage; 3 nothing\n"
+    "there; 4 the task crashed; 5 timed out; 6 no node reachable, or the outcome is unknown.\n";
+
+void cli_print_overview(const char *group, FILE *out)
+{
+    fprintf(out, "Usage: grid COMMAND [ARGUMENT...] [OPTION...]\n\nCommands:\n");
+    for (const struct cli_command *command = cli_commands; command->name; command++)
+        if (strncmp(command->name, group, strlen(group)) == 0)
+            fprintf(out, "  %-17s %s\n", command->name, command->summary);
+    fprintf(out, "\ngrid help COMMAND gives its options and an example.\n");
+    if (!*group)
+        fprintf(out, "\n%s", notes);
+}
+
+void cli_print_command_help(const struct cli_command *command)
+{
+    struct grid_option options[CLI_OPTIONS_MAX];
+    cli_command_options(command, options);
+    printf("Usage: grid %s %s%s[OPTION...]\n\n%s.\n", command->name, command->arguments,
+           *command->arguments ? " " : "", command->summary);
+    if (command->details)
+        printf("%s\n", command->details);
+    printf("\nOptions:\n");
+    grid_options_print_help(options, stdout);
+    printf("\nExample:\n  %s\n", command->example);
+}
+
+enum grid_status cli_version(struct cli *cli)
+{
+    (void)cli;
+    puts("grid " GRID_VERSION);
+    return GRID_OK;
+}
+
+/* Prints `before` as it is, then text in which roff must find no request and no hyphen. */
+static void roff(const char *before, const char *text)
+{
+    printf("%s\\&", before);
+    for (; *text; text++) {
+        if (*text == '-')
+            putchar('\\');
+        putchar(*text);
+        if (*text == '\n' && text[1] != '\n')
+            fputs("\\&", stdout);
+    }
+}
+
+static void print_manual_entry(const struct cli_command *command)
+{
+    struct grid_option options[CLI_OPTIONS_MAX];
+    cli_command_options(command, options);
+    roff("\n.SS grid ", command->name);
+    roff(" ", command->arguments);
+    roff("\n", command->summary);
+    roff(".\n", command->details ? command->details : "");
+    for (const struct grid_option *option = options; option->name; option++) {
+        roff("\n.TP\n\\fB\\-\\-", option->name);
+        roff("\\fR ", option->value_name ? option->value_name : "");
+        roff("\n", option->help);
+    }
+    roff("\n.PP\nExample: \\fB", command->example);
+    printf("\\fR");
+}
+
+enum grid_status cli_manual(struct cli *cli)
+{
+    (void)cli;
+    roff(".TH GRID 1 \"\" \"grid " GRID_VERSION
+         "\"\n.SH NAME\ngrid \\- run signed native code on a grid\n"
+         ".SH SYNOPSIS\n\\fBgrid\\fR COMMAND [ARGUMENT...] [OPTION...]\n.SH DESCRIPTION\n",
+         notes);
+    printf("\n.SH COMMANDS");
+    for (const struct cli_command *command = cli_commands; command->name; command++)
+        print_manual_entry(command);
+    putchar('\n');
+    return GRID_OK;
+}
+
+static void print_option_cases(void)
+{
+    for (const struct cli_command *command = cli_commands; command->name; command++) {
+        struct grid_option options[CLI_OPTIONS_MAX];
+        cli_command_options(command, options);
+        printf("    '%s '*) [[ $word == -* ]] && choices='", command->name);
+        for (const struct grid_option *option = options; option->name; option++)
+            printf(" --%s", option->name);
+        printf("' ;;\n");
+    }
+}
+
+/* Where no choice fits, the shell offers file names. */
+enum grid_status cli_completion(struct cli *cli)
+{
+    bool zsh = strcmp(cli->words[0], "zsh") == 0;
+    if (!zsh && strcmp(cli->words[0], "bash") != 0)
+        return cli_misuse(
+            cli,
+            grid_fail(GRID_ERR_INVALID, "unknown shell '%s': expected bash or zsh", cli->words[0]));
+    if (zsh)
+        puts("autoload -U +X bashcompinit && bashcompinit");
+    printf("_grid() {\n    local word=${COMP_WORDS[COMP_CWORD]} before= choices= name i\n"
+           "    for ((i = 1; i < COMP_CWORD; i++)); do before+=\"${COMP_WORDS[i]} \"; done\n"
+           "    case $before in\n");
+    print_option_cases();
+    printf("    *) for name in");
+    for (const struct cli_command *command = cli_commands; command->name; command++)
+        printf(" '%s'", command->name);
+    printf("; do\n"
+           "        [[ $name == \"$before\"* ]] && name=${name#\"$before\"} && choices+=\" "
+           "${name%%%% *}\"\n"
+           "    done ;;\n    esac\n    COMPREPLY=($(compgen -W \"$choices\" -- \"$word\"))\n}\n"
+           "complete -o default -F _grid grid\n");
+    return GRID_OK;
+}

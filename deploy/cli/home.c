@@ -1,0 +1,75 @@
+/* grid init: what a new cluster needs in GRID_HOME. The keys lie outside the node's data. Each is
+ * made only while the node lacks what comes of it, so an operator can take them offline. */
+#include "cli.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "authority.h"
+#include "module/signature.h"
+#include "terminal.h"
+
+enum { NODE_LIFETIME_S = 10 * 365 * 86400 };
+
+static enum grid_status make_node_credential(const char *path)
+{
+    struct grid_credential credential = {0};
+    struct grid_buffer text = {0};
+    enum grid_status status = cli_authority_make();
+    if (status == GRID_OK)
+        status =
+            cli_authority_issue("local-node", GRID_ROLE_COORDINATOR, NODE_LIFETIME_S, &credential);
+    if (status == GRID_OK)
+        status = grid_credential_write(&credential, &text);
+    if (status == GRID_OK)
+        status = grid_file_save(path, grid_buffer_bytes(&text), 0600, GRID_SAVE_NEW);
+    grid_buffer_wipe(&text);
+    grid_credential_fini(&credential);
+    return status;
+}
+
+static enum grid_status make_first_signer(const char *path)
+{
+    struct grid_path secret_path, public_path;
+    struct grid_public_key key;
+    GRID_TRY(grid_path_in_home(&secret_path, CLI_SIGNING_KEY_NAME));
+    GRID_TRY(grid_path_in_home(&public_path, CLI_SIGNING_KEY_NAME ".pub"));
+    if (access(public_path.text, F_OK) != 0)
+        GRID_TRY(cli_make_key(secret_path.text, GRID_NO_BYTES, &key.id));
+    GRID_TRY(grid_public_key_load(public_path.text, &key));
+
+    struct grid_buffer text = {0};
+    grid_public_key_write(&key, &text);
+    enum grid_status status = grid_buffer_status(&text);
+    if (status == GRID_OK)
+        status = grid_file_save(path, grid_buffer_bytes(&text), 0644, GRID_SAVE_NEW);
+    grid_buffer_fini(&text);
+    if (status == GRID_OK)
+        cli_note("a new cluster, which trusts your signing key %s", secret_path.text);
+    return status;
+}
+
+static enum grid_status make_if_missing(const char *name,
+                                        enum grid_status (*make)(const char *path))
+{
+    struct grid_path path;
+    GRID_TRY(grid_path_in_home(&path, name));
+    return access(path.text, F_OK) == 0 ? GRID_OK : make(path.text);
+}
+
+enum grid_status cli_init(struct cli *cli)
+{
+    (void)cli;
+    struct grid_path home, data;
+    GRID_TRY(grid_path_in_home(&home, ""));
+    GRID_TRY(grid_path_in_home(&data, "node"));
+    GRID_TRY(grid_folder_make(data.text, 0700));
+
+    /* Held until this process ends, so that two at once make one set of keys and one node. */
+    int lock = open(home.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (lock < 0 || flock(lock, LOCK_EX) != 0)
+        return grid_fail_errno("cannot lock %s", home.text);
+    GRID_TRY(make_if_missing("node/" GRID_NODE_CREDENTIAL_NAME, make_node_credential));
+    return make_if_missing("node/" GRID_FIRST_SIGNER_NAME, make_first_signer);
+}

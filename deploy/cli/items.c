@@ -1,0 +1,263 @@
+#include "items.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "arguments.h"
+#include "base/text.h"
+#include "terminal.h"
+
+#define FOLDER_MARK "/./"
+
+struct grid_bytes cli_label_below_folder(struct grid_bytes label)
+{
+    const char *mark = memmem(label.data, label.size, FOLDER_MARK, strlen(FOLDER_MARK));
+    return mark ? grid_bytes_from(label,
+                                  (size_t)(mark - (const char *)label.data) + strlen(FOLDER_MARK))
+                : label;
+}
+
+void cli_label_show(const struct cli_items *items, struct grid_bytes label, struct grid_buffer *out)
+{
+    struct grid_bytes below = cli_items_are_files(items) ? cli_label_below_folder(label) : label;
+    if (below.size < label.size)
+        grid_text_escape(out, grid_bytes_of(label.data, label.size - below.size - strlen("./")),
+                         "");
+    grid_text_escape(out, below, cli_items_are_files(items) ? "" : "\t");
+}
+
+static enum grid_status open_stream(struct cli_items *items, enum cli_items_kind kind,
+                                    const char *path)
+{
+    bool is_stdin = strcmp(path, "-") == 0;
+    int fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    struct stat info;
+    items->kind = kind;
+    items->name = is_stdin ? "stdin" : path;
+    grid_reader_init(&items->reader, fd);
+    if (fd < 0 || fstat(fd, &info) != 0)
+        return grid_fail_errno("cannot open %s", items->name);
+    items->total = S_ISREG(info.st_mode) ? (uint64_t)info.st_size : 0;
+    return GRID_OK;
+}
+
+static enum grid_status open_range(struct cli_items *items, const char *text)
+{
+    char *colon, *end = NULL;
+    errno = 0;
+    items->kind = CLI_RANGE;
+    items->next = strtoll(text, &colon, 10);
+    if (colon > text && *colon == ':')
+        items->last = strtoll(colon + 1, &end, 10);
+    if (!end || end == colon + 1 || *end || errno || items->last < items->next)
+        return grid_fail(GRID_ERR_INVALID,
+                         "invalid --range '%s': expected FIRST:LAST, two whole numbers in rising "
+                         "order, such as 1:100",
+                         text);
+    items->total = (uint64_t)items->last - (uint64_t)items->next + 1;
+    return GRID_OK;
+}
+
+static int by_name(const FTSENT **a, const FTSENT **b)
+{
+    return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+static bool is_same_file(const struct stat *info, const char *path)
+{
+    struct stat other;
+    return path && stat(path, &other) == 0 && other.st_dev == info->st_dev &&
+           other.st_ino == info->st_ino;
+}
+
+/* The next file, or place that cannot be read. The map's own output is not its input. */
+static FTSENT *walk_on(struct cli_items *items)
+{
+    for (FTSENT *entry; (entry = fts_read(items->walk));) {
+        if (entry->fts_info == FTS_D && is_same_file(entry->fts_statp, items->skipped))
+            fts_set(items->walk, entry, FTS_SKIP);
+        else if (entry->fts_info == FTS_F || entry->fts_info == FTS_SLNONE || entry->fts_errno)
+            return entry;
+    }
+    return NULL;
+}
+
+static enum grid_status start_walk(struct cli_items *items)
+{
+    if (items->walk)
+        fts_close(items->walk);
+    items->walk = fts_open((char *[]){(char *)items->name, NULL}, FTS_LOGICAL, by_name);
+    return items->walk ? GRID_OK : grid_fail_errno("cannot list %s", items->name);
+}
+
+static enum grid_status open_files(struct cli_items *items, struct cli *cli)
+{
+    struct stat info;
+    if (strcmp(cli->files, "-") == 0 || stat(cli->files, &info) != 0 || !S_ISDIR(info.st_mode))
+        return open_stream(items, CLI_FILE_LIST, cli->files);
+    if (is_same_file(&info, cli->out))
+        return cli_misuse(
+            cli,
+            grid_fail(
+                GRID_ERR_INVALID,
+                "invalid --out '%s': the results would overwrite the files; name another folder",
+                cli->out));
+    items->kind = CLI_FOLDER;
+    items->name = cli->files;
+    items->skipped = cli->out;
+    if (cli_progress_wanted() && start_walk(items) == GRID_OK)
+        while (walk_on(items))
+            items->total++;
+    return start_walk(items);
+}
+
+static enum grid_status check_options(const struct cli *cli, const char *signature)
+{
+    if (!!cli->lines + !!cli->range + !!cli->block_size + !!cli->files != 1)
+        return grid_fail(GRID_ERR_INVALID,
+                         "give exactly one of --lines, --range, --blocks and --files");
+    if (cli->block_size && signature[0])
+        return grid_fail(GRID_ERR_INVALID,
+                         "--blocks is for a bytes task, and this is a function: use --lines");
+    if (cli->range && signature[0] && strlen(signature) != 2)
+        return grid_fail(GRID_ERR_INVALID,
+                         "--range gives one argument, and the function takes %zu: use --lines",
+                         strlen(signature) - 1);
+    return grid_check_size("a block", cli->block_size, GRID_BODY_MAX);
+}
+
+enum grid_status cli_items_open(struct cli_items *items, struct cli *cli, const char *signature)
+{
+    *items =
+        (struct cli_items){.signature = signature, .block_size = cli->block_size, .reader.fd = -1};
+    GRID_TRY(cli_misuse(cli, check_options(cli, signature)));
+    if (cli->range)
+        return cli_misuse(cli, open_range(items, cli->range));
+    if (cli->files)
+        return open_files(items, cli);
+    return cli->lines ? open_stream(items, CLI_LINES, cli->lines)
+                      : open_stream(items, CLI_BLOCKS, "-");
+}
+
+void cli_items_close(struct cli_items *items)
+{
+    if (items->walk)
+        fts_close(items->walk);
+    grid_fd_close(&items->reader.fd);
+    grid_reader_fini(&items->reader);
+    grid_buffer_fini(&items->label);
+    grid_buffer_fini(&items->contents);
+    grid_buffer_fini(&items->words);
+    grid_buffer_fini(&items->encoded);
+}
+
+/* Reads only what is there, so that results keep coming while a pipe is silent. */
+static enum grid_status take_from_stream(struct cli_items *items, struct cli_item *item)
+{
+    struct grid_reader *reader = &items->reader;
+    for (;;) {
+        enum grid_status status = items->kind == CLI_BLOCKS
+                                      ? grid_reader_block(reader, items->block_size, &item->input)
+                                      : grid_reader_line(reader, &item->input);
+        if (status == GRID_ERR_PENDING && poll(&(struct pollfd){reader->fd, POLLIN, 0}, 1, 0) > 0) {
+            GRID_TRY(grid_within(grid_reader_fill(reader), "%s", items->name));
+            continue;
+        }
+        if (status == GRID_ERR_PENDING || status == GRID_ERR_EMPTY)
+            return status;
+        item->position = reader->taken_size;
+        return grid_within(status, "%s", items->name);
+    }
+}
+
+/* To a bytes task a blank line is an item like any other. */
+static enum grid_status next_line(struct cli_items *items, struct cli_item *item)
+{
+    do
+        GRID_TRY(take_from_stream(items, item));
+    while ((items->signature[0] || cli_items_are_files(items)) &&
+           grid_text_trim(item->input).size == 0);
+    item->label = item->input;
+    item->number = items->reader.line_number;
+    return GRID_OK;
+}
+
+static enum grid_status next_number(struct cli_items *items, struct cli_item *item)
+{
+    if (items->ended)
+        return GRID_ERR_EMPTY;
+    grid_buffer_clear(&items->label);
+    grid_scalar_print(&items->label, GRID_I64, (union grid_scalar){.i64 = items->next});
+    items->ended = items->next == items->last;
+    items->next += !items->ended;
+    item->input = item->label = grid_buffer_bytes(&items->label);
+    return grid_buffer_status(&items->label);
+}
+
+static enum grid_status read_contents(struct cli_items *items, struct cli_item *item)
+{
+    struct grid_path path;
+    grid_buffer_clear(&items->contents);
+    item->status =
+        grid_bytes_to_text(item->label, path.text, sizeof path.text)
+            ? grid_file_read(path.text, GRID_BODY_MAX, &items->contents)
+            : grid_fail(GRID_ERR_INVALID,
+                        "it is not a path: --files takes a folder, or a list with one path a line");
+    item->input = grid_buffer_bytes(&items->contents);
+    return GRID_OK;
+}
+
+static enum grid_status next_in_folder(struct cli_items *items, struct cli_item *item)
+{
+    const FTSENT *entry = walk_on(items);
+    if (!entry)
+        return GRID_ERR_EMPTY;
+    size_t size = strlen(items->name);
+    while (size > 0 && items->name[size - 1] == '/')
+        size--;
+    const char *below = entry->fts_path + size;
+    grid_buffer_clear(&items->label);
+    grid_buffer_printf(&items->label, "%.*s" FOLDER_MARK "%s", (int)size, items->name,
+                       below + strspn(below, "/"));
+    item->label = grid_buffer_bytes(&items->label);
+    GRID_TRY(grid_buffer_status(&items->label));
+    return read_contents(items, item);
+}
+
+static enum grid_status next_raw(struct cli_items *items, struct cli_item *item)
+{
+    switch (items->kind) {
+    case CLI_LINES:
+        return next_line(items, item);
+    case CLI_RANGE:
+        return next_number(items, item);
+    case CLI_BLOCKS:
+        return take_from_stream(items, item);
+    case CLI_FOLDER:
+        return next_in_folder(items, item);
+    default:
+        GRID_TRY(next_line(items, item));
+        return read_contents(items, item);
+    }
+}
+
+enum grid_status cli_items_next(struct cli_items *items, struct cli_item *item)
+{
+    *item = (struct cli_item){.number = items->count + 1, .position = items->count + 1};
+    GRID_TRY(next_raw(items, item));
+    items->count++;
+    if (item->status == GRID_OK && items->signature[0]) {
+        grid_buffer_clear(&items->encoded);
+        item->status = cli_arguments_read(item->input, cli_items_are_files(items), items->signature,
+                                          &items->words, &items->encoded);
+        item->input = grid_buffer_bytes(&items->encoded);
+    }
+    if (item->status == GRID_OK)
+        item->status = grid_check_size("the argument", item->input.size, GRID_BODY_MAX);
+    return GRID_OK;
+}

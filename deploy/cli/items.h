@@ -1,0 +1,55 @@
+/* Where a map's items come from: lines, a range, blocks or files. */
+#pragma once
+
+#include <fts.h>
+
+#include "base/reader.h"
+#include "cli.h"
+
+/* What it points to is valid until the next item is taken. */
+struct cli_item {
+    struct grid_bytes input;
+    struct grid_bytes label; /* what a rerun would be given: the line, the number or the path */
+    uint64_t number;         /* of the line or block, from 1 */
+    uint64_t position;       /* how far through the total it ends */
+    enum grid_status status; /* a failure of this item alone, with the last error */
+};
+
+enum cli_items_kind { CLI_LINES, CLI_RANGE, CLI_BLOCKS, CLI_FOLDER, CLI_FILE_LIST };
+
+struct cli_items {
+    enum cli_items_kind kind;
+    const char *name;      /* of the file or folder, for messages */
+    const char *signature; /* of the task */
+    uint64_t total;        /* in the unit of `position`; zero if not known */
+    uint64_t count;
+
+    struct grid_reader reader;
+    size_t block_size;
+    int64_t next, last;
+    bool ended;
+    FTS *walk;
+    const char *skipped; /* a folder that the walk leaves out, or NULL */
+    struct grid_buffer label, contents, words, encoded;
+};
+
+static inline bool cli_items_are_files(const struct cli_items *items)
+{
+    return items->kind == CLI_FOLDER || items->kind == CLI_FILE_LIST;
+}
+
+/* Takes the source from the options. Even on failure it is for closing. */
+enum grid_status cli_items_open(struct cli_items *items, struct cli *cli, const char *signature);
+void cli_items_close(struct cli_items *items);
+
+/* Returns GRID_ERR_EMPTY at the end, and GRID_ERR_PENDING while items->reader.fd has nothing to
+ * read. For a function, the input is its encoded arguments. */
+enum grid_status cli_items_next(struct cli_items *items, struct cli_item *item);
+
+/* A file's label marks with "/./" where the folder of --files ends, as rsync's paths do, so that a
+ * rerun from a list puts its results in the same places. This gives the part after the mark. */
+struct grid_bytes cli_label_below_folder(struct grid_bytes label);
+
+/* The label as people would write it, escaped. */
+void cli_label_show(const struct cli_items *items, struct grid_bytes label,
+                    struct grid_buffer *out);

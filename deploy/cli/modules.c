@@ -1,0 +1,104 @@
+/* grid module: what is stored, and which version is active. */
+#include "cli.h"
+
+#include "base/units.h"
+#include "terminal.h"
+
+enum { SHORT_HASH_SIZE = 16 };
+
+enum grid_status cli_module_list(struct cli *cli)
+{
+    struct grid_reply *reply;
+    json_t *report;
+    GRID_TRY(cli_decode(grid_module_list(cli->client, &reply), &reply, &report));
+    return cli_print_report(cli, report, report, "name active serving versions tasks",
+                            "no modules: make one with grid new, and push it");
+}
+
+static enum grid_status fetch(struct cli *cli, json_t **report)
+{
+    struct grid_reply *reply;
+    return cli_decode(grid_module_show(cli->client, cli->words[0], &reply), &reply, report);
+}
+
+/* Puts a number into words, in place. */
+static void humanise(json_t *object, const char *from, const char *to,
+                     struct grid_word (*format)(uint64_t))
+{
+    const json_t *number = json_object_get(object, from);
+    if (json_is_number(number))
+        json_object_set_new(object, to,
+                            json_string(format((uint64_t)json_integer_value(number)).text));
+}
+
+static void print_contents(json_t *build)
+{
+    json_t *tasks = json_object_get(build, "tasks"), *needs = json_object_get(build, "needs");
+    for (size_t i = 0; i < json_array_size(tasks); i++)
+        humanise(json_array_get(tasks, i), "timeout_ms", "timeout", grid_duration_text);
+    printf("\nTasks of %s:\n", cli_text(build, "version"));
+    cli_print_table(tasks, "name signature idempotent fresh slots timeout");
+
+    humanise(needs, "memory", "memory", grid_size_text);
+    json_t *rows = json_pack("[O]", needs);
+    printf("\nNeeds:\n");
+    cli_print_table(rows, "memory network read write tags");
+    json_decref(rows);
+}
+
+enum grid_status cli_module_show(struct cli *cli)
+{
+    json_t *report;
+    GRID_TRY(fetch(cli, &report));
+    if (cli->json)
+        return cli_print_report(cli, report, NULL, "", NULL);
+
+    json_t *builds = json_object_get(report, "versions"), *shown = json_array_get(builds, 0);
+    for (size_t i = 0; i < json_array_size(builds); i++) {
+        json_t *build = json_array_get(builds, i);
+        json_object_set_new(build, "hash",
+                            json_sprintf("%.*s", SHORT_HASH_SIZE, cli_text(build, "hash")));
+        humanise(build, "size", "size", grid_size_text);
+        if (json_is_true(json_object_get(build, "active")))
+            shown = build;
+    }
+    cli_print_table(builds, "version active trusted hash size pushed signers");
+    print_contents(shown);
+    json_decref(report);
+    return GRID_OK;
+}
+
+static enum grid_status print_active(struct cli *cli)
+{
+    json_t *report;
+    GRID_TRY(fetch(cli, &report));
+    printf("%s %s is active\n", cli_text(report, "name"), cli_text(report, "active"));
+    json_decref(report);
+    return GRID_OK;
+}
+
+enum grid_status cli_module_activate(struct cli *cli)
+{
+    GRID_TRY(grid_module_activate(cli->client, cli->words[0], cli->words[1]));
+    return print_active(cli);
+}
+
+enum grid_status cli_module_rollback(struct cli *cli)
+{
+    GRID_TRY(grid_module_rollback(cli->client, cli->words[0]));
+    return print_active(cli);
+}
+
+enum grid_status cli_module_remove(struct cli *cli)
+{
+    const char *name = cli->words[0], *version = cli->word_count > 1 ? cli->words[1] : NULL;
+    json_t *report;
+    GRID_TRY(fetch(cli, &report));
+    size_t count = json_array_size(json_object_get(report, "versions"));
+    json_decref(report);
+    GRID_TRY(version ? cli_confirm(cli, "this removes %s %s", name, version)
+                     : cli_confirm(
+                           cli, "this removes %s with its %zu version%s, and calls to it will fail",
+                           name, count, count == 1 ? "" : "s"));
+    return grid_module_remove(cli->client, name, version);
+}

@@ -1,0 +1,180 @@
+/* grid up, down and status. */
+#include "cli.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/pidfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/process.h"
+#include "terminal.h"
+
+static enum grid_status spawn_node(const char *data, struct grid_settings *settings,
+                                   const int fds[4], pid_t *pid)
+{
+    struct grid_path program;
+    GRID_TRY(grid_path_installed(&program, "bin/gridd"));
+    struct grid_argv arguments = {0};
+    grid_argv_add(&arguments, "%s", program.text);
+    grid_argv_add(&arguments, "--data=%s", data);
+    grid_argv_add(&arguments, "--ready-fd=3");
+    grid_options_write((struct grid_option_set){grid_settings_options, settings}, &arguments);
+    enum grid_status status =
+        grid_spawn(&(struct grid_spawn){&arguments, NULL, fds, 4, .detached = true}, pid);
+    grid_argv_fini(&arguments);
+    return status;
+}
+
+static enum grid_status await_ready(int fd, pid_t pid, const char *log)
+{
+    struct grid_buffer said = {0};
+    enum grid_status status = grid_fd_read(fd, "the node's answer", GRID_SMALL_FILE_MAX, &said);
+    if (status == GRID_OK && strcmp(grid_buffer_text(&said), "ready") != 0) {
+        waitpid(pid, NULL, 0);
+        status =
+            grid_buffer_size(&said) > 0
+                ? grid_fail(GRID_ERR_SYSTEM, "the node did not start: %s", grid_buffer_text(&said))
+                : grid_fail(GRID_ERR_SYSTEM, "the node did not start: see %s", log);
+    }
+    grid_buffer_fini(&said);
+    return status;
+}
+
+enum grid_status cli_start_node(const char *data, struct grid_settings *settings, pid_t *pid)
+{
+    struct grid_path log;
+    GRID_TRY(grid_path_format(&log, "%s/" GRID_LOG_NAME, data));
+    int ready[2] = {-1, -1};
+    int log_fd = open(log.text, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    enum grid_status status =
+        log_fd >= 0 && pipe2(ready, O_CLOEXEC) == 0
+            ? spawn_node(data, settings, (int[]){-1, log_fd, log_fd, ready[1]}, pid)
+            : grid_fail_errno("cannot open %s", log.text);
+    grid_fd_close(&log_fd);
+    grid_fd_close(&ready[1]);
+    if (status == GRID_OK)
+        status = await_ready(ready[0], *pid, log.text);
+    grid_fd_close(&ready[0]);
+    return status;
+}
+
+/* These two never follow GRID_CREDENTIAL, which may name a cluster that others depend on. */
+static enum grid_status find_local(struct cli *cli, struct grid_path *data)
+{
+    if (cli->credential)
+        return cli_misuse(cli,
+                          grid_fail(GRID_ERR_INVALID,
+                                    "this command is for the local node: leave --credential out"));
+    return grid_path_in_home(data, "node");
+}
+
+/* *report is the caller's to free, and owns *node. */
+static enum grid_status describe_local(struct cli *cli, const char *data, json_t **report,
+                                       json_t **node)
+{
+    struct grid_reply *reply;
+    *report = NULL;
+    GRID_TRY(grid_connect_local(data, &cli->client));
+    GRID_TRY(cli_decode(grid_cluster_status(cli->client, &reply), &reply, report));
+    *node = json_array_get(json_object_get(*report, "nodes"), 0);
+    return GRID_OK;
+}
+
+static long long number(const json_t *object, const char *name)
+{
+    return json_integer_value(json_object_get(object, name));
+}
+
+/* Running it twice is fine, but a setting must not seem to have been applied when it was not. */
+static enum grid_status check_running(struct cli *cli, const json_t *node)
+{
+    struct grid_settings rest = cli->node;
+    if (rest.slots == (uint64_t)number(node, "slots"))
+        rest.slots = 0;
+    if (rest.listen && strcmp(rest.listen, cli_text(node, "address")) == 0)
+        rest.listen = NULL;
+    rest.no_sandbox &= json_is_true(json_object_get(node, "sandbox"));
+    if (strcmp(cli_text(node, "state"), "serving") != 0)
+        return grid_fail(GRID_ERR_CONFLICT,
+                         "the node is still stopping: wait for it with grid down");
+    for (const struct grid_option *option = grid_settings_options; option->name; option++)
+        if (grid_option_given(option, &rest))
+            return grid_fail(
+                GRID_ERR_CONFLICT,
+                "the node is already running, so --%s cannot be applied: run grid down first",
+                option->name);
+    return GRID_OK;
+}
+
+enum grid_status cli_up(struct cli *cli)
+{
+    struct grid_path data;
+    json_t *report, *node;
+    pid_t pid;
+    GRID_TRY(find_local(cli, &data));
+    GRID_TRY(cli_init(cli));
+    enum grid_status status = describe_local(cli, data.text, &report, &node);
+    bool was_running = status == GRID_OK;
+    if (status == GRID_ERR_UNREACHABLE) {
+        GRID_TRY(cli_start_node(data.text, &cli->node, &pid));
+        status = describe_local(cli, data.text, &report, &node);
+    }
+    if (was_running)
+        status = check_running(cli, node);
+    if (status == GRID_OK) {
+        bool listens = strcmp(cli_text(node, "address"), "local") != 0;
+        cli_note("the node is %s with %lld slots%s%s", was_running ? "already up," : "up,",
+                 number(node, "slots"), listens ? ", on " : "",
+                 listens ? cli_text(node, "address") : "");
+    }
+    json_decref(report);
+    return status;
+}
+
+static enum grid_status stop_and_wait(struct cli *cli, const json_t *node)
+{
+    int pid_fd = pidfd_open((pid_t)number(node, "pid"), 0);
+    if (pid_fd < 0)
+        return grid_fail_errno("cannot watch the node's process");
+    if (number(node, "calls") > 0)
+        cli_note("waiting for %lld calls to finish", number(node, "calls"));
+    enum grid_status status = grid_node_stop(cli->client);
+    if (status == GRID_OK)
+        poll(&(struct pollfd){.fd = pid_fd, .events = POLLIN}, 1, -1);
+    close(pid_fd);
+    return status;
+}
+
+enum grid_status cli_down(struct cli *cli)
+{
+    struct grid_path data;
+    json_t *report, *node;
+    GRID_TRY(find_local(cli, &data));
+    enum grid_status status = describe_local(cli, data.text, &report, &node);
+    if (status == GRID_ERR_UNREACHABLE && strstr(grid_last_error(), "not running")) {
+        cli_note("the node is not running");
+        return GRID_OK;
+    }
+    if (status == GRID_OK)
+        status = stop_and_wait(cli, node);
+    if (status == GRID_OK)
+        cli_note("the node is down");
+    json_decref(report);
+    return status;
+}
+
+enum grid_status cli_status(struct cli *cli)
+{
+    struct grid_reply *reply;
+    json_t *report;
+    GRID_TRY(cli_decode(grid_cluster_status(cli->client, &reply), &reply, &report));
+    json_t *nodes = json_object_get(report, "nodes");
+    for (size_t i = 0; i < json_array_size(nodes); i++)
+        if (json_is_false(json_object_get(json_array_get(nodes, i), "store_writable")))
+            cli_note(
+                "the store cannot be written, so changes are refused: the node's log says why");
+    return cli_print_report(cli, report, nodes,
+                            "address state slots busy calls workers finished crashed sandbox tags",
+                            NULL);
+}

@@ -1,0 +1,174 @@
+/* grid push and grid run. */
+#include "cli.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/process.h"
+#include "ring/launch.h"
+#include "terminal.h"
+
+struct parcel {
+    struct grid_buffer module, signature;
+};
+
+static void parcel_fini(struct parcel *parcel)
+{
+    grid_buffer_fini(&parcel->module);
+    grid_buffer_fini(&parcel->signature);
+}
+
+/* A place in GRID_HOME for a module that is built on the way. A debugger needs the file to stay, so
+ * it is left behind, and cleared away here once the process that it is named after has gone. */
+static enum grid_status choose_output(struct grid_path *path)
+{
+    struct grid_path folder;
+    GRID_TRY(grid_path_in_home(&folder, "run"));
+    GRID_TRY(grid_folder_make(folder.text, 0700));
+    DIR *listing = opendir(folder.text);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 0 && kill(pid, 0) != 0 && errno == ESRCH)
+            unlinkat(dirfd(listing), entry->d_name, 0);
+    }
+    if (listing)
+        closedir(listing);
+    return grid_path_format(path, "%s/%d.so", folder.text, getpid());
+}
+
+static enum grid_status build_or_read(const struct cli *cli, char *const *paths, size_t count,
+                                      struct grid_buffer *module)
+{
+    if (!cli_is_source(paths[0]))
+        return grid_file_read(paths[0], GRID_MODULE_MAX, module);
+    struct grid_path built;
+    GRID_TRY(choose_output(&built));
+    enum grid_status status = cli_compile(cli, paths, count, built.text, false);
+    if (status == GRID_OK)
+        status = grid_file_read(built.text, GRID_MODULE_MAX, module);
+    unlink(built.text);
+    return status;
+}
+
+static enum grid_status read_signature(const char *module_path, struct grid_buffer *signature)
+{
+    struct grid_path path;
+    GRID_TRY(grid_path_format(&path, "%s.minisig", module_path));
+    enum grid_status status = grid_file_read(path.text, GRID_SMALL_FILE_MAX, signature);
+    if (status == GRID_ERR_NOT_FOUND)
+        return grid_fail(GRID_ERR_UNTRUSTED,
+                         "%s is not signed, as there is no signature %s: run grid sign %s",
+                         module_path, path.text, module_path);
+    return status;
+}
+
+/* A built module is signed here only on request, since nobody may have looked at it. */
+static enum grid_status send_module(struct cli *cli, char *const *paths, size_t count,
+                                    enum grid_push_mode mode, json_t **report)
+{
+    struct parcel parcel = {0};
+    struct grid_reply *reply;
+    bool signs = cli_is_source(paths[0]) || cli->key || mode == GRID_PUSH_UNLABELLED;
+    enum grid_status status = build_or_read(cli, paths, count, &parcel.module);
+    struct grid_bytes module = grid_buffer_bytes(&parcel.module);
+    if (status == GRID_OK)
+        status = signs ? cli_sign_bytes(cli, module, paths[0], &parcel.signature)
+                       : read_signature(paths[0], &parcel.signature);
+    if (status == GRID_OK)
+        status = grid_within(grid_module_push(cli->client, module,
+                                              grid_buffer_bytes(&parcel.signature), mode, &reply),
+                             "%s", paths[0]);
+    parcel_fini(&parcel);
+    return cli_decode(status, &reply, report);
+}
+
+static void tell_outcome(const struct cli *cli, const json_t *report)
+{
+    const char *name = cli_text(report, "name"), *version = cli_text(report, "version");
+    const char *active = cli_text(report, "active_version");
+    if (json_is_true(json_object_get(report, "active"))) {
+        printf("%s %s is active\n", name, version);
+        return;
+    }
+    printf("%s %s is stored\n", name, version);
+    cli_note("%s%s is active%s. An admin can change that: grid module activate %s %s",
+             *active ? "version " : "no version", active,
+             cli->no_activate ? "" : ", as this one is not the highest or was withdrawn", name,
+             version);
+}
+
+enum grid_status cli_push(struct cli *cli)
+{
+    if (!cli_is_source(cli->words[0]) && cli->word_count + cli->flag_count > 1)
+        return cli_misuse(cli, grid_fail(GRID_ERR_INVALID,
+                                         "%s is not a C or C++ source, so push it by itself",
+                                         cli->words[0]));
+    json_t *report;
+    GRID_TRY(send_module(cli, cli->words, cli->word_count,
+                         cli->no_activate ? GRID_PUSH_STORE : GRID_PUSH_ACTIVATE, &report));
+    if (!cli->json)
+        tell_outcome(cli, report);
+    return cli_print_report(cli, report, NULL, "", NULL);
+}
+
+enum grid_status cli_upload_unlabelled(struct cli *cli, const char *path, const char *task,
+                                       struct grid_buffer *name)
+{
+    json_t *report;
+    GRID_TRY(cli_connect(cli));
+    GRID_TRY(send_module(cli, (char *[]){(char *)path}, 1, GRID_PUSH_UNLABELLED, &report));
+    struct grid_bytes whole = grid_bytes_text(task), bare = whole;
+    if (!grid_bytes_skip(&bare, cli_text(report, "name")) || !grid_bytes_skip(&bare, "."))
+        bare = whole;
+    grid_buffer_printf(name, "%s@%s.%.*s", cli_text(report, "name"), cli_text(report, "hash"),
+                       GRID_SHOW(bare));
+    json_decref(report);
+    return grid_buffer_status(name);
+}
+
+/* The worker takes this process's place, so a debugger that was watching it still is. */
+static enum grid_status run_locally(struct cli *cli)
+{
+    struct grid_path module, worker;
+    if (cli->timeout_ms)
+        return cli_misuse(
+            cli, grid_fail(GRID_ERR_INVALID, "--timeout takes a node: leave it or --local out"));
+    GRID_TRY(grid_path_installed(&worker, GRID_WORKER_PATH));
+    if (cli_is_source(cli->words[0])) {
+        GRID_TRY(choose_output(&module));
+        GRID_TRY(cli_compile(cli, cli->words, 1, module.text, true));
+    } else {
+        GRID_TRY(grid_path_format(&module, "%s", cli->words[0]));
+    }
+    if (cli->credential)
+        setenv("GRID_CREDENTIAL", cli->credential, 1);
+
+    struct grid_argv command = {0};
+    grid_argv_add_words(&command, cli->under ? cli->under : "");
+    grid_argv_add(&command, "%s", worker.text);
+    grid_argv_add(&command, "local");
+    grid_argv_add(&command, "%s", module.text);
+    for (size_t i = 1; i < cli->word_count; i++)
+        grid_argv_add(&command, "%s", cli->words[i]);
+    char **words = grid_argv_array(&command);
+    if (words)
+        execvp(words[0], words);
+    enum grid_status status =
+        words ? grid_fail_errno("cannot run %s", words[0]) : grid_fail_memory();
+    grid_argv_fini(&command);
+    return status;
+}
+
+enum grid_status cli_run_source(struct cli *cli)
+{
+    if (cli->local || cli->under)
+        return run_locally(cli);
+    struct grid_buffer name = {0};
+    enum grid_status status = cli_upload_unlabelled(cli, cli->words[0], cli->words[1], &name);
+    if (status == GRID_OK)
+        status = cli_call_task(cli, grid_buffer_text(&name), cli->words + 2, cli->word_count - 2);
+    grid_buffer_fini(&name);
+    return status;
+}

@@ -1,0 +1,163 @@
+/* Showing the node's reports, as JSON or as tables. */
+#include "cli.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+#include "terminal.h"
+#include "wire/value.h"
+
+enum { DEPTH_MAX = 32, COLUMNS_MAX = 12 };
+
+/* NOLINTBEGIN(misc-no-recursion): bounded by DEPTH_MAX */
+static json_t *decode(struct grid_cursor *cursor, struct grid_token token, int depth);
+
+static bool decode_member(struct grid_cursor *cursor, struct grid_token token, json_t *container,
+                          int depth)
+{
+    if (json_is_array(container))
+        return json_array_append_new(container, decode(cursor, token, depth)) == 0;
+    return token.kind == GRID_TOKEN_TEXT &&
+           json_object_setn_new(container, token.text.data, token.text.size,
+                                decode(cursor, grid_value_next(cursor), depth)) == 0;
+}
+
+static json_t *decode_container(struct grid_cursor *cursor, json_t *container, uint64_t count,
+                                int depth)
+{
+    for (uint64_t i = 0; i < count; i++) {
+        struct grid_token token = grid_value_next(cursor);
+        if (token.kind == GRID_TOKEN_END && count == GRID_UNCOUNTED)
+            break;
+        if (depth == DEPTH_MAX || !decode_member(cursor, token, container, depth + 1)) {
+            json_decref(container);
+            return NULL;
+        }
+    }
+    return container;
+}
+
+/* JSON has no way to hold text that is not UTF-8, such as some paths. */
+static json_t *decode_text(struct grid_bytes text)
+{
+    json_t *string = json_stringn(text.data, text.size);
+    if (string)
+        return string;
+    struct grid_buffer escaped = {0};
+    grid_text_escape(&escaped, text, "");
+    string = json_string(grid_buffer_text(&escaped));
+    grid_buffer_fini(&escaped);
+    return string;
+}
+
+static json_t *decode(struct grid_cursor *cursor, struct grid_token token, int depth)
+{
+    switch (token.kind) {
+    case GRID_TOKEN_NULL:
+        return json_null();
+    case GRID_TOKEN_BOOL:
+        return json_boolean(token.number);
+    case GRID_TOKEN_UNSIGNED:
+        return token.number <= INT64_MAX ? json_integer((json_int_t)token.number)
+                                         : json_real((double)token.number);
+    case GRID_TOKEN_TEXT:
+        return decode_text(token.text);
+    case GRID_TOKEN_ARRAY:
+        return decode_container(cursor, json_array(), token.number, depth);
+    case GRID_TOKEN_OBJECT:
+        return decode_container(cursor, json_object(), token.number, depth);
+    default:
+        return NULL;
+    }
+}
+/* NOLINTEND(misc-no-recursion) */
+
+enum grid_status cli_decode(enum grid_status status, struct grid_reply **reply, json_t **report)
+{
+    *report = NULL;
+    GRID_TRY(status);
+    struct grid_cursor cursor = grid_cursor_over(grid_reply_bytes(*reply));
+    *report = decode(&cursor, grid_value_next(&cursor), 0);
+    grid_reply_free(*reply);
+    return *report ? GRID_OK : grid_fail(GRID_ERR_PROTOCOL, "the node's report is malformed");
+}
+
+const char *cli_text(const json_t *object, const char *name)
+{
+    const char *text = json_string_value(json_object_get(object, name));
+    return text ? text : "";
+}
+
+static void format_plain(struct grid_buffer *out, const json_t *value)
+{
+    if (json_is_string(value))
+        grid_text_escape(out, grid_bytes_of(json_string_value(value), json_string_length(value)),
+                         "");
+    else if (json_is_number(value))
+        grid_buffer_printf(out, "%.15g", json_number_value(value));
+    else
+        grid_buffer_printf(out, "%s",
+                           json_is_true(value)    ? "yes"
+                           : json_is_false(value) ? "no"
+                                                  : "-");
+}
+
+void cli_format_field(struct grid_buffer *out, json_t *object, const char *name)
+{
+    const json_t *value = json_object_get(object, name);
+    if (json_array_size(value) == 0)
+        format_plain(out, value);
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        grid_buffer_printf(out, "%s", i ? ", " : "");
+        format_plain(out, json_array_get(value, i));
+    }
+}
+
+/* Row zero is the heading. */
+static const char *cell(struct grid_buffer *text, json_t *rows, size_t row, const char *name)
+{
+    grid_buffer_clear(text);
+    if (row > 0)
+        cli_format_field(text, json_array_get(rows, row - 1), name);
+    for (; row == 0 && *name; name++)
+        grid_buffer_printf(text, "%c", *name == '_' ? ' ' : toupper((unsigned char)*name));
+    return grid_buffer_text(text);
+}
+
+void cli_print_table(json_t *rows, const char *fields)
+{
+    char names[COLUMNS_MAX][32];
+    size_t widths[COLUMNS_MAX] = {0}, count = 0;
+    for (; *fields; fields += strspn(fields, " ")) {
+        struct grid_bytes name = {fields, strcspn(fields, " ")};
+        grid_bytes_to_text(name, names[count++], sizeof *names);
+        fields += name.size;
+    }
+    struct grid_buffer text = {0};
+    for (size_t row = 0; row <= json_array_size(rows); row++) {
+        for (size_t i = 0; i + 1 < count; i++) {
+            size_t width = strlen(cell(&text, rows, row, names[i]));
+            widths[i] = GRID_MAX(widths[i], width);
+        }
+    }
+    for (size_t row = 0; row <= json_array_size(rows); row++)
+        for (size_t i = 0; i < count; i++)
+            printf("%-*s%s", (int)widths[i], cell(&text, rows, row, names[i]),
+                   i + 1 < count ? "  " : "\n");
+    grid_buffer_fini(&text);
+}
+
+enum grid_status cli_print_report(const struct cli *cli, json_t *report, json_t *rows,
+                                  const char *fields, const char *if_none)
+{
+    if (cli->json) {
+        json_dumpf(report, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+        putchar('\n');
+    } else if (json_array_size(rows) > 0) {
+        cli_print_table(rows, fields);
+    } else if (if_none) {
+        cli_note("%s", if_none);
+    }
+    json_decref(report);
+    return GRID_OK;
+}

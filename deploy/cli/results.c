@@ -1,0 +1,207 @@
+#include "results.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "terminal.h"
+#include "wire/scalar.h"
+
+enum { FLUSH_SIZE = 64 << 10, QUOTED_MAX = 60 };
+
+static bool are_one_file(int a, int b)
+{
+    struct stat first, second;
+    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && S_ISREG(first.st_mode) &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+static enum grid_status open_failures(struct cli_results *results, struct cli *cli)
+{
+    results->failures_fd = open(cli->failures, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (results->failures_fd < 0)
+        return grid_fail_errno("cannot write %s", cli->failures);
+    if (are_one_file(results->failures_fd, results->items->reader.fd))
+        return cli_misuse(cli,
+                          grid_fail(GRID_ERR_INVALID,
+                                    "invalid --failures '%s': it is the input; name another file",
+                                    cli->failures));
+    if (ftruncate(results->failures_fd, 0) != 0 && errno != EINVAL) /* which a pipe gives */
+        return grid_fail_errno("cannot write %s", cli->failures);
+    return GRID_OK;
+}
+
+enum grid_status cli_results_open(struct cli_results *results, struct cli *cli,
+                                  const struct cli_items *items)
+{
+    *results = (struct cli_results){.cli = cli, .items = items, .failures_fd = -1};
+    if (items->kind == CLI_BLOCKS &&
+        (cli->failures || cli->label || (cli->keep_going && !cli->out)))
+        return cli_misuse(
+            cli,
+            grid_fail(GRID_ERR_INVALID,
+                      "blocks are joined as they are, so --label and --failures do not apply, and "
+                      "--keep-going would leave a hole unless there is --out"));
+    if (cli->out)
+        GRID_TRY(grid_folder_make(cli->out, 0777));
+    return cli->failures ? open_failures(results, cli) : GRID_OK;
+}
+
+void cli_results_close(struct cli_results *results)
+{
+    grid_fd_close(&results->failures_fd);
+    grid_buffer_fini(&results->pending);
+    grid_buffer_fini(&results->text);
+}
+
+static enum grid_status print(struct grid_bytes bytes)
+{
+    if (bytes.size > 0 && isatty(STDOUT_FILENO))
+        cli_progress_clear();
+    return grid_fd_write(STDOUT_FILENO, "the results", bytes);
+}
+
+enum grid_status cli_results_flush(struct cli_results *results)
+{
+    GRID_TRY(grid_buffer_status(&results->pending));
+    struct grid_bytes pending = grid_buffer_bytes(&results->pending);
+    grid_buffer_clear(&results->pending);
+    return print(pending);
+}
+
+/* A listed path is mirrored below --out, and cannot climb out of it. */
+static void add_path_below(struct grid_buffer *path, struct grid_bytes rest)
+{
+    while (rest.size > 0) {
+        const char *slash = memchr(rest.data, '/', rest.size);
+        struct grid_bytes part = {rest.data,
+                                  slash ? (size_t)(slash - (const char *)rest.data) : rest.size};
+        rest = grid_bytes_from(rest, part.size + (slash != NULL));
+        if (grid_bytes_are(part, ".."))
+            grid_buffer_printf(path, "/_parent_");
+        else if (part.size > 0 && !grid_bytes_are(part, "."))
+            grid_buffer_printf(path, "/%.*s", GRID_SHOW(part));
+    }
+}
+
+static enum grid_status name_file(const struct cli_results *results, const struct cli_item *item,
+                                  struct grid_path *path)
+{
+    struct grid_buffer below = {0};
+    if (cli_items_are_files(results->items) || results->items->kind == CLI_RANGE)
+        add_path_below(&below, cli_label_below_folder(item->label));
+    else
+        grid_buffer_printf(&below, "/%" PRIu64, item->number);
+    enum grid_status status =
+        grid_path_format(path, "%s%s", results->cli->out, grid_buffer_text(&below));
+    grid_buffer_fini(&below);
+    return status;
+}
+
+static enum grid_status check_not_input(const struct cli_item *item, const char *path)
+{
+    struct grid_path input;
+    struct stat source, target;
+    if (stat(path, &target) == 0 &&
+        grid_bytes_to_text(item->label, input.text, sizeof input.text) &&
+        stat(input.text, &source) == 0 && source.st_dev == target.st_dev &&
+        source.st_ino == target.st_ino)
+        return grid_fail(GRID_ERR_CONFLICT,
+                         "the result would overwrite its input, %s: name another --out", path);
+    return GRID_OK;
+}
+
+static int create(struct grid_path *path)
+{
+    const int flags = O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC;
+    int fd = open(path->text, flags, 0666);
+    if (fd >= 0 || errno != ENOENT)
+        return fd;
+    char *slash = strrchr(path->text, '/');
+    *slash = '\0';
+    grid_folder_make(path->text, 0777);
+    *slash = '/';
+    return open(path->text, flags, 0666);
+}
+
+static enum grid_status write_file(const struct cli_results *results, const struct cli_item *item,
+                                   struct grid_bytes result)
+{
+    struct grid_path path;
+    GRID_TRY(name_file(results, item, &path));
+    if (cli_items_are_files(results->items))
+        GRID_TRY(check_not_input(item, path.text));
+    int fd = create(&path);
+    if (fd < 0)
+        return grid_fail_errno("cannot write %s", path.text);
+    enum grid_status status = grid_fd_write(fd, path.text, result);
+    if (close(fd) != 0 && status == GRID_OK)
+        status = grid_fail_errno("cannot write %s", path.text);
+    if (status != GRID_OK)
+        unlink(path.text); /* half a result must not pass for a whole one */
+    return status;
+}
+
+enum grid_status cli_results_add(struct cli_results *results, const struct cli_item *item,
+                                 struct grid_bytes result)
+{
+    const char *signature = results->items->signature;
+    if (signature[0]) {
+        grid_buffer_clear(&results->text);
+        GRID_TRY(grid_result_print(result, signature, &results->text));
+        result = grid_buffer_bytes(&results->text);
+    }
+    if (results->cli->out)
+        return write_file(results, item, result);
+
+    if (results->cli->label || cli_items_are_files(results->items)) {
+        cli_label_show(results->items, item->label, &results->pending);
+        grid_buffer_append(&results->pending, grid_bytes_text("\t"));
+    }
+    if (result.size < FLUSH_SIZE) {
+        grid_buffer_append(&results->pending, result);
+    } else {
+        GRID_TRY(cli_results_flush(results));
+        GRID_TRY(print(result));
+    }
+    if (!signature[0] && results->items->kind != CLI_BLOCKS)
+        grid_buffer_append(&results->pending, grid_bytes_text("\n"));
+    return grid_buffer_size(&results->pending) < FLUSH_SIZE ? GRID_OK : cli_results_flush(results);
+}
+
+static void name_item(const struct cli_items *items, const struct cli_item *item,
+                      struct grid_buffer *out)
+{
+    struct grid_bytes label = item->label;
+    if (items->kind == CLI_BLOCKS) {
+        grid_buffer_printf(out, "block %" PRIu64, item->number);
+    } else if (items->kind == CLI_LINES) {
+        grid_buffer_printf(out, "line %" PRIu64 " ('", item->number);
+        cli_label_show(items, grid_bytes_of(label.data, GRID_MIN(label.size, QUOTED_MAX)), out);
+        grid_buffer_printf(out, "%s')", label.size > QUOTED_MAX ? "..." : "");
+    } else {
+        grid_buffer_printf(out, "%s", items->kind == CLI_RANGE ? "item " : "");
+        cli_label_show(items, label, out);
+    }
+}
+
+enum grid_status cli_results_add_failure(struct cli_results *results, const struct cli_item *item,
+                                         struct grid_bytes message)
+{
+    struct grid_buffer *text = &results->text;
+    grid_buffer_clear(text);
+    name_item(results->items, item, text);
+    grid_buffer_printf(text, ": %.*s", GRID_SHOW(message));
+    GRID_TRY(cli_results_flush(results));
+    cli_note("%s", grid_buffer_text(text));
+    if (results->failures_fd < 0)
+        return GRID_OK;
+    if (item->label.size > 0 && memchr(item->label.data, '\n', item->label.size)) {
+        cli_note("that path holds a line end, so %s cannot list it", results->cli->failures);
+        return GRID_OK;
+    }
+    GRID_TRY(grid_fd_write(results->failures_fd, results->cli->failures, item->label));
+    return grid_fd_write(results->failures_fd, results->cli->failures, grid_bytes_text("\n"));
+}

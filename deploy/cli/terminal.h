@@ -1,0 +1,45 @@
+/* Dealing with the person at the terminal: notes, questions, Ctrl-C and the progress bar. */
+#pragma once
+
+#include <signal.h>
+
+#include "cli.h"
+
+/* A line on stderr, escaped. */
+void cli_note(const char *format, ...) GRID_PRINTF(1, 2);
+
+/* Says what a destructive command will affect, and on a terminal asks first. */
+enum grid_status cli_confirm(const struct cli *cli, const char *format, ...) GRID_PRINTF(2, 3);
+
+/* Reads a line from the terminal without showing it. */
+enum grid_status cli_ask_secret(const char *prompt, struct grid_buffer *secret);
+
+/* Reads a whole file, or stdin for "-". */
+enum grid_status cli_read_file(const char *path, size_t limit, struct grid_buffer *out);
+
+/* From here on, Ctrl-C or a closed pipe only sets a flag and interrupts a system call, so that
+ * remote work can be cancelled first. A second Ctrl-C is fatal. */
+void cli_catch_interruptions(void);
+
+/* The signal that was caught, or zero. */
+int cli_interruption(void);
+
+/* Ends the process by that signal, which is how a shell knows to stop a loop. */
+void cli_die_if_interrupted(void);
+
+/* Sleeps until the client has news, `input_fd` is readable or a tenth of a second has passed, and
+ * then steps the client. `input_fd` may be -1. */
+void cli_wait(struct grid_client *client, int input_fd);
+
+/* A callback for what a task prints. It goes to stderr, escaped if that is a terminal. */
+void cli_pass_output(void *unused, struct grid_bytes text);
+
+/* The progress bar shows only on a terminal, once the work has taken a moment. */
+bool cli_progress_wanted(void);
+void cli_progress_begin(void);
+
+/* `fraction` is negative if the total is not known. */
+void cli_progress_show(uint64_t done, uint64_t failed, double fraction);
+
+/* Wipes it, before anything else is printed. */
+void cli_progress_clear(void);

@@ -1,0 +1,62 @@
+/* grid trust: whose signatures the grid accepts. */
+#include "cli.h"
+
+#include "module/signature.h"
+#include "terminal.h"
+
+/* The key is written out anew, so a secret key that was named by mistake never leaves. */
+enum grid_status cli_trust_add(struct cli *cli)
+{
+    struct grid_buffer text = {0};
+    struct grid_public_key key;
+    enum grid_status status = cli_read_file(cli->words[0], GRID_SMALL_FILE_MAX, &text);
+    if (status == GRID_OK)
+        status =
+            grid_within(grid_public_key_parse(grid_buffer_bytes(&text), &key), "%s", cli->words[0]);
+    grid_buffer_wipe(&text);
+    GRID_TRY(status);
+
+    grid_public_key_write(&key, &text);
+    status = grid_trust_add(cli->client, grid_buffer_bytes(&text), cli->prefix);
+    if (status == GRID_OK)
+        puts(grid_key_id_text(key.id).text);
+    grid_buffer_fini(&text);
+    return status;
+}
+
+enum grid_status cli_trust_list(struct cli *cli)
+{
+    struct grid_reply *reply;
+    json_t *report;
+    GRID_TRY(cli_decode(grid_trust_list(cli->client, &reply), &reply, &report));
+    return cli_print_report(cli, report, report, "id state prefix added sole_signer_of",
+                            "no keys are trusted: add one with grid trust add");
+}
+
+static enum grid_status confirm_revoke(const struct cli *cli, json_t *signer)
+{
+    struct grid_buffer modules = {0};
+    cli_format_field(&modules, signer, "sole_signer_of");
+    bool stops_any = json_array_size(json_object_get(signer, "sole_signer_of")) > 0;
+    enum grid_status status =
+        cli_confirm(cli, "this revokes key %s for good, and stops %s", cli_text(signer, "id"),
+                    stops_any ? grid_buffer_text(&modules) : "no active module");
+    grid_buffer_fini(&modules);
+    return status;
+}
+
+enum grid_status cli_trust_revoke(struct cli *cli)
+{
+    uint64_t id;
+    struct grid_reply *reply;
+    json_t *report;
+    GRID_TRY(cli_misuse(cli, grid_key_id_parse(grid_bytes_text(cli->words[0]), &id)));
+    GRID_TRY(cli_decode(grid_trust_list(cli->client, &reply), &reply, &report));
+    enum grid_status status = GRID_OK;
+    for (size_t i = 0; i < json_array_size(report); i++)
+        if (strcmp(cli_text(json_array_get(report, i), "id"), grid_key_id_text(id).text) == 0)
+            status = confirm_revoke(cli, json_array_get(report, i));
+    json_decref(report);
+    GRID_TRY(status);
+    return grid_trust_revoke(cli->client, cli->words[0]);
+}

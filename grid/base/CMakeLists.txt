@@ -1,0 +1,9 @@
+grid_layer(base
+    SOURCES buffer.c file.c heap.c log.c options.c options_ini.c process.c reader.c status.c table.c
+            text.c units.c
+    USES api
+    LINKS PkgConfig::inih PkgConfig::libsodium Threads::Threads)
+
+# Apart, for libgrid and for the programs that do not link it.
+add_library(grid_error OBJECT error.c)
+target_link_libraries(grid_error PRIVATE grid_api grid_flags)

@@ -1,0 +1,3 @@
+grid_layer(exec
+    SOURCES alarm.c call.c child.c exec.c poller.c pool.c schedule.c scratch.c supervise.c worker.c
+    USES ring store)

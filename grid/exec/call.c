@@ -1,0 +1,244 @@
+/* A call's life, from its flow to its end. */
+#include "internal.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/units.h"
+
+void grid_caller_init(struct grid_caller *caller)
+{
+    caller->paused = false;
+    grid_list_init(&caller->flows);
+}
+
+void grid_flow_update(struct grid_flow *flow)
+{
+    struct grid_exec *exec = flow->pool->exec;
+    if (flow->queued_count == 0 || flow->pool->fd < 0 || flow->caller->paused) {
+        grid_list_remove(&flow->ready_link);
+    } else if (!grid_list_linked(&flow->ready_link)) {
+        grid_list_append(&exec->ready[flow->depth], &flow->ready_link);
+        exec->deepest = GRID_MAX(exec->deepest, (int)flow->depth);
+    }
+}
+
+void grid_caller_pause(struct grid_exec *exec, struct grid_caller *caller, bool paused)
+{
+    if (caller->paused == paused)
+        return;
+    caller->paused = paused;
+    grid_list_each (flow, &caller->flows, struct grid_flow, caller_link)
+        grid_flow_update(flow);
+    if (paused)
+        grid_list_each (worker, &exec->busy, struct grid_worker, state_link)
+            grid_worker_take_back(worker, 1);
+}
+
+static struct grid_flow *find_flow(struct grid_caller *caller, struct grid_pool *pool,
+                                   unsigned depth)
+{
+    grid_list_each (flow, &caller->flows, struct grid_flow, caller_link)
+        if (flow->pool == pool && flow->depth == depth)
+            return flow;
+
+    struct grid_flow *flow = grid_list_pop(&pool->exec->spare_flows, struct grid_flow, ready_link);
+    if (!flow && !(flow = malloc(sizeof *flow)))
+        return NULL;
+    *flow = (struct grid_flow){.caller = caller, .pool = pool, .depth = depth};
+    grid_list_init(&flow->ready_link);
+    grid_list_init(&flow->calls);
+    grid_list_prepend(&caller->flows, &flow->caller_link);
+    grid_list_append(&pool->flows, &flow->pool_link);
+    pool->hold_count++;
+    return flow;
+}
+
+static void leave_flow(struct grid_call *call)
+{
+    struct grid_flow *flow = call->flow;
+    if (grid_list_linked(&call->link))
+        grid_call_dequeue(call);
+    if (--flow->call_count > 0)
+        return;
+    grid_list_remove(&flow->caller_link);
+    grid_list_remove(&flow->pool_link);
+    grid_list_prepend(&flow->pool->exec->spare_flows, &flow->ready_link);
+    grid_pool_release(flow->pool);
+}
+
+void grid_call_dequeue(struct grid_call *call)
+{
+    grid_list_remove(&call->link);
+    if (--call->flow->queued_count == 0)
+        grid_flow_update(call->flow);
+}
+
+static void set_alarm(struct grid_call *call, uint64_t at_ms)
+{
+    grid_alarm_set(call->pool->exec->alarms, &call->alarm, call->orphaned ? 0 : at_ms);
+}
+
+void grid_call_requeue(struct grid_call *call)
+{
+    call->worker = NULL;
+    grid_list_prepend(&call->flow->calls, &call->link);
+    if (call->flow->queued_count++ == 0)
+        grid_flow_update(call->flow);
+    if (call->run_limit_ms)
+        set_alarm(call, call->deadline_ms);
+}
+
+void grid_call_begin(struct grid_call *call)
+{
+    if (call->run_limit_ms)
+        set_alarm(call,
+                  GRID_MIN(call->deadline_ms,
+                           grid_deadline(grid_exec_now_ms(call->pool->exec), call->run_limit_ms)));
+}
+
+/* Children are cancelled by their alarms, so that finishing one call never finishes another. */
+static void orphan_children(struct grid_call *call)
+{
+    for (struct grid_call *child;
+         (child = grid_list_pop(&call->children, struct grid_call, sibling));) {
+        child->parent = NULL;
+        child->orphaned = true;
+        set_alarm(child, 0);
+    }
+}
+
+void grid_call_finish(struct grid_call *call, enum grid_status status, struct grid_bytes body)
+{
+    struct grid_pool *pool = call->pool;
+    pool->exec->call_count--;
+    pool->exec->finished_count += call->task != NULL;
+    pool->hold_count++; /* the body may be the pool's */
+    grid_alarm_set(pool->exec->alarms, &call->alarm, GRID_NEVER);
+    grid_list_remove(&call->sibling);
+    orphan_children(call);
+    if (call->flow)
+        leave_flow(call);
+    call->hooks->on_done(call, status, body);
+    grid_pool_release(pool);
+}
+
+void grid_call_fail(struct grid_call *call, enum grid_status status, const char *format, ...)
+{
+    const struct grid_manifest *manifest = &call->pool->manifest;
+    char text[GRID_MESSAGE_SIZE];
+    int size =
+        call->task && status != GRID_ERR_MODULE
+            ? snprintf(text, sizeof text, "%s.%s ", manifest->name, call->task->name)
+            : snprintf(text, sizeof text, "module %s %s ", manifest->name, manifest->version);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text + size, sizeof text - (size_t)size, format, arguments);
+    va_end(arguments);
+    grid_call_finish(call, status, grid_bytes_text(text));
+}
+
+enum stopped { STOPPED_QUEUED, STOPPED_RUNNING, STOPPED_TOO_LATE };
+
+/* Gets the call away from its worker. If that is too late, the call has ended in its own way. */
+static enum stopped stop(struct grid_call *call)
+{
+    struct grid_worker *worker = call->worker;
+    if (worker && worker->dead) {
+        grid_worker_charge(worker);
+        return STOPPED_TOO_LATE;
+    }
+    if (worker)
+        grid_worker_take_back(worker, 0);
+    if (!call->worker)
+        return STOPPED_QUEUED;
+
+    uint64_t entry = call->entry;
+    grid_worker_collect(worker);
+    if (entry < worker->ring.head)
+        return STOPPED_TOO_LATE;
+    grid_worker_abandon(worker, call);
+    return STOPPED_RUNNING;
+}
+
+void grid_call_cancel(struct grid_call *call)
+{
+    enum stopped stopped = stop(call);
+    if (stopped != STOPPED_TOO_LATE)
+        grid_call_fail(call, GRID_ERR_CANCELLED, "was cancelled %s",
+                       stopped == STOPPED_QUEUED ? "before it started" : "while it ran");
+}
+
+static void on_alarm(struct grid_alarm *alarm)
+{
+    struct grid_call *call = GRID_OWNER(alarm, struct grid_call, alarm);
+    if (call->orphaned) {
+        grid_call_cancel(call);
+        return;
+    }
+    bool past_deadline = grid_exec_now_ms(call->pool->exec) >= call->deadline_ms;
+    enum stopped stopped = stop(call);
+    if (stopped != STOPPED_TOO_LATE)
+        grid_call_fail(
+            call, GRID_ERR_TIMEOUT, "timed out after %s%s",
+            grid_duration_text(past_deadline ? call->timeout_ms : call->run_limit_ms).text,
+            stopped == STOPPED_QUEUED ? ", before it could start" : "");
+}
+
+static void admit(struct grid_call *call, struct grid_pool *pool)
+{
+    call->pool = pool;
+    call->flow = NULL;
+    call->worker = NULL;
+    call->orphaned = false;
+    call->alarm = (struct grid_alarm){.on_due = on_alarm};
+    call->deadline_ms =
+        call->timeout_ms ? grid_deadline(grid_now_ms(), call->timeout_ms) : GRID_NEVER;
+    grid_list_init(&call->link);
+    grid_list_init(&call->children);
+    grid_list_init(&call->sibling);
+    pool->exec->call_count++;
+}
+
+/* A child needs no deadline of its parent's: it ends when the parent does. */
+enum grid_status grid_call_submit(struct grid_call *call, struct grid_caller *caller,
+                                  struct grid_pool *pool)
+{
+    if (pool->verdict.status != GRID_OK)
+        return grid_outcome_raise(&pool->verdict);
+    if (call->depth > GRID_DEPTH_MAX)
+        return grid_fail(GRID_ERR_LIMIT, "calls are nested %u deep, over the depth limit of %d",
+                         call->depth, GRID_DEPTH_MAX);
+    struct grid_flow *flow = find_flow(caller, pool, call->depth);
+    if (!flow)
+        return grid_fail_memory();
+
+    admit(call, pool);
+    if (call->task->flags & GRID_FRESH)
+        call->flags |= GRID_CALL_FRESH;
+    if (call->task->timeout_ms &&
+        (!call->run_limit_ms || call->task->timeout_ms < call->run_limit_ms))
+        call->run_limit_ms = call->task->timeout_ms;
+    if (call->parent)
+        grid_list_append(&call->parent->children, &call->sibling);
+    set_alarm(call, call->deadline_ms);
+
+    call->flow = flow;
+    flow->call_count++;
+    grid_list_append(&flow->calls, &call->link);
+    if (flow->queued_count++ == 0)
+        grid_flow_update(flow);
+    return GRID_OK;
+}
+
+enum grid_status grid_call_submit_trial(struct grid_call *call, struct grid_pool *pool)
+{
+    struct grid_worker *worker;
+    GRID_TRY(grid_worker_start(pool, &worker));
+    admit(call, pool);
+    worker->single_use = true;
+    grid_worker_offer(worker, call);
+    grid_worker_update(worker);
+    return GRID_OK;
+}

@@ -1,0 +1,77 @@
+#include "internal.h"
+
+#include <stdlib.h>
+
+unsigned grid_core_count(void)
+{
+    return uv_available_parallelism();
+}
+
+enum grid_status grid_exec_init(struct grid_exec *exec, uv_loop_t *loop, struct grid_alarms *alarms,
+                                const struct grid_exec_settings *settings)
+{
+    exec->settings = settings;
+    exec->loop = loop;
+    exec->alarms = alarms;
+    exec->cores = grid_core_count();
+    exec->now_ns = grid_now_ns();
+    exec->recheck_ms = GRID_NEVER;
+    for (size_t depth = 0; depth <= GRID_DEPTH_MAX; depth++)
+        grid_list_init(&exec->ready[depth]);
+    grid_list_init(&exec->spare_flows);
+    grid_list_init(&exec->workers);
+    grid_list_init(&exec->busy);
+    grid_list_init(&exec->idle);
+    return grid_errands_init(&exec->janitor, loop);
+}
+
+bool grid_exec_wind_down(struct grid_exec *exec)
+{
+    for (struct grid_worker *idle;
+         (idle = grid_list_first(&exec->idle, struct grid_worker, state_link));)
+        grid_worker_retire(idle);
+    return exec->worker_count == 0 && exec->janitor.open_count == 0;
+}
+
+void grid_exec_close(struct grid_exec *exec)
+{
+    grid_errands_close(&exec->janitor);
+    for (struct grid_flow *flow;
+         (flow = grid_list_pop(&exec->spare_flows, struct grid_flow, ready_link));)
+        free(flow);
+}
+
+void grid_exec_step(struct grid_exec *exec)
+{
+    exec->now_ns = grid_now_ns();
+    grid_list_each (worker, &exec->busy, struct grid_worker, state_link)
+        grid_worker_collect(worker);
+    grid_alarms_ring(exec->alarms, grid_exec_now_ms(exec));
+    grid_schedule(exec);
+}
+
+static bool has_news(const struct grid_worker *worker)
+{
+    const struct grid_ring_control *control = worker->ring.control;
+    return grid_ring_head_state(&worker->ring) == GRID_ENTRY_DONE ||
+           (!worker->serving && control->phase == GRID_RING_SERVING) ||
+           control->progress_entry != 0;
+}
+
+uint64_t grid_exec_doze(struct grid_exec *exec)
+{
+    grid_list_each (worker, &exec->busy, struct grid_worker, state_link) {
+        if (worker->dead)
+            continue;
+        grid_ring_node_sleeps(&worker->ring);
+        if (has_news(worker) && !worker->leaving)
+            return 0;
+    }
+    return exec->recheck_ms;
+}
+
+void grid_exec_rouse(struct grid_exec *exec)
+{
+    grid_list_each (worker, &exec->busy, struct grid_worker, state_link)
+        grid_ring_node_wakes(&worker->ring);
+}

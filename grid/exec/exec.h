@@ -1,0 +1,160 @@
+/* Running calls on this node: slots, the order of work, and the worker processes.
+ *
+ * A call waits in a flow, which holds one caller's calls to one module at one depth. Deeper flows
+ * go first, and flows of one depth take turns. Nothing is scheduled as it arrives: the node calls
+ * grid_exec_step once each turn of its loop, so that work is handed over in batches. */
+#pragma once
+
+#include "alarm.h"
+#include "module/manifest.h"
+#include "module/signature.h"
+#include "store/errands.h"
+
+struct grid_call;
+struct grid_flow;
+struct grid_worker;
+
+struct grid_exec_settings {
+    uint64_t slots;
+    uint64_t max_waiting;
+    uint64_t memory, max_memory;
+    uint64_t scratch_size;
+    uint64_t start_timeout_ms, idle_timeout_ms;
+    bool no_sandbox, allow_network;
+    struct grid_texts read_grants, write_grants, tags;
+    const char *scratch_folder, *worker_path;
+};
+
+struct grid_exec {
+    /* The owner's. A worker's socket is the owner's from the call on, whatever it returns. */
+    enum grid_status (*on_worker_started)(struct grid_exec *exec, struct grid_worker *worker,
+                                          int fd, void **owner);
+    void (*on_worker_ended)(void *owner);
+
+    const struct grid_exec_settings *settings;
+    uv_loop_t *loop;
+    struct grid_alarms *alarms;
+    struct grid_errands janitor; /* measures and removes scratch folders */
+    uint64_t now_ns;             /* as of this turn */
+    unsigned cores;
+
+    struct grid_list ready[GRID_DEPTH_MAX + 1]; /* flows with a call that may start */
+    int deepest;                                /* no flow is ready below this */
+    struct grid_list spare_flows;
+
+    struct grid_list workers, busy, idle; /* all; those with entries; those without, oldest first */
+    size_t worker_count, idle_count, waiting_count, call_count;
+    uint64_t slots_used;
+    uint64_t started_count, finished_count, crashed_count;
+    uint64_t recheck_ms; /* when work that is queued behind a task may be worth taking back */
+};
+
+/* One build of a module, and its workers. */
+struct grid_pool {
+    struct grid_exec *exec;
+    struct grid_hash hash;
+    struct grid_manifest manifest;
+    int fd;            /* its verified, sealed file; -1 until that is provided */
+    size_t hold_count; /* by its owners, flows and workers */
+    uint64_t *task_ns; /* how long each task has been taking, or zero */
+    struct grid_list flows, idle;
+    struct grid_outcome verdict; /* a failure once it is condemned */
+};
+
+/* Whose calls take turns with whose. */
+struct grid_caller {
+    struct grid_list flows;
+    bool paused;
+};
+
+struct grid_call_hooks {
+    /* Called once, and must not cancel other calls. The body is the result or a message, and a
+     * worker may still be changing it. The call is then the owner's again. */
+    void (*on_done)(struct grid_call *call, enum grid_status status, struct grid_bytes body);
+
+    /* While the first says no, a task that goes on printing is made to wait. */
+    bool (*has_room_for_output)(struct grid_call *call);
+    void (*on_output)(struct grid_call *call, struct grid_bytes text);
+    void (*on_progress)(struct grid_call *call, uint64_t done, uint64_t total);
+};
+
+struct grid_call {
+    /* The owner sets these. */
+    const struct grid_call_hooks *hooks;
+    const struct grid_manifest_task *task;
+    struct grid_bytes input;
+    unsigned flags; /* grid_call_flag */
+    unsigned depth;
+    uint64_t timeout_ms;   /* from now to the result, or zero */
+    uint64_t run_limit_ms; /* from its start, or zero */
+    struct grid_call *parent;
+
+    struct grid_pool *pool;
+    struct grid_flow *flow;
+    struct grid_list link; /* in the flow, until a worker has it */
+    struct grid_worker *worker;
+    uint64_t entry;
+    uint64_t deadline_ms;
+    struct grid_alarm alarm;
+    struct grid_list children, sibling;
+    bool orphaned;
+};
+
+/* Set the two callbacks first. The settings and alarms are borrowed. */
+enum grid_status grid_exec_init(struct grid_exec *exec, uv_loop_t *loop, struct grid_alarms *alarms,
+                                const struct grid_exec_settings *settings);
+
+/* With no call left: retires the workers, and returns whether all is now gone. */
+bool grid_exec_wind_down(struct grid_exec *exec);
+void grid_exec_close(struct grid_exec *exec);
+
+/* Each turn of the loop: collect results, ring the alarms, and hand out work. Then, just before
+ * the loop sleeps, ask the workers to wake it; that returns when it must turn again at the latest.
+ * After the sleep, spare them the trouble. */
+void grid_exec_step(struct grid_exec *exec);
+uint64_t grid_exec_doze(struct grid_exec *exec);
+void grid_exec_rouse(struct grid_exec *exec);
+
+/* The usable processors. */
+unsigned grid_core_count(void);
+
+/* Pools (pool.c) */
+
+/* Copies the manifest, and starts with one hold. Fails if this node cannot meet its needs. */
+enum grid_status grid_pool_new(struct grid_exec *exec, const struct grid_hash *hash,
+                               const struct grid_manifest *manifest, struct grid_pool **pool);
+
+/* Takes the descriptor, and lets the pool's calls start. */
+void grid_pool_provide(struct grid_pool *pool, int fd);
+
+/* Kills its workers, and fails its calls, now and from now on, with the last error. */
+void grid_pool_condemn(struct grid_pool *pool, enum grid_status status);
+
+void grid_pool_release(struct grid_pool *pool);
+
+/* Calls (call.c) */
+
+void grid_caller_init(struct grid_caller *caller);
+
+/* None of a paused caller's calls start. */
+void grid_caller_pause(struct grid_exec *exec, struct grid_caller *caller, bool paused);
+
+/* On failure on_done is not called. */
+enum grid_status grid_call_submit(struct grid_call *call, struct grid_caller *caller,
+                                  struct grid_pool *pool);
+
+/* The same for a call with no task, which loads the module in a throwaway worker. It takes no slot,
+ * so that a push need not wait for long tasks. */
+enum grid_status grid_call_submit_trial(struct grid_call *call, struct grid_pool *pool);
+
+/* Ends the call before it returns: with its own outcome if it had finished, else as cancelled. */
+void grid_call_cancel(struct grid_call *call);
+
+/* Workers (worker.c) */
+
+/* The call that a worker is running as this entry, or NULL. */
+struct grid_call *grid_worker_running(struct grid_worker *worker, uint64_t entry);
+
+/* A task that waits on the grid gives up its slots. It gets them back at once when it goes on, even
+ * if they are taken; nothing new then starts until the node is within its slots again. */
+void grid_worker_set_waiting(struct grid_worker *worker, bool waiting);

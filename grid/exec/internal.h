@@ -1,0 +1,175 @@
+/* What the files of this folder share. */
+#pragma once
+
+#include "exec.h"
+#include "poller.h"
+#include "ring/ring.h"
+#include "wire/requests.h"
+
+struct grid_flow {
+    struct grid_list ready_link, caller_link, pool_link;
+    struct grid_caller *caller;
+    struct grid_pool *pool;
+    unsigned depth;
+    struct grid_list calls; /* those that no worker has */
+    size_t queued_count;
+    size_t call_count; /* with those that workers have */
+};
+
+/* A child process, and the pipe that it prints to. */
+struct grid_child {
+    pid_t pid; /* zero once it has been reaped */
+    int pid_fd, output_fd;
+    struct grid_poller *exit_poller;
+};
+
+struct grid_scratch;
+
+struct grid_worker {
+    struct grid_list link;       /* among all */
+    struct grid_list state_link; /* among the busy or the idle */
+    struct grid_list pool_link;  /* among its pool's idle */
+    struct grid_pool *pool;
+    void *owner;
+
+    struct grid_child child; /* the worker, and after a crash the process that explains it */
+    struct grid_poller *wake_poller, *output_poller;
+    struct grid_scratch *scratch;
+    struct grid_alarm kill_alarm, audit_alarm;
+
+    bool serving;    /* it has loaded its module */
+    bool single_use; /* it retires after one call */
+    bool waiting;
+    bool abandoned; /* its running call has ended without it */
+    bool leaving;   /* it gets no more work */
+    bool dead;
+    bool muted; /* its output is not being read */
+    bool fed;   /* it has entries that it may not have been woken for */
+    bool busy;
+
+    unsigned slots, slots_held; /* what its entries need, and what it counts for now */
+    unsigned depth;
+    uint64_t task_ns;       /* the estimate for its entries */
+    uint64_t head_since_ns; /* when its oldest entry became the oldest, or it fell idle */
+    uint64_t served_count;
+
+    struct grid_buffer cause; /* why it was killed, or how it died */
+    enum grid_status cause_status;
+
+    struct grid_ring ring;
+    struct grid_call *calls[GRID_RING_ENTRIES]; /* NULL where a call has ended early */
+};
+
+static inline uint64_t grid_exec_now_ms(const struct grid_exec *exec)
+{
+    return exec->now_ns / 1000000;
+}
+
+static inline size_t grid_worker_entry_count(const struct grid_worker *worker)
+{
+    return worker->ring.tail - worker->ring.head;
+}
+
+static inline struct grid_call **grid_worker_call(struct grid_worker *worker, uint64_t entry)
+{
+    return &worker->calls[entry % GRID_RING_ENTRIES];
+}
+
+/* pool.c */
+
+uint64_t grid_pool_memory(const struct grid_pool *pool);
+unsigned grid_pool_slots(const struct grid_pool *pool, const struct grid_manifest_task *task);
+
+static inline uint64_t *grid_call_estimate(const struct grid_call *call)
+{
+    return &call->pool->task_ns[call->task - call->pool->manifest.tasks];
+}
+
+/* call.c */
+
+/* Puts the flow among the ready, or takes it out, as its state demands. */
+void grid_flow_update(struct grid_flow *flow);
+
+void grid_call_dequeue(struct grid_call *call);
+
+/* Returns a call that a worker never started to the front of its flow. */
+void grid_call_requeue(struct grid_call *call);
+
+/* It is now the one that its worker runs, so its run time counts from here. */
+void grid_call_begin(struct grid_call *call);
+
+/* The worker, if it had one, must have let go of it. */
+void grid_call_finish(struct grid_call *call, enum grid_status status, struct grid_bytes body);
+
+/* The same with a message, which gets the task's name in front. */
+void grid_call_fail(struct grid_call *call, enum grid_status status, const char *format, ...)
+    GRID_PRINTF(3, 4);
+
+/* schedule.c */
+
+void grid_schedule(struct grid_exec *exec);
+
+/* worker.c: a live worker and its entries */
+
+/* False if its ring has no room. */
+bool grid_worker_offer(struct grid_worker *worker, struct grid_call *call);
+
+/* Finishes the calls that are done, and passes on news of the one that runs. */
+void grid_worker_collect(struct grid_worker *worker);
+
+/* Requeues the entries that it has not started, but for the oldest `keep`. */
+void grid_worker_take_back(struct grid_worker *worker, size_t keep);
+
+/* Lets go of a call that it has started, asks the task to stop, and kills it if it does not. */
+void grid_worker_abandon(struct grid_worker *worker, struct grid_call *call);
+
+/* Brings its lists and slots in line with its entries and flags. */
+void grid_worker_update(struct grid_worker *worker);
+
+void grid_worker_on_output(void *worker, int events);
+
+/* Reads what is left in the pipe of a worker that has died. */
+void grid_worker_drain_output(struct grid_worker *worker);
+
+/* supervise.c: a worker's birth and death */
+
+enum grid_status grid_worker_start(struct grid_pool *pool, struct grid_worker **worker);
+
+/* Lets it run its teardown hook and exit. It must have no entries. */
+void grid_worker_retire(struct grid_worker *worker);
+
+/* Its running call, if any, will fail with this status and text. */
+void grid_worker_kill(struct grid_worker *worker, enum grid_status status, const char *format, ...)
+    GRID_PRINTF(3, 4);
+
+/* Finishes the call that a dead worker is charged with, with as much as is known by now. */
+void grid_worker_charge(struct grid_worker *worker);
+
+/* Has its scratch folder measured soon, now that it has work. */
+void grid_worker_audit_soon(struct grid_worker *worker);
+
+/* child.c */
+
+/* `fds` are the descriptors from GRID_FD_MODULE on. Even on failure the child is for closing. */
+enum grid_status grid_child_start_worker(struct grid_worker *worker, const int *fds,
+                                         const char *scratch, grid_poller_callback *on_exit);
+enum grid_status grid_child_start_explainer(struct grid_worker *worker,
+                                            const struct grid_crash *crash,
+                                            grid_poller_callback *on_exit);
+void grid_child_kill(const struct grid_child *child);
+
+/* False if it has not ended yet. */
+bool grid_child_reap(struct grid_child *child, siginfo_t *end);
+void grid_child_close(struct grid_child *child);
+
+/* scratch.c */
+
+/* Chooses the folder, which the worker itself makes. */
+enum grid_status grid_scratch_new(struct grid_worker *worker, struct grid_scratch **scratch);
+const char *grid_scratch_path(const struct grid_scratch *scratch);
+
+/* Measures it off the loop, and kills the worker if it is over the cap. */
+void grid_scratch_audit(struct grid_scratch *scratch);
+
+/* Removes the folder and frees the struct, in its own time. */
+void grid_scratch_release(struct grid_scratch *scratch);

@@ -1,0 +1,109 @@
+#include "internal.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/units.h"
+
+static bool has_tag(const struct grid_exec_settings *settings, const char *tag)
+{
+    for (size_t i = 0; i < settings->tags.count; i++)
+        if (strcmp(settings->tags.items[i], tag) == 0)
+            return true;
+    return false;
+}
+
+/* Paths are judged by the worker, which opens them. */
+static enum grid_status check_needs(const struct grid_exec_settings *settings,
+                                    const struct grid_manifest *manifest)
+{
+    if (manifest->network && !settings->allow_network && !settings->no_sandbox)
+        return grid_fail(GRID_ERR_MODULE, "it needs the network, which this node does not grant: "
+                                          "start the node with --allow-network");
+    if (manifest->memory > settings->max_memory)
+        return grid_fail(
+            GRID_ERR_MODULE, "it needs %s of memory, and this node's --max-memory is %s",
+            grid_size_text(manifest->memory).text, grid_size_text(settings->max_memory).text);
+    for (size_t i = 0; i < manifest->tags.count; i++)
+        if (!has_tag(settings, manifest->tags.items[i]))
+            return grid_fail(GRID_ERR_MODULE,
+                             "it needs a node with the tag '%s': start one with --tag",
+                             manifest->tags.items[i]);
+    for (size_t i = 0; i < manifest->task_count; i++) {
+        const struct grid_manifest_task *task = &manifest->tasks[i];
+        if (task->slots > settings->slots && task->slots != GRID_ALL_SLOTS)
+            return grid_fail(GRID_ERR_MODULE,
+                             "its task %s needs %u slots, and this node has %" PRIu64
+                             ": raise --slots, or declare GRID_ALL_SLOTS",
+                             task->name, task->slots, settings->slots);
+    }
+    return GRID_OK;
+}
+
+enum grid_status grid_pool_new(struct grid_exec *exec, const struct grid_hash *hash,
+                               const struct grid_manifest *manifest, struct grid_pool **pool)
+{
+    GRID_TRY(grid_within(check_needs(exec->settings, manifest), "module %s %s cannot run here",
+                         manifest->name, manifest->version));
+    struct grid_pool *made = malloc(sizeof *made);
+    if (!made)
+        return grid_fail_memory();
+    *made = (struct grid_pool){.exec = exec, .hash = *hash, .fd = -1, .hold_count = 1};
+    grid_list_init(&made->flows);
+    grid_list_init(&made->idle);
+    made->task_ns = calloc(manifest->task_count, sizeof *made->task_ns);
+    enum grid_status status =
+        made->task_ns ? grid_manifest_parse(grid_buffer_bytes(&manifest->notes), &made->manifest)
+                      : grid_fail_memory();
+    if (status == GRID_OK)
+        *pool = made;
+    else
+        grid_pool_release(made);
+    return status;
+}
+
+void grid_pool_release(struct grid_pool *pool)
+{
+    if (--pool->hold_count > 0)
+        return;
+    grid_fd_close(&pool->fd);
+    grid_manifest_fini(&pool->manifest);
+    free(pool->task_ns);
+    free(pool);
+}
+
+void grid_pool_provide(struct grid_pool *pool, int fd)
+{
+    pool->fd = fd;
+    grid_list_each (flow, &pool->flows, struct grid_flow, pool_link)
+        grid_flow_update(flow);
+}
+
+static struct grid_call *first_queued(struct grid_pool *pool)
+{
+    grid_list_each (flow, &pool->flows, struct grid_flow, pool_link)
+        if (flow->queued_count > 0)
+            return grid_list_first(&flow->calls, struct grid_call, link);
+    return NULL;
+}
+
+void grid_pool_condemn(struct grid_pool *pool, enum grid_status status)
+{
+    grid_outcome_keep(&pool->verdict, status);
+    grid_list_each (worker, &pool->exec->workers, struct grid_worker, link)
+        if (worker->pool == pool)
+            grid_worker_kill(worker, status, "was stopped: %s", pool->verdict.message);
+    for (struct grid_call *call; (call = first_queued(pool));)
+        grid_call_finish(call, status, grid_bytes_text(pool->verdict.message));
+}
+
+uint64_t grid_pool_memory(const struct grid_pool *pool)
+{
+    return pool->manifest.memory ? pool->manifest.memory : pool->exec->settings->memory;
+}
+
+unsigned grid_pool_slots(const struct grid_pool *pool, const struct grid_manifest_task *task)
+{
+    return task->slots == GRID_ALL_SLOTS ? (unsigned)pool->exec->settings->slots : task->slots;
+}

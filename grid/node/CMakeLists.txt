@@ -1,0 +1,8 @@
+# The settings alone are a library, since the CLI passes them on.
+grid_layer(node SOURCES settings.c USES base)
+
+add_executable(gridd
+    admin.c calls.c config.c connection.c images.c listener.c main.c node.c push.c request.c router.c
+    session.c state.c)
+target_link_libraries(gridd PRIVATE grid_node grid_exec grid_error grid_flags)
+install(TARGETS gridd DESTINATION bin)

@@ -1,0 +1,188 @@
+#include "admin.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "state.h"
+#include "wire/value.h"
+
+enum grid_status grid_handle_nothing(struct grid_incoming *incoming)
+{
+    (void)incoming;
+    return GRID_OK;
+}
+
+enum grid_status grid_handle_stop(struct grid_incoming *incoming)
+{
+    grid_node_drain(incoming->session->node);
+    return GRID_OK;
+}
+
+static void put_node(const struct grid_node *node, struct grid_buffer *out)
+{
+    const struct grid_config *config = node->config;
+    const struct grid_exec *exec = &node->exec;
+    grid_value_begin_object(out);
+    grid_value_field_text(out, "address", config->listens ? node->address.text : "local");
+    grid_value_field_bool(out, "up", true);
+    grid_value_field_bool(out, "coordinator", true);
+    grid_value_field_text(out, "state", node->state == GRID_NODE_SERVING ? "serving" : "draining");
+    grid_value_field_text(out, "version", GRID_VERSION);
+    grid_value_field_text(out, "architecture", grid_architecture());
+    grid_value_field_u64(out, "pid", (uint64_t)getpid());
+    grid_value_field_u64(out, "uptime_ms", grid_now_ms() - node->started_ms);
+    grid_value_field_bool(out, "sandbox", !config->exec.no_sandbox);
+    grid_value_field_bool(out, "store_writable", node->store.writable);
+    grid_value_field_u64(out, "slots", config->exec.slots);
+    grid_value_field_u64(out, "busy", exec->slots_used);
+    grid_value_field_u64(out, "workers", exec->worker_count);
+    grid_value_field_u64(out, "waiting", exec->waiting_count);
+    grid_value_field_u64(out, "calls", exec->call_count);
+    grid_value_field_u64(out, "finished", exec->finished_count);
+    grid_value_field_u64(out, "crashed", exec->crashed_count);
+    grid_value_field_u64(out, "workers_started", exec->started_count);
+    grid_value_field_u64(out, "connections", node->connection_count);
+    grid_value_field_u64(out, "buffered", node->buffered);
+    grid_value_field_texts(out, "tags", config->exec.tags.items, config->exec.tags.count);
+    grid_value_end(out);
+}
+
+enum grid_status grid_handle_status(struct grid_incoming *incoming)
+{
+    grid_value_begin_object(&incoming->report);
+    grid_value_field(&incoming->report, "nodes");
+    grid_value_put_array(&incoming->report, 1);
+    put_node(incoming->session->node, &incoming->report);
+    grid_value_end(&incoming->report);
+    return GRID_OK;
+}
+
+static const struct grid_registry *registry_of(const struct grid_incoming *incoming)
+{
+    return incoming->session->node->registry;
+}
+
+enum grid_status grid_handle_module_list(struct grid_incoming *incoming)
+{
+    grid_report_modules(registry_of(incoming), &incoming->report);
+    return GRID_OK;
+}
+
+enum grid_status grid_handle_module_show(struct grid_incoming *incoming)
+{
+    const struct grid_module *module;
+    GRID_TRY(grid_module_need(registry_of(incoming), incoming->message.module_show.name, &module));
+    grid_report_module(registry_of(incoming), module, &incoming->report);
+    return GRID_OK;
+}
+
+enum grid_status grid_handle_trust_list(struct grid_incoming *incoming)
+{
+    grid_report_signers(registry_of(incoming), &incoming->report);
+    return GRID_OK;
+}
+
+enum grid_status grid_handle_access_list(struct grid_incoming *incoming)
+{
+    grid_report_holders(registry_of(incoming), (uint64_t)time(NULL), &incoming->report);
+    return GRID_OK;
+}
+
+/* A request that waits its turn, with its own copy of the frame. */
+struct admin_change {
+    struct grid_change change;
+    struct grid_request request;
+    struct grid_message message;
+    struct grid_identity admin;
+    uint8_t frame[];
+};
+
+static enum grid_status plan_trust_add(const struct grid_node *node,
+                                       const struct grid_message *message,
+                                       struct grid_buffer *records)
+{
+    struct grid_public_key key;
+    GRID_TRY(grid_public_key_parse(message->trust_add.public_key, &key));
+    return grid_signer_plan_add(node->registry, &key, message->trust_add.prefix,
+                                (uint64_t)time(NULL), records);
+}
+
+static enum grid_status plan_trust_revoke(const struct grid_node *node,
+                                          const struct grid_message *message,
+                                          struct grid_buffer *records)
+{
+    uint64_t key_id;
+    GRID_TRY(grid_key_id_parse(message->trust_revoke.key_id, &key_id));
+    return grid_signer_plan_revoke(node->registry, key_id, records);
+}
+
+static enum grid_status plan_access_add(const struct grid_node *node,
+                                        const struct grid_message *message,
+                                        struct grid_buffer *records)
+{
+    struct grid_identity identity;
+    if (!node->config->credential.authority)
+        return grid_fail(GRID_ERR_CONFLICT,
+                         "the node has no credential: run grid init and restart it");
+    GRID_TRY(
+        grid_identity_parse(&node->config->credential, message->access_add.certificate, &identity));
+    return grid_holder_plan_add(node->registry, &identity, records);
+}
+
+static enum grid_status plan(struct grid_change *change, struct grid_buffer *records)
+{
+    const struct admin_change *own = GRID_OWNER(change, struct admin_change, change);
+    const struct grid_message *message = &own->message;
+    const struct grid_registry *registry = change->node->registry;
+    GRID_TRY(
+        grid_holder_check(registry, &own->admin, (uint64_t)time(NULL))); /* it may have waited */
+    switch (message->type) {
+    case GRID_MODULE_ACTIVATE:
+        return grid_rollout_plan_activate(registry, message->module_activate.name,
+                                          message->module_activate.version, records);
+    case GRID_MODULE_ROLLBACK:
+        return grid_rollout_plan_rollback(registry, message->module_rollback.name, records);
+    case GRID_MODULE_REMOVE:
+        return grid_rollout_plan_remove(registry, message->module_remove.name,
+                                        message->module_remove.version, records);
+    case GRID_TRUST_ADD:
+        return plan_trust_add(change->node, message, records);
+    case GRID_TRUST_REVOKE:
+        return plan_trust_revoke(change->node, message, records);
+    case GRID_ACCESS_ADD:
+        return plan_access_add(change->node, message, records);
+    case GRID_ACCESS_REVOKE:
+        return grid_holder_plan_revoke(registry, message->access_revoke.name, records);
+    default:
+        abort(); /* requests.h routes it here, so it needs a case */
+    }
+}
+
+static void on_changed(struct grid_change *change, enum grid_status status)
+{
+    struct admin_change *own = GRID_OWNER(change, struct admin_change, change);
+    if (status == GRID_OK)
+        grid_log(GRID_LOG_INFO, "%s by %s", grid_message_kinds[own->message.type].name,
+                 own->admin.name);
+    change->node->has_garbage |= own->message.type == GRID_MODULE_REMOVE;
+    grid_request_conclude(&own->request, status, NULL);
+    free(own);
+}
+
+enum grid_status grid_handle_change(struct grid_incoming *incoming)
+{
+    struct grid_frame frame = incoming->frame;
+    GRID_TRY(grid_check_size("the request", frame.body.size, GRID_SMALL_FILE_MAX));
+    struct admin_change *own = malloc(sizeof *own + frame.body.size);
+    if (!own)
+        return grid_fail_memory();
+    *own = (struct admin_change){.change = {.plan = plan, .on_done = on_changed},
+                                 .request.cost = grid_incoming_cost(incoming),
+                                 .admin = incoming->session->identity};
+    frame.body.data = memcpy(own->frame, frame.body.data, frame.body.size);
+    grid_message_decode(frame, GRID_LANE_ORDERED, &own->message);
+    grid_request_open(&own->request, incoming->session, own->message.envelope.sequence);
+    grid_state_change(incoming->session->node, &own->change);
+    return GRID_ERR_PENDING;
+}

@@ -1,0 +1,295 @@
+#include "calls.h"
+
+#include <malloc.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "images.h"
+#include "wire/scalar.h"
+
+enum {
+    SPARE_MAX = 16384,
+    SPARE_BUFFER_MAX = 2048,
+    CALL_FLAGS = GRID_CALL_FRESH | GRID_CALL_OUTPUT | GRID_CALL_PROGRESS
+};
+
+/* An open map holds its module, and is the stream for its items' output. */
+struct map {
+    struct grid_request request;
+    struct grid_pool *pool;
+    const struct grid_manifest_task *task;
+    unsigned flags;
+    uint64_t item_timeout_ms;
+    struct grid_list items;
+};
+
+struct client_call {
+    struct grid_request request;
+    struct grid_call call;
+    struct grid_buffer input;
+    struct grid_list link; /* among its map's items, or the spare */
+    struct map *map;
+    bool listens; /* for output itself, and not only on behalf of the call that made it */
+};
+
+static struct client_call *owner_of(struct grid_call *call)
+{
+    return GRID_OWNER(call, struct client_call, call);
+}
+
+static void recycle(struct grid_node *node, struct client_call *call)
+{
+    grid_list_remove(&call->link);
+    grid_buffer_clear(&call->input);
+    grid_buffer_trim(&call->input, node->spare_count < SPARE_MAX ? SPARE_BUFFER_MAX : 0);
+    if (node->spare_count == SPARE_MAX) {
+        free(call);
+        return;
+    }
+    grid_list_prepend(&node->spare_calls, &call->link);
+    node->spare_count++;
+}
+
+void grid_calls_trim(struct grid_node *node)
+{
+    if (node->spare_count == 0)
+        return;
+    for (struct client_call *call;
+         (call = grid_list_pop(&node->spare_calls, struct client_call, link));) {
+        grid_buffer_fini(&call->input);
+        free(call);
+    }
+    node->spare_count = 0;
+    malloc_trim(0);
+}
+
+static void on_done(struct grid_call *finished, enum grid_status status, struct grid_bytes body)
+{
+    struct client_call *call = owner_of(finished);
+    struct grid_node *node = call->request.session->node;
+    grid_request_reply(&call->request, status, body);
+    recycle(node, call);
+}
+
+static struct grid_request *stream_of(struct client_call *call)
+{
+    return call->map ? &call->map->request : &call->request;
+}
+
+/* A nested call's output goes to the nearest caller above it that listens. */
+static struct client_call *find_listener(struct grid_call *call)
+{
+    while (call && !owner_of(call)->listens)
+        call = call->parent;
+    return call ? owner_of(call) : NULL;
+}
+
+static bool has_room_for_output(struct grid_call *call)
+{
+    struct client_call *listener = find_listener(call);
+    return !listener || (grid_stream_has_credit(&stream_of(listener)->stream) &&
+                         !listener->request.session->caller.paused);
+}
+
+static void on_output(struct grid_call *call, struct grid_bytes text)
+{
+    struct client_call *listener = find_listener(call);
+    if (listener)
+        grid_request_emit(stream_of(listener), GRID_ITEM_OUTPUT, listener->request.entry.key, text);
+}
+
+static void on_progress(struct grid_call *running, uint64_t done, uint64_t total)
+{
+    struct client_call *call = owner_of(running);
+    if (!grid_stream_has_credit(&stream_of(call)->stream) || call->request.session->caller.paused) {
+        grid_stream_skip(&stream_of(call)->stream);
+        return;
+    }
+    uint8_t body[32];
+    uint8_t *end =
+        grid_codec_put(body, GRID_LAYOUT(GRID_PROGRESS), &(struct grid_progress){done, total});
+    grid_request_emit(stream_of(call), GRID_ITEM_PROGRESS, call->request.entry.key,
+                      grid_bytes_of(body, (size_t)(end - body)));
+}
+
+static const struct grid_call_hooks hooks = {on_done, has_room_for_output, on_output, on_progress};
+
+static void cancel_call(struct grid_request *request)
+{
+    grid_call_cancel(&GRID_OWNER(request, struct client_call, request)->call);
+}
+
+static void cancel_map(struct grid_request *request)
+{
+    struct map *map = GRID_OWNER(request, struct map, request);
+    for (struct client_call *item; (item = grid_list_last(&map->items, struct client_call, link));)
+        grid_call_cancel(&item->call);
+    grid_request_reply(request, GRID_ERR_CANCELLED, grid_bytes_text("the map was closed"));
+    grid_pool_release(map->pool);
+    free(map);
+}
+
+static enum grid_status resolve(struct grid_session *session, struct grid_bytes name,
+                                struct grid_pool **pool, const struct grid_manifest_task **task)
+{
+    struct grid_name_memo *memo = &session->memo;
+    if (memo->generation != session->node->image_generation ||
+        !grid_bytes_equal(name, grid_bytes_of(memo->name, memo->size))) {
+        memo->generation = 0;
+        GRID_TRY(grid_images_resolve(session->node, name, &memo->pool, &memo->task));
+        memo->generation = session->node->image_generation;
+        memo->size = name.size;
+        grid_bytes_to_array(name, memo->name, name.size);
+    }
+    *pool = memo->pool;
+    *task = memo->task;
+    return GRID_OK;
+}
+
+/* What a CALL asks for, once its names have been looked up. */
+struct target {
+    struct grid_pool *pool;
+    const struct grid_manifest_task *task;
+    struct map *map;
+    struct grid_call *parent;
+};
+
+static enum grid_status find_task(struct grid_incoming *incoming, struct target *target)
+{
+    const struct grid_message *message = &incoming->message;
+    if (message->call.map == 0)
+        return resolve(incoming->session, message->call.task, &target->pool, &target->task);
+    struct grid_request *request = grid_request_find(incoming->session, message->call.map);
+    if (!request || request->cancel != cancel_map)
+        return grid_fail(GRID_ERR_NOT_FOUND, "the item's map is not open");
+    target->map = GRID_OWNER(request, struct map, request);
+    target->pool = target->map->pool;
+    target->task = target->map->task;
+    return GRID_OK;
+}
+
+static enum grid_status check_signature(struct grid_bytes claimed, const struct target *target)
+{
+    char signature[GRID_ARGUMENT_MAX + 2];
+    if (claimed.size == 0 || grid_bytes_are(claimed, target->task->signature))
+        return GRID_OK;
+    grid_bytes_to_text(claimed, signature, sizeof signature);
+    return grid_fail(
+        GRID_ERR_INVALID, "%s.%s has the signature %s, and the caller's is %s: change the stub",
+        target->pool->manifest.name, target->task->name,
+        grid_signature_text(target->task->signature).text, grid_signature_text(signature).text);
+}
+
+/* A draining node still takes nested calls, since accepted ones cannot finish without them. */
+static enum grid_status find_target(struct grid_incoming *incoming, struct target *target)
+{
+    struct grid_session *session = incoming->session;
+    if (session->worker) {
+        target->parent = grid_worker_running(session->worker, incoming->message.envelope.parent);
+        if (!target->parent || !target->parent->task)
+            return grid_fail(GRID_ERR_CANCELLED, "the task that made this call has ended");
+    } else if (session->node->state != GRID_NODE_SERVING) {
+        return grid_fail(GRID_ERR_UNREACHABLE, "the node is stopping, so the call did not run");
+    }
+    GRID_TRY(find_task(incoming, target));
+    GRID_TRY(check_signature(incoming->message.call.signature, target));
+    return grid_check_size("the argument", incoming->message.call.input.size, GRID_BODY_MAX);
+}
+
+static enum grid_status new_call(struct grid_node *node, struct grid_bytes input,
+                                 struct client_call **made)
+{
+    struct client_call *call = *made = grid_list_pop(&node->spare_calls, struct client_call, link);
+    if (call) {
+        node->spare_count--;
+    } else if ((call = *made = calloc(1, sizeof *call))) {
+        grid_list_init(&call->link);
+        call->request.cancel = cancel_call;
+        call->call.hooks = &hooks;
+    } else {
+        return grid_fail_memory();
+    }
+    grid_buffer_append(&call->input, input);
+    if (!call->input.failed)
+        return GRID_OK;
+    recycle(node, call);
+    return grid_fail_memory();
+}
+
+static void describe_call(struct client_call *call, const struct grid_message *message,
+                          const struct target *target)
+{
+    const struct grid_call *parent = target->parent;
+    unsigned flags = target->map ? target->map->flags : (unsigned)message->call.flags & CALL_FLAGS;
+    call->map = target->map;
+    call->listens = flags & GRID_CALL_OUTPUT;
+    call->call.task = target->task;
+    call->call.input = grid_buffer_bytes(&call->input);
+    call->call.flags = flags | (parent ? parent->flags & GRID_CALL_OUTPUT : 0);
+    /* Depth is priority, so a client's word for it is not taken. */
+    call->call.depth = parent ? parent->depth + 1 : 0;
+    call->call.timeout_ms = message->envelope.timeout_ms;
+    call->call.run_limit_ms = target->map ? target->map->item_timeout_ms : 0;
+    call->call.parent = target->parent;
+}
+
+enum grid_status grid_handle_call(struct grid_incoming *incoming)
+{
+    struct grid_session *session = incoming->session;
+    const struct grid_message *message = &incoming->message;
+    struct target target = {0};
+    enum grid_status status = find_target(incoming, &target);
+    if (message->envelope.resent && (status != GRID_OK || !(target.task->flags & GRID_IDEMPOTENT)))
+        return grid_fail(
+            GRID_ERR_UNKNOWN,
+            "outcome unknown, so it may or may not have run: the node restarted, or the "
+            "connection was down too long. Only a GRID_IDEMPOTENT task is run again");
+    GRID_TRY(status);
+
+    struct client_call *call;
+    GRID_TRY(new_call(session->node, message->call.input, &call));
+    describe_call(call, message, &target);
+    status = grid_call_submit(&call->call, &session->caller, target.pool);
+    if (status != GRID_OK) {
+        recycle(session->node, call);
+        return status;
+    }
+    if (target.map)
+        grid_list_append(&target.map->items, &call->link);
+    call->request.cost = grid_incoming_cost(incoming);
+    grid_request_open(&call->request, session, message->envelope.sequence);
+    return GRID_ERR_PENDING;
+}
+
+enum grid_status grid_handle_map(struct grid_incoming *incoming)
+{
+    const struct grid_message *message = &incoming->message;
+    struct map opened = {.request = {.cancel = cancel_map, .cost = grid_incoming_cost(incoming)},
+                         .flags = (unsigned)message->map.flags & CALL_FLAGS,
+                         .item_timeout_ms = message->map.item_timeout_ms};
+    GRID_TRY(resolve(incoming->session, message->map.task, &opened.pool, &opened.task));
+    struct map *map = malloc(sizeof *map);
+    if (!map)
+        return grid_fail_memory();
+    *map = opened;
+    map->pool->hold_count++;
+    grid_list_init(&map->items);
+    grid_request_open(&map->request, incoming->session, message->envelope.sequence);
+    return GRID_ERR_PENDING;
+}
+
+enum grid_status grid_handle_describe(struct grid_incoming *incoming)
+{
+    struct grid_pool *pool;
+    const struct grid_manifest_task *task;
+    GRID_TRY(resolve(incoming->session, incoming->message.describe.task, &pool, &task));
+    char pinned[GRID_TASK_NAME_MAX + 1];
+    snprintf(pinned, sizeof pinned, "%s@%s.%s", pool->manifest.name,
+             grid_hash_text(&pool->hash).text, task->name);
+    struct grid_description description = {.pinned_name = grid_bytes_text(pinned),
+                                           .signature = grid_bytes_text(task->signature),
+                                           .flags = task->flags,
+                                           .slots = incoming->session->node->config->exec.slots};
+    grid_codec_append(&incoming->report, GRID_LAYOUT(GRID_DESCRIPTION), &description);
+    return GRID_OK;
+}

@@ -1,0 +1,189 @@
+#include "config.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "ring/launch.h"
+
+enum { SLOTS_MAX = 4096, TAG_MAX = 63 };
+
+static uint64_t or_default(uint64_t value, uint64_t fallback)
+{
+    return value ? value : fallback;
+}
+
+static enum grid_status set_numbers(struct grid_config *config,
+                                    const struct grid_settings *settings)
+{
+    struct grid_exec_settings *exec = &config->exec;
+    exec->slots = or_default(settings->slots, grid_core_count());
+    exec->max_waiting = or_default(settings->max_waiting, 16 * exec->slots);
+    exec->max_memory = or_default(settings->max_memory, uv_get_total_memory());
+    exec->memory = or_default(settings->memory, GRID_MIN(2ULL << 30, exec->max_memory));
+    exec->scratch_size = or_default(settings->scratch_size, 1 << 30);
+    exec->start_timeout_ms = or_default(settings->start_timeout_ms, 10000);
+    exec->idle_timeout_ms = or_default(settings->idle_timeout_ms, 30000);
+    config->drain_timeout_ms = or_default(settings->drain_timeout_ms, 30000);
+    config->max_buffered = or_default(settings->max_buffered, 2ULL << 30);
+    if (exec->slots > SLOTS_MAX)
+        return grid_fail(GRID_ERR_INVALID, "invalid --slots %llu: expected %d at most",
+                         (unsigned long long)exec->slots, SLOTS_MAX);
+    return GRID_OK;
+}
+
+static enum grid_status set_folders(struct grid_config *config, const char *data)
+{
+    GRID_TRY(grid_folder_make(data, 0700));
+    if (!realpath(data, config->data.text) || chmod(data, 0700) != 0)
+        return grid_fail_errno("cannot use the data folder %s", data);
+    GRID_TRY(grid_path_format(&config->blobs, "%s/blobs", config->data.text));
+    GRID_TRY(grid_path_format(&config->scratch, "%s/scratch", config->data.text));
+    GRID_TRY(grid_path_installed(&config->worker, GRID_WORKER_PATH));
+    config->exec.scratch_folder = config->scratch.text;
+    config->exec.worker_path = config->worker.text;
+    return access(config->worker.text, X_OK) == 0
+               ? GRID_OK
+               : grid_fail_errno("cannot run %s", config->worker.text);
+}
+
+/* A place that tasks must not reach, or if `read_is_harmless` must not change. */
+struct guarded {
+    const char *path;
+    const char *what;
+    bool read_is_harmless;
+};
+
+static enum grid_status check_reach(const char *reach, bool writing, const struct guarded *guarded)
+{
+    for (; guarded->what; guarded++) {
+        struct grid_path real;
+        if (!guarded->path || !realpath(guarded->path, real.text) ||
+            (guarded->read_is_harmless && !writing))
+            continue;
+        if (grid_path_within(real.text, reach) || grid_path_within(reach, real.text))
+            return grid_fail(GRID_ERR_DENIED, "it would let tasks reach %s (%s)", real.text,
+                             guarded->what);
+    }
+    return GRID_OK;
+}
+
+static enum grid_status add_grant(struct grid_texts *grants, const char *path, bool writing,
+                                  const struct guarded *guarded)
+{
+    static const struct guarded kernel[] = {
+        {"/proc", "other processes", false},     {"/dev", "the disks", false},
+        {"/sys", "the kernel's settings", true}, {"/usr", "the system's programs", true},
+        {"/etc", "the system's settings", true}, {0}};
+    char *real = realpath(path, NULL);
+    if (!real)
+        return grid_fail_errno("cannot find it");
+    grants->items[grants->count++] = real;
+    GRID_TRY(check_reach(real, writing, guarded));
+    return grid_path_within(real, "/dev/shm") ? GRID_OK : check_reach(real, writing, kernel);
+}
+
+static enum grid_status set_grants(struct grid_config *config, const struct grid_settings *settings,
+                                   const char *credential, const char *ini)
+{
+    struct grid_path home = {""}, programs, libraries, worker;
+    grid_path_in_home(&home, "");
+    GRID_TRY(grid_path_installed(&programs, "bin"));
+    GRID_TRY(grid_path_installed(&libraries, "lib"));
+    GRID_TRY(grid_path_installed(&worker, "libexec"));
+    const struct guarded guarded[] = {{config->data.text, "the node's data", false},
+                                      {home.text, "the keys in GRID_HOME", false},
+                                      {credential, "the node's credential", false},
+                                      {ini, "the node's settings", true},
+                                      {programs.text, "the grid's programs", true},
+                                      {libraries.text, "the grid's programs", true},
+                                      {worker.text, "the grid's programs", true},
+                                      {0}};
+    for (const char *const *path = grid_system_paths; *path; path++) {
+        struct grid_path real;
+        if (realpath(*path, real.text))
+            GRID_TRY(grid_within(check_reach(real.text, false, guarded),
+                                 "keep the grid's files out of %s, which every task may read",
+                                 *path));
+    }
+    for (size_t i = 0; i < settings->allow_read.count; i++)
+        GRID_TRY(grid_within(
+            add_grant(&config->exec.read_grants, settings->allow_read.items[i], false, guarded),
+            "invalid --allow-read '%s'", settings->allow_read.items[i]));
+    for (size_t i = 0; i < settings->allow_write.count; i++)
+        GRID_TRY(grid_within(
+            add_grant(&config->exec.write_grants, settings->allow_write.items[i], true, guarded),
+            "invalid --allow-write '%s'", settings->allow_write.items[i]));
+    return GRID_OK;
+}
+
+static enum grid_status set_confinement(struct grid_config *config,
+                                        const struct grid_settings *settings)
+{
+    config->exec.no_sandbox = settings->no_sandbox;
+    config->exec.allow_network = settings->allow_network;
+    config->exec.tags = settings->tags;
+    for (size_t i = 0; i < settings->tags.count; i++)
+        if (!grid_text_is_name(grid_bytes_text(settings->tags.items[i]), TAG_MAX, ".-=:"))
+            return grid_fail(GRID_ERR_INVALID,
+                             "invalid --tag '%s': use one word of letters, digits and _.-=:, and "
+                             "repeat it for more",
+                             settings->tags.items[i]);
+    if (!settings->no_sandbox && grid_landlock_version() == 0)
+        return grid_fail(
+            GRID_ERR_SYSTEM,
+            "this kernel has no Landlock (Linux 5.13 or later, enabled at boot), so tasks "
+            "cannot be confined. To run them with all of this user's access, add --no-sandbox");
+    for (; config->pin_count < settings->signers.count; config->pin_count++)
+        GRID_TRY(grid_public_key_load(settings->signers.items[config->pin_count],
+                                      &config->pins[config->pin_count]));
+    return GRID_OK;
+}
+
+/* Without TCP a credential is optional, and serves only to check those that admins record. */
+static enum grid_status set_channel(struct grid_config *config, const char *listen,
+                                    const char *credential)
+{
+    struct grid_path usual;
+    GRID_TRY(grid_path_format(&usual, "%s/" GRID_NODE_CREDENTIAL_NAME, config->data.text));
+    config->listens = listen != NULL;
+    if (listen)
+        GRID_TRY(grid_address_parse(grid_bytes_text(listen), &config->listen));
+    enum grid_status status =
+        grid_credential_load(credential ? credential : usual.text, &config->credential);
+    if (status == GRID_ERR_NOT_FOUND && !credential)
+        return listen ? grid_within(status,
+                                    "--listen needs the node's credential, which grid init makes")
+                      : GRID_OK;
+    GRID_TRY(status);
+    return listen ? grid_identity_check_expiry(&config->credential.identity, (uint64_t)time(NULL))
+                  : GRID_OK;
+}
+
+enum grid_status grid_config_init(struct grid_config *config, const struct grid_settings *settings,
+                                  const char *data, const char *credential, const char *ini)
+{
+    *config = (struct grid_config){0};
+    if (settings->log_level)
+        GRID_TRY(grid_log_set_level(settings->log_level));
+    GRID_TRY(set_numbers(config, settings));
+    GRID_TRY(set_confinement(config, settings));
+    GRID_TRY(set_folders(config, data));
+    GRID_TRY(set_grants(config, settings, credential, ini));
+    return set_channel(config, settings->listen, credential);
+}
+
+static void free_texts(const struct grid_texts *texts)
+{
+    for (size_t i = 0; i < texts->count; i++)
+        free((void *)texts->items[i]);
+}
+
+void grid_config_fini(struct grid_config *config)
+{
+    free_texts(&config->exec.read_grants);
+    free_texts(&config->exec.write_grants);
+    grid_credential_fini(&config->credential);
+}

@@ -1,0 +1,260 @@
+#include "connection.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "router.h"
+#include "wire/tls.h"
+
+enum { GREETING_MS = 10000 };
+
+void grid_connection_close(struct grid_connection *connection, enum grid_status status)
+{
+    size_t taken;
+    if (status != GRID_OK && grid_channel_ready(&connection->channel))
+        grid_channel_send(
+            &connection->channel,
+            &(struct grid_message){.type = GRID_GOODBYE,
+                                   .goodbye = {status, grid_bytes_text(grid_last_error())}});
+    if (status != GRID_OK) { /* before the handshake is over, this sends TLS's own alert */
+        struct grid_outcome reason;
+        grid_outcome_keep(&reason, status);
+        grid_channel_write(&connection->channel, GRID_NO_BYTES, &taken);
+        grid_outcome_raise(&reason);
+    }
+    struct grid_session *session = connection->session ? connection->session : connection->reserved;
+    if (session)
+        grid_session_detach(session);
+    grid_list_remove(&connection->link);
+    connection->node->connection_count -= !connection->reserved;
+    grid_poller_close(&connection->poller);
+    grid_channel_fini(&connection->channel);
+    grid_buffer_fini(&connection->inbox);
+    free(connection);
+}
+
+static enum grid_status identify(const struct grid_connection *connection,
+                                 struct grid_identity *identity)
+{
+    *identity =
+        (struct grid_identity){.name = "local", .role = GRID_ROLE_ADMIN, .expires_at = UINT64_MAX};
+    if (!connection->channel.tls)
+        return GRID_OK;
+    GRID_TRY(grid_tls_peer(connection->channel.tls, identity));
+    return grid_holder_check(connection->node->registry, identity, (uint64_t)time(NULL));
+}
+
+/* The version leads the greeting, and is read first since another version may lay out the rest
+ * differently. */
+static enum grid_status check_version(struct grid_frame frame)
+{
+    struct grid_cursor cursor = grid_cursor_over(frame.body);
+    uint64_t version = grid_cursor_varint(&cursor);
+    if (frame.type != GRID_HELLO)
+        return grid_fail(GRID_ERR_PROTOCOL, "expected a greeting");
+    if (version != GRID_PROTOCOL_VERSION)
+        return grid_fail(GRID_ERR_PROTOCOL,
+                         "the client speaks protocol %" PRIu64
+                         " and the node %d: upgrade the older",
+                         version, GRID_PROTOCOL_VERSION);
+    return GRID_OK;
+}
+
+static enum grid_status on_greeting(struct grid_connection *connection, struct grid_frame frame)
+{
+    struct grid_message hello;
+    struct grid_identity identity;
+    struct grid_session *session = connection->reserved;
+    GRID_TRY(check_version(frame));
+    GRID_TRY(grid_message_decode(frame, GRID_LANE_CONTROL, &hello));
+    if (!session) {
+        GRID_TRY(identify(connection, &identity));
+        GRID_TRY(grid_session_find_or_make(connection->node, &identity, &hello, &session));
+        grid_list_move_to_end(&connection->node->connections, &connection->link);
+    }
+    connection->session = session;
+    session->connection = connection;
+    grid_channel_send(&connection->channel,
+                      &(struct grid_message){.type = GRID_WELCOME,
+                                             .welcome = {session->token, session->last_sequence}});
+    return GRID_OK;
+}
+
+/* GRID_ERR_CANCELLED stands for a client that has said goodbye. */
+static enum grid_status on_control(struct grid_connection *connection, struct grid_frame frame)
+{
+    struct grid_message message;
+    if (!connection->session)
+        return on_greeting(connection, frame);
+    GRID_TRY(grid_message_decode(frame, GRID_LANE_CONTROL, &message));
+    switch (message.type) {
+    case GRID_CONFIRM:
+        return grid_session_confirm(connection->session, message.confirm.received);
+    case GRID_PING:
+        if (!grid_channel_blocked(&connection->channel))
+            grid_channel_send(&connection->channel, &(struct grid_message){.type = GRID_PONG});
+        return GRID_OK;
+    case GRID_GOODBYE:
+        return grid_fail(GRID_ERR_CANCELLED, "it said goodbye");
+    default:
+        return grid_fail(GRID_ERR_PROTOCOL, "a stray %s", grid_message_kinds[message.type].name);
+    }
+}
+
+static enum grid_status take_ordered(struct grid_connection *connection)
+{
+    struct grid_frame frame;
+    enum grid_status status;
+    while ((status = grid_frame_take(&connection->inbox, GRID_FRAME_MAX, &frame)) == GRID_OK)
+        GRID_TRY(grid_route(connection->session, frame));
+    return status == GRID_ERR_PENDING ? GRID_OK : status;
+}
+
+static enum grid_status take_frames(struct grid_connection *connection)
+{
+    for (;;) {
+        struct grid_frame control;
+        struct grid_buffer *inbox = connection->session ? &connection->inbox : NULL;
+        enum grid_status status = grid_channel_take(&connection->channel, inbox, &control);
+        GRID_TRY(take_ordered(connection));
+        if (status != GRID_OK)
+            return status == GRID_ERR_PENDING ? GRID_OK : status;
+        GRID_TRY(on_control(connection, control));
+    }
+}
+
+/* A lost connection leaves its session to be resumed. Anything else ends the session too. */
+static void fail(struct grid_connection *connection, enum grid_status status)
+{
+    struct grid_session *session = connection->session;
+    bool lost = status == GRID_ERR_UNREACHABLE, parted = status == GRID_ERR_CANCELLED;
+    grid_log(lost || parted ? GRID_LOG_DEBUG : GRID_LOG_INFO, "closing a connection of %s: %s",
+             session ? session->identity.name : "a stranger", grid_last_error());
+    grid_connection_close(connection, lost || parted ? GRID_OK : status);
+    if (session && !lost && !session->worker)
+        grid_session_end(session, GRID_OK);
+}
+
+static enum grid_status write_out(struct grid_connection *connection)
+{
+    struct grid_session *session = connection->session;
+    size_t taken;
+    enum grid_status status = grid_channel_write(
+        &connection->channel, session ? grid_session_unsent(session) : GRID_NO_BYTES, &taken);
+    if (session)
+        session->sent += taken;
+    connection->spoke |= taken > 0;
+    bool blocked = status == GRID_OK && grid_channel_blocked(&connection->channel);
+    grid_poller_watch(connection->poller, UV_READABLE | (blocked ? UV_WRITABLE : 0));
+    return status;
+}
+
+/* After a failed write the socket is readable, and the read finds any goodbye before the end. */
+void grid_connection_flush(struct grid_connection *connection)
+{
+    enum grid_status status = write_out(connection);
+    if (status != GRID_OK && status != GRID_ERR_UNREACHABLE)
+        grid_connection_close(connection, GRID_OK);
+}
+
+static enum grid_status read_in(struct grid_connection *connection)
+{
+    struct grid_outcome end = {GRID_OK};
+    enum grid_status status = grid_channel_read(&connection->channel);
+    if (status != GRID_OK)
+        grid_outcome_keep(&end, status);
+    connection->heard = true;
+    GRID_TRY(take_frames(connection));
+    return grid_outcome_raise(&end);
+}
+
+static void on_ready(void *owner, int events)
+{
+    struct grid_connection *connection = owner;
+    enum grid_status status = events & UV_READABLE ? read_in(connection) : GRID_OK;
+    if (status == GRID_OK && !connection->session)
+        status = write_out(connection);
+    if (status != GRID_OK)
+        fail(connection, status);
+    else if (connection->session)
+        grid_session_touch(connection->session);
+}
+
+static enum grid_status make(struct grid_node *node, int fd, SSL_CTX *tls,
+                             struct grid_connection **made)
+{
+    struct grid_connection *connection = *made = calloc(1, sizeof *connection);
+    if (!connection) {
+        close(fd);
+        return grid_fail_memory();
+    }
+    connection->node = node;
+    connection->opened_ms = grid_now_ms();
+    grid_list_init(&connection->link);
+    enum grid_status status = grid_channel_init(&connection->channel, fd, tls);
+    if (status == GRID_OK)
+        status = grid_poller_new(&node->loop, fd, on_ready, connection, &connection->poller);
+    if (status != GRID_OK) {
+        grid_channel_fini(&connection->channel);
+        free(connection);
+    }
+    return status;
+}
+
+/* At the limit the oldest stranger makes way, so silent connections cannot lock clients out. */
+void grid_connection_accept(struct grid_node *node, int fd, SSL_CTX *tls)
+{
+    struct grid_connection *connection =
+        grid_list_first(&node->strangers, struct grid_connection, link);
+    if (node->connection_count >= node->connection_max && connection)
+        grid_connection_close(connection, GRID_OK);
+    if (node->connection_count >= node->connection_max && tls) {
+        grid_log(GRID_LOG_WARN, "refusing a connection: there are %zu; raise ulimit -n",
+                 node->connection_count);
+        close(fd);
+        return;
+    }
+    if (tls)
+        grid_socket_tune(fd);
+    if (make(node, fd, tls, &connection) != GRID_OK) {
+        grid_log(GRID_LOG_WARN, "refusing a connection: %s", grid_last_error());
+        return;
+    }
+    node->connection_count++;
+    grid_list_append(&node->strangers, &connection->link);
+    grid_sessions_sweep_soon(node);
+}
+
+enum grid_status grid_connection_adopt(struct grid_session *session, int fd)
+{
+    struct grid_connection *connection;
+    GRID_TRY(make(session->node, fd, NULL, &connection));
+    connection->reserved = session;
+    session->connection = connection;
+    return GRID_OK;
+}
+
+static void sweep(struct grid_connection *connection)
+{
+    /* A client's ping may be stuck behind its own large request on a slow link. */
+    if (connection->heard && !connection->spoke && !grid_channel_blocked(&connection->channel)) {
+        grid_channel_send(&connection->channel, &(struct grid_message){.type = GRID_PONG});
+        grid_session_touch(connection->session);
+    } else if (!connection->heard && !connection->spoke) {
+        grid_channel_trim(&connection->channel);
+        grid_buffer_trim(&connection->inbox, 0);
+        grid_buffer_trim(&connection->session->outbox, 0);
+    }
+    connection->heard = connection->spoke = false;
+}
+
+void grid_connections_sweep(struct grid_node *node, uint64_t now_ms)
+{
+    grid_list_each (stranger, &node->strangers, struct grid_connection, link)
+        if (now_ms >= stranger->opened_ms + GREETING_MS)
+            grid_connection_close(stranger, GRID_OK);
+    grid_list_each (connection, &node->connections, struct grid_connection, link)
+        sweep(connection);
+}

@@ -1,0 +1,32 @@
+/* One accepted socket: its handshake, its greeting, and moving bytes to and from its session. */
+#pragma once
+
+#include "session.h"
+#include "wire/channel.h"
+
+struct grid_connection {
+    struct grid_list link;
+    struct grid_node *node;
+    struct grid_channel channel;
+    struct grid_poller *poller;
+    struct grid_buffer inbox;
+    struct grid_session *session;  /* NULL before the greeting */
+    struct grid_session *reserved; /* for a worker's socket, the session that it will greet */
+    uint64_t opened_ms;
+    bool heard, spoke; /* since the last sweep */
+};
+
+/* Takes the socket. With no `tls` it is from the node's owner. */
+void grid_connection_accept(struct grid_node *node, int fd, SSL_CTX *tls);
+
+/* The same for a worker's socket, which can only be this session's. */
+enum grid_status grid_connection_adopt(struct grid_session *session, int fd);
+
+/* Writes what the session has not sent yet. It may close the connection, but not the session. */
+void grid_connection_flush(struct grid_connection *connection);
+
+/* Closes and frees it, first sending the last error as a GOODBYE unless `status` is GRID_OK. */
+void grid_connection_close(struct grid_connection *connection, enum grid_status status);
+
+/* Once a second: closes strangers that never greet, and frees the buffers of the quiet. */
+void grid_connections_sweep(struct grid_node *node, uint64_t now_ms);

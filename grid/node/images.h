@@ -1,0 +1,22 @@
+/* The modules that this node has verified and holds in memory, each with its pool of workers. One
+ * is loaded when it is first called, and dropped some time after its last use. */
+#pragma once
+
+#include "node.h"
+
+enum grid_status grid_images_init(struct grid_node *node);
+void grid_images_clear(struct grid_node *node);
+
+/* Looks up MODULE.TASK. The pool is borrowed until node->image_generation changes. If the module
+ * is not in memory yet, this starts loading it, and calls wait in the pool meanwhile. */
+enum grid_status grid_images_resolve(struct grid_node *node, struct grid_bytes name,
+                                     struct grid_pool **pool,
+                                     const struct grid_manifest_task **task);
+
+/* Holds on to a pool that a push has verified and tried. An unlabelled module is in no record, so
+ * the key that signed it is noted here; for any other, pass NULL. */
+enum grid_status grid_images_keep(struct grid_node *node, struct grid_pool *pool,
+                                  const uint64_t *key_id);
+
+/* After the registry has changed: stops every module that no trusted key vouches for. */
+void grid_images_review(struct grid_node *node);

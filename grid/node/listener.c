@@ -1,0 +1,162 @@
+/* The node's claim on its data folder, and the sockets that it listens on. */
+#include "node.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <openssl/ssl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "connection.h"
+#include "wire/tls.h"
+
+enum { ACCEPTS_A_TURN = 32, FDS_A_WORKER = 4, FDS_SPARE = 64 };
+
+static enum grid_status write_pid(const struct grid_node *node)
+{
+    int fd = openat(node->folder_fd, GRID_PID_NAME, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+    bool written = fd >= 0 && dprintf(fd, "%d\n", getpid()) > 0;
+    enum grid_status status =
+        written ? GRID_OK
+                : grid_fail_errno("cannot write %s/" GRID_PID_NAME, node->config->data.text);
+    grid_fd_close(&fd);
+    return status;
+}
+
+enum grid_status grid_node_claim_folder(struct grid_node *node)
+{
+    const struct grid_config *config = node->config;
+    node->folder_fd = open(config->data.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (node->folder_fd < 0 || flock(node->folder_fd, LOCK_EX | LOCK_NB) != 0)
+        return errno == EWOULDBLOCK ? grid_fail(GRID_ERR_CONFLICT,
+                                                "another node is already running in %s: stop it, "
+                                                "or use another data folder",
+                                                config->data.text)
+                                    : grid_fail_errno("cannot lock %s", config->data.text);
+    GRID_TRY(write_pid(node));
+    GRID_TRY(grid_folder_remove(config->scratch.text));
+    GRID_TRY(grid_folder_make(config->scratch.text, 0700));
+    return grid_folder_make(config->blobs.text, 0700);
+}
+
+void grid_node_release_folder(struct grid_node *node)
+{
+    unlinkat(node->folder_fd, GRID_PID_NAME, 0);
+    grid_fd_close(&node->folder_fd);
+}
+
+static bool is_from_owner(int fd)
+{
+    struct ucred peer;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+           (peer.uid == geteuid() || peer.uid == 0);
+}
+
+static void on_acceptable(void *owner, int events)
+{
+    (void)events;
+    struct grid_listener *listener = owner;
+    for (int i = 0; i < ACCEPTS_A_TURN; i++) {
+        int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)) {
+            grid_log(GRID_LOG_WARN, "cannot accept connections for now: %s",
+                     strerrordesc_np(errno));
+            grid_poller_watch(listener->poller, 0);
+            grid_sessions_sweep_soon(listener->node);
+        }
+        if (fd < 0)
+            return;
+        if (listener->tls || is_from_owner(fd))
+            grid_connection_accept(listener->node, fd, listener->tls);
+        else
+            close(fd);
+    }
+}
+
+static enum grid_status start_listening(struct grid_node *node, struct grid_listener *listener,
+                                        const struct sockaddr *address, socklen_t size,
+                                        const char *name)
+{
+    listener->node = node;
+    listener->fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (listener->fd < 0 ||
+        setsockopt(listener->fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
+        bind(listener->fd, address, size) != 0 || listen(listener->fd, SOMAXCONN) != 0)
+        return grid_fail_errno("cannot listen on %s", name);
+    return grid_poller_new(&node->loop, listener->fd, on_acceptable, listener, &listener->poller);
+}
+
+static enum grid_status listen_locally(struct grid_node *node)
+{
+    struct sockaddr_un address = grid_address_local(node->folder_fd);
+    unlinkat(node->folder_fd, GRID_SOCKET_NAME, 0); /* left by a node that was killed */
+    GRID_TRY(start_listening(node, &node->local, (struct sockaddr *)&address, sizeof address,
+                             GRID_SOCKET_NAME));
+    if (fchmodat(node->folder_fd, GRID_SOCKET_NAME, 0600, 0) != 0)
+        return grid_fail_errno("cannot protect " GRID_SOCKET_NAME);
+    return GRID_OK;
+}
+
+static enum grid_status listen_remotely(struct grid_node *node)
+{
+    const struct grid_config *config = node->config;
+    struct addrinfo *found;
+    GRID_TRY(grid_within(grid_tls_server(&config->credential, &node->remote.tls),
+                         "the node's credential"));
+    GRID_TRY(grid_address_resolve(&config->listen, &found));
+    enum grid_status status = start_listening(node, &node->remote, found->ai_addr,
+                                              found->ai_addrlen, config->listen.text);
+    freeaddrinfo(found);
+    GRID_TRY(status);
+
+    struct sockaddr_storage bound = {0};
+    socklen_t size = sizeof bound;
+    getsockname(node->remote.fd, (struct sockaddr *)&bound, &size);
+    grid_address_of((struct sockaddr *)&bound, size, &node->address);
+    return GRID_OK;
+}
+
+/* Clients may not use up the descriptors that workers and the store need. */
+static size_t connection_max(const struct grid_exec_settings *settings)
+{
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    uint64_t reserved =
+        FDS_SPARE + FDS_A_WORKER * (3 * settings->slots + settings->max_waiting + GRID_DEPTH_MAX);
+    return files.rlim_cur - GRID_MIN(reserved, files.rlim_cur / 2);
+}
+
+enum grid_status grid_listeners_open(struct grid_node *node)
+{
+    node->connection_max = connection_max(&node->config->exec);
+    if (node->config->listens)
+        GRID_TRY(listen_remotely(node));
+    return listen_locally(node);
+}
+
+static void stop_listening(struct grid_listener *listener)
+{
+    grid_poller_close(&listener->poller);
+    grid_fd_close(&listener->fd);
+    SSL_CTX_free(listener->tls);
+    listener->tls = NULL;
+}
+
+void grid_listeners_close(struct grid_node *node)
+{
+    unlinkat(node->folder_fd, GRID_SOCKET_NAME, 0);
+    stop_listening(&node->local);
+    stop_listening(&node->remote);
+}
+
+void grid_listeners_resume(struct grid_node *node)
+{
+    if (node->local.poller)
+        grid_poller_watch(node->local.poller, UV_READABLE);
+    if (node->remote.poller)
+        grid_poller_watch(node->remote.poller, UV_READABLE);
+}

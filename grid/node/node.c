@@ -1,0 +1,159 @@
+/* Starting, the turn of the loop, and stopping. */
+#include "node.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "calls.h"
+#include "images.h"
+#include "state.h"
+
+static void close_handles(struct grid_node *node)
+{
+    grid_exec_close(&node->exec);
+    grid_errands_close(&node->blobs);
+    grid_store_close(&node->store);
+    grid_alarms_close(&node->alarms);
+    uv_close((uv_handle_t *)&node->before_sleep, NULL);
+    uv_close((uv_handle_t *)&node->after_sleep, NULL);
+    for (size_t i = 0; i < GRID_COUNT(node->signals); i++)
+        uv_close((uv_handle_t *)&node->signals[i], NULL);
+}
+
+static void begin_closing(struct grid_node *node)
+{
+    node->state = GRID_NODE_CLOSING;
+    grid_alarm_set(&node->alarms, &node->drain_alarm, GRID_NEVER);
+    grid_listeners_close(node);
+    grid_sessions_dismiss(node);
+}
+
+/* Returns whether the node has ended. */
+static bool advance_stop(struct grid_node *node)
+{
+    bool settled = node->push_count == 0 && grid_list_empty(&node->changes);
+    if (node->state == GRID_NODE_DRAINING && settled && node->exec.call_count == 0 &&
+        grid_sessions_flushed(node))
+        begin_closing(node);
+    if (node->state != GRID_NODE_CLOSING || !grid_exec_wind_down(&node->exec) || !settled ||
+        node->blobs.open_count > 0 || node->store.thread.open_count > 0)
+        return false;
+    grid_images_clear(node);
+    close_handles(node);
+    return true;
+}
+
+static void on_before_sleep(uv_prepare_t *handle)
+{
+    struct grid_node *node = handle->data;
+    grid_exec_step(&node->exec);
+    bool changed = grid_sessions_flush(node);
+    if (node->state >= GRID_NODE_DRAINING && advance_stop(node))
+        return;
+    uint64_t latest_ms = changed ? 0 : grid_exec_doze(&node->exec);
+    grid_alarms_arm(&node->alarms, node->exec.now_ns / 1000000, latest_ms);
+}
+
+static void on_after_sleep(uv_check_t *handle)
+{
+    struct grid_node *node = handle->data;
+    grid_exec_rouse(&node->exec);
+}
+
+static void on_drain_over(struct grid_alarm *alarm)
+{
+    struct grid_node *node = GRID_OWNER(alarm, struct grid_node, drain_alarm);
+    grid_log(GRID_LOG_WARN, "cancelling %zu calls that have not finished", node->exec.call_count);
+    begin_closing(node);
+}
+
+void grid_node_drain(struct grid_node *node)
+{
+    if (node->state >= GRID_NODE_DRAINING)
+        return;
+    grid_log(GRID_LOG_INFO, "stopping, with %zu calls to finish", node->exec.call_count);
+    node->state = GRID_NODE_DRAINING;
+    grid_alarm_set(&node->alarms, &node->drain_alarm,
+                   grid_deadline(grid_now_ms(), node->config->drain_timeout_ms));
+}
+
+/* A second signal cuts the drain short. */
+static void on_signal(uv_signal_t *handle, int number)
+{
+    (void)number;
+    struct grid_node *node = handle->data;
+    if (node->state == GRID_NODE_DRAINING)
+        grid_alarm_set(&node->alarms, &node->drain_alarm, 0);
+    grid_node_drain(node);
+}
+
+void grid_node_start_serving(struct grid_node *node, enum grid_status status)
+{
+    if (node->state != GRID_NODE_STARTING)
+        return;
+    if (status == GRID_OK)
+        status = grid_listeners_open(node);
+    if (status != GRID_OK) {
+        grid_outcome_keep(&node->fate, status);
+        begin_closing(node);
+        return;
+    }
+    node->state = GRID_NODE_SERVING;
+    grid_log(GRID_LOG_INFO, "gridd " GRID_VERSION " serves %s%s%s with %llu slots",
+             node->config->data.text, node->config->listens ? " and " : "", node->address.text,
+             (unsigned long long)node->config->exec.slots);
+    if (node->config->exec.no_sandbox)
+        grid_log(GRID_LOG_WARN, "tasks are not confined, because of --no-sandbox");
+    node->on_ready(node);
+}
+
+static void start_handles(struct grid_node *node)
+{
+    static const int numbers[] = {SIGTERM, SIGINT};
+    for (size_t i = 0; i < GRID_COUNT(node->signals); i++) {
+        node->signals[i].data = node;
+        uv_signal_init(&node->loop, &node->signals[i]);
+        uv_signal_start(&node->signals[i], on_signal, numbers[i]);
+    }
+    node->before_sleep.data = node->after_sleep.data = node;
+    uv_prepare_init(&node->loop, &node->before_sleep);
+    uv_prepare_start(&node->before_sleep, on_before_sleep);
+    uv_check_init(&node->loop, &node->after_sleep);
+    uv_check_start(&node->after_sleep, on_after_sleep);
+    grid_alarms_init(&node->alarms, &node->loop);
+    node->drain_alarm.on_due = on_drain_over;
+}
+
+/* A failure here ends the process, so there is nothing to undo. */
+static enum grid_status start(struct grid_node *node)
+{
+    GRID_TRY(grid_node_claim_folder(node));
+    int error = uv_loop_init(&node->loop);
+    if (error)
+        return grid_fail(GRID_ERR_SYSTEM, "cannot start the loop: %s", uv_strerror(error));
+    start_handles(node);
+    grid_list_init(&node->spare_calls);
+    GRID_TRY(grid_sessions_init(node));
+    GRID_TRY(grid_exec_init(&node->exec, &node->loop, &node->alarms, &node->config->exec));
+    GRID_TRY(grid_images_init(node));
+    return grid_state_init(node);
+}
+
+enum grid_status grid_node_run(const struct grid_config *config,
+                               void (*on_ready)(struct grid_node *node))
+{
+    static struct grid_node node = {.folder_fd = -1, .local.fd = -1, .remote.fd = -1};
+    node.config = config;
+    node.on_ready = on_ready;
+    node.started_ms = grid_now_ms();
+    GRID_TRY(start(&node));
+    uv_run(&node.loop, UV_RUN_DEFAULT);
+
+    uv_loop_close(&node.loop);
+    grid_calls_trim(&node);
+    grid_table_fini(&node.sessions_by_client);
+    grid_registry_free(node.registry);
+    grid_registry_free(node.scanned);
+    grid_node_release_folder(&node);
+    return grid_outcome_raise(&node.fate);
+}

@@ -1,0 +1,94 @@
+/* The node: one loop that never blocks. A request flows from a connection into its session, through
+ * the router to a handler, and its reply goes back into the session's outbox. At the end of each
+ * turn of the loop, work is handed to workers and the outboxes are written. */
+#pragma once
+
+#include "config.h"
+#include "exec/poller.h"
+#include "service/registry.h"
+#include "store/store.h"
+
+struct grid_listener {
+    struct grid_node *node;
+    int fd;
+    struct grid_poller *poller;
+    SSL_CTX *tls;
+};
+
+enum grid_node_state {
+    GRID_NODE_STARTING,
+    GRID_NODE_SERVING,
+    GRID_NODE_DRAINING, /* finishing the calls that it has accepted */
+    GRID_NODE_CLOSING   /* waiting for workers and threads */
+};
+
+struct grid_node {
+    const struct grid_config *config;
+    enum grid_node_state state;
+    struct grid_outcome fate; /* why it stopped, if it failed */
+    void (*on_ready)(struct grid_node *node);
+    uint64_t started_ms;
+
+    uv_loop_t loop;
+    uv_prepare_t before_sleep;
+    uv_check_t after_sleep;
+    uv_signal_t signals[2];
+    struct grid_alarms alarms;
+    struct grid_alarm drain_alarm;
+    struct grid_exec exec;
+
+    /* listener.c */
+    int folder_fd; /* locked, so that a data folder has one node */
+    struct grid_listener local, remote;
+    struct grid_address address; /* where `remote` listens */
+
+    /* connection.c and session.c */
+    struct grid_list strangers, connections; /* before and after their greeting */
+    size_t connection_count, connection_max;
+    struct grid_list sessions, unflushed;
+    struct grid_table sessions_by_client;
+    struct grid_alarm sweep_alarm;
+    uint64_t buffered;
+
+    /* calls.c */
+    struct grid_list spare_calls;
+    size_t spare_count;
+
+    /* images.c and push.c */
+    struct grid_list images;
+    uint64_t image_generation; /* rises whenever a name might resolve differently */
+    struct grid_alarm image_alarm;
+    struct grid_errands blobs;
+    size_t push_count;
+    uint64_t upload_size;
+
+    /* state.c */
+    struct grid_store store;
+    struct grid_registry *registry, *scanned;
+    struct grid_list changes;
+    struct grid_alarm recovery_alarm;
+    bool has_garbage;
+};
+
+/* Serves until stopped. on_ready is called once clients can connect. */
+enum grid_status grid_node_run(const struct grid_config *config,
+                               void (*on_ready)(struct grid_node *node));
+
+/* The store is loaded, or could not be. */
+void grid_node_start_serving(struct grid_node *node, enum grid_status status);
+
+/* Takes no more calls, and exits when those that it has are done or the drain timeout has passed.
+ */
+void grid_node_drain(struct grid_node *node);
+
+/* listener.c */
+
+/* Locks the data folder and tidies it. */
+enum grid_status grid_node_claim_folder(struct grid_node *node);
+void grid_node_release_folder(struct grid_node *node);
+
+enum grid_status grid_listeners_open(struct grid_node *node);
+void grid_listeners_close(struct grid_node *node);
+
+/* After running out of descriptors. */
+void grid_listeners_resume(struct grid_node *node);

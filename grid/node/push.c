@@ -1,0 +1,275 @@
+#include "push.h"
+
+#include <grid/admin.h>
+
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "images.h"
+#include "state.h"
+#include "store/blob.h"
+
+enum { PUSHES_MAX = 64, PRINTED_MAX = 1024 };
+
+/* The memory that all uploads may take together. */
+#define UPLOADS_SIZE_MAX (4 * (uint64_t)GRID_MODULE_MAX)
+
+struct push {
+    struct grid_list link; /* among its session's uploads, until the PUSH */
+    struct grid_node *node;
+    uint64_t id, size, received;
+    struct grid_sealed sealed;
+
+    struct grid_request request;
+    enum grid_push_mode mode;
+    struct grid_signature_file signature;
+    struct grid_public_key key;
+    struct grid_manifest manifest;
+    struct grid_push facts;
+    struct grid_pool *pool;
+    struct grid_buffer printed; /* by the module as it loaded */
+
+    struct grid_errand errand;
+    struct grid_call trial;
+    struct grid_change change;
+};
+
+static void destroy(struct push *push)
+{
+    push->node->upload_size -= push->size;
+    grid_list_remove(&push->link);
+    if (push->pool)
+        grid_pool_release(push->pool);
+    grid_sealed_fini(&push->sealed);
+    grid_manifest_fini(&push->manifest);
+    grid_buffer_fini(&push->printed);
+    free(push);
+}
+
+void grid_uploads_drop(struct grid_session *session)
+{
+    grid_list_each (push, &session->uploads, struct push, link)
+        destroy(push);
+}
+
+static enum grid_status find_upload(struct grid_session *session, uint64_t id, struct push **found)
+{
+    grid_list_each (push, &session->uploads, struct push, link) {
+        *found = push;
+        if (push->id == id)
+            return GRID_OK;
+    }
+    return grid_fail(GRID_ERR_UNREACHABLE, "the upload was interrupted: push again");
+}
+
+static enum grid_status begin_upload(struct grid_session *session, uint64_t id, uint64_t size,
+                                     struct push **made)
+{
+    struct grid_node *node = session->node;
+    size_t count = node->push_count;
+    grid_list_each (push, &session->uploads, struct push, link)
+        count++;
+    GRID_TRY(grid_check_size("the module", size, GRID_MODULE_MAX));
+    if (node->upload_size + size > UPLOADS_SIZE_MAX || count >= PUSHES_MAX)
+        return grid_fail(GRID_ERR_FULL, "the node is busy with other pushes: try again later");
+
+    struct push *push = *made = malloc(sizeof *push);
+    if (!push)
+        return grid_fail_memory();
+    *push = (struct push){.node = node, .id = id, .size = size};
+    node->upload_size += size;
+    grid_list_append(&session->uploads, &push->link);
+    enum grid_status status = grid_sealed_begin(&push->sealed);
+    if (status != GRID_OK)
+        destroy(push);
+    return status;
+}
+
+enum grid_status grid_handle_upload(struct grid_incoming *incoming)
+{
+    const struct grid_message *message = &incoming->message;
+    struct grid_bytes piece = message->upload.piece;
+    struct push *push;
+    GRID_TRY(message->upload.offset == 0
+                 ? begin_upload(incoming->session, message->upload.id, message->upload.size, &push)
+                 : find_upload(incoming->session, message->upload.id, &push));
+    enum grid_status status =
+        message->upload.offset == push->received && piece.size <= push->size - push->received
+            ? grid_fd_write(push->sealed.fd, "the upload", piece)
+            : grid_fail(GRID_ERR_INVALID, "the upload's pieces do not fit together");
+    push->received += piece.size;
+    if (status != GRID_OK)
+        destroy(push);
+    return status;
+}
+
+static void conclude(struct push *push, enum grid_status status)
+{
+    struct grid_node *node = push->node;
+    struct grid_buffer report = {0};
+    const char *who =
+        push->request.session ? push->request.session->identity.name : "a client that has left";
+    if (status == GRID_OK) {
+        grid_report_push(node->registry, &push->facts, &report);
+        grid_log(GRID_LOG_INFO, "%s pushed %s %s, hash %s, key %s", who, push->manifest.name,
+                 push->manifest.version, grid_hash_text(&push->facts.hash).text,
+                 grid_key_id_text(push->key.id).text);
+    } else {
+        grid_log(GRID_LOG_INFO, "refused a push by %s: %s", who, grid_last_error());
+    }
+    grid_request_conclude(&push->request, status, &report);
+    grid_buffer_fini(&report);
+    destroy(push);
+    node->push_count--;
+    grid_state_collect_garbage(node);
+}
+
+static enum grid_status plan(struct grid_change *change, struct grid_buffer *records)
+{
+    struct push *push = GRID_OWNER(change, struct push, change);
+    return grid_rollout_plan_push(push->node->registry, &push->facts, (uint64_t)time(NULL),
+                                  records);
+}
+
+static void on_recorded(struct grid_change *change, enum grid_status status)
+{
+    struct push *push = GRID_OWNER(change, struct push, change);
+    if (status == GRID_OK)
+        grid_images_keep(push->node, push->pool, NULL); /* which only saves reading it back */
+    push->node->has_garbage |= status != GRID_OK;
+    conclude(push, status);
+}
+
+static enum grid_status save(struct grid_errand *errand)
+{
+    struct push *push = GRID_OWNER(errand, struct push, errand);
+    return grid_blob_save(push->node->config->blobs.text, &push->sealed);
+}
+
+static void on_saved(struct grid_errand *errand, enum grid_status status)
+{
+    struct push *push = GRID_OWNER(errand, struct push, errand);
+    push->change = (struct grid_change){.plan = plan, .on_done = on_recorded};
+    if (status == GRID_OK)
+        grid_state_change(push->node, &push->change);
+    else
+        conclude(push, status);
+}
+
+static enum grid_status check_signer(const struct push *push)
+{
+    return grid_signer_check(push->node->registry, push->key.id, push->manifest.name, NULL);
+}
+
+/* Its key may have been revoked during the trial. */
+static enum grid_status keep_unlabelled(struct push *push)
+{
+    GRID_TRY(check_signer(push));
+    return grid_images_keep(push->node, push->pool, &push->key.id);
+}
+
+static void on_tried(struct grid_call *trial, enum grid_status status, struct grid_bytes message)
+{
+    struct push *push = GRID_OWNER(trial, struct push, trial);
+    const char *printed = grid_buffer_text(&push->printed);
+    if (status != GRID_OK) {
+        conclude(push, grid_fail(GRID_ERR_MODULE, "%.*s%s%s", GRID_SHOW(message),
+                                 *printed ? "\nIt printed: " : "", printed));
+    } else if (push->mode == GRID_PUSH_UNLABELLED) {
+        conclude(push, keep_unlabelled(push));
+    } else {
+        push->errand = (struct grid_errand){.work = save, .on_done = on_saved};
+        grid_errands_add(&push->node->blobs, &push->errand);
+    }
+}
+
+static bool always(struct grid_call *trial)
+{
+    (void)trial;
+    return true;
+}
+
+static void on_printed(struct grid_call *trial, struct grid_bytes text)
+{
+    struct grid_buffer *printed = &GRID_OWNER(trial, struct push, trial)->printed;
+    text.size = GRID_MIN(text.size, PRINTED_MAX - grid_buffer_size(printed));
+    grid_buffer_append(printed, text);
+}
+
+/* What the registry would refuse anyway is not worth running. */
+static enum grid_status check_acceptable(struct push *push)
+{
+    if (push->mode == GRID_PUSH_UNLABELLED)
+        return check_signer(push);
+    struct grid_buffer records = {0};
+    enum grid_status status = plan(&push->change, &records);
+    grid_buffer_fini(&records);
+    return status;
+}
+
+static enum grid_status start_trial(struct push *push)
+{
+    static const struct grid_call_hooks hooks = {
+        .on_done = on_tried, .has_room_for_output = always, .on_output = on_printed};
+    push->facts = (struct grid_push){.hash = grid_hash_of(&push->sealed.digest),
+                                     .manifest = &push->manifest,
+                                     .size = push->size,
+                                     .signature = push->signature.signature,
+                                     .activate = push->mode == GRID_PUSH_ACTIVATE};
+    GRID_TRY(check_acceptable(push));
+    GRID_TRY(grid_pool_new(&push->node->exec, &push->facts.hash, &push->manifest, &push->pool));
+    grid_pool_provide(push->pool, push->sealed.fd);
+    push->sealed.fd = -1;
+    push->trial = (struct grid_call){.hooks = &hooks, .flags = GRID_CALL_OUTPUT};
+    return grid_call_submit_trial(&push->trial, push->pool);
+}
+
+static enum grid_status inspect(struct grid_errand *errand)
+{
+    struct push *push = GRID_OWNER(errand, struct push, errand);
+    GRID_TRY(grid_sealed_finish(&push->sealed));
+    GRID_TRY(grid_signature_verify(&push->signature, &push->key, &push->sealed.digest));
+    return grid_within(grid_manifest_read(push->sealed.bytes, &push->manifest),
+                       "the module is refused");
+}
+
+static void on_inspected(struct grid_errand *errand, enum grid_status status)
+{
+    struct push *push = GRID_OWNER(errand, struct push, errand);
+    if (status == GRID_OK)
+        status = start_trial(push);
+    if (status != GRID_OK)
+        conclude(push, status);
+}
+
+static enum grid_status check_request(struct push *push, const struct grid_message *message)
+{
+    const struct grid_public_key *key;
+    if (push->node->state != GRID_NODE_SERVING)
+        return grid_fail(GRID_ERR_UNREACHABLE, "the node is stopping");
+    if (push->received != push->size || message->push.mode > GRID_PUSH_UNLABELLED)
+        return grid_fail(GRID_ERR_INVALID, "the push is incomplete, or of an unknown kind");
+    GRID_TRY(grid_check_size("the signature", message->push.signature.size, GRID_SMALL_FILE_MAX));
+    GRID_TRY(grid_signature_parse(message->push.signature, &push->signature));
+    GRID_TRY(grid_signer_check(push->node->registry, push->signature.signature.key_id, NULL, &key));
+    push->key = *key;
+    push->mode = (enum grid_push_mode)message->push.mode;
+    return GRID_OK;
+}
+
+enum grid_status grid_handle_push(struct grid_incoming *incoming)
+{
+    struct push *push;
+    GRID_TRY(find_upload(incoming->session, incoming->message.push.upload, &push));
+    grid_list_remove(&push->link);
+    push->node->push_count++;
+    grid_request_open(&push->request, incoming->session, incoming->message.envelope.sequence);
+
+    enum grid_status status = check_request(push, &incoming->message);
+    push->errand = (struct grid_errand){.work = inspect, .on_done = on_inspected};
+    if (status == GRID_OK)
+        grid_errands_add(&push->node->blobs, &push->errand);
+    else
+        conclude(push, status);
+    return GRID_ERR_PENDING;
+}

@@ -1,0 +1,10 @@
+/* Taking in a module: upload, verify, try, save, record. No part of the file is parsed before its
+ * signature has passed, and nothing is stored before it has loaded. */
+#pragma once
+
+#include "router.h"
+
+grid_handler grid_handle_upload, grid_handle_push;
+
+/* Forgets the session's unfinished uploads. */
+void grid_uploads_drop(struct grid_session *session);

@@ -1,0 +1,98 @@
+#include "router.h"
+
+#include "admin.h"
+#include "calls.h"
+#include "push.h"
+
+/* The requests that are served where they arrive. A lone node is its own coordinator, and the peer
+ * with room for every call. */
+static grid_handler *const handlers[GRID_TYPE_COUNT] = {
+    [GRID_CALL] = grid_handle_call,
+    [GRID_MAP] = grid_handle_map,
+    [GRID_DESCRIBE] = grid_handle_describe,
+    [GRID_STATUS] = grid_handle_status,
+    [GRID_STOP] = grid_handle_stop,
+    [GRID_NOTHING] = grid_handle_nothing,
+    [GRID_UPLOAD] = grid_handle_upload,
+    [GRID_PUSH] = grid_handle_push,
+    [GRID_MODULE_LIST] = grid_handle_module_list,
+    [GRID_MODULE_SHOW] = grid_handle_module_show,
+    [GRID_TRUST_LIST] = grid_handle_trust_list,
+    [GRID_ACCESS_LIST] = grid_handle_access_list,
+};
+
+static enum grid_status serve(struct grid_incoming *incoming)
+{
+    const struct grid_message_kind *kind = &grid_message_kinds[incoming->message.type];
+    GRID_TRY(grid_role_check(incoming->session->identity.role, kind->right));
+    GRID_TRY(grid_session_check_room(incoming->session, grid_incoming_cost(incoming)));
+    if (kind->route == GRID_ROUTE_COORDINATOR)
+        return grid_handle_change(incoming);
+    return handlers[incoming->message.type](incoming);
+}
+
+static enum grid_status on_request(struct grid_incoming *incoming)
+{
+    struct grid_session *session = incoming->session;
+    uint64_t sequence = incoming->message.envelope.sequence;
+    if (sequence <= session->last_sequence)
+        return grid_fail(GRID_ERR_PROTOCOL, "the sequence numbers do not rise");
+    GRID_TRY(grid_session_check_reading(session));
+    session->last_sequence = sequence;
+
+    enum grid_status status = serve(incoming);
+    if (status == GRID_ERR_PENDING)
+        return GRID_OK;
+    if (status == GRID_OK)
+        status = grid_buffer_status(&incoming->report);
+    grid_session_reply(session, sequence, status,
+                       status == GRID_OK ? grid_buffer_bytes(&incoming->report)
+                                         : grid_bytes_text(grid_last_error()));
+    grid_buffer_fini(&incoming->report);
+    return GRID_OK;
+}
+
+/* A task is waiting only if it has heard all that was sent to it. */
+static void on_wait(struct grid_session *session, const struct grid_message *message)
+{
+    if (!session->worker)
+        return;
+    session->worker_waits =
+        message->wait.waiting &&
+        message->wait.received == session->confirmed + grid_buffer_size(&session->outbox);
+    grid_worker_set_waiting(session->worker, session->worker_waits);
+}
+
+/* A cancel or credit may cross its request's reply, and then there is nothing to do. */
+static enum grid_status on_notice(struct grid_session *session, const struct grid_message *message)
+{
+    struct grid_request *request;
+    switch (message->type) {
+    case GRID_CANCEL:
+        request = grid_request_find(session, message->cancel.sequence);
+        if (request && request->cancel)
+            request->cancel(request);
+        return GRID_OK;
+    case GRID_CREDIT:
+        request = grid_request_find(session, message->credit.stream);
+        if (request)
+            grid_stream_grant(&request->stream, message->credit.limit);
+        return GRID_OK;
+    case GRID_WAIT:
+        on_wait(session, message);
+        return GRID_OK;
+    default:
+        return grid_fail(GRID_ERR_PROTOCOL, "a stray %s", grid_message_kinds[message->type].name);
+    }
+}
+
+enum grid_status grid_route(struct grid_session *session, struct grid_frame frame)
+{
+    struct grid_incoming incoming;
+    incoming.session = session;
+    incoming.frame = frame;
+    incoming.report = (struct grid_buffer){0};
+    GRID_TRY(grid_message_decode(frame, GRID_LANE_ORDERED, &incoming.message));
+    return grid_message_kinds[frame.type].right ? on_request(&incoming)
+                                                : on_notice(session, &incoming.message);
+}

@@ -1,0 +1,25 @@
+/* From a frame of the ordered lane to its handler. */
+#pragma once
+
+#include "session.h"
+
+/* A request as its handler sees it. */
+struct grid_incoming {
+    struct grid_session *session;
+    struct grid_message message;
+    struct grid_frame frame; /* which the message points into */
+    struct grid_buffer report;
+};
+
+/* Returns the status to reply with, along with `report` or the last error. To reply later, it
+ * opens a grid_request and returns GRID_ERR_PENDING. */
+typedef enum grid_status grid_handler(struct grid_incoming *incoming);
+
+/* What holding on to it counts for against the session's limit. Never more than libgrid counts. */
+static inline size_t grid_incoming_cost(const struct grid_incoming *incoming)
+{
+    return incoming->frame.body.size + GRID_REQUEST_OVERHEAD - 64;
+}
+
+/* A failure here is the connection's. A request's own failure is only its reply. */
+enum grid_status grid_route(struct grid_session *session, struct grid_frame frame);

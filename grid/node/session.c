@@ -1,0 +1,297 @@
+#include "session.h"
+
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "calls.h"
+#include "connection.h"
+#include "push.h"
+
+enum {
+    SWEEP_MS = 1000,
+    /* What each client may still hold while the node is over its cap, so that a few large ones
+     * cannot shut out the rest. */
+    ALLOWANCE = 1 << 20
+};
+
+static enum grid_status make(struct grid_node *node, const struct grid_identity *identity,
+                             struct grid_session **made)
+{
+    struct grid_session *session = *made = calloc(1, sizeof *session);
+    if (!session || grid_table_init(&session->requests_by_sequence) != GRID_OK) {
+        free(session);
+        return grid_fail_memory();
+    }
+    session->node = node;
+    session->identity = *identity;
+    randombytes_buf(&session->token, sizeof session->token);
+    session->token |= 1;
+    grid_list_init(&session->link);
+    grid_list_init(&session->unflushed_link);
+    grid_list_init(&session->requests);
+    grid_list_init(&session->uploads);
+    grid_caller_init(&session->caller);
+    return GRID_OK;
+}
+
+static void hang_up(struct grid_session *session, enum grid_status status)
+{
+    if (session->connection)
+        grid_connection_close(session->connection, status);
+}
+
+void grid_session_end(struct grid_session *session, enum grid_status status)
+{
+    struct grid_node *node = session->node;
+    hang_up(session, status);
+    grid_requests_abandon(session);
+    grid_uploads_drop(session);
+    if (!session->worker)
+        grid_table_remove(&node->sessions_by_client, &session->entry);
+    grid_list_remove(&session->link);
+    grid_list_remove(&session->unflushed_link);
+    node->buffered -= session->counted;
+    grid_table_fini(&session->requests_by_sequence);
+    grid_buffer_fini(&session->outbox);
+    free(session);
+}
+
+static struct grid_session *find(struct grid_node *node, struct grid_bytes client_id)
+{
+    const struct grid_table *table = &node->sessions_by_client;
+    for (struct grid_table_entry *entry = grid_table_find(table, grid_table_key(table, client_id));
+         entry; entry = grid_table_find_next(entry)) {
+        struct grid_session *session = GRID_OWNER(entry, struct grid_session, entry);
+        if (grid_bytes_equal(client_id,
+                             grid_bytes_of(session->client_id, sizeof session->client_id)))
+            return session;
+    }
+    return NULL;
+}
+
+enum grid_status grid_session_find_or_make(struct grid_node *node,
+                                           const struct grid_identity *identity,
+                                           const struct grid_message *hello,
+                                           struct grid_session **session)
+{
+    struct grid_bytes client_id = hello->hello.client_id;
+    if (client_id.size != GRID_CLIENT_ID_SIZE)
+        return grid_fail(GRID_ERR_PROTOCOL, "the client id is not %d bytes", GRID_CLIENT_ID_SIZE);
+    struct grid_session *old = *session = find(node, client_id);
+    if (old && memcmp(old->identity.serial, identity->serial, sizeof identity->serial) != 0)
+        return grid_fail(GRID_ERR_DENIED, "the client id belongs to another credential");
+    if (old && old->token == hello->hello.session) {
+        GRID_TRY(grid_session_confirm(old, hello->hello.received));
+        hang_up(old, GRID_OK);
+        old->sent = old->confirmed;
+        return GRID_OK;
+    }
+    if (old)
+        grid_session_end(old, GRID_OK);
+
+    GRID_TRY(make(node, identity, session));
+    grid_bytes_to_array(client_id, (*session)->client_id, GRID_CLIENT_ID_SIZE);
+    grid_list_append(&node->sessions, &(*session)->link);
+    grid_table_add(&node->sessions_by_client, &(*session)->entry,
+                   grid_table_key(&node->sessions_by_client, client_id));
+    return GRID_OK;
+}
+
+void grid_session_detach(struct grid_session *session)
+{
+    session->connection = NULL;
+    session->detached_ms = grid_now_ms();
+}
+
+static enum grid_status on_worker_started(struct grid_exec *exec, struct grid_worker *worker,
+                                          int fd, void **owner)
+{
+    static const struct grid_identity task = {.name = "a task", .role = GRID_ROLE_TASK};
+    struct grid_session *session;
+    if (make(GRID_OWNER(exec, struct grid_node, exec), &task, &session) != GRID_OK) {
+        grid_fd_close(&fd);
+        return GRID_ERR_NO_MEMORY;
+    }
+    session->worker = worker;
+    *owner = session;
+    return grid_connection_adopt(session, fd);
+}
+
+static void on_worker_ended(void *session)
+{
+    grid_session_end(session, GRID_OK);
+}
+
+enum grid_status grid_session_confirm(struct grid_session *session, uint64_t received)
+{
+    if (received < session->confirmed || received > session->sent)
+        return grid_fail(GRID_ERR_PROTOCOL, "the client confirms what it was not sent");
+    grid_buffer_consume(&session->outbox, received - session->confirmed);
+    session->confirmed = received;
+    return GRID_OK;
+}
+
+void grid_session_send(struct grid_session *session, const struct grid_message *message)
+{
+    grid_message_encode(&session->outbox, message);
+    grid_session_touch(session);
+}
+
+void grid_session_reply(struct grid_session *session, uint64_t sequence, enum grid_status status,
+                        struct grid_bytes body)
+{
+    struct grid_message reply;
+    reply.type = GRID_REPLY;
+    reply.reply.sequence = sequence;
+    reply.reply.status = status;
+    reply.reply.body = body;
+    grid_session_send(session, &reply);
+}
+
+static bool is_node_full(const struct grid_node *node)
+{
+    return node->buffered > node->config->max_buffered;
+}
+
+enum grid_status grid_session_check_room(const struct grid_session *session, size_t cost)
+{
+    size_t total = session->request_cost + cost;
+    if (total <= ALLOWANCE)
+        return GRID_OK;
+    GRID_TRY(grid_check_size("what the node holds for this connection", total, GRID_BUFFER_MAX));
+    if (is_node_full(session->node))
+        return grid_fail(
+            GRID_ERR_FULL,
+            "the node holds %s for its clients, over its --max-buffered of %s: try again later",
+            grid_size_text(session->node->buffered).text,
+            grid_size_text(session->node->config->max_buffered).text);
+    return GRID_OK;
+}
+
+/* Its calls are paused at GRID_BUFFER_MAX, and those already running can add only so much. */
+enum grid_status grid_session_check_reading(const struct grid_session *session)
+{
+    size_t limit = GRID_BUFFER_MAX + 2 * GRID_BODY_MAX * session->node->config->exec.slots;
+    return grid_check_size("what this client has left unread", grid_buffer_size(&session->outbox),
+                           limit);
+}
+
+static void recount(struct grid_session *session)
+{
+    size_t size = session->request_cost + grid_buffer_size(&session->outbox) +
+                  (session->connection ? grid_buffer_size(&session->connection->inbox) : 0);
+    session->node->buffered += (uint64_t)size - session->counted;
+    session->counted = size;
+}
+
+/* Requests that are still arriving cannot be refused one by one, so this is the last resort. */
+static enum grid_status check_health(const struct grid_session *session)
+{
+    const struct grid_node *node = session->node;
+    GRID_TRY(grid_buffer_status(&session->outbox));
+    if (node->buffered / 2 > node->config->max_buffered + GRID_BODY_MAX && session->connection &&
+        grid_buffer_size(&session->connection->inbox) > ALLOWANCE)
+        return grid_fail(GRID_ERR_FULL, "the node is far over its --max-buffered: try again later");
+    return GRID_OK;
+}
+
+static bool flush(struct grid_session *session)
+{
+    struct grid_node *node = session->node;
+    bool wakes_task = session->worker_waits && grid_session_unsent(session).size > 0;
+    if (wakes_task) {
+        session->worker_waits = false;
+        grid_worker_set_waiting(session->worker, false);
+    }
+    recount(session);
+    enum grid_status status = check_health(session);
+    if (status != GRID_OK) {
+        grid_log(GRID_LOG_WARN, "dropping a client, %s: %s", session->identity.name,
+                 grid_last_error());
+        session->worker ? hang_up(session, status) : grid_session_end(session, status);
+        return true;
+    }
+    if (session->connection)
+        grid_connection_flush(session->connection);
+
+    bool was_paused = session->caller.paused;
+    grid_caller_pause(&node->exec, &session->caller,
+                      grid_buffer_size(&session->outbox) >
+                          (is_node_full(node) ? ALLOWANCE : GRID_BUFFER_MAX));
+    return session->caller.paused != was_paused;
+}
+
+bool grid_sessions_flush(struct grid_node *node)
+{
+    bool changed = false;
+    for (struct grid_session *session;
+         (session = grid_list_pop(&node->unflushed, struct grid_session, unflushed_link));)
+        changed |= flush(session);
+    return changed;
+}
+
+bool grid_sessions_flushed(const struct grid_node *node)
+{
+    grid_list_each (connection, &node->connections, struct grid_connection, link)
+        if (grid_channel_blocked(&connection->channel))
+            return false;
+    return true;
+}
+
+void grid_sessions_review(struct grid_node *node)
+{
+    uint64_t now = (uint64_t)time(NULL);
+    grid_list_each (session, &node->sessions, struct grid_session, link) {
+        enum grid_status status = grid_holder_check(node->registry, &session->identity, now);
+        if (status != GRID_OK) {
+            grid_log(GRID_LOG_INFO, "closing a connection: %s", grid_last_error());
+            grid_session_end(session, status);
+        }
+    }
+}
+
+void grid_sessions_dismiss(struct grid_node *node)
+{
+    grid_list_each (stranger, &node->strangers, struct grid_connection, link)
+        grid_connection_close(stranger, GRID_OK);
+    grid_list_each (session, &node->sessions, struct grid_session, link)
+        grid_requests_abandon(session);
+    grid_sessions_flush(node);
+    grid_list_each (session, &node->sessions, struct grid_session, link)
+        grid_session_end(session, GRID_OK);
+}
+
+static void on_sweep(struct grid_alarm *alarm)
+{
+    struct grid_node *node = GRID_OWNER(alarm, struct grid_node, sweep_alarm);
+    uint64_t now_ms = grid_now_ms();
+    grid_listeners_resume(node);
+    grid_connections_sweep(node, now_ms);
+    grid_sessions_review(node);
+    grid_list_each (session, &node->sessions, struct grid_session, link)
+        if (!session->connection && now_ms >= session->detached_ms + GRID_LINGER_MS)
+            grid_session_end(session, GRID_OK);
+    if (node->exec.call_count == 0)
+        grid_calls_trim(node);
+    if (node->connection_count > 0 || !grid_list_empty(&node->sessions))
+        grid_sessions_sweep_soon(node);
+}
+
+void grid_sessions_sweep_soon(struct grid_node *node)
+{
+    if (grid_alarm_time(&node->sweep_alarm) == GRID_NEVER)
+        grid_alarm_set(&node->alarms, &node->sweep_alarm, grid_now_ms() + SWEEP_MS);
+}
+
+enum grid_status grid_sessions_init(struct grid_node *node)
+{
+    grid_list_init(&node->strangers);
+    grid_list_init(&node->connections);
+    grid_list_init(&node->sessions);
+    grid_list_init(&node->unflushed);
+    node->sweep_alarm.on_due = on_sweep;
+    node->exec.on_worker_started = on_worker_started;
+    node->exec.on_worker_ended = on_worker_ended;
+    return grid_table_init(&node->sessions_by_client);
+}

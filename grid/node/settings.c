@@ -1,0 +1,38 @@
+#include "settings.h"
+
+#define AT(member) .offset = offsetof(struct grid_settings, member)
+
+const struct grid_option grid_settings_options[] = {
+    {"listen", GRID_OPTION_TEXT, AT(listen), "HOST:PORT", "Also serve over TCP, with mutual TLS"},
+    {"slots", GRID_OPTION_COUNT, AT(slots), "N", "Tasks at a time (default: the usable cores)"},
+    {"tag", GRID_OPTION_TEXTS, AT(tags), "NAME", "A tag that modules may need; repeatable"},
+    {"memory", GRID_OPTION_SIZE, AT(memory), "SIZE",
+     "A worker's cap, unless its module says (default 2GiB)"},
+    {"max-memory", GRID_OPTION_SIZE, AT(max_memory), "SIZE",
+     "The most that a module may ask (default: the machine's)"},
+    {"scratch-size", GRID_OPTION_SIZE, AT(scratch_size), "SIZE",
+     "The cap on a worker's scratch folder (default 1GiB)"},
+    {"allow-read", GRID_OPTION_TEXTS, AT(allow_read), "PATH",
+     "Let modules that ask read below it; repeatable"},
+    {"allow-write", GRID_OPTION_TEXTS, AT(allow_write), "PATH",
+     "Let modules that ask write below it; repeatable"},
+    {"allow-network", GRID_OPTION_FLAG, AT(allow_network), NULL,
+     "Let modules that ask use the network"},
+    {"no-sandbox", GRID_OPTION_FLAG, AT(no_sandbox), NULL,
+     "Run tasks with all of this user's access"},
+    {"signer", GRID_OPTION_TEXTS, AT(signers), "KEY.pub",
+     "Run only what these trusted keys signed; repeatable"},
+    {"max-waiting", GRID_OPTION_COUNT, AT(max_waiting), "N",
+     "Workers that may wait on nested calls (default 16 a slot)"},
+    {"max-buffered", GRID_OPTION_SIZE, AT(max_buffered), "SIZE",
+     "Memory for all clients' requests and replies (default 2GiB)"},
+    {"start-timeout", GRID_OPTION_DURATION, AT(start_timeout_ms), "D",
+     "Time for a module to load and init (default 10s)"},
+    {"idle-timeout", GRID_OPTION_DURATION, AT(idle_timeout_ms), "D",
+     "Time until an idle worker retires (default 30s)"},
+    {"drain-timeout", GRID_OPTION_DURATION, AT(drain_timeout_ms), "D",
+     "Time for calls to finish when stopping (default 30s)"},
+    {"log-level", GRID_OPTION_TEXT, AT(log_level), "LEVEL",
+     "error, warn, info (the default) or debug"},
+    {0},
+};

@@ -1,0 +1,28 @@
+/* A node's settings, which are gridd's options, the keys of its INI file and the options of grid
+ * up. */
+#pragma once
+
+#include "base/options.h"
+
+/* Files in the data folder that the CLI knows of too. */
+#define GRID_PID_NAME "gridd.pid"
+#define GRID_LOG_NAME "gridd.log"
+#define GRID_INI_NAME "gridd.ini"
+#define GRID_NODE_CREDENTIAL_NAME "node.credential"
+#define GRID_FIRST_SIGNER_NAME "first-signer.pub" /* trusted when the store is new */
+
+/* Zero or NULL stands for the default. */
+struct grid_settings {
+    const char *listen;
+    uint64_t slots;
+    struct grid_texts tags;
+    uint64_t memory, max_memory, scratch_size;
+    struct grid_texts allow_read, allow_write;
+    bool allow_network, no_sandbox;
+    struct grid_texts signers;
+    uint64_t max_waiting, max_buffered;
+    uint64_t start_timeout_ms, idle_timeout_ms, drain_timeout_ms;
+    const char *log_level;
+};
+
+extern const struct grid_option grid_settings_options[];

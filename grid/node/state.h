@@ -1,0 +1,25 @@
+/* The durable state: loading it, changing it one step at a time, and recovering when the store
+ * fails. Calls go on from the last known state while the store cannot be written. */
+#pragma once
+
+#include "node.h"
+
+struct grid_change {
+    /* Checks the change against the registry as it now is, and adds its records. */
+    enum grid_status (*plan)(struct grid_change *change, struct grid_buffer *records);
+    /* Called once, perhaps at once. On success the change is durable and in effect. */
+    void (*on_done)(struct grid_change *change, enum grid_status status);
+
+    struct grid_list link;
+    struct grid_node *node;
+    struct grid_commit commit;
+    struct grid_buffer records;
+};
+
+/* Starts loading, and calls grid_node_start_serving when that ends. */
+enum grid_status grid_state_init(struct grid_node *node);
+
+void grid_state_change(struct grid_node *node, struct grid_change *change);
+
+/* Deletes the blobs that no record names, if any may have come about and it is safe to now. */
+void grid_state_collect_garbage(struct grid_node *node);

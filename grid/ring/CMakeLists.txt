@@ -1,0 +1,1 @@
+grid_layer(ring SOURCES crash.c launch.c ring.c USES base)

@@ -1,0 +1,107 @@
+/* The credentials that have been issued, and which are revoked. */
+#include "registry.h"
+
+#include <stdlib.h>
+
+#include "base/text.h"
+
+#define HOLDER(NUMBER, BYTES) \
+    BYTES(serial) BYTES(name) NUMBER(role) NUMBER(expires_at) NUMBER(revoked)
+
+struct stored_holder {
+    HOLDER(GRID_NUMBER_MEMBER, GRID_BYTES_MEMBER)
+};
+
+static uint64_t key_of(const struct grid_registry *registry, const struct grid_identity *identity)
+{
+    return grid_table_key(&registry->holders_by_serial,
+                          grid_bytes_of(identity->serial, sizeof identity->serial));
+}
+
+static struct grid_holder *find(const struct grid_registry *registry,
+                                const struct grid_identity *identity)
+{
+    for (struct grid_table_entry *entry =
+             grid_table_find(&registry->holders_by_serial, key_of(registry, identity));
+         entry; entry = grid_table_find_next(entry)) {
+        struct grid_holder *holder = GRID_OWNER(entry, struct grid_holder, entry);
+        if (memcmp(holder->identity.serial, identity->serial, sizeof identity->serial) == 0)
+            return holder;
+    }
+    return NULL;
+}
+
+enum grid_status grid_holder_load(struct grid_registry *registry, struct grid_record record)
+{
+    struct stored_holder stored;
+    GRID_TRY(grid_record_read(record, GRID_LAYOUT(HOLDER), &stored));
+    struct grid_identity identity = {.role = (enum grid_role)stored.role,
+                                     .expires_at = stored.expires_at};
+    if (!grid_bytes_to_array(stored.serial, identity.serial, sizeof identity.serial) ||
+        !grid_bytes_to_text(stored.name, identity.name, sizeof identity.name) ||
+        stored.role >= GRID_ROLE_TASK)
+        return grid_record_fail(record);
+
+    struct grid_holder *holder = find(registry, &identity);
+    if (!holder) {
+        if (!(holder = malloc(sizeof *holder)))
+            return grid_fail_memory();
+        grid_list_append(&registry->holders, &holder->link);
+        grid_table_add(&registry->holders_by_serial, &holder->entry, key_of(registry, &identity));
+    }
+    holder->record_id = record.id;
+    holder->identity = identity;
+    holder->revoked = stored.revoked;
+    return GRID_OK;
+}
+
+static void write_holder(uint64_t record_id, const struct grid_identity *identity, bool revoked,
+                         struct grid_buffer *records)
+{
+    struct stored_holder stored = {.serial = {identity->serial, sizeof identity->serial},
+                                   .name = grid_bytes_text(identity->name),
+                                   .role = identity->role,
+                                   .expires_at = identity->expires_at,
+                                   .revoked = revoked};
+    grid_records_put(records, record_id, GRID_LAYOUT(HOLDER), &stored);
+}
+
+enum grid_status grid_holder_check(const struct grid_registry *registry,
+                                   const struct grid_identity *identity, uint64_t now)
+{
+    const struct grid_holder *holder = find(registry, identity);
+    if (holder && holder->revoked)
+        return grid_fail(GRID_ERR_DENIED,
+                         "the credential '%s' is revoked: get a new one with grid access issue",
+                         identity->name);
+    return grid_identity_check_expiry(identity, now);
+}
+
+enum grid_status grid_holder_plan_add(const struct grid_registry *registry,
+                                      const struct grid_identity *identity,
+                                      struct grid_buffer *records)
+{
+    if (!find(registry, identity))
+        write_holder(grid_record_id(GRID_RECORD_HOLDER, registry->last_serial + 1), identity, false,
+                     records);
+    return grid_buffer_status(records);
+}
+
+enum grid_status grid_holder_plan_revoke(const struct grid_registry *registry,
+                                         struct grid_bytes name, struct grid_buffer *records)
+{
+    struct grid_guess guess = {.wrong = name};
+    bool found = false;
+    grid_list_each (holder, &registry->holders, struct grid_holder, link) {
+        if (grid_bytes_are(name, holder->identity.name)) {
+            write_holder(holder->record_id, &holder->identity, true, records);
+            found = true;
+        } else {
+            grid_guess_offer(&guess, holder->identity.name);
+        }
+    }
+    if (!found)
+        return grid_fail(GRID_ERR_NOT_FOUND, "no credential was issued to '%.*s': %s",
+                         GRID_SHOW(name), grid_guess_text(&guess, "grid access list shows them"));
+    return grid_buffer_status(records);
+}

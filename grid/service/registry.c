@@ -1,0 +1,58 @@
+#include "registry.h"
+
+#include <stdlib.h>
+
+enum grid_status grid_registry_new(const struct grid_public_key *pins, size_t pin_count,
+                                   struct grid_registry **registry)
+{
+    struct grid_registry *made = *registry = malloc(sizeof *made);
+    if (!made)
+        return grid_fail_memory();
+    *made = (struct grid_registry){.pins = pins, .pin_count = pin_count};
+    grid_list_init(&made->signers);
+    grid_list_init(&made->holders);
+    grid_list_init(&made->modules);
+    if (grid_table_init(&made->holders_by_serial) == GRID_OK &&
+        grid_table_init(&made->modules_by_name) == GRID_OK &&
+        grid_table_init(&made->builds_by_hash) == GRID_OK)
+        return GRID_OK;
+    grid_registry_free(made);
+    *registry = NULL;
+    return GRID_ERR_NO_MEMORY;
+}
+
+void grid_registry_free(struct grid_registry *registry)
+{
+    if (!registry)
+        return;
+    grid_list_each (signer, &registry->signers, struct grid_signer, link)
+        free(signer);
+    grid_list_each (holder, &registry->holders, struct grid_holder, link)
+        free(holder);
+    grid_list_each (module, &registry->modules, struct grid_module, link) {
+        grid_list_each (build, &module->builds, struct grid_build, link) {
+            grid_manifest_fini(&build->manifest);
+            free(build);
+        }
+        free(module);
+    }
+    grid_table_fini(&registry->holders_by_serial);
+    grid_table_fini(&registry->modules_by_name);
+    grid_table_fini(&registry->builds_by_hash);
+    free(registry);
+}
+
+enum grid_status grid_registry_load(struct grid_registry *registry, struct grid_record record)
+{
+    registry->last_serial = GRID_MAX(registry->last_serial, grid_record_serial(record.id));
+    switch (grid_record_kind(record.id)) {
+    case GRID_RECORD_SIGNER:
+        return grid_signer_load(registry, record);
+    case GRID_RECORD_HOLDER:
+        return grid_holder_load(registry, record);
+    case GRID_RECORD_BUILD:
+        return grid_build_load(registry, record);
+    default:
+        return grid_record_fail(record);
+    }
+}

@@ -1,0 +1,5 @@
+grid_layer(wire
+    SOURCES address.c channel.c codec.c credential.c message.c role.c scalar.c scalar_text.c tls.c
+            value.c
+    USES base
+    LINKS PkgConfig::libcbor PkgConfig::openssl m)

@@ -1,0 +1,79 @@
+#include "address.h"
+
+#include <netinet/tcp.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "base/units.h"
+
+static bool split(struct grid_bytes text, struct grid_address *address)
+{
+    if (!grid_bytes_to_text(text, address->text, sizeof address->text))
+        return false;
+    const char *colon = strrchr(address->text, ':');
+    if (!colon)
+        return false;
+    struct grid_bytes host = {address->text, (size_t)(colon - address->text)};
+    bool bracketed = grid_bytes_skip(&host, "[") && colon[-1] == ']';
+    host.size -= bracketed;
+
+    uint64_t port;
+    if (grid_count_parse(colon + 1, &port) != GRID_OK || port > UINT16_MAX)
+        return false;
+    snprintf(address->port, sizeof address->port, "%u", (unsigned)(uint16_t)port);
+    return grid_bytes_to_text(host, address->host, sizeof address->host) &&
+           (bracketed ? strchr(address->host, ':') && !strpbrk(address->host, " \r\n")
+                      : grid_text_is_name(host, sizeof address->host, ".-"));
+}
+
+enum grid_status grid_address_parse(struct grid_bytes text, struct grid_address *address)
+{
+    if (split(text, address))
+        return GRID_OK;
+    return grid_fail(
+        GRID_ERR_INVALID,
+        "invalid address '%.*s': expected HOST:PORT, such as 127.0.0.1:7400 or [::1]:7400",
+        GRID_SHOW(text));
+}
+
+enum grid_status grid_address_resolve(const struct grid_address *address, struct addrinfo **found)
+{
+    const struct addrinfo wanted = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    int error = getaddrinfo(address->host, address->port, &wanted, found);
+    if (error)
+        return grid_fail(GRID_ERR_UNREACHABLE, "cannot look up %s: %s", address->host,
+                         gai_strerror(error));
+    return GRID_OK;
+}
+
+void grid_address_of(const struct sockaddr *socket_address, socklen_t size,
+                     struct grid_address *address)
+{
+    *address = (struct grid_address){0};
+    getnameinfo(socket_address, size, address->host, sizeof address->host, address->port,
+                sizeof address->port, NI_NUMERICHOST | NI_NUMERICSERV);
+    bool bracketed = socket_address->sa_family == AF_INET6;
+    snprintf(address->text, sizeof address->text, "%s%.200s%s:%s", bracketed ? "[" : "",
+             address->host, bracketed ? "]" : "", address->port);
+}
+
+struct sockaddr_un grid_address_local(int folder_fd)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" GRID_SOCKET_NAME,
+             folder_fd);
+    return address;
+}
+
+void grid_socket_tune(int fd)
+{
+    static const struct {
+        int level, name, value;
+    } settings[] = {{IPPROTO_TCP, TCP_NODELAY, 1},
+                    {SOL_SOCKET, SO_KEEPALIVE, 1},
+                    {IPPROTO_TCP, TCP_KEEPIDLE, 15},
+                    {IPPROTO_TCP, TCP_KEEPINTVL, 5},
+                    {IPPROTO_TCP, TCP_KEEPCNT, 3}};
+    for (size_t i = 0; i < GRID_COUNT(settings); i++)
+        setsockopt(fd, settings[i].level, settings[i].name, &settings[i].value, sizeof(int));
+}

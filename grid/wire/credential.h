@@ -1,0 +1,58 @@
+/* The one kind of file that admits clients and nodes: a version line, the addresses of nodes, and
+ * in PEM the CA's certificate, the holder's certificate and its key. */
+#pragma once
+
+#include <openssl/types.h>
+
+#include "address.h"
+#include "base/buffer.h"
+#include "role.h"
+
+#define GRID_CREDENTIAL_HEADING "grid-credential "
+
+enum {
+    GRID_CREDENTIAL_VERSION = 1,
+    GRID_CREDENTIAL_ADDRESS_MAX = 16,
+    GRID_HOLDER_NAME_MAX = 64,
+    GRID_SERIAL_SIZE = 16
+};
+
+/* What a certificate says: the name is its CN and the role its OU. */
+struct grid_identity {
+    char name[GRID_HOLDER_NAME_MAX + 1];
+    enum grid_role role;
+    uint8_t serial[GRID_SERIAL_SIZE];
+    uint64_t expires_at; /* seconds since 1970 */
+};
+
+struct grid_credential {
+    struct grid_address addresses[GRID_CREDENTIAL_ADDRESS_MAX];
+    size_t address_count;
+    X509 *authority;
+    X509 *certificate;
+    EVP_PKEY *key;
+    struct grid_identity identity;
+};
+
+/* Both check that the three parts belong together, and leave nothing to free on failure. */
+enum grid_status grid_credential_parse(struct grid_bytes text, struct grid_credential *credential);
+enum grid_status grid_credential_load(const char *path, struct grid_credential *credential);
+
+enum grid_status grid_credential_write(const struct grid_credential *credential,
+                                       struct grid_buffer *out);
+void grid_credential_fini(struct grid_credential *credential);
+
+enum grid_status grid_identity_read(const X509 *certificate, struct grid_identity *identity);
+
+/* Reads a PEM certificate, and checks that the credential's CA signed it. */
+enum grid_status grid_identity_parse(const struct grid_credential *credential,
+                                     struct grid_bytes pem, struct grid_identity *identity);
+
+enum grid_status grid_identity_check_expiry(const struct grid_identity *identity, uint64_t now);
+
+/* Append PEM. `key` may be NULL. */
+enum grid_status grid_pem_write(struct grid_buffer *out, const X509 *certificate,
+                                const EVP_PKEY *key);
+
+/* Fails with the text and OpenSSL's reason, and empties its error queue. */
+enum grid_status grid_fail_openssl(enum grid_status status, const char *text);

@@ -1,0 +1,87 @@
+#include "message.h"
+
+#define REQUEST_KIND(number, NAME, name, right, route, resend, fields) \
+    [number] = {#name,                                                 \
+                "" fields,                                             \
+                GRID_LANE_ORDERED,                                     \
+                GRID_RIGHT_##right,                                    \
+                GRID_ROUTE_##route,                                    \
+                GRID_RESEND_##resend},
+#define MESSAGE_KIND(number, NAME, word, which_lane, fields) \
+    [number] = {.name = #word, .layout = "" fields, .lane = GRID_LANE_##which_lane},
+
+const struct grid_message_kind grid_message_kinds[GRID_TYPE_COUNT] = {
+    GRID_REQUESTS(REQUEST_KIND, GRID_NUMBER_LETTER, GRID_BYTES_LETTER)
+        GRID_MESSAGES(MESSAGE_KIND, GRID_NUMBER_LETTER, GRID_BYTES_LETTER)};
+
+static const char envelope_layout[] = GRID_LAYOUT(GRID_ENVELOPE);
+
+enum { PREFIX_MAX = GRID_FRAME_HEADER_SIZE + 10 * sizeof envelope_layout };
+
+void grid_frame_begin(uint8_t *to, uint8_t type, size_t size)
+{
+    uint32_t size_field = (uint32_t)size;
+    memcpy(to, &size_field, sizeof size_field);
+    to[sizeof size_field] = type;
+}
+
+enum grid_status grid_frame_take(struct grid_buffer *buffer, size_t limit, struct grid_frame *frame)
+{
+    struct grid_cursor cursor = grid_cursor_over(grid_buffer_bytes(buffer));
+    size_t size = grid_cursor_fixed(&cursor, 4);
+    if (size > limit)
+        return grid_fail(GRID_ERR_PROTOCOL, "a frame of %zu bytes is over the limit of %zu", size,
+                         limit);
+    frame->type = (uint8_t)grid_cursor_fixed(&cursor, 1);
+    frame->body = grid_cursor_take(&cursor, size);
+    if (cursor.failed)
+        return GRID_ERR_PENDING;
+    grid_buffer_consume(buffer, GRID_FRAME_HEADER_SIZE + size);
+    return GRID_OK;
+}
+
+static void finish(struct grid_buffer *out, uint8_t type, uint8_t *start, const uint8_t *end)
+{
+    grid_frame_begin(start, type, (size_t)(end - start) - GRID_FRAME_HEADER_SIZE);
+    grid_buffer_commit(out, (size_t)(end - start));
+}
+
+void grid_message_encode(struct grid_buffer *out, const struct grid_message *message)
+{
+    const struct grid_message_kind *kind = &grid_message_kinds[message->type];
+    uint8_t *start =
+        grid_buffer_reserve(out, PREFIX_MAX + grid_codec_bound(kind->layout, &message->fields));
+    if (!start)
+        return;
+    uint8_t *at = start + GRID_FRAME_HEADER_SIZE;
+    if (kind->right)
+        at = grid_codec_put(at, envelope_layout, &message->envelope);
+    finish(out, (uint8_t)message->type, start, grid_codec_put(at, kind->layout, &message->fields));
+}
+
+void grid_request_encode(struct grid_buffer *out, enum grid_message_type type,
+                         const struct grid_envelope *envelope, struct grid_bytes fields)
+{
+    uint8_t *start = grid_buffer_reserve(out, PREFIX_MAX + fields.size);
+    if (!start)
+        return;
+    uint8_t *at = grid_codec_put(start + GRID_FRAME_HEADER_SIZE, envelope_layout, envelope);
+    finish(out, (uint8_t)type, start, fields.size ? mempcpy(at, fields.data, fields.size) : at);
+}
+
+enum grid_status grid_message_decode(struct grid_frame frame, enum grid_lane lane,
+                                     struct grid_message *message)
+{
+    const struct grid_message_kind *kind = &grid_message_kinds[frame.type];
+    if (!kind->name || kind->lane != lane)
+        return grid_fail(GRID_ERR_PROTOCOL, "a frame of type %d is unknown here", frame.type);
+
+    struct grid_cursor cursor = grid_cursor_over(frame.body);
+    message->type = (enum grid_message_type)frame.type;
+    if (kind->right)
+        grid_codec_get(&cursor, envelope_layout, &message->envelope);
+    grid_codec_get(&cursor, kind->layout, &message->fields);
+    if (!grid_cursor_done(&cursor))
+        return grid_fail(GRID_ERR_PROTOCOL, "a %s frame is malformed", kind->name);
+    return GRID_OK;
+}

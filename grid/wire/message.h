@@ -1,0 +1,103 @@
+/* Messages as structs, and as frames: a 32-bit size, a type byte, and that many bytes of fields. */
+#pragma once
+
+#include "codec.h"
+#include "requests.h"
+#include "role.h"
+
+enum {
+    GRID_FRAME_HEADER_SIZE = 5,
+    GRID_FRAME_MAX = GRID_BODY_MAX + 4096,
+    GRID_CLIENT_ID_SIZE = 16,
+    GRID_TASK_NAME_MAX = 199, /* MODULE@VERSION.TASK */
+
+    /* What a node holds for one client's unfinished requests, each of which costs its frame and
+     * a fixed overhead. libgrid counts the same way, and keeps back what would not fit. */
+    GRID_BUFFER_MAX = 128 << 20,
+    GRID_REQUEST_OVERHEAD = 512,
+
+    /* How long a session outlives its connection, and so how long a client tries to reconnect. */
+    GRID_LINGER_MS = 5000
+};
+
+#define GRID_REQUEST_TYPE_(number, NAME, name, right, route, resend, fields) GRID_##NAME = (number),
+#define GRID_MESSAGE_TYPE_(number, NAME, name, lane, fields) GRID_##NAME = (number),
+enum grid_message_type {
+    GRID_SLICE = 0, /* a piece of the ordered lane; see channel.h */
+    GRID_REQUESTS(GRID_REQUEST_TYPE_, , ) GRID_MESSAGES(GRID_MESSAGE_TYPE_, , ) GRID_TYPE_COUNT =
+        256
+};
+
+struct grid_envelope {
+    GRID_ENVELOPE(GRID_NUMBER_MEMBER, GRID_BYTES_MEMBER)
+};
+
+struct grid_description {
+    GRID_DESCRIPTION(GRID_NUMBER_MEMBER, GRID_BYTES_MEMBER)
+};
+
+struct grid_progress {
+    GRID_PROGRESS(GRID_NUMBER_MEMBER, GRID_BYTES_MEMBER)
+};
+
+#define GRID_MESSAGE_MEMBER_(number, NAME, name, lane, fields) \
+    struct {                                                   \
+        fields char end_;                                      \
+    } name;
+#define GRID_REQUEST_MEMBER_(number, NAME, name, right, route, resend, fields) \
+    GRID_MESSAGE_MEMBER_(number, NAME, name, , fields)
+
+/* Its bytes members are borrowed. */
+struct grid_message {
+    enum grid_message_type type;
+    struct grid_envelope envelope; /* of a request */
+    union {
+        char fields;
+        GRID_REQUESTS(GRID_REQUEST_MEMBER_, GRID_NUMBER_MEMBER, GRID_BYTES_MEMBER)
+        GRID_MESSAGES(GRID_MESSAGE_MEMBER_, GRID_NUMBER_MEMBER, GRID_BYTES_MEMBER)
+    };
+};
+
+enum grid_lane { GRID_LANE_CONTROL, GRID_LANE_ORDERED };
+
+enum grid_route {
+    GRID_ROUTE_HERE,       /* the node that the client is connected to */
+    GRID_ROUTE_ANYWHERE,   /* any node with a free slot */
+    GRID_ROUTE_COORDINATOR /* the owner of the durable state */
+};
+
+/* What a client does with an unanswered request once the node has lost its session. */
+enum grid_resend { GRID_RESEND_NEVER, GRID_RESEND_IF_IDEMPOTENT, GRID_RESEND_ALWAYS };
+
+struct grid_message_kind {
+    const char *name; /* NULL for a number that is not in use */
+    const char *layout;
+    enum grid_lane lane;
+    enum grid_right right; /* zero unless it is a request */
+    enum grid_route route;
+    enum grid_resend resend;
+};
+
+extern const struct grid_message_kind grid_message_kinds[GRID_TYPE_COUNT];
+
+struct grid_frame {
+    uint8_t type;
+    struct grid_bytes body;
+};
+
+/* Writes a frame's header at `to`. */
+void grid_frame_begin(uint8_t *to, uint8_t type, size_t size);
+
+/* Takes the frame at the front, which stays readable until the buffer is next appended to.
+ * Returns GRID_ERR_PENDING, with no message, while it is incomplete. */
+enum grid_status grid_frame_take(struct grid_buffer *buffer, size_t limit,
+                                 struct grid_frame *frame);
+
+void grid_message_encode(struct grid_buffer *out, const struct grid_message *message);
+
+/* The same frame for a request whose fields are already encoded. */
+void grid_request_encode(struct grid_buffer *out, enum grid_message_type type,
+                         const struct grid_envelope *envelope, struct grid_bytes fields);
+
+enum grid_status grid_message_decode(struct grid_frame frame, enum grid_lane lane,
+                                     struct grid_message *message);

@@ -1,0 +1,147 @@
+/* Scalars as people type and read them. */
+#include "scalar.h"
+
+#include <errno.h>
+#include <fenv.h>
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+static bool is_any_of(const char *word, const char *a, const char *b, const char *c)
+{
+    return strcasecmp(word, a) == 0 || strcasecmp(word, b) == 0 || strcasecmp(word, c) == 0;
+}
+
+/* Returns what was expected instead, or NULL. */
+static const char *parse(const char *word, enum grid_type type, union grid_scalar *scalar)
+{
+    char *end = NULL;
+    errno = 0;
+    switch (type) {
+    case GRID_I64:
+        scalar->i64 = strtoll(word, &end, 10);
+        return end > word && !*end && !errno
+                   ? NULL
+                   : "a whole number from -9223372036854775808 to 9223372036854775807";
+    case GRID_U64:
+        scalar->u64 = strtoull(word, &end, 10);
+        return end > word && !*end && !errno && !strchr(word, '-')
+                   ? NULL
+                   : "a whole number from 0 to 18446744073709551615";
+    case GRID_F64:
+        scalar->f64 = strtod(word, &end);
+        return end > word && !*end && !(errno && isinf(scalar->f64))
+                   ? NULL
+                   : "a number such as 3, -0.5 or 1e-9, with no separator but a point";
+    case GRID_BOOL:
+        scalar->boolean = is_any_of(word, "true", "yes", "1");
+        return scalar->boolean || is_any_of(word, "false", "no", "0") ? NULL : "true or false";
+    case GRID_STR:
+        scalar->str = word;
+        break;
+    }
+    return NULL;
+}
+
+enum grid_status grid_arguments_parse(const char *signature, char *const *words, size_t count,
+                                      union grid_scalar *arguments)
+{
+    size_t wanted = strlen(signature) - 1;
+    if (count != wanted)
+        return grid_fail(GRID_ERR_INVALID,
+                         "the function %s takes %zu argument%s, separated by spaces, and got %zu",
+                         grid_signature_text(signature).text, wanted, wanted == 1 ? "" : "s",
+                         count);
+    for (size_t i = 0; i < count; i++) {
+        enum grid_type type = (enum grid_type)signature[i + 1];
+        const char *expected = parse(words[i], type, &arguments[i]);
+        if (expected)
+            return grid_fail(GRID_ERR_INVALID, "argument %zu, '%.100s', is no %s: expected %s",
+                             i + 1, words[i], grid_type_name(type), expected);
+    }
+    return GRID_OK;
+}
+
+enum grid_status grid_input_gather(const char *signature, char *const *words, size_t count,
+                                   struct grid_buffer *input)
+{
+    union grid_scalar arguments[GRID_ARGUMENT_MAX];
+    if (signature[0]) {
+        GRID_TRY(grid_arguments_parse(signature, words, count, arguments));
+        grid_arguments_encode(input, signature, arguments);
+    } else if (count == 1) {
+        grid_buffer_append(input, grid_bytes_text(words[0]));
+    } else if (count == 0) {
+        return grid_fd_read(STDIN_FILENO, "the argument", GRID_BODY_MAX, input);
+    } else {
+        return grid_fail(
+            GRID_ERR_INVALID,
+            "a bytes task takes one argument, or stdin, and got %zu: quote them as one", count);
+    }
+    return grid_buffer_status(input);
+}
+
+static bool reads_back(char *text, size_t capacity, int digits, double value, int rounding)
+{
+    fesetround(rounding);
+    snprintf(text, capacity, "%.*g", digits, value);
+    fesetround(FE_TONEAREST);
+    return strtod(text, NULL) == value;
+}
+
+/* Fifteen digits hold any shorter form, bar the subnormals, and %g drops the zeros that pad it.
+ * Above a power of two the gap is twice as wide, so there a form rounded outwards may fit when the
+ * nearest one does not. */
+static void print_f64(struct grid_buffer *out, double value)
+{
+    char text[32] = "nan";
+    int exponent;
+    bool power_of_two = fabs(frexp(value, &exponent)) == 0.5;
+    for (int digits = fabs(value) < DBL_MIN ? 1 : DBL_DIG; !isnan(value); digits++) {
+        if (reads_back(text, sizeof text, digits, value, FE_TONEAREST) ||
+            (power_of_two &&
+             reads_back(text, sizeof text, digits, value, value > 0 ? FE_UPWARD : FE_DOWNWARD)))
+            break;
+    }
+    grid_buffer_append(out, grid_bytes_text(text));
+}
+
+void grid_scalar_print(struct grid_buffer *out, enum grid_type type, union grid_scalar scalar)
+{
+    char digits[24];
+    switch (type) {
+    case GRID_I64:
+        snprintf(digits, sizeof digits, "%" PRId64, scalar.i64);
+        grid_buffer_append(out, grid_bytes_text(digits));
+        break;
+    case GRID_U64:
+        snprintf(digits, sizeof digits, "%" PRIu64, scalar.u64);
+        grid_buffer_append(out, grid_bytes_text(digits));
+        break;
+    case GRID_F64:
+        print_f64(out, scalar.f64);
+        break;
+    case GRID_BOOL:
+        grid_buffer_append(out, grid_bytes_text(scalar.boolean ? "true" : "false"));
+        break;
+    case GRID_STR:
+        grid_buffer_append(out, grid_bytes_text(scalar.str));
+        break;
+    }
+}
+
+enum grid_status grid_result_print(struct grid_bytes result, const char *signature,
+                                   struct grid_buffer *out)
+{
+    union grid_scalar scalar;
+    GRID_TRY(grid_result_decode(result, (enum grid_type)signature[0], &scalar));
+    grid_scalar_print(out, (enum grid_type)signature[0], scalar);
+    grid_buffer_append(out, grid_bytes_text("\n"));
+    return grid_buffer_status(out);
+}

@@ -1,0 +1,15 @@
+/* Shutting the process in, before any of a module's code runs. It must still have one thread,
+ * since Landlock binds only the caller and the threads that it starts later.
+ *
+ * Both layers are needed. Landlock decides which files can be opened; seccomp closes the other
+ * ways out, such as sockets, signals, chmod and new processes. */
+#pragma once
+
+#include "ring/launch.h"
+
+/* Limits, scratch folder, and unless launch->no_sandbox the two layers. */
+enum grid_status grid_confine(const struct grid_launch *launch);
+
+/* The layers alone. */
+enum grid_status grid_confine_files(const struct grid_launch *launch);
+enum grid_status grid_confine_calls(bool network);

@@ -1,0 +1,97 @@
+/* grid-worker: the one program that loads modules. Nodes and the CLI start it; users do not. */
+#include <grid/host.h>
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "confine.h"
+#include "explain.h"
+#include "local.h"
+#include "runner.h"
+#include "trap.h"
+
+#define MODULE_PATH "/proc/self/fd/3"
+_Static_assert(GRID_FD_MODULE == 3, "the path names the module's descriptor");
+
+static enum grid_status connect_to_node(struct grid_client **client)
+{
+    return grid_host_connect(GRID_FD_CLIENT, client);
+}
+
+static enum grid_status start(struct grid_runner *runner, const struct grid_launch *launch)
+{
+    setvbuf(stdout, NULL, _IOLBF, 0); /* so that a crash loses no whole line */
+    runner->output_fd = dup(STDERR_FILENO);
+    runner->scratch = launch->scratch;
+    runner->connect = connect_to_node;
+    grid_trap_set(&runner->ring.control->crash, MODULE_PATH, NULL);
+    GRID_TRY(grid_confine(launch));
+    GRID_TRY(grid_runner_inspect(runner, GRID_FD_MODULE));
+    return grid_runner_load(runner, MODULE_PATH);
+}
+
+static int serve(const struct grid_launch *launch)
+{
+    static struct grid_runner runner = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    if (grid_ring_attach(&runner.ring, GRID_FD_RING, GRID_FD_WAKE) != GRID_OK) {
+        fprintf(stderr, "grid-worker: %s\n", grid_last_error());
+        return 1;
+    }
+    close(GRID_FD_RING);
+
+    struct grid_ring_control *control = runner.ring.control;
+    if (start(&runner, launch) != GRID_OK) {
+        snprintf(control->failure, sizeof control->failure, "%s", grid_last_error());
+        control->phase = GRID_RING_FAILED;
+        fflush(stdout);
+        _exit(1);
+    }
+    grid_runner_assign_output(&runner, 0);
+    control->phase = GRID_RING_SERVING;
+    grid_ring_wake_node(&runner.ring);
+
+    for (struct grid_order order; grid_ring_next(&runner.ring, &order);)
+        grid_runner_run(&runner, order);
+    grid_trap_clear();
+    grid_runner_tear_down(&runner);
+    return 0;
+}
+
+/* Debug information is a module's own data, so it is read under the same confinement. */
+static int explain(const struct grid_launch *launch, const struct grid_arguments *offsets)
+{
+    if (grid_confine(launch) != GRID_OK)
+        return 1;
+    grid_explain(GRID_FD_MODULE, offsets->items, offsets->count, STDOUT_FILENO);
+    return 0;
+}
+
+static int explain_local(char **words, size_t count)
+{
+    grid_explain(open(words[0], O_RDONLY), words + 1, count - 1, STDERR_FILENO);
+    fputc('\n', stderr);
+    return grid_exit_code(GRID_ERR_CRASHED);
+}
+
+int main(int argc, char **argv)
+{
+    const char *mode = argc > 2 ? argv[1] : "";
+    size_t count = argc > 2 ? (size_t)argc - 2 : 0;
+    if (strcmp(mode, "local") == 0 && count >= 2)
+        return grid_run_local(argv + 2, count);
+    if (strcmp(mode, "explain-local") == 0)
+        return explain_local(argv + 2, count);
+
+    static struct grid_launch launch;
+    const struct grid_option_set sets[] = {{grid_launch_options, &launch}, {0}};
+    struct grid_arguments arguments;
+    if (count > 0 && grid_options_parse(sets, argv + 2, count, &arguments) == GRID_OK) {
+        if (strcmp(mode, "serve") == 0)
+            return serve(&launch);
+        if (strcmp(mode, "explain") == 0)
+            return explain(&launch, &arguments);
+    }
+    fprintf(stderr, "grid-worker is started by gridd. To run a task by hand: grid run --local\n");
+    return GRID_EXIT_USAGE;
+}

@@ -1,0 +1,186 @@
+#include "runner.h"
+
+#include <grid/host.h>
+#include <grid/task.h>
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/sanitizer.h"
+#include "wire/requests.h"
+#include "wire/scalar.h"
+
+enum { KEPT_BUFFER_SIZE = 64 << 10 };
+
+enum grid_status grid_runner_inspect(struct grid_runner *runner, int fd)
+{
+    struct stat info;
+    void *data = fstat(fd, &info) == 0
+                     ? mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd, 0)
+                     : MAP_FAILED;
+    if (data == MAP_FAILED)
+        return grid_fail_errno("cannot read the module");
+    enum grid_status status =
+        grid_manifest_read(grid_bytes_of(data, (size_t)info.st_size), &runner->manifest);
+    munmap(data, (size_t)info.st_size);
+    return status;
+}
+
+static enum grid_status explain_load_failure(const char *path)
+{
+    static const char *const remedies[][2] = {
+        {"undefined symbol", "link the library that has it, as in grid build ... -- -lz"},
+        {"cannot open shared object", "a task sees only the system's library folders, so install "
+                                      "it there on the node, or link it statically"},
+        {"version `", "it was built against a newer library than the node has, so build it on a "
+                      "system as old as the node's"},
+        {"failed to map",
+         "it may be too large for the memory cap, which GRID_NEEDS_MEMORY raises"}};
+    struct grid_bytes reason = grid_bytes_text(dlerror());
+    if (grid_bytes_skip(&reason, path))
+        grid_bytes_skip(&reason, ": ");
+    for (size_t i = 0; i < GRID_COUNT(remedies); i++)
+        if (memmem(reason.data, reason.size, remedies[i][0], strlen(remedies[i][0])))
+            return grid_fail(GRID_ERR_MODULE, "%.*s: %s", GRID_SHOW(reason), remedies[i][1]);
+    return grid_fail(GRID_ERR_MODULE, "%.*s", GRID_SHOW(reason));
+}
+
+/* ISO C has no cast from dlsym's pointer to a function's. */
+static void (*find(void *module, const char *name))(void)
+{
+    void (*function)(void);
+    void *symbol = dlsym(module, name);
+    memcpy(&function, &symbol, sizeof function);
+    return function;
+}
+
+static enum grid_status find_entries(struct grid_runner *runner, void *module)
+{
+    runner->entries = calloc(runner->manifest.task_count, sizeof *runner->entries);
+    if (!runner->entries)
+        return grid_fail_memory();
+    for (size_t i = 0; i < runner->manifest.task_count; i++) {
+        char name[sizeof "grid_entry_" + GRID_NAME_MAX];
+        snprintf(name, sizeof name, "grid_entry_%s", runner->manifest.tasks[i].name);
+        runner->entries[i] = find(module, name);
+        if (!runner->entries[i])
+            return grid_fail(
+                GRID_ERR_MODULE,
+                "it does not export %s: let grid_* through the linker's version script", name);
+    }
+    runner->teardown = (grid_teardown_hook *)find(module, "grid_module_teardown");
+    runner->set_thread_count = (void (*)(int))find(module, "omp_set_num_threads");
+    return GRID_OK;
+}
+
+enum grid_status grid_runner_load(struct grid_runner *runner, const char *path)
+{
+    /* Without DEEPBIND, a module's own crc32() or error() would lose to one in a library that the
+     * worker has loaded. A sanitizer forbids it, as it relies on just that. */
+    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL | (GRID_SANITIZED ? 0 : RTLD_DEEPBIND));
+    if (!module)
+        return explain_load_failure(path);
+    GRID_TRY(find_entries(runner, module));
+
+    runner->task.table = &grid_runner_table;
+    runner->order.slots = 1;
+    grid_init_hook *init = (grid_init_hook *)find(module, "grid_module_init");
+    grid_fail(GRID_OK, "it gave no reason");
+    if (init && (init(&runner->task, &runner->state) != GRID_OK || runner->status != GRID_OK)) {
+        grid_note_context("its init hook failed");
+        return GRID_ERR_MODULE;
+    }
+    runner->serving = true;
+    return GRID_OK;
+}
+
+static enum grid_status call_typed(struct grid_runner *runner, grid_typed_entry *entry,
+                                   const char *signature, struct grid_bytes input)
+{
+    union grid_scalar arguments[GRID_ARGUMENT_MAX], result;
+    enum grid_status status = grid_arguments_decode(input, signature, &runner->strings, arguments);
+    if (status != GRID_OK) {
+        grid_task_fail(&runner->task, "%s", grid_last_error());
+        runner->status = status == GRID_ERR_INVALID ? status : GRID_ERR_TASK;
+        return status;
+    }
+    GRID_TRY(entry(&runner->task, arguments, &result));
+    GRID_TRY(runner->status);
+    if (signature[0] == GRID_STR && !result.str)
+        return grid_task_fail(&runner->task, "it returned NULL for a str");
+
+    grid_scalar_encode(&runner->encoded, (enum grid_type)signature[0], result);
+    status = grid_buffer_status(&runner->encoded);
+    if (status == GRID_OK)
+        status = grid_task_reply(&runner->task, grid_buffer_bytes(&runner->encoded));
+    grid_buffer_clear(&runner->encoded);
+    grid_buffer_trim(&runner->encoded, KEPT_BUFFER_SIZE);
+    grid_buffer_trim(&runner->strings, KEPT_BUFFER_SIZE);
+    return status;
+}
+
+static enum grid_status call(struct grid_runner *runner)
+{
+    const struct grid_order *order = &runner->order;
+    if (order->task == GRID_RING_NO_TASK)
+        return GRID_OK;
+    struct grid_bytes input = {runner->ring.inputs + order->offset, order->size};
+    const char *signature = runner->manifest.tasks[order->task].signature;
+    void (*entry)(void) = runner->entries[order->task];
+    if (runner->set_thread_count)
+        runner->set_thread_count(order->slots);
+    errno = 0; /* a crash with ENOMEM in it is put down to the memory cap */
+    return signature[0] ? call_typed(runner, (grid_typed_entry *)entry, signature, input)
+                        : ((grid_bytes_entry *)entry)(&runner->task, input);
+}
+
+void grid_runner_assign_output(struct grid_runner *runner, uint64_t entry)
+{
+    fflush(stdout);
+    fflush(stderr);
+    if (runner->output_fd >= 0)
+        grid_ring_await_output(&runner->ring, runner->output_fd);
+    atomic_store(&runner->ring.control->output_entry, entry);
+}
+
+static void begin(struct grid_runner *runner, struct grid_order order)
+{
+    runner->order = order;
+    runner->status = GRID_OK;
+    runner->replied = false;
+    atomic_store_explicit(&runner->progress_due_ms, 0, memory_order_relaxed);
+    if (runner->client)
+        grid_host_enter(runner->client, runner->ring.head);
+    if (*grid_last_error())
+        grid_fail(GRID_OK, "%s", ""); /* an earlier task's message is not this caller's */
+}
+
+void grid_runner_run(struct grid_runner *runner, struct grid_order order)
+{
+    begin(runner, order);
+    if (order.flags & GRID_CALL_OUTPUT)
+        grid_runner_assign_output(runner, runner->ring.head);
+
+    /* A task may pass on the failure of a call that it made, and then that message is its own. */
+    enum grid_status status = call(runner);
+    if (status != GRID_OK && runner->status == GRID_OK)
+        grid_task_fail(&runner->task, "%s",
+                       *grid_last_error() ? grid_last_error() : grid_status_name(status));
+    if (!runner->replied)
+        grid_task_reply(&runner->task, GRID_NO_BYTES);
+
+    if (order.flags & GRID_CALL_OUTPUT)
+        grid_runner_assign_output(runner, 0);
+    grid_ring_finish(&runner->ring, runner->status, runner->result_size);
+}
+
+void grid_runner_tear_down(struct grid_runner *runner)
+{
+    runner->serving = false;
+    if (runner->teardown)
+        runner->teardown(runner->state);
+}

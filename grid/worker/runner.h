@@ -1,0 +1,49 @@
+/* A loaded module, and running its tasks from a ring. */
+#pragma once
+
+#include <pthread.h>
+
+#include "module/manifest.h"
+#include "ring/ring.h"
+
+struct grid_runner {
+    struct grid_task task; /* what the module is handed */
+    struct grid_ring ring;
+    struct grid_manifest manifest;
+    const char *scratch;
+    enum grid_status (*connect)(struct grid_client **client);
+
+    void (**entries)(void); /* one a task of the manifest */
+    grid_teardown_hook *teardown;
+    void (*set_thread_count)(int count); /* OpenMP's, if the module uses it */
+    void *state;
+    struct grid_client *client;
+    struct grid_buffer strings, encoded;
+    int output_fd; /* a copy of the output pipe, which the module may close; or -1 */
+
+    /* The running task. Its threads may all reach these, hence the lock. */
+    pthread_mutex_t lock;
+    bool serving;
+    struct grid_order order;
+    enum grid_status status;
+    size_t result_size;
+    bool replied;
+    _Atomic uint64_t progress_due_ms;
+};
+
+/* Reads the manifest of the module at `fd`, and runs none of it. */
+enum grid_status grid_runner_inspect(struct grid_runner *runner, int fd);
+
+/* Loads the module, which runs its constructors, and then its init hook. */
+enum grid_status grid_runner_load(struct grid_runner *runner, const char *path);
+
+/* Runs the entry that was just claimed, and finishes it. */
+void grid_runner_run(struct grid_runner *runner, struct grid_order order);
+
+/* Lets the node read all that has been printed, and says whose the output is from here on. */
+void grid_runner_assign_output(struct grid_runner *runner, uint64_t entry);
+
+void grid_runner_tear_down(struct grid_runner *runner);
+
+/* The grid_task_* functions (task.c). */
+extern const struct grid_task_table grid_runner_table;

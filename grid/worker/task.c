@@ -1,0 +1,123 @@
+/* What a task can ask of its worker. */
+#include "runner.h"
+
+#include <grid/host.h>
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/list.h"
+#include "wire/requests.h"
+
+enum { PROGRESS_INTERVAL_MS = 50 };
+
+static struct grid_runner *runner_of(struct grid_task *task)
+{
+    return GRID_OWNER(task, struct grid_runner, task);
+}
+
+/* The first failure stands. Hooks have no entry, so nothing of theirs goes into the ring. */
+static enum grid_status conclude(struct grid_runner *runner, enum grid_status status,
+                                 struct grid_bytes body)
+{
+    pthread_mutex_lock(&runner->lock);
+    if (runner->status == GRID_OK && runner->serving) {
+        uint8_t *room = grid_ring_reserve(&runner->ring, body.size);
+        if (body.size > 0)
+            memcpy(room, body.data, body.size);
+        runner->result_size = body.size;
+        runner->replied = true;
+    }
+    if (runner->status == GRID_OK)
+        runner->status = status;
+    status = runner->status;
+    pthread_mutex_unlock(&runner->lock);
+    return status;
+}
+
+static enum grid_status reply(struct grid_task *task, struct grid_bytes output)
+{
+    if (output.size <= GRID_BODY_MAX)
+        return conclude(runner_of(task), GRID_OK, output);
+    enum grid_status status = grid_check_size("the result", output.size, GRID_BODY_MAX);
+    return conclude(runner_of(task), status, grid_bytes_text(grid_last_error()));
+}
+
+GRID_PRINTF(2, 0)
+static enum grid_status fail(struct grid_task *task, const char *format, va_list arguments)
+{
+    char text[GRID_MESSAGE_SIZE];
+    vsnprintf(text, sizeof text, format, arguments);
+    return conclude(runner_of(task), grid_fail(GRID_ERR_TASK, "%s", text), grid_bytes_text(text));
+}
+
+GRID_PRINTF(2, 0)
+static void log_line(struct grid_task *task, const char *format, va_list arguments)
+{
+    (void)task;
+    fflush(stdout);
+    flockfile(stderr);
+    vfprintf(stderr, format, arguments);
+    if (!*format || format[strlen(format) - 1] != '\n')
+        fputc('\n', stderr);
+    funlockfile(stderr);
+}
+
+static void progress(struct grid_task *task, uint64_t done, uint64_t total)
+{
+    struct grid_runner *runner = runner_of(task);
+    if (!(runner->order.flags & GRID_CALL_PROGRESS))
+        return;
+    uint64_t now_ms = grid_now_ms();
+    if (now_ms < runner->progress_due_ms && done != total)
+        return;
+    runner->progress_due_ms = now_ms + PROGRESS_INTERVAL_MS;
+    struct grid_ring_control *control = runner->ring.control;
+    control->progress_total = total;
+    control->progress_done = done;
+    control->progress_entry = runner->ring.head;
+    grid_ring_wake_node(&runner->ring);
+}
+
+static bool cancelled(struct grid_task *task)
+{
+    const struct grid_ring *ring = &runner_of(task)->ring;
+    return atomic_load_explicit(&ring->control->cancelled, memory_order_relaxed) == ring->head;
+}
+
+static void *state(struct grid_task *task)
+{
+    return runner_of(task)->state;
+}
+
+static unsigned slots(struct grid_task *task)
+{
+    return runner_of(task)->order.slots;
+}
+
+static const char *scratch(struct grid_task *task)
+{
+    return runner_of(task)->scratch;
+}
+
+/* Made on first use, since most modules never need it. */
+static struct grid_client *client(struct grid_task *task)
+{
+    struct grid_runner *runner = runner_of(task);
+    pthread_mutex_lock(&runner->lock);
+    if (runner->serving && !runner->client && runner->connect(&runner->client) == GRID_OK)
+        grid_host_enter(runner->client, runner->ring.head);
+    pthread_mutex_unlock(&runner->lock);
+    return runner->serving ? runner->client : NULL;
+}
+
+const struct grid_task_table grid_runner_table = {.reply = reply,
+                                                  .fail = fail,
+                                                  .log = log_line,
+                                                  .progress = progress,
+                                                  .cancelled = cancelled,
+                                                  .state = state,
+                                                  .slots = slots,
+                                                  .scratch = scratch,
+                                                  .client = client};

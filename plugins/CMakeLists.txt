@@ -1,0 +1,12 @@
+# Built against the SDK alone, and never with a sanitizer, as a user's module would be.
+function(grid_plugin name)
+    add_library(${name} MODULE ${name}/${name}.c)
+    target_link_libraries(${name} PRIVATE grid_api ${ARGN})
+    target_compile_options(${name} PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${GRID_WERROR}>:-Werror>)
+    set_target_properties(${name} PROPERTIES
+        PREFIX "" INSTALL_RPATH "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/grid/plugins)
+    install(TARGETS ${name} DESTINATION lib/grid/plugins)
+endfunction()
+
+grid_plugin(demo)
+grid_plugin(gzip PkgConfig::zlib)

@@ -1,0 +1,134 @@
+/* Operating a grid: each function is one request, bar the push. */
+#include "core.h"
+
+#include <grid/admin.h>
+
+#include <sodium.h>
+
+enum { PIECE_SIZE = 1 << 20, PIECES_IN_FLIGHT = 4 };
+
+#define REQUEST(...) (&(struct grid_message){.type = __VA_ARGS__})
+
+enum grid_status grid_cluster_status(struct grid_client *client, struct grid_reply **report)
+{
+    return grid_request(client, REQUEST(GRID_STATUS), report);
+}
+
+enum grid_status grid_node_stop(struct grid_client *client)
+{
+    return grid_request(client, REQUEST(GRID_STOP), NULL);
+}
+
+static enum grid_status upload(struct grid_client *client, uint64_t id, struct grid_bytes module)
+{
+    struct grid_future *futures[PIECES_IN_FLIGHT] = {0};
+    size_t count = (module.size + PIECE_SIZE - 1) / PIECE_SIZE;
+    enum grid_status status = GRID_OK;
+    for (size_t i = 0; i < count + PIECES_IN_FLIGHT; i++) {
+        struct grid_future **future = &futures[i % PIECES_IN_FLIGHT];
+        if (*future && status == GRID_OK)
+            status = grid_future_collect(*future, NULL);
+        else
+            grid_future_free(*future);
+        *future = NULL;
+        if (i >= count || status != GRID_OK)
+            continue;
+        struct grid_bytes piece = grid_bytes_from(module, i * PIECE_SIZE);
+        piece.size = GRID_MIN(piece.size, PIECE_SIZE);
+        status = grid_request_start(
+            client, REQUEST(GRID_UPLOAD, .upload = {id, module.size, i * PIECE_SIZE, piece}), NULL,
+            future);
+    }
+    return status;
+}
+
+enum grid_status grid_module_push(struct grid_client *client, struct grid_bytes module,
+                                  struct grid_bytes signature, enum grid_push_mode mode,
+                                  struct grid_reply **report)
+{
+    uint64_t id;
+    randombytes_buf(&id, sizeof id);
+    if (report)
+        *report = NULL;
+    if (module.size == 0)
+        return grid_fail(GRID_ERR_MODULE, "the module is empty: make one with grid build");
+    GRID_TRY(grid_check_size("the module", module.size, GRID_MODULE_MAX));
+    GRID_TRY(upload(client, id, module));
+    return grid_request(client, REQUEST(GRID_PUSH, .push = {id, mode, signature}), report);
+}
+
+enum grid_status grid_module_list(struct grid_client *client, struct grid_reply **report)
+{
+    return grid_request(client, REQUEST(GRID_MODULE_LIST), report);
+}
+
+enum grid_status grid_module_show(struct grid_client *client, const char *name,
+                                  struct grid_reply **report)
+{
+    return grid_request(client, REQUEST(GRID_MODULE_SHOW, .module_show = {grid_bytes_text(name)}),
+                        report);
+}
+
+enum grid_status grid_module_activate(struct grid_client *client, const char *name,
+                                      const char *version)
+{
+    return grid_request(
+        client,
+        REQUEST(GRID_MODULE_ACTIVATE,
+                .module_activate = {grid_bytes_text(name), grid_bytes_text(version)}),
+        NULL);
+}
+
+enum grid_status grid_module_rollback(struct grid_client *client, const char *name)
+{
+    return grid_request(
+        client, REQUEST(GRID_MODULE_ROLLBACK, .module_rollback = {grid_bytes_text(name)}), NULL);
+}
+
+enum grid_status grid_module_remove(struct grid_client *client, const char *name,
+                                    const char *version)
+{
+    /* On the wire an empty version means all, which an unset shell variable must not. */
+    if (version && !*version)
+        return grid_fail(GRID_ERR_INVALID, "the version is empty: name one, or leave it out");
+    return grid_request(client,
+                        REQUEST(GRID_MODULE_REMOVE,
+                                .module_remove = {grid_bytes_text(name), grid_bytes_text(version)}),
+                        NULL);
+}
+
+enum grid_status grid_trust_list(struct grid_client *client, struct grid_reply **report)
+{
+    return grid_request(client, REQUEST(GRID_TRUST_LIST), report);
+}
+
+enum grid_status grid_trust_add(struct grid_client *client, struct grid_bytes public_key,
+                                const char *prefix)
+{
+    if (prefix && !*prefix)
+        return grid_fail(GRID_ERR_INVALID, "the prefix is empty: give one, or leave it out");
+    return grid_request(
+        client, REQUEST(GRID_TRUST_ADD, .trust_add = {public_key, grid_bytes_text(prefix)}), NULL);
+}
+
+enum grid_status grid_trust_revoke(struct grid_client *client, const char *key_id)
+{
+    return grid_request(
+        client, REQUEST(GRID_TRUST_REVOKE, .trust_revoke = {grid_bytes_text(key_id)}), NULL);
+}
+
+enum grid_status grid_access_list(struct grid_client *client, struct grid_reply **report)
+{
+    return grid_request(client, REQUEST(GRID_ACCESS_LIST), report);
+}
+
+enum grid_status grid_access_add(struct grid_client *client, struct grid_bytes certificate)
+{
+    return grid_request(client, REQUEST(GRID_ACCESS_ADD, .access_add = {certificate}), NULL);
+}
+
+enum grid_status grid_access_revoke(struct grid_client *client, const char *name)
+{
+    return grid_request(
+        client, REQUEST(GRID_ACCESS_REVOKE, .access_revoke = {grid_bytes_text(name)}), NULL);
+}

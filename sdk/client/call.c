@@ -1,0 +1,254 @@
+/* Calls and futures, as the application sees them. */
+#include "core.h"
+
+#include <grid/abi.h>
+
+#include <stdlib.h>
+
+#include "wire/scalar.h"
+
+static enum grid_status queue(struct grid_client *client, const struct grid_message *request,
+                              const struct grid_call_options *options, struct grid_future **future)
+{
+    GRID_TRY(grid_future_new(client, request, future));
+    if (options)
+        (*future)->options = *options;
+    grid_future_queue(*future, options ? options->timeout_ms : 0);
+    return GRID_OK;
+}
+
+static enum grid_status exchange(struct grid_client *client, const struct grid_message *request,
+                                 const struct grid_call_options *options, struct grid_reply **reply)
+{
+    struct grid_future *future;
+    GRID_TRY(grid_client_lock(client));
+    enum grid_status status = queue(client, request, options, &future);
+    if (status == GRID_OK) {
+        future->options.on_done = NULL; /* there is no future for it to be given */
+        grid_drive_await(future, GRID_FOREVER);
+        status = grid_future_settle(future, reply);
+    }
+    grid_client_unlock(client);
+    return status;
+}
+
+enum grid_status grid_request(struct grid_client *client, const struct grid_message *request,
+                              struct grid_reply **reply)
+{
+    if (reply)
+        *reply = NULL;
+    GRID_TRY(grid_check_size(
+        "the request", grid_codec_bound(grid_message_kinds[request->type].layout, &request->fields),
+        GRID_BODY_MAX));
+    return exchange(client, request, NULL, reply);
+}
+
+enum grid_status grid_request_start(struct grid_client *client, const struct grid_message *request,
+                                    const struct grid_call_options *options,
+                                    struct grid_future **future)
+{
+    GRID_TRY(grid_client_lock(client));
+    enum grid_status status = queue(client, request, options, future);
+    if (status == GRID_OK) {
+        grid_drive_send_soon(client);
+        if (options && options->timeout_ms)
+            grid_drive_stir(client);
+    }
+    grid_client_unlock(client);
+    return status;
+}
+
+uint64_t grid_call_flags(const struct grid_call_options *options)
+{
+    if (!options)
+        return 0;
+    return (options->fresh ? GRID_CALL_FRESH : 0) | (options->on_output ? GRID_CALL_OUTPUT : 0) |
+           (options->on_progress ? GRID_CALL_PROGRESS : 0);
+}
+
+enum grid_status grid_call_prepare(struct grid_message *request, const char *task,
+                                   const char *signature, struct grid_bytes input,
+                                   const struct grid_call_options *options)
+{
+    request->type = GRID_CALL;
+    request->call.flags = grid_call_flags(options);
+    request->call.map = 0;
+    request->call.task = grid_bytes_text(task);
+    request->call.signature = grid_bytes_text(signature);
+    request->call.input = input;
+    GRID_TRY(grid_check_size("the task's name", request->call.task.size, GRID_TASK_NAME_MAX));
+    return grid_check_size("the argument", input.size, GRID_BODY_MAX);
+}
+
+enum grid_status grid_call(struct grid_client *client, const char *task, struct grid_bytes input,
+                           const struct grid_call_options *options, struct grid_reply **reply)
+{
+    struct grid_message request;
+    if (reply)
+        *reply = NULL;
+    GRID_TRY(grid_call_prepare(&request, task, NULL, input, options));
+    return exchange(client, &request, options, reply);
+}
+
+enum grid_status grid_call_start(struct grid_client *client, const char *task,
+                                 struct grid_bytes input, const struct grid_call_options *options,
+                                 struct grid_future **future)
+{
+    struct grid_message request;
+    *future = NULL;
+    GRID_TRY(grid_call_prepare(&request, task, NULL, input, options));
+    return grid_request_start(client, &request, options, future);
+}
+
+enum grid_status grid_call_encode_arguments(struct grid_buffer *out, const char *signature,
+                                            const union grid_scalar *arguments)
+{
+    if (!signature || !grid_signature_valid(signature))
+        return grid_fail(
+            GRID_ERR_INVALID,
+            "invalid signature '%s': expected a grid_type for the result and for each argument",
+            signature ? signature : "");
+    grid_arguments_encode(out, signature, arguments);
+    return grid_buffer_status(out);
+}
+
+/* The request's input lies in `encoded`. */
+static enum grid_status prepare_function(struct grid_message *request, struct grid_buffer *encoded,
+                                         const char *task, const char *signature,
+                                         const union grid_scalar *arguments,
+                                         const struct grid_call_options *options)
+{
+    GRID_TRY(grid_call_encode_arguments(encoded, signature, arguments));
+    return grid_call_prepare(request, task, signature, grid_buffer_bytes(encoded), options);
+}
+
+enum grid_status grid_function_start(struct grid_client *client, const char *task,
+                                     const char *signature, const union grid_scalar *arguments,
+                                     const struct grid_call_options *options,
+                                     struct grid_future **future)
+{
+    struct grid_message request;
+    struct grid_buffer encoded = {0};
+    *future = NULL;
+    enum grid_status status =
+        prepare_function(&request, &encoded, task, signature, arguments, options);
+    if (status == GRID_OK)
+        status = grid_request_start(client, &request, options, future);
+    grid_buffer_fini(&encoded);
+    return status;
+}
+
+static enum grid_status store_result(struct grid_reply *reply, enum grid_type type, void *result)
+{
+    union grid_scalar scalar;
+    GRID_TRY(grid_reply_scalar(reply, type, &scalar));
+    if (type == GRID_STR)
+        return (*(char **)result = strdup(scalar.str)) ? GRID_OK : grid_fail_memory();
+    memcpy(result, &scalar, type == GRID_BOOL ? sizeof scalar.boolean : sizeof scalar.u64);
+    return GRID_OK;
+}
+
+enum grid_status grid_function_call(struct grid_client *client, const char *task,
+                                    const char *signature, const union grid_scalar *arguments,
+                                    const struct grid_call_options *options, void *result)
+{
+    struct grid_message request;
+    struct grid_buffer encoded = {0};
+    struct grid_reply *reply = NULL;
+    enum grid_status status =
+        prepare_function(&request, &encoded, task, signature, arguments, options);
+    if (status == GRID_OK)
+        status = exchange(client, &request, options, &reply);
+    if (status == GRID_OK)
+        status = store_result(reply, (enum grid_type)signature[0], result);
+    grid_reply_free(reply);
+    grid_buffer_fini(&encoded);
+    return status;
+}
+
+bool grid_future_wait(struct grid_future *future, int wait_ms)
+{
+    if (grid_client_lock(future->client) != GRID_OK)
+        return true; /* and collecting it tells why */
+    bool finished = grid_drive_await(future, wait_ms);
+    grid_client_unlock(future->client);
+    return finished;
+}
+
+enum grid_status grid_future_collect(struct grid_future *future, struct grid_reply **reply)
+{
+    struct grid_client *client = future->client;
+    if (reply)
+        *reply = NULL;
+    GRID_TRY(grid_client_lock(client));
+    grid_drive_await(future, GRID_FOREVER);
+    enum grid_status status = grid_future_settle(future, reply);
+    grid_client_unlock(client);
+    return status;
+}
+
+static void let_go(struct grid_future *future, void (*how)(struct grid_future *))
+{
+    struct grid_client *client = future ? future->client : NULL;
+    if (!client || grid_client_lock(client) != GRID_OK)
+        return;
+    bool unanswered = future->state != GRID_FUTURE_ANSWERED;
+    how(future);
+    if (unanswered)
+        grid_drive_send_soon(client);
+    grid_client_unlock(client);
+}
+
+void grid_future_cancel(struct grid_future *future)
+{
+    let_go(future, grid_future_request_cancel);
+}
+
+void grid_future_free(struct grid_future *future)
+{
+    let_go(future, grid_future_release);
+}
+
+void grid_reply_free(struct grid_reply *reply)
+{
+    if (reply)
+        grid_future_free(&reply->future);
+}
+
+struct grid_bytes grid_reply_bytes(const struct grid_reply *reply)
+{
+    return grid_buffer_bytes(&reply->future.bytes);
+}
+
+enum grid_status grid_reply_scalar(struct grid_reply *reply, enum grid_type type,
+                                   union grid_scalar *result)
+{
+    return grid_result_decode(grid_reply_bytes(reply), type, result);
+}
+
+enum grid_status grid_call_describe(struct grid_client *client, const char *task,
+                                    struct grid_task_info *info, uint64_t *slots)
+{
+    struct grid_message request = {.type = GRID_DESCRIBE, .describe = {grid_bytes_text(task)}};
+    struct grid_reply *reply;
+    GRID_TRY(grid_request(client, &request, &reply));
+
+    struct grid_cursor cursor = grid_cursor_over(grid_reply_bytes(reply));
+    struct grid_description description;
+    grid_codec_get(&cursor, GRID_LAYOUT(GRID_DESCRIPTION), &description);
+    bool read =
+        grid_cursor_done(&cursor) &&
+        grid_bytes_to_text(description.pinned_name, info->pinned_name, sizeof info->pinned_name) &&
+        grid_bytes_to_text(description.signature, info->signature, sizeof info->signature);
+    info->idempotent = description.flags & GRID_IDEMPOTENT;
+    *slots = description.slots;
+    grid_reply_free(reply);
+    return read ? GRID_OK : grid_fail(GRID_ERR_PROTOCOL, "the task's description is malformed");
+}
+
+enum grid_status grid_describe(struct grid_client *client, const char *task,
+                               struct grid_task_info *info)
+{
+    uint64_t slots;
+    return grid_call_describe(client, task, info, &slots);
+}

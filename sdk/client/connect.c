@@ -1,0 +1,225 @@
+/* A client's beginning and end. */
+#include "core.h"
+
+#include <grid/admin.h>
+#include <grid/host.h>
+
+#include <openssl/ssl.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include "base/file.h"
+#include "wire/tls.h"
+
+/* Rises in each forked child, which must keep its hands off the parent's lock and socket. */
+static unsigned fork_count;
+
+static void on_fork_in_child(void)
+{
+    fork_count++;
+}
+
+static void watch_for_forks(void)
+{
+    pthread_atfork(NULL, NULL, on_fork_in_child);
+}
+
+enum grid_status grid_client_lock(struct grid_client *client)
+{
+    if (!client)
+        return grid_fail(GRID_ERR_UNREACHABLE, "there is no client: it never connected to a node");
+    if (client->fork_count != fork_count)
+        return grid_fail(GRID_ERR_INVALID,
+                         "this client belongs to the parent process: connect again after fork");
+    pthread_mutex_lock(&client->lock);
+    return GRID_OK;
+}
+
+void grid_client_unlock(struct grid_client *client)
+{
+    bool unused = client->closed && client->future_count == 0;
+    pthread_mutex_unlock(&client->lock);
+    if (!unused)
+        return;
+    pthread_cond_destroy(&client->callback_over);
+    pthread_mutex_destroy(&client->lock);
+    free(client);
+}
+
+static void close_descriptors(struct grid_client *client)
+{
+    grid_fd_close(&client->link.channel.fd);
+    grid_fd_close(&client->driver_wake);
+    grid_fd_close(&client->helper_wake);
+    grid_fd_close(&client->news);
+    grid_fd_close(&client->epoll);
+}
+
+void grid_disconnect(struct grid_client *client)
+{
+    if (!client || client->hosted)
+        return;
+    if (client->fork_count != fork_count) {
+        close_descriptors(client); /* the memory may have been in mid-change, so it is left */
+        return;
+    }
+    pthread_mutex_lock(&client->lock);
+    client->closed = true;
+    client->future_count++; /* a callback may free the last future */
+    grid_helper_stop(client);
+    grid_link_close(client);
+    grid_requests_fail(client, GRID_ERR_CANCELLED, "the client was disconnected");
+    grid_notices_deliver(client);
+    for (struct grid_future *spare;
+         (spare = grid_list_pop(&client->spare, struct grid_future, link));) {
+        grid_buffer_fini(&spare->bytes);
+        free(spare);
+    }
+    close_descriptors(client);
+    grid_table_fini(&client->sent_by_sequence);
+    SSL_CTX_free(client->link.tls);
+    free(client->link.folder);
+    client->future_count--;
+    grid_client_unlock(client);
+}
+
+static enum grid_status open_descriptors(struct grid_client *client)
+{
+    client->driver_wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    client->helper_wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    client->news = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    client->epoll = epoll_create1(EPOLL_CLOEXEC);
+    if (client->driver_wake < 0 || client->helper_wake < 0 || client->news < 0 || client->epoll < 0)
+        return grid_fail_errno("cannot make a client");
+    return GRID_OK;
+}
+
+/* Even on failure, *made is for grid_disconnect. */
+static enum grid_status make_client(struct grid_client **made)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_for_forks);
+    struct grid_client *client = *made = malloc(sizeof *client);
+    if (!client)
+        return grid_fail_memory();
+    *client = (struct grid_client){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                   .callback_over = PTHREAD_COND_INITIALIZER,
+                                   .fork_count = fork_count,
+                                   .flush_ms = GRID_NEVER,
+                                   .link.channel.fd = -1,
+                                   .loop_watch.fd = -1};
+    grid_list_init(&client->queued);
+    grid_list_init(&client->sent);
+    grid_list_init(&client->spare);
+    grid_list_init(&client->notices);
+    grid_list_init(&client->waiters);
+    GRID_TRY(open_descriptors(client));
+    if (sodium_init() < 0)
+        return grid_fail(GRID_ERR_SYSTEM, "cannot start libsodium");
+    randombytes_buf(client->link.client_id, sizeof client->link.client_id);
+    return grid_table_init(&client->sent_by_sequence);
+}
+
+static enum grid_status resolve(struct grid_link *link, const struct grid_credential *credential)
+{
+    enum grid_status status = grid_fail(
+        GRID_ERR_INVALID, "the credential has no address: issue it with --address HOST:PORT");
+    for (size_t i = 0; i < credential->address_count; i++) {
+        struct addrinfo *found;
+        status = grid_address_resolve(&credential->addresses[i], &found);
+        if (status != GRID_OK)
+            continue;
+        for (struct addrinfo *at = found; at && link->endpoint_count < GRID_ENDPOINT_MAX;
+             at = at->ai_next) {
+            struct grid_endpoint *endpoint = &link->endpoints[link->endpoint_count++];
+            memcpy(&endpoint->address, at->ai_addr, at->ai_addrlen);
+            endpoint->size = at->ai_addrlen;
+        }
+        freeaddrinfo(found);
+    }
+    return link->endpoint_count > 0 ? GRID_OK : status;
+}
+
+static enum grid_status aim_by_credential(struct grid_link *link, const char *path)
+{
+    struct grid_credential credential;
+    GRID_TRY(grid_credential_load(path, &credential));
+    enum grid_status status =
+        grid_identity_check_expiry(&credential.identity, (uint64_t)time(NULL));
+    if (status == GRID_OK)
+        status = resolve(link, &credential);
+    if (status == GRID_OK)
+        status = grid_tls_client(&credential, &link->tls);
+    grid_credential_fini(&credential);
+    return status;
+}
+
+static enum grid_status aim_at_folder(struct grid_link *link, const char *path)
+{
+    link->folder = realpath(path, NULL); /* the program may change directory before a reconnect */
+    if (!link->folder)
+        link->folder = strdup(path);
+    return link->folder ? GRID_OK : grid_fail_memory();
+}
+
+static enum grid_status connect_by(enum grid_status (*aim)(struct grid_link *, const char *),
+                                   const char *path, struct grid_client **client)
+{
+    enum grid_status status = make_client(client);
+    if (status == GRID_OK)
+        status = aim(&(*client)->link, path);
+    if (status == GRID_OK)
+        status = grid_request(*client, &(struct grid_message){.type = GRID_NOTHING}, NULL);
+    if (status == GRID_OK)
+        status = grid_helper_start(*client);
+    if (status != GRID_OK) {
+        grid_disconnect(*client);
+        *client = NULL;
+    }
+    return status;
+}
+
+enum grid_status grid_connect_local(const char *data_folder, struct grid_client **client)
+{
+    return connect_by(aim_at_folder, data_folder, client);
+}
+
+enum grid_status grid_connect(const char *credential_path, struct grid_client **client)
+{
+    if (!credential_path)
+        credential_path = secure_getenv("GRID_CREDENTIAL");
+    if (credential_path && *credential_path)
+        return connect_by(aim_by_credential, credential_path, client);
+
+    struct grid_path folder;
+    *client = NULL;
+    GRID_TRY(grid_path_in_home(&folder, "node"));
+    return grid_connect_local(folder.text, client);
+}
+
+enum grid_status grid_host_connect(int fd, struct grid_client **client)
+{
+    enum grid_status status = make_client(client);
+    if (status == GRID_OK)
+        status = grid_helper_start(*client);
+    if (status != GRID_OK) {
+        grid_disconnect(*client);
+        *client = NULL;
+        return status;
+    }
+    pthread_mutex_lock(&(*client)->lock);
+    (*client)->hosted = true;
+    grid_link_adopt(*client, fd);
+    pthread_mutex_unlock(&(*client)->lock);
+    return GRID_OK;
+}
+
+void grid_host_enter(struct grid_client *client, uint64_t entry)
+{
+    pthread_mutex_lock(&client->lock);
+    client->parent = entry;
+    client->told_waiting = false;
+    pthread_mutex_unlock(&client->lock);
+}

@@ -1,0 +1,284 @@
+/* The inside of libgrid: a state machine that never blocks, under one lock.
+ *
+ * link.c keeps a connection to a node, future.c tracks the requests that cross it, and drive.c
+ * decides which thread waits on the socket and runs callbacks. Every function here is called with
+ * the lock held unless it says otherwise. */
+#pragma once
+
+#include <grid/client.h>
+
+#include <pthread.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/heap.h"
+#include "base/list.h"
+#include "base/table.h"
+#include "wire/address.h"
+#include "wire/channel.h"
+#include "wire/stream.h"
+
+/* A callback that is due: an item of a stream, or with kind zero the future's on_done. */
+struct grid_notice {
+    struct grid_list link;
+    struct grid_future *future;
+    uint64_t stream; /* the request whose credit it holds, or zero */
+    enum grid_item_kind kind;
+    struct grid_bytes body;
+};
+
+enum grid_future_state {
+    GRID_FUTURE_NEW,
+    GRID_FUTURE_QUEUED,
+    GRID_FUTURE_SENT,
+    GRID_FUTURE_ANSWERED
+};
+
+struct grid_waiter {
+    struct grid_list link;
+    pthread_cond_t wake;
+};
+
+struct grid_future {
+    struct grid_list link; /* among the queued, the sent or the spare */
+    struct grid_table_entry entry;
+    struct grid_client *client;
+    struct grid_buffer bytes; /* the request's fields, then the reply's body or message */
+
+    /* From here on, a future is zeroed for each use. */
+    enum grid_message_type type;
+    enum grid_future_state state;
+    enum grid_status status;
+    bool doubtful;  /* a node that is now lost may have run it */
+    bool cancelled; /* a cancel is owed or on its way */
+    bool abandoned; /* its owner has let go */
+    unsigned notice_count;
+    uint64_t sequence, parent, deadline_ms;
+    uint64_t end_offset; /* of its frame, among the bytes for this connection */
+    struct grid_waiter *waiter;
+    struct grid_call_options options;
+    void (*on_answered)(void *owner, struct grid_future *future); /* under the lock */
+    void *owner;
+    struct grid_heap_entry timer;
+    struct grid_stream_receiver stream;
+    struct grid_notice done_notice;
+};
+
+/* A reply is a future that succeeded. */
+struct grid_reply {
+    struct grid_future future;
+};
+
+struct grid_endpoint {
+    struct sockaddr_storage address;
+    socklen_t size;
+};
+
+enum { GRID_ENDPOINT_MAX = 32 };
+
+enum grid_link_state { GRID_LINK_DOWN, GRID_LINK_DIALING, GRID_LINK_GREETING, GRID_LINK_UP };
+
+struct grid_link {
+    /* Where to: a data folder, or TCP endpoints, or neither for a task's inherited socket. */
+    char *folder;
+    SSL_CTX *tls;
+    struct grid_endpoint endpoints[GRID_ENDPOINT_MAX];
+    size_t endpoint_count, endpoint;
+
+    enum grid_link_state state;
+    struct grid_channel channel;
+    struct grid_buffer inbox, outbox; /* the ordered lane */
+    uint64_t connection_number;       /* changes with the socket */
+    uint64_t written;                 /* ordered bytes that this connection has taken */
+
+    uint8_t client_id[GRID_CLIENT_ID_SIZE];
+    uint64_t session;             /* the node's token for it, or zero before the first */
+    uint64_t received, confirmed; /* bytes of whole frames in this session */
+
+    uint64_t due_ms;     /* the next dial, or the end of this one */
+    uint64_t give_up_ms; /* zero unless reconnecting */
+    uint64_t heard_ms, pinged_ms;
+    unsigned failure_count;
+};
+
+/* What a thread that sleeps on the client's behalf would wake for. */
+struct grid_watch {
+    uint64_t until_ms;
+    uint64_t connection_number;
+    int fd;
+    short events;
+};
+
+enum grid_helper_state {
+    GRID_HELPER_TICKING, /* someone else drives; it looks in now and then */
+    GRID_HELPER_PARKED,  /* someone has driven for long; it waits to be told that they left */
+    GRID_HELPER_DRIVING
+};
+
+struct grid_client {
+    pthread_mutex_t lock;
+    unsigned fork_count; /* of the process that it belongs to */
+    bool closed;
+    struct grid_link link;
+
+    uint64_t last_sequence;
+    struct grid_list queued, sent, spare;
+    struct grid_table sent_by_sequence;
+    struct grid_heap timers;
+    size_t queued_cost, sent_cost, spare_count;
+    size_t future_count;    /* each keeps this struct alive */
+    uint64_t flush_ms;      /* when held-back requests must leave, or GRID_NEVER */
+    uint64_t holding_count; /* how often any were held back */
+
+    struct grid_list notices;
+    struct grid_future *in_callback;
+    pthread_t callback_thread;
+    unsigned callback_depth;
+    pthread_cond_t callback_over;
+
+    struct grid_waiter *driver; /* the waiter that is in poll() */
+    struct grid_list waiters;   /* the others */
+    struct grid_watch driver_watch;
+    int driver_wake;
+    uint64_t attendance; /* counts visits by callers that drive */
+
+    pthread_t helper;
+    bool helper_started;
+    enum grid_helper_state helper_state;
+    struct grid_watch helper_watch;
+    int helper_wake;
+
+    /* The application's event loop watches `epoll`, which holds the socket and `news`. */
+    bool looped, has_news;
+    int epoll, news;
+    struct grid_watch loop_watch;
+
+    /* For a task's client: which task asks, and what the node was last told of its waiting. */
+    bool hosted, told_waiting;
+    uint64_t parent, told_at;
+};
+
+/* connect.c */
+
+/* Takes the lock, unless the client is missing or a forked parent's. */
+enum grid_status grid_client_lock(struct grid_client *client);
+
+/* Releases the lock, and frees a disconnected client that has no future left. */
+void grid_client_unlock(struct grid_client *client);
+
+/* link.c */
+
+/* Reads, sends and runs timers. `ready` is what poll() said of the socket. */
+void grid_link_pump(struct grid_client *client, short ready);
+
+/* Sends what is queued, and dials if it must. */
+void grid_link_flush(struct grid_client *client);
+
+/* Adds a message that has no reply to the ordered lane. It is dropped while the link is down. */
+void grid_link_tell(struct grid_client *client, const struct grid_message *message);
+
+struct grid_watch grid_link_watch(const struct grid_client *client);
+
+/* Starts on a socket that is connected already. */
+void grid_link_adopt(struct grid_client *client, int fd);
+
+/* Ends the session. */
+void grid_link_close(struct grid_client *client);
+
+/* future.c */
+
+/* A future for this request, not yet on its way. */
+enum grid_status grid_future_new(struct grid_client *client, const struct grid_message *request,
+                                 struct grid_future **future);
+
+/* Queues it for the next flush. A timeout of zero is none. */
+void grid_future_queue(struct grid_future *future, uint64_t timeout_ms);
+
+/* Answered, with every callback for its items run. */
+static inline bool grid_future_finished(const struct grid_future *future)
+{
+    return future->state == GRID_FUTURE_ANSWERED && future->notice_count == 0;
+}
+
+void grid_future_request_cancel(struct grid_future *future);
+
+/* The owner lets go. This may release the lock, to wait for a callback that is running. */
+void grid_future_release(struct grid_future *future);
+
+/* Turns a finished future into its outcome, and releases it unless it becomes *reply. */
+enum grid_status grid_future_settle(struct grid_future *future, struct grid_reply **reply);
+
+/* Frees or keeps for reuse a future that nothing refers to any more. */
+void grid_future_recycle(struct grid_future *future);
+
+/* What link.c tells the requests. */
+void grid_requests_transmit(struct grid_client *client);
+enum grid_status grid_requests_receive(struct grid_client *client,
+                                       const struct grid_message *message);
+void grid_requests_expire(struct grid_client *client, uint64_t now_ms);
+void grid_requests_interrupt(struct grid_client *client);
+void grid_requests_resume(struct grid_client *client, uint64_t last_sequence);
+void grid_requests_restart(struct grid_client *client);
+
+/* Fails them all. If the status is GRID_ERR_UNREACHABLE, those that a node may have seen get
+ * GRID_ERR_UNKNOWN instead. */
+void grid_requests_fail(struct grid_client *client, enum grid_status status, const char *cause);
+
+/* Returns a stream's credit for an item that has been used. */
+void grid_requests_consume(struct grid_client *client, uint64_t stream);
+
+static inline bool grid_requests_pending(const struct grid_client *client)
+{
+    return !grid_list_empty(&client->queued) || !grid_list_empty(&client->sent);
+}
+
+/* drive.c */
+
+/* Waits for the future to finish, driving the socket if nobody else does. */
+bool grid_drive_await(struct grid_future *future, int wait_ms);
+
+/* After queueing by a caller that will not wait: sends now, or soon with whatever follows. */
+void grid_drive_send_soon(struct grid_client *client);
+
+/* Wakes whoever sleeps on the client's behalf, if there is now something else to wake for. */
+void grid_drive_stir(struct grid_client *client);
+
+/* A future has finished, or has a callback due. */
+void grid_drive_announce(struct grid_future *future);
+
+/* The socket is about to be closed. */
+void grid_drive_forget_socket(struct grid_client *client);
+
+enum grid_status grid_helper_start(struct grid_client *client);
+
+/* For a client that is marked closed. Releases the lock while it waits for the thread. */
+void grid_helper_stop(struct grid_client *client);
+
+/* notice.c */
+
+/* Queues an item's callback for `future`. */
+enum grid_status grid_notices_add(struct grid_future *future, const struct grid_message *item);
+void grid_notices_add_done(struct grid_future *future);
+
+/* Runs the callbacks that are due, unless another thread is doing so. Releases the lock for each.
+ */
+void grid_notices_deliver(struct grid_client *client);
+
+/* call.c, without the lock */
+
+/* Sends a request and waits for its reply. `reply` may be NULL. */
+enum grid_status grid_request(struct grid_client *client, const struct grid_message *request,
+                              struct grid_reply **reply);
+enum grid_status grid_request_start(struct grid_client *client, const struct grid_message *request,
+                                    const struct grid_call_options *options,
+                                    struct grid_future **future);
+
+/* Fills in a CALL, after checking its sizes. `signature` may be NULL. */
+enum grid_status grid_call_prepare(struct grid_message *request, const char *task,
+                                   const char *signature, struct grid_bytes input,
+                                   const struct grid_call_options *options);
+enum grid_status grid_call_encode_arguments(struct grid_buffer *out, const char *signature,
+                                            const union grid_scalar *arguments);
+uint64_t grid_call_flags(const struct grid_call_options *options);
+enum grid_status grid_call_describe(struct grid_client *client, const char *task,
+                                    struct grid_task_info *info, uint64_t *slots);

@@ -1,0 +1,341 @@
+/* Who drives the socket. A caller that waits does it itself, because handing over to another
+ * thread would cost two wake-ups a call. An event loop does it by steps. The helper thread does it
+ * only while nobody else does, so that replies are confirmed and a lost link is mended. */
+#include "core.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+enum {
+    HOLD_MS = 1,          /* how long a request may wait for company */
+    HOLD_COST = 96 << 10, /* and how much company is enough */
+    TICK_MS = 20,         /* how soon the helper notices that nobody drives */
+    HELPER_STACK_SIZE = 1 << 20
+};
+
+static void clear(int event_fd)
+{
+    eventfd_t count;
+    eventfd_read(event_fd, &count);
+}
+
+/* Sleeps without the lock, and returns what the socket is ready for. */
+static short sleep_on(struct grid_client *client, struct grid_watch watch, int wake_fd)
+{
+    struct pollfd fds[] = {{watch.fd, watch.events, 0}, {wake_fd, POLLIN, 0}};
+    pthread_mutex_unlock(&client->lock);
+    poll(fds, GRID_COUNT(fds), grid_timeout_until(watch.until_ms, grid_now_ms()));
+    if (fds[1].revents)
+        clear(wake_fd);
+    pthread_mutex_lock(&client->lock);
+    return (short)(watch.connection_number == client->link.connection_number ? fds[0].revents : 0);
+}
+
+static void wake_helper(struct grid_client *client)
+{
+    client->helper_state = GRID_HELPER_TICKING;
+    client->helper_watch.until_ms = 0;
+    eventfd_write(client->helper_wake, 1);
+}
+
+static void wake_driver(struct grid_client *client)
+{
+    if (client->driver_watch.until_ms != 0)
+        eventfd_write(client->driver_wake, 1);
+    client->driver_watch.until_ms = 0;
+}
+
+static void tell_loop(struct grid_client *client)
+{
+    if (client->looped && !client->has_news)
+        eventfd_write(client->news, 1);
+    client->has_news = client->looped;
+}
+
+static bool outdated(const struct grid_watch *old, const struct grid_watch *now)
+{
+    return old->until_ms != 0 && (now->until_ms < old->until_ms || (now->events & ~old->events) ||
+                                  now->connection_number != old->connection_number);
+}
+
+static void update_epoll(struct grid_client *client, const struct grid_watch *now)
+{
+    struct grid_watch *old = &client->loop_watch;
+    struct epoll_event event = {.events = (uint32_t)now->events};
+    if (now->fd >= 0 && (old->fd < 0 || old->events != now->events))
+        epoll_ctl(client->epoll, old->fd < 0 ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, now->fd, &event);
+    *old = *now;
+}
+
+void grid_drive_forget_socket(struct grid_client *client)
+{
+    if (client->loop_watch.fd >= 0)
+        epoll_ctl(client->epoll, EPOLL_CTL_DEL, client->loop_watch.fd, NULL);
+    client->loop_watch.fd = -1;
+}
+
+void grid_drive_stir(struct grid_client *client)
+{
+    struct grid_watch now = grid_link_watch(client);
+    if (client->looped)
+        update_epoll(client, &now);
+    else if (!grid_list_empty(&client->notices) && client->callback_depth == 0)
+        now.until_ms = 0;
+
+    if (client->driver) {
+        if (outdated(&client->driver_watch, &now))
+            wake_driver(client);
+    } else if (client->helper_state == GRID_HELPER_DRIVING
+                   ? outdated(&client->helper_watch, &now)
+                   : client->helper_state == GRID_HELPER_PARKED ||
+                         client->flush_ms < client->helper_watch.until_ms) {
+        wake_helper(client);
+    }
+}
+
+void grid_drive_announce(struct grid_future *future)
+{
+    struct grid_client *client = future->client;
+    tell_loop(client);
+    if (future->waiter && future->waiter == client->driver)
+        wake_driver(client);
+    else if (future->waiter)
+        pthread_cond_signal(&future->waiter->wake);
+}
+
+void grid_drive_send_soon(struct grid_client *client)
+{
+    if (client->closed)
+        return;
+    bool full = client->queued_cost >= HOLD_COST && !grid_channel_blocked(&client->link.channel);
+    if (full || grid_list_empty(&client->sent)) {
+        grid_link_flush(client);
+    } else if (client->flush_ms == GRID_NEVER) {
+        client->flush_ms = grid_deadline(grid_now_ms(), HOLD_MS);
+        client->holding_count++;
+    } else {
+        return;
+    }
+    grid_drive_stir(client);
+}
+
+static void attend(struct grid_client *client)
+{
+    client->attendance++;
+    if (client->helper_state == GRID_HELPER_DRIVING)
+        wake_helper(client);
+}
+
+/* The node counts a task as waiting until it next sends it something, or hears otherwise. */
+static void report_waiting(struct grid_client *client, bool waiting)
+{
+    struct grid_link *link = &client->link;
+    if (link->state != GRID_LINK_UP ||
+        waiting == (client->told_waiting && client->told_at == link->received))
+        return;
+    client->told_waiting = waiting;
+    client->told_at = link->received;
+    grid_requests_transmit(client);
+    grid_link_tell(client,
+                   &(struct grid_message){.type = GRID_WAIT, .wait = {waiting, link->received}});
+    grid_link_flush(client);
+}
+
+static void drive(struct grid_client *client, struct grid_waiter *waiter, uint64_t deadline_ms)
+{
+    struct grid_watch watch = grid_link_watch(client);
+    watch.until_ms = GRID_MIN(watch.until_ms, deadline_ms);
+    client->driver = waiter;
+    client->driver_watch = watch;
+    short ready = sleep_on(client, watch, client->driver_wake);
+    client->driver = NULL;
+    grid_link_pump(client, ready);
+}
+
+static void follow(struct grid_client *client, struct grid_waiter *waiter, uint64_t deadline_ms)
+{
+    grid_drive_stir(client);
+    grid_list_append(&client->waiters, &waiter->link);
+    struct timespec until = {(time_t)(deadline_ms / 1000), (long)(deadline_ms % 1000) * 1000000};
+    if (deadline_ms == GRID_NEVER)
+        pthread_cond_wait(&waiter->wake, &client->lock);
+    else
+        pthread_cond_clockwait(&waiter->wake, &client->lock, CLOCK_MONOTONIC, &until);
+    grid_list_remove(&waiter->link);
+}
+
+static void hand_over(struct grid_client *client)
+{
+    struct grid_waiter *next = grid_list_first(&client->waiters, struct grid_waiter, link);
+    if (next && !client->driver)
+        pthread_cond_signal(&next->wake);
+    else if (!next && client->hosted && !client->driver)
+        report_waiting(client, false);
+    grid_drive_stir(client);
+}
+
+bool grid_drive_await(struct grid_future *future, int wait_ms)
+{
+    struct grid_client *client = future->client;
+    attend(client);
+    if (grid_future_finished(future))
+        return true;
+
+    struct grid_waiter waiter = {.wake = PTHREAD_COND_INITIALIZER};
+    uint64_t deadline_ms = wait_ms < 0    ? GRID_NEVER
+                           : wait_ms == 0 ? 0
+                                          : grid_deadline(grid_now_ms(), (uint64_t)wait_ms);
+    future->waiter = &waiter;
+    for (bool last = false;; last = deadline_ms != GRID_NEVER && grid_now_ms() >= deadline_ms) {
+        grid_notices_deliver(client);
+        if (grid_future_finished(future) || last)
+            break;
+        if (client->hosted && wait_ms != 0)
+            report_waiting(client, true);
+        grid_link_flush(client);
+        if (grid_future_finished(future) ||
+            (client->callback_depth == 0 && !grid_list_empty(&client->notices)))
+            continue;
+        if (client->driver)
+            follow(client, &waiter, deadline_ms);
+        else
+            drive(client, &waiter, deadline_ms);
+    }
+    future->waiter = NULL;
+    pthread_cond_destroy(&waiter.wake);
+    hand_over(client);
+    return grid_future_finished(future);
+}
+
+/* What the helper last saw of the callers. */
+struct visit {
+    uint64_t attendance, holding_count;
+};
+
+static void stand_by(struct grid_client *client, struct visit *seen)
+{
+    uint64_t now_ms = grid_now_ms();
+    if (client->flush_ms <= now_ms) {
+        grid_link_flush(client);
+        grid_drive_stir(client);
+    }
+    /* Ticking fast while requests are being held back spares a wake-up for each batch. */
+    bool holding = seen->holding_count != client->holding_count || client->flush_ms != GRID_NEVER;
+    bool parked = client->driver && !holding && seen->attendance == client->attendance;
+    *seen = (struct visit){client->attendance, client->holding_count};
+    client->helper_state = parked ? GRID_HELPER_PARKED : GRID_HELPER_TICKING;
+    client->helper_watch = (struct grid_watch){
+        .fd = -1, .until_ms = parked ? GRID_NEVER : now_ms + (holding ? HOLD_MS : TICK_MS)};
+    sleep_on(client, client->helper_watch, client->helper_wake);
+}
+
+static void take_over(struct grid_client *client, const struct visit *seen)
+{
+    if (!grid_requests_pending(client)) {
+        grid_channel_trim(&client->link.channel);
+        grid_buffer_trim(&client->link.inbox, 0);
+        grid_buffer_trim(&client->link.outbox, 0);
+    }
+    client->helper_state = GRID_HELPER_DRIVING;
+    client->helper_watch = grid_link_watch(client);
+    if (!client->looped && client->callback_depth == 0 && !grid_list_empty(&client->notices))
+        client->helper_watch.until_ms = 0;
+    short ready = sleep_on(client, client->helper_watch, client->helper_wake);
+    client->helper_state = GRID_HELPER_TICKING;
+    client->helper_watch.until_ms = 0;
+    if (client->closed || client->driver || seen->attendance != client->attendance)
+        return;
+    grid_link_pump(client, ready);
+    if (!client->looped)
+        grid_notices_deliver(client);
+    grid_drive_stir(client);
+}
+
+static void *help(void *argument)
+{
+    struct grid_client *client = argument;
+    struct visit seen = {0};
+    pthread_mutex_lock(&client->lock);
+    while (!client->closed) {
+        if (client->driver || seen.attendance != client->attendance)
+            stand_by(client, &seen);
+        else
+            take_over(client, &seen);
+    }
+    pthread_mutex_unlock(&client->lock);
+    return NULL;
+}
+
+enum grid_status grid_helper_start(struct grid_client *client)
+{
+    /* The application's signals must not land on a thread that it does not know of. */
+    sigset_t all;
+    sigfillset(&all);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setsigmask_np(&attributes, &all);
+    pthread_attr_setstacksize(&attributes, HELPER_STACK_SIZE);
+    int error = pthread_create(&client->helper, &attributes, help, client);
+    pthread_attr_destroy(&attributes);
+    client->helper_started = error == 0;
+    errno = error;
+    return error ? grid_fail_errno("cannot start the client's thread") : GRID_OK;
+}
+
+void grid_helper_stop(struct grid_client *client)
+{
+    if (!client->helper_started)
+        return;
+    wake_helper(client);
+    pthread_mutex_unlock(&client->lock);
+    pthread_join(client->helper, NULL);
+    pthread_mutex_lock(&client->lock);
+}
+
+int grid_client_fd(struct grid_client *client)
+{
+    if (grid_client_lock(client) != GRID_OK)
+        return -1;
+    if (!client->looped) {
+        epoll_ctl(client->epoll, EPOLL_CTL_ADD, client->news,
+                  &(struct epoll_event){.events = EPOLLIN});
+        client->looped = true;
+        tell_loop(client);
+        grid_drive_stir(client);
+    }
+    int fd = client->epoll;
+    grid_client_unlock(client);
+    return fd;
+}
+
+int grid_client_timeout(struct grid_client *client)
+{
+    if (grid_client_lock(client) != GRID_OK)
+        return -1;
+    /* The loop is about to sleep, so no more company will come for a request that is held back. */
+    uint64_t until_ms = client->flush_ms == GRID_NEVER ? grid_link_watch(client).until_ms : 0;
+    grid_client_unlock(client);
+    return grid_timeout_until(until_ms, grid_now_ms());
+}
+
+void grid_client_step(struct grid_client *client)
+{
+    if (grid_client_lock(client) != GRID_OK)
+        return;
+    attend(client);
+    if (client->has_news)
+        clear(client->news);
+    client->has_news = true; /* what this step finishes needs no further wake-up */
+
+    struct grid_watch watch = grid_link_watch(client);
+    struct pollfd socket = {watch.fd, watch.events, 0};
+    poll(&socket, 1, 0);
+    grid_link_pump(client, socket.revents);
+    grid_notices_deliver(client);
+    client->has_news = false;
+    grid_drive_stir(client);
+    grid_client_unlock(client);
+}

@@ -1,0 +1,326 @@
+/* Requests, from queued through sent to answered, and what becomes of them across a reconnect.
+ * Sequence numbers rise in the order of queueing, and requests leave in that order. */
+#include "core.h"
+
+#include <stdlib.h>
+
+#include "base/units.h"
+
+enum {
+    SPARE_MAX = 8192,
+    SPARE_BUFFER_MAX = 2048,
+    OUTBOX_TARGET = 256 << 10,
+    /* The node reports a timeout best, as it knows whether the task had started. */
+    TIMEOUT_GRACE_MS = 100
+};
+
+enum grid_status grid_future_new(struct grid_client *client, const struct grid_message *request,
+                                 struct grid_future **future)
+{
+    if (client->closed)
+        return grid_fail(GRID_ERR_CANCELLED, "the client is disconnected");
+    struct grid_future *made = grid_list_pop(&client->spare, struct grid_future, link);
+    if (made) {
+        client->spare_count--;
+        memset(&made->type, 0, sizeof *made - offsetof(struct grid_future, type));
+    } else if ((made = calloc(1, sizeof *made))) {
+        grid_list_init(&made->link);
+        made->client = client;
+    } else {
+        return grid_fail_memory();
+    }
+    client->future_count++;
+    made->type = request->type;
+    made->parent = client->parent;
+    grid_codec_append(&made->bytes, grid_message_kinds[request->type].layout, &request->fields);
+    if (made->bytes.failed) {
+        grid_future_recycle(made);
+        return grid_fail_memory();
+    }
+    *future = made;
+    return GRID_OK;
+}
+
+void grid_future_recycle(struct grid_future *future)
+{
+    struct grid_client *client = future->client;
+    client->future_count--;
+    if (client->closed || client->spare_count == SPARE_MAX) {
+        grid_buffer_fini(&future->bytes);
+        free(future);
+        return;
+    }
+    grid_buffer_clear(&future->bytes);
+    grid_buffer_trim(&future->bytes, SPARE_BUFFER_MAX);
+    grid_list_prepend(&client->spare, &future->link);
+    client->spare_count++;
+}
+
+static size_t cost(const struct grid_future *future)
+{
+    return grid_buffer_size(&future->bytes) + GRID_REQUEST_OVERHEAD;
+}
+
+static void unlist(struct grid_future *future)
+{
+    struct grid_client *client = future->client;
+    if (future->state == GRID_FUTURE_QUEUED) {
+        client->queued_cost -= cost(future);
+    } else if (future->state == GRID_FUTURE_SENT) {
+        client->sent_cost -= cost(future);
+        grid_table_remove(&client->sent_by_sequence, &future->entry);
+    }
+    grid_list_remove(&future->link);
+}
+
+void grid_future_queue(struct grid_future *future, uint64_t timeout_ms)
+{
+    struct grid_client *client = future->client;
+    future->sequence = ++client->last_sequence;
+    future->state = GRID_FUTURE_QUEUED;
+    client->queued_cost += cost(future);
+    grid_list_append(&client->queued, &future->link);
+    if (timeout_ms > 0) {
+        future->deadline_ms = grid_deadline(grid_now_ms(), timeout_ms);
+        grid_heap_set(&client->timers, &future->timer,
+                      grid_deadline(future->deadline_ms, TIMEOUT_GRACE_MS));
+    }
+}
+
+static void answer(struct grid_future *future, enum grid_status status, struct grid_bytes body)
+{
+    unlist(future);
+    grid_heap_remove(&future->client->timers, &future->timer);
+    future->state = GRID_FUTURE_ANSWERED;
+    if (future->abandoned) {
+        if (future->notice_count == 0)
+            grid_future_recycle(future);
+        return;
+    }
+    grid_buffer_clear(&future->bytes);
+    if (future->bytes.capacity / 2 > GRID_MAX(body.size, SPARE_BUFFER_MAX))
+        grid_buffer_fini(&future->bytes);
+    grid_buffer_append(&future->bytes, body);
+    grid_buffer_text(&future->bytes);
+    future->status = future->bytes.failed ? GRID_ERR_NO_MEMORY : status;
+    if (future->on_answered)
+        future->on_answered(future->owner, future);
+    if (future->options.on_done)
+        grid_notices_add_done(future);
+    grid_drive_announce(future);
+}
+
+static void answer_unknown(struct grid_future *future, const char *cause)
+{
+    struct grid_buffer text = {0};
+    grid_buffer_printf(&text, "outcome unknown, so it may or may not have run: %s", cause);
+    answer(future, GRID_ERR_UNKNOWN, grid_buffer_bytes(&text));
+    grid_buffer_fini(&text);
+}
+
+static void answer_cancelled(struct grid_future *future)
+{
+    if (future->doubtful)
+        answer_unknown(future, "its node was lost before the cancel");
+    else
+        answer(future, GRID_ERR_CANCELLED, grid_bytes_text("cancelled before it started"));
+}
+
+void grid_future_request_cancel(struct grid_future *future)
+{
+    if (future->state == GRID_FUTURE_ANSWERED || future->cancelled)
+        return;
+    future->cancelled = true;
+    if (future->state == GRID_FUTURE_SENT)
+        grid_link_tell(future->client,
+                       &(struct grid_message){.type = GRID_CANCEL, .cancel = {future->sequence}});
+    else
+        answer_cancelled(future);
+}
+
+void grid_future_release(struct grid_future *future)
+{
+    struct grid_client *client = future->client;
+    future->options = (struct grid_call_options){0};
+    future->on_answered = NULL;
+    while (client->in_callback == future && !pthread_equal(client->callback_thread, pthread_self()))
+        pthread_cond_wait(&client->callback_over, &client->lock);
+    future->abandoned = true;
+    if (grid_future_finished(future))
+        grid_future_recycle(future);
+    else
+        grid_future_request_cancel(future);
+}
+
+enum grid_status grid_future_settle(struct grid_future *future, struct grid_reply **reply)
+{
+    enum grid_status status = future->status;
+    if (status == GRID_OK && reply) {
+        *reply = GRID_OWNER(future, struct grid_reply, future);
+        return GRID_OK;
+    }
+    if (future->bytes.failed)
+        grid_fail_memory();
+    else if (status != GRID_OK)
+        grid_fail(status, "%.*s", GRID_SHOW(grid_buffer_bytes(&future->bytes)));
+    grid_future_release(future);
+    return status;
+}
+
+static void transmit(struct grid_future *future)
+{
+    struct grid_client *client = future->client;
+    struct grid_link *link = &client->link;
+    struct grid_envelope envelope = {
+        .sequence = future->sequence, .parent = future->parent, .resent = future->doubtful};
+    if (future->deadline_ms) {
+        uint64_t now_ms = grid_now_ms();
+        if (now_ms >= future->deadline_ms) {
+            answer(future, GRID_ERR_TIMEOUT, grid_bytes_text("timed out before it could be sent"));
+            return;
+        }
+        envelope.timeout_ms = GRID_MAX(future->deadline_ms - now_ms - 1, 1);
+    }
+    grid_request_encode(&link->outbox, future->type, &envelope, grid_buffer_bytes(&future->bytes));
+    future->end_offset = link->written + grid_buffer_size(&link->outbox);
+    unlist(future);
+    future->state = GRID_FUTURE_SENT;
+    client->sent_cost += cost(future);
+    grid_list_append(&client->sent, &future->link);
+    grid_table_add(&client->sent_by_sequence, &future->entry, future->sequence);
+}
+
+void grid_requests_transmit(struct grid_client *client)
+{
+    struct grid_future *future;
+    while ((future = grid_list_first(&client->queued, struct grid_future, link)) &&
+           grid_buffer_size(&client->link.outbox) < OUTBOX_TARGET &&
+           client->sent_cost + cost(future) <= GRID_BUFFER_MAX)
+        transmit(future);
+}
+
+static struct grid_future *find_sent(struct grid_client *client, uint64_t sequence)
+{
+    struct grid_table_entry *entry = grid_table_find(&client->sent_by_sequence, sequence);
+    return entry ? GRID_OWNER(entry, struct grid_future, entry) : NULL;
+}
+
+static void grant_credit(struct grid_future *future)
+{
+    grid_link_tell(future->client,
+                   &(struct grid_message){.type = GRID_CREDIT,
+                                          .credit = {future->sequence, future->stream.limit}});
+}
+
+void grid_requests_consume(struct grid_client *client, uint64_t stream)
+{
+    struct grid_future *future = find_sent(client, stream);
+    if (future && grid_stream_consume(&future->stream))
+        grant_credit(future);
+}
+
+static enum grid_status receive_item(struct grid_client *client, const struct grid_message *message)
+{
+    struct grid_future *stream = find_sent(client, message->item.stream);
+    struct grid_future *subject = find_sent(client, message->item.subject);
+    /* Only progress is ever skipped, and the next report makes up for it. */
+    if (stream)
+        grid_stream_receive(&stream->stream, message->item.index);
+    if (subject)
+        return grid_notices_add(subject, message);
+    grid_requests_consume(client, message->item.stream);
+    return GRID_OK;
+}
+
+enum grid_status grid_requests_receive(struct grid_client *client,
+                                       const struct grid_message *message)
+{
+    if (message->type == GRID_ITEM)
+        return receive_item(client, message);
+    if (message->type != GRID_REPLY || message->reply.status >= GRID_STATUS_COUNT)
+        return grid_fail(GRID_ERR_PROTOCOL, "it sent a stray %s",
+                         grid_message_kinds[message->type].name);
+    /* With no future, it is the late reply to a request that timed out here. */
+    struct grid_future *future = find_sent(client, message->reply.sequence);
+    if (future)
+        answer(future, (enum grid_status)message->reply.status, message->reply.body);
+    return GRID_OK;
+}
+
+void grid_requests_expire(struct grid_client *client, uint64_t now_ms)
+{
+    for (struct grid_heap_entry *due; (due = grid_heap_pop_due(&client->timers, now_ms));)
+        answer(GRID_OWNER(due, struct grid_future, timer), GRID_ERR_TIMEOUT,
+               grid_bytes_text("timed out with no answer from the node"));
+}
+
+static struct grid_future *last_sent(struct grid_client *client)
+{
+    return grid_list_last(&client->sent, struct grid_future, link);
+}
+
+/* Puts the last one sent back at the front of the queue. */
+static void requeue(struct grid_future *future)
+{
+    struct grid_client *client = future->client;
+    if (future->cancelled) {
+        answer_cancelled(future);
+        return;
+    }
+    unlist(future);
+    future->state = GRID_FUTURE_QUEUED;
+    client->queued_cost += cost(future);
+    grid_list_prepend(&client->queued, &future->link);
+}
+
+void grid_requests_interrupt(struct grid_client *client)
+{
+    struct grid_future *future;
+    while ((future = last_sent(client)) && future->end_offset > client->link.written)
+        requeue(future);
+    grid_list_each (sent, &client->sent, struct grid_future, link)
+        sent->end_offset = 0;
+}
+
+void grid_requests_resume(struct grid_client *client, uint64_t last_sequence)
+{
+    struct grid_future *future;
+    while ((future = last_sent(client)) && future->sequence > last_sequence)
+        requeue(future);
+
+    /* Cancels and credit may have been lost with the connection, and are safe to repeat. */
+    grid_list_each (sent, &client->sent, struct grid_future, link) {
+        if (sent->cancelled)
+            grid_link_tell(client,
+                           &(struct grid_message){.type = GRID_CANCEL, .cancel = {sent->sequence}});
+        else if (sent->stream.limit > 0)
+            grant_credit(sent);
+    }
+}
+
+void grid_requests_restart(struct grid_client *client)
+{
+    for (struct grid_future *future; (future = last_sent(client));) {
+        future->doubtful = true;
+        grid_stream_restart(&future->stream);
+        if (grid_message_kinds[future->type].resend == GRID_RESEND_NEVER)
+            answer_unknown(future, "the node restarted, or the connection was down too long");
+        else
+            requeue(future);
+    }
+}
+
+void grid_requests_fail(struct grid_client *client, enum grid_status status, const char *cause)
+{
+    /* An answer may queue a map's next item, which then fails in its turn. */
+    while (grid_requests_pending(client)) {
+        struct grid_list *list = grid_list_empty(&client->sent) ? &client->queued : &client->sent;
+        struct grid_future *future = grid_list_first(list, struct grid_future, link);
+        bool seen = future->doubtful || future->state == GRID_FUTURE_SENT;
+        bool harmless = grid_message_kinds[future->type].right == GRID_RIGHT_LOOK;
+        if (status == GRID_ERR_UNREACHABLE && seen && !harmless)
+            answer_unknown(future, cause);
+        else
+            answer(future, status, grid_bytes_text(cause));
+    }
+}

@@ -1,0 +1,369 @@
+/* The connection to a node: dialing, greeting, noticing its loss, and resuming the session. */
+#include "core.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/units.h"
+
+enum {
+    DIAL_MS = 5000,
+    PING_AFTER_MS = 1000,
+    PONG_WITHIN_MS = 5000,
+    RETRY_MAX_MS = 250,
+    CONFIRM_SIZE = 256 << 10 /* worth a write of its own */
+};
+
+static void name_peer(const struct grid_link *link)
+{
+    struct grid_address address;
+    const struct grid_endpoint *endpoint = &link->endpoints[link->endpoint];
+    if (link->folder) {
+        grid_note_context("the node in %s", link->folder);
+    } else if (link->tls) {
+        grid_address_of((const struct sockaddr *)&endpoint->address, endpoint->size, &address);
+        grid_note_context("the node at %s", address.text);
+    }
+}
+
+static void hang_up(struct grid_client *client)
+{
+    struct grid_link *link = &client->link;
+    if (link->channel.fd >= 0) {
+        grid_drive_forget_socket(client);
+        shutdown(link->channel.fd, SHUT_RDWR); /* a forked child may hold a copy */
+    }
+    grid_channel_fini(&link->channel);
+    grid_buffer_fini(&link->inbox);
+    grid_buffer_fini(&link->outbox);
+    link->connection_number++;
+    link->state = GRID_LINK_DOWN;
+}
+
+/* The first connection tries each address once. Later ones go on for as long as a session lasts. */
+static bool worth_retrying(const struct grid_client *client, uint64_t now_ms)
+{
+    const struct grid_link *link = &client->link;
+    if (client->hosted || !grid_requests_pending(client))
+        return false;
+    return link->session ? now_ms < link->give_up_ms : link->failure_count < link->endpoint_count;
+}
+
+static void fail(struct grid_client *client, enum grid_status status)
+{
+    struct grid_link *link = &client->link;
+    uint64_t now_ms = grid_now_ms();
+    name_peer(link);
+    if (link->state == GRID_LINK_UP) {
+        grid_requests_interrupt(client);
+        link->give_up_ms = now_ms + GRID_LINGER_MS;
+    } else if (link->endpoint_count > 0) {
+        link->endpoint = (link->endpoint + 1) % link->endpoint_count;
+    }
+    hang_up(client);
+
+    uint64_t pause_ms = link->session ? 10ULL * link->failure_count : 0;
+    link->failure_count++;
+    link->due_ms = now_ms + GRID_MIN(pause_ms, RETRY_MAX_MS);
+    if (status == GRID_ERR_UNREACHABLE && worth_retrying(client, now_ms))
+        return;
+    grid_requests_fail(client, status, grid_last_error());
+    link->give_up_ms = link->due_ms = 0;
+    link->failure_count = 0;
+}
+
+static void greet(struct grid_link *link)
+{
+    link->state = GRID_LINK_GREETING;
+    grid_channel_send(
+        &link->channel,
+        &(struct grid_message){.type = GRID_HELLO,
+                               .hello = {.version = GRID_PROTOCOL_VERSION,
+                                         .client_id = {link->client_id, sizeof link->client_id},
+                                         .session = link->session,
+                                         .received = link->received}});
+}
+
+static enum grid_status fail_to_connect(const struct grid_link *link)
+{
+    if (link->folder && (errno == ENOENT || errno == ECONNREFUSED))
+        return grid_fail(GRID_ERR_UNREACHABLE, "not running: start it with grid up");
+    grid_note_errno("cannot connect");
+    return GRID_ERR_UNREACHABLE;
+}
+
+static int connect_local(int fd, const char *folder)
+{
+    int folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder_fd < 0)
+        return -1;
+    struct sockaddr_un address = grid_address_local(folder_fd);
+    int result = connect(fd, (const struct sockaddr *)&address, sizeof address);
+    close(folder_fd);
+    return result;
+}
+
+static enum grid_status dial(struct grid_link *link, uint64_t now_ms)
+{
+    const struct grid_endpoint *endpoint = &link->endpoints[link->endpoint];
+    if (!link->folder && !link->tls)
+        return grid_fail(GRID_ERR_UNREACHABLE, "the connection to the node is closed");
+    if (link->give_up_ms == 0)
+        link->give_up_ms = now_ms + GRID_LINGER_MS;
+
+    int fd = socket(link->folder ? AF_UNIX : endpoint->address.ss_family,
+                    SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return fail_to_connect(link);
+    GRID_TRY(grid_channel_init(&link->channel, fd, link->tls));
+    link->connection_number++;
+    link->state = GRID_LINK_DIALING;
+    link->due_ms = now_ms + DIAL_MS;
+    if (link->tls)
+        grid_socket_tune(fd);
+    if ((link->folder
+             ? connect_local(fd, link->folder)
+             : connect(fd, (const struct sockaddr *)&endpoint->address, endpoint->size)) != 0)
+        return errno == EINPROGRESS ? GRID_OK : fail_to_connect(link);
+    greet(link);
+    return GRID_OK;
+}
+
+static enum grid_status finish_dialing(struct grid_link *link)
+{
+    int error = 0;
+    getsockopt(link->channel.fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
+    errno = error;
+    if (error)
+        return fail_to_connect(link);
+    greet(link);
+    return GRID_OK;
+}
+
+void grid_link_adopt(struct grid_client *client, int fd)
+{
+    grid_channel_init(&client->link.channel, fd, NULL);
+    client->link.due_ms = GRID_NEVER;
+    greet(&client->link);
+}
+
+/* In TLS 1.3 a client's handshake succeeds even if the server rejects it, so only this admits us.
+ */
+static void on_welcome(struct grid_client *client, const struct grid_message *message)
+{
+    struct grid_link *link = &client->link;
+    link->state = GRID_LINK_UP;
+    link->written = link->give_up_ms = 0;
+    link->failure_count = 0;
+    if (message->welcome.session == link->session) {
+        link->confirmed = link->received;
+        grid_requests_resume(client, message->welcome.last_sequence);
+    } else {
+        link->session = message->welcome.session;
+        link->confirmed = link->received = 0;
+        grid_requests_restart(client);
+    }
+}
+
+static enum grid_status on_control(struct grid_client *client, struct grid_frame frame)
+{
+    struct grid_message message;
+    GRID_TRY(grid_message_decode(frame, GRID_LANE_CONTROL, &message));
+    if (message.type == GRID_WELCOME && client->link.state == GRID_LINK_GREETING &&
+        message.welcome.session != 0)
+        on_welcome(client, &message);
+    else if (message.type == GRID_GOODBYE && message.goodbye.status != GRID_OK &&
+             message.goodbye.status < GRID_STATUS_COUNT)
+        return grid_fail((enum grid_status)message.goodbye.status, "%.*s",
+                         GRID_SHOW(message.goodbye.reason));
+    else if (message.type != GRID_PONG)
+        return grid_fail(GRID_ERR_PROTOCOL, "it sent a stray %s",
+                         grid_message_kinds[message.type].name);
+    return GRID_OK;
+}
+
+static enum grid_status take_ordered(struct grid_client *client)
+{
+    struct grid_link *link = &client->link;
+    struct grid_frame frame;
+    struct grid_message message;
+    enum grid_status status;
+    while ((status = grid_frame_take(&link->inbox, GRID_FRAME_MAX, &frame)) == GRID_OK) {
+        GRID_TRY(grid_message_decode(frame, GRID_LANE_ORDERED, &message));
+        GRID_TRY(grid_requests_receive(client, &message));
+        link->received += GRID_FRAME_HEADER_SIZE + frame.body.size;
+    }
+    return status == GRID_ERR_PENDING ? GRID_OK : status;
+}
+
+static enum grid_status take_frames(struct grid_client *client)
+{
+    struct grid_link *link = &client->link;
+    for (;;) {
+        struct grid_frame control;
+        struct grid_buffer *inbox = link->state == GRID_LINK_UP ? &link->inbox : NULL;
+        enum grid_status status = grid_channel_take(&link->channel, inbox, &control);
+        GRID_TRY(take_ordered(client));
+        if (status != GRID_OK)
+            return status == GRID_ERR_PENDING ? GRID_OK : status;
+        GRID_TRY(on_control(client, control));
+    }
+}
+
+static enum grid_status receive(struct grid_client *client, uint64_t now_ms)
+{
+    struct grid_link *link = &client->link;
+    enum grid_status status = grid_channel_read(&link->channel);
+    if (grid_buffer_size(&link->channel.incoming) == 0)
+        return status;
+    link->heard_ms = now_ms;
+    link->pinged_ms = 0;
+    if (status == GRID_OK)
+        return take_frames(client);
+
+    struct grid_outcome end;
+    grid_outcome_keep(&end, status);
+    GRID_TRY(take_frames(client));
+    return grid_outcome_raise(&end);
+}
+
+static enum grid_status send_queued(struct grid_client *client)
+{
+    struct grid_link *link = &client->link;
+    size_t taken = 0;
+    if (link->state != GRID_LINK_UP)
+        return grid_channel_write(&link->channel, GRID_NO_BYTES, &taken);
+
+    grid_requests_transmit(client);
+    uint64_t unconfirmed = link->received - link->confirmed;
+    if (unconfirmed >= CONFIRM_SIZE || (unconfirmed > 0 && grid_buffer_size(&link->outbox) > 0)) {
+        grid_channel_send(&link->channel, &(struct grid_message){.type = GRID_CONFIRM,
+                                                                 .confirm = {link->received}});
+        link->confirmed = link->received;
+    }
+    do {
+        GRID_TRY(grid_buffer_status(&link->outbox));
+        enum grid_status status =
+            grid_channel_write(&link->channel, grid_buffer_bytes(&link->outbox), &taken);
+        grid_buffer_consume(&link->outbox, taken);
+        link->written += taken;
+        GRID_TRY(status);
+        grid_requests_transmit(client);
+    } while (grid_buffer_size(&link->outbox) > 0 && !grid_channel_blocked(&link->channel));
+    return GRID_OK;
+}
+
+/* A write fails when the node has gone, and what the node said as it went is the better reason. */
+static enum grid_status read_last_words(struct grid_client *client, enum grid_status status)
+{
+    struct grid_outcome failure;
+    grid_outcome_keep(&failure, status);
+    struct pollfd socket = {.fd = client->link.channel.fd, .events = POLLIN};
+    while (status == GRID_ERR_UNREACHABLE && poll(&socket, 1, 0) > 0)
+        GRID_TRY(receive(client, grid_now_ms()));
+    return grid_outcome_raise(&failure);
+}
+
+/* Before a quiet connection is trusted with a call, makes sure that it is not already closed;
+ * else the call's outcome would be unknown for no good reason. */
+static enum grid_status wake_from_idle(struct grid_client *client, uint64_t now_ms)
+{
+    struct grid_link *link = &client->link;
+    bool quiet = now_ms > link->heard_ms + 1;
+    link->heard_ms = now_ms;
+    link->pinged_ms = 0;
+    return quiet ? receive(client, now_ms) : GRID_OK;
+}
+
+void grid_link_flush(struct grid_client *client)
+{
+    struct grid_link *link = &client->link;
+    enum grid_status status = GRID_OK;
+    client->flush_ms = GRID_NEVER;
+    if (link->state == GRID_LINK_DOWN && grid_requests_pending(client)) {
+        uint64_t now_ms = grid_now_ms();
+        if (now_ms >= link->due_ms)
+            status = dial(link, now_ms);
+    } else if (link->state == GRID_LINK_UP && grid_list_empty(&client->sent) &&
+               !grid_list_empty(&client->queued)) {
+        status = wake_from_idle(client, grid_now_ms());
+    }
+    if (status == GRID_OK && link->state >= GRID_LINK_GREETING &&
+        (status = send_queued(client)) != GRID_OK)
+        status = read_last_words(client, status);
+    if (status != GRID_OK)
+        fail(client, status);
+}
+
+void grid_link_tell(struct grid_client *client, const struct grid_message *message)
+{
+    if (client->link.state == GRID_LINK_UP)
+        grid_message_encode(&client->link.outbox, message);
+}
+
+/* When the link next needs attention though nothing arrives. A task's socket cannot fall silent. */
+static uint64_t link_deadline(const struct grid_client *client)
+{
+    const struct grid_link *link = &client->link;
+    if (link->state != GRID_LINK_UP)
+        return link->state != GRID_LINK_DOWN || grid_requests_pending(client) ? link->due_ms
+                                                                              : GRID_NEVER;
+    if (client->hosted || grid_list_empty(&client->sent))
+        return GRID_NEVER;
+    return link->pinged_ms ? link->pinged_ms + PONG_WITHIN_MS : link->heard_ms + PING_AFTER_MS;
+}
+
+static enum grid_status check_silence(struct grid_client *client, uint64_t now_ms)
+{
+    struct grid_link *link = &client->link;
+    if (link->state == GRID_LINK_DOWN || now_ms < link_deadline(client))
+        return GRID_OK;
+    if (link->state != GRID_LINK_UP || link->pinged_ms)
+        return grid_fail(GRID_ERR_UNREACHABLE, "no answer in %s",
+                         grid_duration_text(link->pinged_ms ? PONG_WITHIN_MS : DIAL_MS).text);
+    grid_channel_send(&link->channel, &(struct grid_message){.type = GRID_PING});
+    link->pinged_ms = now_ms;
+    return GRID_OK;
+}
+
+void grid_link_pump(struct grid_client *client, short ready)
+{
+    struct grid_link *link = &client->link;
+    uint64_t now_ms = grid_now_ms();
+    enum grid_status status = GRID_OK;
+    if (link->state == GRID_LINK_DIALING && ready)
+        status = finish_dialing(link);
+    else if (link->state >= GRID_LINK_GREETING && (ready & ~POLLOUT))
+        status = receive(client, now_ms);
+    if (status == GRID_OK)
+        status = check_silence(client, now_ms);
+    if (status != GRID_OK)
+        fail(client, status);
+    grid_requests_expire(client, now_ms);
+    grid_link_flush(client);
+}
+
+struct grid_watch grid_link_watch(const struct grid_client *client)
+{
+    const struct grid_link *link = &client->link;
+    bool writing = link->state == GRID_LINK_DIALING || grid_channel_blocked(&link->channel);
+    uint64_t until_ms = GRID_MIN(link_deadline(client), grid_heap_least(&client->timers));
+    return (struct grid_watch){.until_ms = GRID_MIN(until_ms, client->flush_ms),
+                               .connection_number = link->connection_number,
+                               .fd = link->channel.fd,
+                               .events = (short)(POLLIN | (writing ? POLLOUT : 0))};
+}
+
+void grid_link_close(struct grid_client *client)
+{
+    struct grid_link *link = &client->link;
+    size_t taken;
+    if (link->state == GRID_LINK_UP) {
+        grid_channel_send(&link->channel, &(struct grid_message){.type = GRID_GOODBYE});
+        grid_channel_write(&link->channel, GRID_NO_BYTES, &taken);
+    }
+    hang_up(client);
+}

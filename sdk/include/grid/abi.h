@@ -1,0 +1,75 @@
+/* The module ABI: what a module's file holds and how a worker calls into it. The macros of
+ * <grid/task.h> produce all of it. Within one GRID_ABI_VERSION nothing here changes. */
+#ifndef GRID_ABI_H
+#define GRID_ABI_H
+
+#include <grid/types.h>
+
+#include <stdarg.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define GRID_ABI_VERSION 1
+
+/* The manifest is a set of ELF notes owned by "grid". Each holds a 64-bit number as two 32-bit
+ * halves, low first, then a signature in GRID_NOTE_SIGNATURE_SIZE bytes, then a terminated text. */
+#define GRID_NOTE_OWNER "grid"
+#define GRID_NOTE_SIGNATURE_SIZE 16
+
+enum grid_note_type {
+    GRID_NOTE_MODULE = 0x6701,  /* number: ABI version; text: NAME@VERSION */
+    GRID_NOTE_TASK = 0x6702,    /* number: flags; signature: empty for bytes; text: its name */
+    GRID_NOTE_FLAGS = 0x6703,   /* number: more flags for the task that text names */
+    GRID_NOTE_SLOTS = 0x6704,   /* number: slots that the named task fills */
+    GRID_NOTE_TIMEOUT = 0x6705, /* number: milliseconds that the named task may run */
+    GRID_NOTE_MEMORY = 0x6706,  /* number: bytes a worker */
+    GRID_NOTE_READ = 0x6707,    /* text: a path */
+    GRID_NOTE_WRITE = 0x6708,   /* text: a path */
+    GRID_NOTE_NETWORK = 0x6709,
+    GRID_NOTE_TAG = 0x670a /* text: a node tag */
+};
+
+enum grid_task_flag {
+    GRID_IDEMPOTENT = 1, /* harmless to run twice, so rerun when its outcome is unknown */
+    GRID_FRESH = 2       /* runs in a new process each time */
+};
+
+/* As a task's slots: every slot of the node. */
+#define GRID_ALL_SLOTS 0xffff
+
+struct grid_client;
+struct grid_task;
+
+/* The worker's side of each grid_task_* function. */
+struct grid_task_table {
+    enum grid_status (*reply)(struct grid_task *task, struct grid_bytes output);
+    enum grid_status (*fail)(struct grid_task *task, const char *format, va_list arguments);
+    void (*log)(struct grid_task *task, const char *format, va_list arguments);
+    void (*progress)(struct grid_task *task, uint64_t done, uint64_t total);
+    bool (*cancelled)(struct grid_task *task);
+    void *(*state)(struct grid_task *task);
+    unsigned (*slots)(struct grid_task *task);
+    const char *(*scratch)(struct grid_task *task);
+    struct grid_client *(*client)(struct grid_task *task);
+};
+
+struct grid_task {
+    const struct grid_task_table *table;
+};
+
+/* Task NAME is the symbol grid_entry_NAME, of the first type if its signature is empty, else of
+ * the second. The optional hooks are grid_module_init and grid_module_teardown. */
+typedef enum grid_status grid_bytes_entry(struct grid_task *task, struct grid_bytes input);
+typedef enum grid_status grid_typed_entry(struct grid_task *task,
+                                          const union grid_scalar *arguments,
+                                          union grid_scalar *result);
+typedef enum grid_status grid_init_hook(struct grid_task *task, void **state);
+typedef void grid_teardown_hook(void *state);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

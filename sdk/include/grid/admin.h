@@ -1,0 +1,77 @@
+/* libgrid: operating a grid. Every function blocks until the node has answered, and a change is
+ * durable by then.
+ *
+ * A report is a reply whose bytes are one CBOR value, with the fields that the matching command
+ * prints under --json. The caller frees it. */
+#ifndef GRID_ADMIN_H
+#define GRID_ADMIN_H
+
+#include <grid/client.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* For any role */
+
+GRID_API enum grid_status grid_cluster_status(struct grid_client *client,
+                                              struct grid_reply **report);
+GRID_API enum grid_status grid_module_list(struct grid_client *client, struct grid_reply **report);
+GRID_API enum grid_status grid_module_show(struct grid_client *client, const char *name,
+                                           struct grid_reply **report);
+GRID_API enum grid_status grid_trust_list(struct grid_client *client, struct grid_reply **report);
+
+/* For clients and admins */
+
+enum grid_push_mode {
+    GRID_PUSH_ACTIVATE,  /* store it, and activate it if it is the highest version */
+    GRID_PUSH_STORE,     /* store it only */
+    GRID_PUSH_UNLABELLED /* keep it for a while, to be called as MODULE@HASH.TASK */
+};
+
+/* Sends a module with the text of its minisign signature. The node checks the signature and loads
+ * the module on trial. The report has name, version, hash, active and active_version. */
+GRID_API enum grid_status grid_module_push(struct grid_client *client, struct grid_bytes module,
+                                           struct grid_bytes signature, enum grid_push_mode mode,
+                                           struct grid_reply **report);
+
+/* For admins */
+
+GRID_API enum grid_status grid_module_activate(struct grid_client *client, const char *name,
+                                               const char *version);
+
+/* Goes back to the version that was active before. */
+GRID_API enum grid_status grid_module_rollback(struct grid_client *client, const char *name);
+
+/* Removes a version that is not active, or with NULL all of them. Accepted calls still finish. */
+GRID_API enum grid_status grid_module_remove(struct grid_client *client, const char *name,
+                                             const char *version);
+
+/* Trusts the text of a minisign public key, for modules whose names start with `prefix`, or for
+ * all with NULL. */
+GRID_API enum grid_status grid_trust_add(struct grid_client *client, struct grid_bytes public_key,
+                                         const char *prefix);
+
+/* Ends trust in a key for good, and stops the modules that no other trusted key has signed. */
+GRID_API enum grid_status grid_trust_revoke(struct grid_client *client, const char *key_id);
+
+/* Records a newly issued PEM certificate, so that it can be listed and revoked. */
+GRID_API enum grid_status grid_access_add(struct grid_client *client,
+                                          struct grid_bytes certificate);
+
+/* Revokes the credentials issued so far under a name, and closes their connections. */
+GRID_API enum grid_status grid_access_revoke(struct grid_client *client, const char *name);
+
+GRID_API enum grid_status grid_access_list(struct grid_client *client, struct grid_reply **report);
+
+/* Tells the connected node to finish the calls that it has accepted and then exit. */
+GRID_API enum grid_status grid_node_stop(struct grid_client *client);
+
+/* Connects to the node whose data folder this is, through its Unix socket. */
+GRID_API enum grid_status grid_connect_local(const char *data_folder, struct grid_client **client);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,194 @@
+/* libgrid: calling tasks, from an application or from another task.
+ *
+ * A client may be shared by any number of threads; a future, reply or map by one at a time. The
+ * library never prints, exits, raises a signal or handles one. After a failure, grid_last_error()
+ * has the message. In a forked child every use of the parent's client fails, and freeing is safe.
+ *
+ * A call runs at most once. The client reconnects by itself and collects the replies that the node
+ * kept for it. If the node has lost them, the call ends as GRID_ERR_UNKNOWN, or is run again if
+ * its task is GRID_IDEMPOTENT.
+ *
+ * Callbacks run one at a time, in order, with no lock held, on a thread that is waiting on the
+ * client or else on the client's own thread. They may use the client but not disconnect it. */
+#ifndef GRID_CLIENT_H
+#define GRID_CLIENT_H
+
+#include <grid/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct grid_client;
+struct grid_future;
+struct grid_reply;
+struct grid_map;
+
+/* As the time to wait: until it is done. */
+#define GRID_FOREVER (-1)
+
+/* Zero-initialise it and set what you need. A NULL pointer to it means all defaults. */
+struct grid_call_options {
+    /* For a call, the time to its result. For a map, the time that each item may run. */
+    uint64_t timeout_ms;
+    /* Run in a new process. */
+    bool fresh;
+    /* What the task prints and logs, in pieces of any size. A slow callback slows the task. */
+    void (*on_output)(void *context, struct grid_bytes text);
+    /* The latest progress. Reports are skipped while the callback is behind. */
+    void (*on_progress)(void *context, uint64_t done, uint64_t total);
+    /* The future has finished. It is still the caller's to collect or free. */
+    void (*on_done)(void *context, struct grid_future *future);
+    void *context;
+};
+
+/* Connecting */
+
+/* Connects with a credential file. With NULL it takes the one that GRID_CREDENTIAL names, or else
+ * goes to the local node under GRID_HOME. */
+GRID_API enum grid_status grid_connect(const char *credential_path, struct grid_client **client);
+
+/* Cancels what is unfinished and frees the client, which no other thread may be using. Replies,
+ * futures and maps stay valid until they are freed. */
+GRID_API void grid_disconnect(struct grid_client *client);
+
+/* Blocking calls. A task is named MODULE.TASK, or MODULE@VERSION.TASK for any stored version. */
+
+/* On success *reply is the caller's to free; otherwise it is NULL. */
+GRID_API enum grid_status grid_call(struct grid_client *client, const char *task,
+                                    struct grid_bytes input,
+                                    const struct grid_call_options *options,
+                                    struct grid_reply **reply);
+
+/* Valid until the reply is freed, aligned to 16 bytes, and followed by a zero byte. */
+GRID_API struct grid_bytes grid_reply_bytes(const struct grid_reply *reply);
+
+/* Reads a typed function's result. A str is valid until the reply is freed. */
+GRID_API enum grid_status grid_reply_scalar(struct grid_reply *reply, enum grid_type type,
+                                            union grid_scalar *result);
+
+GRID_API void grid_reply_free(struct grid_reply *reply);
+
+/* Futures */
+
+/* Copies the input and returns without waiting. */
+GRID_API enum grid_status grid_call_start(struct grid_client *client, const char *task,
+                                          struct grid_bytes input,
+                                          const struct grid_call_options *options,
+                                          struct grid_future **future);
+
+/* The same for a typed function. The call fails unless `signature` is the manifest's. */
+GRID_API enum grid_status grid_function_start(struct grid_client *client, const char *task,
+                                              const char *signature,
+                                              const union grid_scalar *arguments,
+                                              const struct grid_call_options *options,
+                                              struct grid_future **future);
+
+/* True once the call has finished, in any way. Waits up to wait_ms, which may be 0. */
+GRID_API bool grid_future_wait(struct grid_future *future, int wait_ms);
+
+/* Waits, frees the future, and ends as grid_call would. `reply` may be NULL. */
+GRID_API enum grid_status grid_future_collect(struct grid_future *future,
+                                              struct grid_reply **reply);
+
+/* Asks for a cancel. The outcome says which won: GRID_ERR_CANCELLED, or the call's own. This alone
+ * may be called while another thread is in grid_future_wait. */
+GRID_API void grid_future_cancel(struct grid_future *future);
+
+/* Gives up on a future, and cancels its call if unfinished. No callback for it runs afterwards. */
+GRID_API void grid_future_free(struct grid_future *future);
+
+/* Typed stubs.
+ *
+ *     GRID_STUB(add, "demo.add", f64, f64, f64);
+ *
+ * declares these two. A str result is a `char *` that the caller passes to free().
+ *
+ *     enum grid_status add(struct grid_client *, double, double, double *result);
+ *     enum grid_status add_with(struct grid_client *, const struct grid_call_options *,
+ *                               double, double, double *result); */
+#define GRID_STUB(name, task, ...)                                                       \
+    __attribute__((unused)) static inline enum grid_status name##_with(                  \
+        struct grid_client *grid_client_, const struct grid_call_options *grid_options_, \
+        GRID_EACH_(, GRID_STUB_TAKE_, GRID_STUB_TAKE_, __VA_ARGS__)                      \
+                GRID_OWNED_(GRID_FIRST_(__VA_ARGS__)) *                                  \
+            grid_result_)                                                                \
+    {                                                                                    \
+        static const char grid_signature_[] = GRID_SIGNATURE_(__VA_ARGS__);              \
+        union grid_scalar grid_arguments_[sizeof grid_signature_] = {{0}};               \
+        GRID_EACH_(, GRID_STUB_PACK_, GRID_STUB_PACK_, __VA_ARGS__)                      \
+        return grid_function_call(grid_client_, task, grid_signature_, grid_arguments_,  \
+                                  grid_options_, grid_result_);                          \
+    }                                                                                    \
+    __attribute__((unused)) static inline enum grid_status name(                         \
+        struct grid_client *grid_client_,                                                \
+        GRID_EACH_(, GRID_STUB_TAKE_, GRID_STUB_TAKE_, __VA_ARGS__)                      \
+                GRID_OWNED_(GRID_FIRST_(__VA_ARGS__)) *                                  \
+            grid_result_)                                                                \
+    {                                                                                    \
+        return name##_with(grid_client_, NULL,                                           \
+                           GRID_EACH_(, GRID_STUB_PASS_, GRID_STUB_PASS_, __VA_ARGS__)   \
+                               grid_result_);                                            \
+    }                                                                                    \
+    GRID_END_
+
+#define GRID_STUB_TAKE_(type, place) GRID_CTYPE_(type) grid_argument_##place,
+#define GRID_STUB_PASS_(type, place) grid_argument_##place,
+#define GRID_STUB_PACK_(type, place) \
+    grid_arguments_[place].GRID_MEMBER_(type) = grid_argument_##place;
+
+/* What a stub calls. `result` points to the C type of the signature's first code. */
+GRID_API enum grid_status grid_function_call(struct grid_client *client, const char *task,
+                                             const char *signature,
+                                             const union grid_scalar *arguments,
+                                             const struct grid_call_options *options, void *result);
+
+/* Maps: one task over any number of items, results in order, in bounded memory. */
+
+struct grid_task_info {
+    char pinned_name[200];                 /* names this very build, whatever is pushed later */
+    char signature[GRID_ARGUMENT_MAX + 2]; /* empty for a bytes task */
+    bool idempotent;
+};
+
+GRID_API enum grid_status grid_describe(struct grid_client *client, const char *task,
+                                        struct grid_task_info *info);
+
+/* Every item runs on the version that `task` names now. options->on_done is not used. */
+GRID_API enum grid_status grid_map_open(struct grid_client *client, const char *task,
+                                        const struct grid_call_options *options,
+                                        struct grid_map **map);
+
+/* Whether the window is full, so that the next put must follow a grid_map_next. */
+GRID_API bool grid_map_full(const struct grid_map *map);
+
+/* Copies an item and starts it. Never waits: returns GRID_ERR_FULL if the window is full. */
+GRID_API enum grid_status grid_map_put(struct grid_map *map, struct grid_bytes input);
+GRID_API enum grid_status grid_map_put_arguments(struct grid_map *map, const char *signature,
+                                                 const union grid_scalar *arguments);
+
+/* Takes the oldest item's outcome, as grid_call gives it; a failed item does not end the map.
+ * Returns GRID_ERR_PENDING if wait_ms passes first, and GRID_ERR_EMPTY if no item is left. */
+GRID_API enum grid_status grid_map_next(struct grid_map *map, int wait_ms,
+                                        struct grid_reply **reply);
+
+/* Cancels the items that are left and frees the map. */
+GRID_API void grid_map_close(struct grid_map *map);
+
+/* Your own event loop: call grid_client_step when the descriptor is readable or the timeout has
+ * passed. Once you have asked for the descriptor, callbacks run on your threads alone. */
+
+/* The same descriptor for the client's whole life, across reconnects. */
+GRID_API int grid_client_fd(struct grid_client *client);
+
+/* In milliseconds, or -1 for none, as poll() takes it. Ask anew before each wait. */
+GRID_API int grid_client_timeout(struct grid_client *client);
+
+/* Sends, receives and runs callbacks, without blocking. */
+GRID_API void grid_client_step(struct grid_client *client);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,13 @@
+/* libgrid: what a program that hosts tasks needs, as grid-worker does. Not installed. */
+#ifndef GRID_HOST_H
+#define GRID_HOST_H
+
+#include <grid/client.h>
+
+/* Makes a client of a socket that is already connected to the node, and owns it on success. */
+GRID_API enum grid_status grid_host_connect(int fd, struct grid_client **client);
+
+/* Names the ring entry on whose behalf the client's next requests are made. */
+GRID_API void grid_host_enter(struct grid_client *client, uint64_t entry);
+
+#endif

@@ -1,0 +1,230 @@
+/* The SDK for modules, in C11 or C++17.
+ *
+ * A module names itself once with GRID_MODULE and declares each task at file scope. A worker runs
+ * one task at a time. That task's threads may all use its handle, until the task returns. */
+#ifndef GRID_TASK_H
+#define GRID_TASK_H
+
+#include <grid/abi.h>
+
+#if defined(__cplusplus) && defined(__cpp_exceptions)
+#include <exception>
+#endif
+
+/* Names the module. The version is semantic, such as "1.4.0" or "2.0.0-rc.1". */
+#define GRID_MODULE(name, version)        \
+    struct grid_task *grid_current_task_; \
+    GRID_NOTE_(GRID_NOTE_MODULE, GRID_ABI_VERSION, name "@" version, {0})
+
+/* GRID_TASK(function) or GRID_TASK(function, FLAGS) declares a task from bytes to bytes:
+ *     enum grid_status function(struct grid_task *task, struct grid_bytes input);
+ * The input is read-only, aligned to 16 bytes, and followed by a zero byte that size leaves out. */
+#define GRID_TASK(...) GRID_TASK_AS(GRID_FIRST_(__VA_ARGS__), __VA_ARGS__)
+
+/* GRID_TASK_AS(name, function) or GRID_TASK_AS(name, function, FLAGS) gives it another name. */
+#define GRID_TASK_AS(...) GRID_TASK_(__VA_ARGS__, 0, unused)
+
+/* GRID_FUNCTION(function, RESULT, ARGUMENT...) declares a plain function as a task. The types are
+ * i64 (int64_t), u64 (uint64_t), f64 (double), bool and str (const char *). A str result stays
+ * the function's own, and is copied as soon as it returns. */
+#define GRID_FUNCTION(function, ...) GRID_FUNCTION_AS(function, function, __VA_ARGS__)
+
+/* The same under another name, for a qualified or overloaded C++ function. */
+#define GRID_FUNCTION_AS(name, function, ...)                                                 \
+    GRID_EXPORT_ grid_typed_entry grid_entry_##name;                                          \
+    enum grid_status grid_entry_##name(struct grid_task *grid_task_,                          \
+                                       const union grid_scalar *grid_arguments_,              \
+                                       union grid_scalar *grid_result_)                       \
+    {                                                                                         \
+        typedef GRID_CTYPE_(GRID_FIRST_(__VA_ARGS__))                                         \
+            grid_type_(GRID_EACH_(void, GRID_PARAMETER_, GRID_NEXT_PARAMETER_, __VA_ARGS__)); \
+        GRID_BIND_(grid_type_, function);                                                     \
+        (void)grid_arguments_;                                                                \
+        GRID_GUARD_(grid_result_->GRID_MEMBER_(GRID_FIRST_(__VA_ARGS__)) = grid_function_(    \
+                        GRID_EACH_(, GRID_ARGUMENT_, GRID_NEXT_ARGUMENT_, __VA_ARGS__));      \
+                    return GRID_OK;)                                                          \
+    }                                                                                         \
+    GRID_NOTE_(GRID_NOTE_TASK, 0, #name, GRID_SIGNATURE_(__VA_ARGS__))
+
+/* More about a task of either kind: its grid_task_flag bits; how many slots its threads fill, or
+ * GRID_ALL_SLOTS; how long it may run. */
+#define GRID_TASK_FLAGS(name, flags) GRID_NOTE_(GRID_NOTE_FLAGS, flags, #name, {0})
+#define GRID_TASK_SLOTS(name, count) GRID_NOTE_(GRID_NOTE_SLOTS, count, #name, {0})
+#define GRID_TASK_TIMEOUT(name, ms) GRID_NOTE_(GRID_NOTE_TIMEOUT, ms, #name, {0})
+
+/* What the module needs of a node. Memory is in bytes and becomes each worker's cap. Paths are
+ * absolute. Files and the network also take the node's grant. */
+#define GRID_NEEDS_MEMORY(size) GRID_NOTE_(GRID_NOTE_MEMORY, size, "", {0})
+#define GRID_NEEDS_READ(path) GRID_NOTE_(GRID_NOTE_READ, 0, path, {0})
+#define GRID_NEEDS_WRITE(path) GRID_NOTE_(GRID_NOTE_WRITE, 0, path, {0})
+#define GRID_NEEDS_NETWORK() GRID_NOTE_(GRID_NOTE_NETWORK, 0, "", {0})
+#define GRID_NEEDS_TAG(tag) GRID_NOTE_(GRID_NOTE_TAG, 0, tag, {0})
+
+/* Runs once in each worker, before its first task:
+ *     enum grid_status function(struct grid_task *task, void **state);
+ * What it leaves in *state is grid_task_state(). It may log and fail, but has no client. */
+#define GRID_INIT(function)                                                             \
+    GRID_EXPORT_ grid_init_hook grid_module_init;                                       \
+    enum grid_status grid_module_init(struct grid_task *grid_task_, void **grid_state_) \
+    {                                                                                   \
+        GRID_BIND_(grid_init_hook, function);                                           \
+        GRID_GUARD_(return grid_function_(grid_task_, grid_state_);)                    \
+    }                                                                                   \
+    GRID_END_
+
+/* Runs when a worker retires, though not when it is killed: void function(void *state); */
+#define GRID_TEARDOWN(function)                           \
+    GRID_EXPORT_ grid_teardown_hook grid_module_teardown; \
+    void grid_module_teardown(void *grid_state_)          \
+    {                                                     \
+        GRID_BIND_(grid_teardown_hook, function);         \
+        grid_function_(grid_state_);                      \
+    }                                                     \
+    GRID_END_
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+extern __attribute__((visibility("hidden"))) struct grid_task *grid_current_task_;
+
+/* The running task, for typed functions and other code that was not handed it. */
+static inline struct grid_task *grid_task_current(void)
+{
+    return grid_current_task_;
+}
+
+/* Copies the result. A later reply replaces it; with none, the result is empty. */
+static inline enum grid_status grid_task_reply(struct grid_task *task, struct grid_bytes output)
+{
+    return task->table->reply(task, output);
+}
+
+/* Makes the task fail with this message, whatever it then returns. */
+GRID_PRINTF(2, 3)
+static inline enum grid_status grid_task_fail(struct grid_task *task, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    enum grid_status status = task->table->fail(task, format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+/* Sends the caller one line, in order with what the task prints. */
+GRID_PRINTF(2, 3)
+static inline void grid_task_log(struct grid_task *task, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    task->table->log(task, format, arguments);
+    va_end(arguments);
+}
+
+/* Cheap enough for an inner loop: the caller hears some twenty reports a second at most. */
+static inline void grid_task_progress(struct grid_task *task, uint64_t done, uint64_t total)
+{
+    task->table->progress(task, done, total);
+}
+
+/* True once the call is cancelled or out of time. Return soon, or the worker is killed. */
+static inline bool grid_task_cancelled(struct grid_task *task)
+{
+    return task->table->cancelled(task);
+}
+
+/* What the init hook left for this worker. */
+static inline void *grid_task_state(struct grid_task *task)
+{
+    return task->table->state(task);
+}
+
+/* How many threads the task may keep busy. OpenMP's default is set to match. */
+static inline unsigned grid_task_slots(struct grid_task *task)
+{
+    return task->table->slots(task);
+}
+
+/* This worker's private folder, which is also its working directory and TMPDIR. */
+static inline const char *grid_task_scratch(struct grid_task *task)
+{
+    return task->table->scratch(task);
+}
+
+/* An ordinary client (see <grid/client.h>) that the worker owns. Its calls inherit this task's
+ * deadline and end with it. While it waits, the task's slot is free for others. */
+static inline struct grid_client *grid_task_client(struct grid_task *task)
+{
+    return task->table->client(task);
+}
+
+#ifdef __cplusplus
+}
+#define GRID_EXPORT_ extern "C" GRID_API
+#define GRID_BIND_(type, function) type *grid_function_ = static_cast<type *>(function)
+#else
+#define GRID_EXPORT_ GRID_API
+#define GRID_BIND_(type, function)                                             \
+    _Static_assert(_Generic(&(function), type * : 1, default : 0),             \
+                   "the type of " #function " differs from the one declared"); \
+    type *grid_function_ = (function)
+#endif
+
+#if defined(__cplusplus) && defined(__cpp_exceptions)
+#define GRID_GUARD_(...)                                                             \
+    grid_current_task_ = grid_task_;                                                 \
+    try {                                                                            \
+        __VA_ARGS__                                                                  \
+    } catch (const std::exception &grid_exception_) {                                \
+        return grid_task_fail(grid_task_, "exception: %s", grid_exception_.what());  \
+    } catch (...) {                                                                  \
+        return grid_task_fail(grid_task_, "an exception that is no std::exception"); \
+    }
+#else
+#define GRID_GUARD_(...)             \
+    grid_current_task_ = grid_task_; \
+    __VA_ARGS__
+#endif
+
+#define GRID_TASK_(name, function, flags, ...)                        \
+    GRID_EXPORT_ grid_bytes_entry grid_entry_##name;                  \
+    enum grid_status grid_entry_##name(struct grid_task *grid_task_,  \
+                                       struct grid_bytes grid_input_) \
+    {                                                                 \
+        GRID_BIND_(grid_bytes_entry, function);                       \
+        GRID_GUARD_(return grid_function_(grid_task_, grid_input_);)  \
+    }                                                                 \
+    GRID_NOTE_(GRID_NOTE_TASK, flags, #name, {0})
+
+#define GRID_PARAMETER_(type, place) GRID_CTYPE_(type)
+#define GRID_NEXT_PARAMETER_(type, place) , GRID_CTYPE_(type)
+#define GRID_ARGUMENT_(type, place) grid_arguments_[place].GRID_MEMBER_(type)
+#define GRID_NEXT_ARGUMENT_(type, place) , GRID_ARGUMENT_(type, place)
+
+/* Clang's AddressSanitizer would pad the notes apart. GCC's does not, and rejects the attribute. */
+#ifdef __clang__
+#define GRID_UNPADDED_ __attribute__((no_sanitize("address")))
+#else
+#define GRID_UNPADDED_
+#endif
+
+#define GRID_NOTE_TEXT_SIZE_(text) ((sizeof(text) + 3) / 4 * 4)
+
+/* clang-format off */
+#define GRID_NOTE_(type, number, text, ...)                                          \
+    __attribute__((section(".note.grid"), used, aligned(4))) GRID_UNPADDED_          \
+    static const struct {                                                            \
+        uint32_t header[3];                                                          \
+        char owner[8];                                                               \
+        uint32_t halves[2];                                                          \
+        char signature[GRID_NOTE_SIGNATURE_SIZE];                                    \
+        char words[GRID_NOTE_TEXT_SIZE_(text)];                                      \
+    } GRID_JOIN_(grid_note_, __COUNTER__) = {                                        \
+        {sizeof(GRID_NOTE_OWNER), 8 + GRID_NOTE_SIGNATURE_SIZE + GRID_NOTE_TEXT_SIZE_(text), type}, \
+        GRID_NOTE_OWNER,                                                             \
+        {(uint32_t)(number), (uint32_t)((uint64_t)(number) >> 32)},                  \
+        __VA_ARGS__,                                                                 \
+        text}
+/* clang-format on */
+
+#endif

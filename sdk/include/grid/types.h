@@ -1,0 +1,153 @@
+/* What clients and tasks share: statuses, byte strings, limits and the types of typed functions.
+ * Names that end in an underscore belong to the macros and may change. */
+#ifndef GRID_TYPES_H
+#define GRID_TYPES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define GRID_API __attribute__((visibility("default")))
+#define GRID_PRINTF(text, first) __attribute__((format(printf, text, first)))
+
+/* The largest argument or result, the largest module, and how deep calls may nest. */
+#define GRID_BODY_MAX ((size_t)64 << 20)
+#define GRID_MODULE_MAX ((size_t)512 << 20)
+#define GRID_DEPTH_MAX 64
+
+/* The numbers cross the wire and the module boundary, so they never change. */
+enum grid_status {
+    GRID_OK = 0,
+    GRID_ERR_TASK = 1,        /* the task ran and reported a failure */
+    GRID_ERR_CRASHED = 2,     /* the task's process died under it */
+    GRID_ERR_TIMEOUT = 3,     /* the call or the task passed its time limit */
+    GRID_ERR_CANCELLED = 4,   /* a cancel came before the result */
+    GRID_ERR_UNREACHABLE = 5, /* no node took the request, so it did not run */
+    GRID_ERR_UNKNOWN = 6,     /* the request may or may not have run */
+    GRID_ERR_INVALID = 7,     /* a malformed name, value or file */
+    GRID_ERR_NOT_FOUND = 8,   /* no such module, task, key or file */
+    GRID_ERR_EMPTY = 9,       /* nothing is left to take */
+    GRID_ERR_FULL = 10,       /* no room now; there may be later */
+    GRID_ERR_PENDING = 11,    /* not finished yet; ask again */
+    GRID_ERR_LIMIT = 12,      /* past a stated limit */
+    GRID_ERR_DENIED = 13,     /* the credential or its role does not allow it */
+    GRID_ERR_UNTRUSTED = 14,  /* no valid signature by a trusted key */
+    GRID_ERR_CONFLICT = 15,   /* at odds with what exists */
+    GRID_ERR_MODULE = 16,     /* the module cannot load on this node */
+    GRID_ERR_DAMAGED = 17,    /* stored data fails its check */
+    GRID_ERR_PROTOCOL = 18,   /* the other side broke the wire protocol */
+    GRID_ERR_SYSTEM = 19,     /* the operating system refused */
+    GRID_ERR_NO_MEMORY = 20
+};
+
+/* A short fixed word for a status, such as "crashed". */
+GRID_API const char *grid_status_name(enum grid_status status);
+
+/* The message of this thread's latest failure, valid until its next one. */
+GRID_API const char *grid_last_error(void);
+
+/* Sets this thread's message and returns `status`, for callbacks that fail. */
+GRID_API enum grid_status grid_fail(enum grid_status status, const char *format, ...)
+    GRID_PRINTF(2, 3);
+
+/* Borrowed bytes. `data` may be NULL when `size` is zero. */
+struct grid_bytes {
+    const void *data;
+    size_t size;
+};
+
+static inline struct grid_bytes grid_bytes_of(const void *data, size_t size)
+{
+    struct grid_bytes bytes = {data, size};
+    return bytes;
+}
+
+/* A string's bytes, without its terminator. */
+static inline struct grid_bytes grid_bytes_text(const char *text)
+{
+    return grid_bytes_of(text, text ? strlen(text) : 0);
+}
+
+/* A signature is a string of these codes: the result, then each argument. */
+enum grid_type { GRID_I64 = 'i', GRID_U64 = 'u', GRID_F64 = 'f', GRID_BOOL = 'b', GRID_STR = 's' };
+
+#define GRID_ARGUMENT_MAX 12
+
+/* An argument or result of a typed function. The signature says which member holds. */
+union grid_scalar {
+    int64_t i64;
+    uint64_t u64;
+    double f64;
+    bool boolean;
+    const char *str;
+};
+
+/* clang-format off */
+
+/* Each type's code, C type, member and result type. C turns `bool` into `_Bool` on the way here. */
+#define GRID_TYPE_i64_(X) X(GRID_I64, int64_t, i64, int64_t)
+#define GRID_TYPE_u64_(X) X(GRID_U64, uint64_t, u64, uint64_t)
+#define GRID_TYPE_f64_(X) X(GRID_F64, double, f64, double)
+#define GRID_TYPE_bool_(X) X(GRID_BOOL, bool, boolean, bool)
+#define GRID_TYPE__Bool_(X) GRID_TYPE_bool_(X)
+#define GRID_TYPE_str_(X) X(GRID_STR, const char *, str, char *)
+
+#define GRID_PICK_CODE_(code, type, member, owned) (char)code
+#define GRID_PICK_CTYPE_(code, type, member, owned) type
+#define GRID_PICK_MEMBER_(code, type, member, owned) member
+#define GRID_PICK_OWNED_(code, type, member, owned) owned
+#define GRID_TYPE_(type, PICK) GRID_TYPE_##type##_(PICK)
+#define GRID_CODE_(type) GRID_TYPE_(type, GRID_PICK_CODE_)
+#define GRID_CTYPE_(type) GRID_TYPE_(type, GRID_PICK_CTYPE_)
+#define GRID_MEMBER_(type) GRID_TYPE_(type, GRID_PICK_MEMBER_)
+#define GRID_OWNED_(type) GRID_TYPE_(type, GRID_PICK_OWNED_)
+
+#define GRID_JOIN_(a, b) GRID_JOIN_NOW_(a, b)
+#define GRID_JOIN_NOW_(a, b) a##b
+#define GRID_FIRST_(...) GRID_FIRST_OF_(__VA_ARGS__, unused)
+#define GRID_FIRST_OF_(first, ...) first
+#define GRID_COUNT_(...) GRID_COUNT_OF_(__VA_ARGS__, 12_, 11_, 10_, 9_, 8_, 7_, 6_, 5_, 4_, 3_, 2_, 1_, 0_, unused)
+#define GRID_COUNT_OF_(r, a, b, c, d, e, f, g, h, i, j, k, l, count, ...) count
+
+/* Walks the arguments of (result, arguments...): Z if there are none, else F(type, 0) for the
+ * first and R(type, place) for the rest. */
+#define GRID_EACH_(Z, F, R, ...) GRID_JOIN_(GRID_EACH_, GRID_COUNT_(__VA_ARGS__))(Z, F, R, __VA_ARGS__)
+#define GRID_EACH_0_(Z, F, R, r) Z
+#define GRID_EACH_1_(Z, F, R, r, a) F(a, 0)
+#define GRID_EACH_2_(Z, F, R, r, a, b) F(a, 0) R(b, 1)
+#define GRID_EACH_3_(Z, F, R, r, a, b, c) F(a, 0) R(b, 1) R(c, 2)
+#define GRID_EACH_4_(Z, F, R, r, a, b, c, d) F(a, 0) R(b, 1) R(c, 2) R(d, 3)
+#define GRID_EACH_5_(Z, F, R, r, a, b, c, d, e) GRID_EACH_4_(Z, F, R, r, a, b, c, d) R(e, 4)
+#define GRID_EACH_6_(Z, F, R, r, a, b, c, d, e, f) GRID_EACH_5_(Z, F, R, r, a, b, c, d, e) R(f, 5)
+#define GRID_EACH_7_(Z, F, R, r, a, b, c, d, e, f, g) GRID_EACH_6_(Z, F, R, r, a, b, c, d, e, f) R(g, 6)
+#define GRID_EACH_8_(Z, F, R, r, a, b, c, d, e, f, g, h) GRID_EACH_7_(Z, F, R, r, a, b, c, d, e, f, g) R(h, 7)
+#define GRID_EACH_9_(Z, F, R, r, a, b, c, d, e, f, g, h, i) GRID_EACH_8_(Z, F, R, r, a, b, c, d, e, f, g, h) R(i, 8)
+#define GRID_EACH_10_(Z, F, R, r, a, b, c, d, e, f, g, h, i, j) GRID_EACH_9_(Z, F, R, r, a, b, c, d, e, f, g, h, i) R(j, 9)
+#define GRID_EACH_11_(Z, F, R, r, a, b, c, d, e, f, g, h, i, j, k) GRID_EACH_10_(Z, F, R, r, a, b, c, d, e, f, g, h, i, j) R(k, 10)
+#define GRID_EACH_12_(Z, F, R, r, a, b, c, d, e, f, g, h, i, j, k, l) GRID_EACH_11_(Z, F, R, r, a, b, c, d, e, f, g, h, i, j, k) R(l, 11)
+
+#define GRID_NEXT_CODE_(type, place) , GRID_CODE_(type)
+#define GRID_SIGNATURE_(...) \
+    {GRID_CODE_(GRID_FIRST_(__VA_ARGS__)) GRID_EACH_(, GRID_NEXT_CODE_, GRID_NEXT_CODE_, __VA_ARGS__), 0}
+
+/* clang-format on */
+
+#ifdef __cplusplus
+#define GRID_STATIC_ASSERT_(condition, message) static_assert(condition, message)
+#else
+#define GRID_STATIC_ASSERT_(condition, message) _Static_assert(condition, message)
+#endif
+
+/* Ends a macro that defines a function, so that its use takes a semicolon. */
+#define GRID_END_ GRID_STATIC_ASSERT_(1, "")
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
