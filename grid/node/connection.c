@@ -10,20 +10,20 @@
 
 enum { GREETING_MS = 10000 };
 
-void grid_connection_close(struct grid_connection *connection, enum grid_status status)
+/* Before the handshake is over, what goes out instead is TLS's own alert. */
+static void say_goodbye(struct grid_connection *connection, enum grid_status status)
 {
     size_t taken;
-    if (status != GRID_OK && grid_channel_ready(&connection->channel))
-        grid_channel_send(
-            &connection->channel,
-            &(struct grid_message){.type = GRID_GOODBYE,
-                                   .goodbye = {status, grid_bytes_text(grid_last_error())}});
-    if (status != GRID_OK) { /* before the handshake is over, this sends TLS's own alert */
-        struct grid_outcome reason;
-        grid_outcome_keep(&reason, status);
-        grid_channel_write(&connection->channel, GRID_NO_BYTES, &taken);
-        grid_outcome_raise(&reason);
-    }
+    struct grid_message goodbye = {.type = GRID_GOODBYE,
+                                   .goodbye = {status, grid_bytes_text(grid_last_error())}};
+    grid_channel_send(&connection->channel, &goodbye);
+    grid_channel_write(&connection->channel, GRID_NO_BYTES, &taken);
+}
+
+void grid_connection_close(struct grid_connection *connection, enum grid_status status)
+{
+    if (status != GRID_OK)
+        say_goodbye(connection, status);
     struct grid_session *session = connection->session ? connection->session : connection->reserved;
     if (session)
         grid_session_detach(session);

@@ -25,7 +25,8 @@ enum {
     ALIGNMENT = 16,
     WRAP_SIZE = 128 << 10,
     FIELD_BITS = 28,
-    SPIN_NS = 50000 /* a little more than a client needs to answer a reply with its next call */
+    SPIN_NS = 200000,  /* over a round trip between idle cores, or spinning never catches on */
+    COLLECT_NS = 60000 /* a node that takes longer is probably waiting for this very core */
 };
 
 _Static_assert(sizeof(struct grid_ring_control) <= HEADER_SIZE, "the control block fits");
@@ -208,11 +209,24 @@ static bool has_news(struct grid_ring *ring, size_t unused)
 }
 
 /* Waking an idle core takes longer than all the rest of a small call. */
-static void spin(struct grid_ring *ring)
+static void spin(struct grid_ring *ring, uint64_t since_ns)
 {
-    uint64_t until_ns = grid_now_ns() + SPIN_NS;
-    while (!has_news(ring, 0) && atomic_load(&ring->control->may_spin) && grid_now_ns() < until_ns)
+    const struct grid_ring_control *control = ring->control;
+    while (!has_news(ring, 0) && control->may_spin &&
+           grid_now_ns() - since_ns < (control->collected == ring->head ? SPIN_NS : COLLECT_NS))
         continue;
+}
+
+/* It spins only if that would have paid off last time, so a trickle of calls burns nothing. */
+static void await_news(struct grid_ring *ring)
+{
+    uint64_t since_ns = grid_now_ns();
+    if (ring->calls_are_close)
+        spin(ring, since_ns);
+    if (has_news(ring, 0))
+        return;
+    sleep_until(ring, has_news, 0);
+    ring->calls_are_close = grid_now_ns() - since_ns < SPIN_NS;
 }
 
 bool grid_ring_next(struct grid_ring *ring, struct grid_order *order)
@@ -220,8 +234,7 @@ bool grid_ring_next(struct grid_ring *ring, struct grid_order *order)
     while (!swap_state(ring, ring->head, GRID_ENTRY_RUNNING)) {
         if (atomic_load(&ring->control->retiring))
             return false;
-        spin(ring);
-        sleep_until(ring, has_news, 0);
+        await_news(ring);
     }
     *order = ring->orders[ring->head % GRID_RING_ENTRIES];
     return true;

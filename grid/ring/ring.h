@@ -73,6 +73,7 @@ struct grid_ring {
     uint64_t
         tail;    /* the node's next entry; the oldest that the worker may still hold a result of */
     int wake_fd; /* an eventfd that wakes the node; borrowed */
+    bool calls_are_close;
 };
 
 void grid_ring_fini(struct grid_ring *ring);

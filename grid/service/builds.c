@@ -6,10 +6,10 @@
 #include "base/text.h"
 #include "wire/message.h"
 
-#define BUILD(NUMBER, BYTES)                                                            \
-    BYTES(hash)                                                                         \
-    BYTES(architecture) NUMBER(size) NUMBER(pushed_at) NUMBER(flags) NUMBER(activation) \
-        BYTES(signatures) BYTES(notes)
+#define BUILD(NUMBER, BYTES) \
+    BYTES(hash)              \
+    BYTES(architecture)      \
+    NUMBER(size) NUMBER(pushed_at) NUMBER(flags) NUMBER(activation) BYTES(signatures) BYTES(notes)
 
 struct stored_build {
     BUILD(GRID_NUMBER_MEMBER, GRID_BYTES_MEMBER)

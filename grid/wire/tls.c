@@ -85,6 +85,9 @@ enum grid_status grid_tls_fail(const SSL *tls)
                                  : X509_verify_cert_error_string(verdict));
     }
     switch (ERR_GET_REASON(ERR_peek_error())) {
+    case SSL_R_PEER_DID_NOT_RETURN_A_CERTIFICATE:
+    case SSL_R_UNSUPPORTED_PROTOCOL:
+        return grid_fail_openssl(GRID_ERR_DENIED, "it takes TLS 1.3 and a certificate");
     case SSL_R_SSLV3_ALERT_BAD_CERTIFICATE:
     case SSL_R_SSLV3_ALERT_CERTIFICATE_EXPIRED:
     case SSL_R_SSLV3_ALERT_UNSUPPORTED_CERTIFICATE:

@@ -1,0 +1,48 @@
+grid_require(cmocka)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# What tests/e2e drives.
+add_executable(library tools/library.c)
+target_link_libraries(library PRIVATE libgrid grid_flags PkgConfig::cmocka Threads::Threads)
+add_executable(puppet tools/puppet.c)
+target_link_libraries(puppet PRIVATE libgrid grid_flags)
+add_executable(no_landlock tools/no_landlock.c)
+target_link_libraries(no_landlock PRIVATE PkgConfig::libseccomp)
+add_library(failing_sync MODULE tools/failing_sync.c)
+target_compile_definitions(failing_sync PRIVATE _GNU_SOURCE)
+
+add_library(probe MODULE modules/probe.c)
+target_link_libraries(probe PRIVATE grid_api)
+target_compile_definitions(probe PRIVATE _GNU_SOURCE)
+
+function(grid_unit_test name)
+    cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;USES")
+    add_executable(test_${name} unit/${name}.c ${test_SOURCES})
+    target_link_libraries(test_${name} PRIVATE ${test_USES} grid_error grid_flags PkgConfig::cmocka)
+    target_compile_definitions(test_${name} PRIVATE
+        PROBE_PATH="$<TARGET_FILE:probe>" WORKER_PATH="$<TARGET_FILE:grid-worker>")
+    add_dependencies(test_${name} probe grid-worker)
+    add_test(NAME ${name} COMMAND test_${name})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 60)
+endfunction()
+
+set(cli ${PROJECT_SOURCE_DIR}/deploy/cli)
+grid_unit_test(containers USES grid_base)
+grid_unit_test(text USES grid_base)
+grid_unit_test(options USES grid_base)
+grid_unit_test(messages SOURCES fuzz/frames.c USES grid_wire)
+grid_unit_test(scalars SOURCES ${cli}/arguments.c USES grid_wire)
+grid_unit_test(channel SOURCES ${cli}/authority.c USES grid_wire)
+grid_unit_test(module USES grid_module)
+grid_unit_test(registry USES grid_service)
+grid_unit_test(store USES grid_store)
+grid_unit_test(ring USES grid_ring)
+grid_unit_test(exec USES grid_exec)
+
+if(CMAKE_C_COMPILER_ID STREQUAL Clang)
+    add_executable(fuzz_frames EXCLUDE_FROM_ALL fuzz/frames.c)
+    target_link_libraries(fuzz_frames PRIVATE grid_wire grid_error grid_flags)
+    target_link_options(fuzz_frames PRIVATE -fsanitize=fuzzer)
+endif()

@@ -1,0 +1,147 @@
+"""Each workload, for the grid and for its peers, and the marks that the grid is held to."""
+from __future__ import annotations
+
+import random
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from os import sched_getaffinity
+
+from rig import GRID, HOST, ROOT, Figures, Rig, Word, cpu_ms, status_mib
+
+Contender = Callable[[Rig], Figures]
+GZIP_INPUT_MIB = 96
+
+
+def gearman_server(rig: Rig) -> subprocess.Popen[bytes]:
+    return rig.serve("gearmand", "-L", HOST, "-p", rig.port, "-t", 1, "-l", "stderr", "-P", "pid")
+
+
+def nats_server(rig: Rig) -> subprocess.Popen[bytes]:
+    return rig.serve("nats-server", "-a", HOST, "-p", rig.port)
+
+
+def peer_calls(driver: str, server: Callable[[Rig], object], window: int, rig: Rig) -> Figures:
+    program = rig.compile(driver, f"-l{driver}")
+    server(rig)
+    for _ in range(1 if window == 1 else 2):
+        rig.start(program, "worker", rig.port, window, until=lambda log: "ready" in log.read_text())
+    return rig.figures(program, "client", rig.port, window)
+
+
+def grid_calls(workload: str, rig: Rig) -> Figures:
+    rig.node("demo")
+    return rig.figures(GRID, "bench", workload, "--json")
+
+
+def compress(rig: Rig, *command: Word) -> Figures:
+    """Times a compressor on seeded rows of figures, and checks its output with gzip."""
+    rows = random.Random(1)
+    page = "".join(f"{day},SYM{rows.randrange(500)},{rows.gauss(100, 20):.4f},"
+                   f"{rows.randrange(10**6)}\n" for day in range(150_000)).encode()
+    plain = (page * (GZIP_INPUT_MIB * 2**20 // len(page) + 1))[:GZIP_INPUT_MIB * 2**20]
+    source, packed = rig.folder / "rows.csv", rig.folder / "rows.gz"
+    source.write_bytes(plain)
+    with source.open("rb") as stdin, packed.open("wb") as stdout:
+        begin = time.perf_counter()
+        rig.run(*command, stdin=stdin, stdout=stdout)
+        seconds = time.perf_counter() - begin
+    if rig.run("gzip", "-dc", packed) != plain:
+        raise RuntimeError(f"{command[0]} did not give back its input")
+    return {"value": round(GZIP_INPUT_MIB / seconds, 1),
+            "ratio": round(len(plain) / packed.stat().st_size, 3)}
+
+
+def grid_gzip(rig: Rig) -> Figures:
+    rig.node("gzip")
+    return compress(rig, GRID, "map", "gzip.compress", "--blocks", "1MiB")
+
+
+def pigz(rig: Rig) -> Figures:
+    return compress(rig, "pigz", "-6", "-p", len(sched_getaffinity(0)))
+
+
+def push_to_result(rig: Rig) -> Figures:
+    """Two runs of the CLI, each with its own handshake: a push of a new version, and a call."""
+    rig.node()
+    times = []
+    for patch in range(9):
+        source = (ROOT / "plugins/demo/demo.c").read_text().replace("1.0.0", f"1.0.{patch}")
+        (rig.folder / "demo.c").write_text(source)
+        rig.run(GRID, "build", "demo.c", "-o", "demo.so")
+        rig.run(GRID, "sign", "demo.so")
+        begin = time.perf_counter()
+        rig.run(GRID, "push", "demo.so")
+        result = rig.run(GRID, "call", f"demo@1.0.{patch}.add", 3, patch)
+        times.append((time.perf_counter() - begin) * 1000)
+        if int(result) != 3 + patch:
+            raise RuntimeError(f"demo.add gave {result!r}")
+    return {"value": round(statistics.median(times), 1), "worst": round(max(times), 1)}
+
+
+def idle(server: Callable[[Rig], subprocess.Popen[bytes]], rig: Rig) -> Figures:
+    pid = server(rig).pid
+    time.sleep(1.5)
+    before = cpu_ms(pid)
+    time.sleep(2)
+    return {"value": status_mib(pid, "VmRSS"), "cpu_ms": round(cpu_ms(pid) - before, 2)}
+
+
+def map_memory(count: int, rig: Rig) -> Figures:
+    """The peak resident memory of the CLI and of the node, added up."""
+    node = rig.node("demo")
+    results, peak = rig.folder / "results", rig.folder / "peak"
+    with results.open("wb") as stdout:
+        begin = time.perf_counter()
+        rig.run("time", "-f", "%M", "-o", peak, GRID, "map", "demo.echo", "--range", f"1:{count}",
+                stdout=stdout)
+        seconds = time.perf_counter() - begin
+    if results.read_bytes() != rig.run("seq", count):
+        raise RuntimeError("the map's results are wrong")
+    cli_mib, node_mib = round(int(peak.read_text()) / 1024, 1), status_mib(node.pid, "VmHWM")
+    return {"value": round(cli_mib + node_mib, 1), "cli": cli_mib, "node": node_mib,
+            "items_a_second": round(count / seconds)}
+
+
+@dataclass
+class Mark:
+    """The first contender's figure, or its ratio to `peer`'s, must be within the bounds."""
+    peer: str | None = None
+    at_least: float = 0
+    at_most: float = float("inf")
+    figure: str = "value"
+
+
+@dataclass
+class Workload:
+    unit: str
+    contenders: dict[str, Contender]
+    marks: list[Mark]
+
+
+WORKLOADS = {
+    "call-latency": Workload("us", {
+        "grid": partial(grid_calls, "call-latency"),
+        "gearman": partial(peer_calls, "gearman", gearman_server, 1),
+        "nats": partial(peer_calls, "nats", nats_server, 1),
+    }, [Mark("gearman", at_most=0.6), Mark("nats", at_most=1)]),
+    "call-throughput": Workload("tasks/s", {
+        "grid": partial(grid_calls, "call-throughput"),
+        "gearman": partial(peer_calls, "gearman", gearman_server, 1024),
+        "nats": partial(peer_calls, "nats", nats_server, 32768),
+    }, [Mark("gearman", at_least=30), Mark("nats", at_least=1)]),
+    "gzip": Workload("MiB/s", {"grid": grid_gzip, "pigz": pigz}, [Mark("pigz", at_least=1 / 1.1)]),
+    "push": Workload("ms", {"grid": push_to_result}, [Mark(at_most=50)]),
+    "idle": Workload("MiB", {
+        "grid": partial(idle, lambda rig: rig.node("demo")),
+        "gearman": partial(idle, gearman_server),
+        "nats": partial(idle, nats_server),
+    }, [Mark(at_most=12), Mark(at_most=0, figure="cpu_ms")]),
+    "map-memory": Workload("MiB", {
+        "grid-10M": partial(map_memory, 10_000_000),
+        "grid-1M": partial(map_memory, 1_000_000),
+    }, [Mark("grid-1M", at_most=1.05)]),
+}

@@ -1,0 +1,48 @@
+// The SDK from C++.
+#include <grid/client.h>
+#include <grid/task.h>
+
+#include <iostream>
+#include <numeric>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+GRID_MODULE("modern", "1.0.0");
+
+namespace geometry
+{
+inline double area(double side) noexcept
+{
+    return side * side;
+}
+
+inline double area(double width, double height)
+{
+    return width * height;
+}
+} // namespace geometry
+
+GRID_FUNCTION_AS(square, geometry::area, f64, f64);
+GRID_FUNCTION_AS(rectangle, geometry::area, f64, f64, f64);
+
+GRID_STUB(call_rectangle, "modern.rectangle", f64, f64, f64);
+
+static bool is_square(double width, double height)
+{
+    double area = 0;
+    return call_rectangle(grid_task_client(grid_task_current()), width, height, &area) == GRID_OK &&
+           area == geometry::area(width);
+}
+GRID_FUNCTION(is_square, bool, f64, f64);
+
+static grid_status shout(grid_task *task, grid_bytes input)
+{
+    std::string text(static_cast<const char *>(input.data), input.size);
+    if (text.empty())
+        throw std::invalid_argument("nothing to shout");
+    std::cout << "shouting " << text;
+    text += '!';
+    return grid_task_reply(task, grid_bytes_of(text.data(), text.size()));
+}
+GRID_TASK(shout, GRID_IDEMPOTENT);

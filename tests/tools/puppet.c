@@ -1,0 +1,89 @@
+/* A client that does as each line of stdin says, and answers each with one line, so that a test can
+ * break things between the steps.
+ *
+ *     start N TASK TIMEOUT_MS INPUT    an INPUT of @SIZE is so many zeros
+ *     wait N MS
+ *     cancel N
+ *     collect N                        answers with the status, and the result or message
+ */
+#include <grid/client.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { FUTURE_COUNT = 4096, SHOWN_MAX = 400 };
+
+static struct grid_client *client;
+static struct grid_future *futures[FUTURE_COUNT];
+
+static void answer(enum grid_status status, struct grid_bytes result)
+{
+    if (status != GRID_OK)
+        result = grid_bytes_text(grid_last_error());
+    printf("%s ", grid_status_name(status));
+    for (size_t i = 0; i < result.size && result.size <= SHOWN_MAX; i++) {
+        char byte = ((const char *)result.data)[i];
+        putchar(byte < ' ' ? ' ' : byte);
+    }
+    if (result.size > SHOWN_MAX)
+        printf("@%zu", result.size);
+    putchar('\n');
+    fflush(stdout);
+}
+
+static const char *word(char **rest)
+{
+    const char *next = strsep(rest, " ");
+    return next ? next : "";
+}
+
+static enum grid_status start(struct grid_future **future, char *rest)
+{
+    const char *task = word(&rest);
+    struct grid_call_options options = {.timeout_ms = strtoull(word(&rest), NULL, 10)};
+    struct grid_bytes input = grid_bytes_text(rest);
+    void *zeros = NULL;
+    if (rest && rest[0] == '@') {
+        input.size = strtoull(rest + 1, NULL, 10);
+        input.data = zeros = calloc(input.size + 1, 1);
+    }
+    enum grid_status status = grid_call_start(client, task, input, &options, future);
+    free(zeros);
+    return status;
+}
+
+static void obey(char *line)
+{
+    const char *verb = word(&line);
+    struct grid_future **future = &futures[strtoul(word(&line), NULL, 10) % FUTURE_COUNT];
+    struct grid_reply *reply = NULL;
+    enum grid_status status = GRID_OK;
+    if (strcmp(verb, "start") == 0) {
+        status = start(future, line);
+    } else if (strcmp(verb, "wait") == 0) {
+        if (!grid_future_wait(*future, (int)strtol(word(&line), NULL, 10)))
+            status = grid_fail(GRID_ERR_PENDING, "not yet");
+    } else if (strcmp(verb, "cancel") == 0) {
+        grid_future_cancel(*future);
+    } else {
+        status = grid_future_collect(*future, &reply);
+        *future = NULL;
+    }
+    answer(status, reply ? grid_reply_bytes(reply) : grid_bytes_text(""));
+    grid_reply_free(reply);
+}
+
+int main(void)
+{
+    enum grid_status status = grid_connect(NULL, &client);
+    answer(status, grid_bytes_text(""));
+    char line[1024];
+    while (status == GRID_OK && fgets(line, sizeof line, stdin)) {
+        line[strcspn(line, "\n")] = '\0';
+        obey(line);
+    }
+    grid_disconnect(client);
+    for (size_t i = 0; i < FUTURE_COUNT; i++)
+        grid_future_free(futures[i]);
+    return status != GRID_OK;
+}

@@ -1,0 +1,162 @@
+/* Every message of the list, and streams. */
+#include "check.h"
+
+#include "../fuzz/fuzz.h"
+#include "wire/message.h"
+#include "wire/stream.h"
+
+static struct grid_message random_message(unsigned type)
+{
+    static uint8_t noise[200];
+    struct grid_message message = {.type = (enum grid_message_type)type};
+    random_fill(noise, sizeof noise);
+    if (grid_message_kinds[type].right)
+        random_fill(&message.envelope, sizeof message.envelope);
+    char *member = &message.fields;
+    for (const char *letter = grid_message_kinds[type].layout; *letter; letter++) {
+        uint64_t number = random_u64() >> random_below(64);
+        struct grid_bytes bytes = {noise + random_below(50), random_below(150)};
+        member = *letter == 'n' ? mempcpy(member, &number, sizeof number)
+                                : mempcpy(member, &bytes, sizeof bytes);
+    }
+    return message;
+}
+
+static void assert_same_fields(const char *layout, const char *a, const char *b)
+{
+    for (; *layout; layout++) {
+        size_t size = *layout == 'n' ? sizeof(uint64_t) : sizeof(struct grid_bytes);
+        if (*layout == 'n')
+            assert_memory_equal(a, b, size);
+        else
+            assert_true(grid_bytes_equal(*(const struct grid_bytes *)(const void *)a,
+                                         *(const struct grid_bytes *)(const void *)b));
+        a += size;
+        b += size;
+    }
+}
+
+static void check_kind(unsigned type)
+{
+    const struct grid_message_kind *kind = &grid_message_kinds[type];
+    struct grid_message sent = random_message(type), got = {0};
+    struct grid_buffer wire = {0};
+    struct grid_frame frame;
+    grid_message_encode(&wire, &sent);
+    assert_ok(grid_frame_take(&wire, GRID_FRAME_MAX, &frame));
+    assert_ok(grid_message_decode(frame, kind->lane, &got));
+    assert_int_equal(got.type, type);
+    assert_memory_equal(&got.envelope, &sent.envelope, sizeof got.envelope);
+    assert_same_fields(kind->layout, &got.fields, &sent.fields);
+
+    assert_int_equal(grid_message_decode(frame, !kind->lane, &got), GRID_ERR_PROTOCOL);
+    for (size_t whole = frame.body.size, size = 0; size <= whole + 1; size++) {
+        frame.body.size = size;
+        assert_int_equal(grid_message_decode(frame, kind->lane, &got),
+                         size == whole ? GRID_OK : GRID_ERR_PROTOCOL);
+    }
+    grid_buffer_fini(&wire);
+}
+
+TEST(every_message_survives_the_wire_and_no_cut_of_it_decodes)
+{
+    for (unsigned round = 0; round < 20 * GRID_TYPE_COUNT; round++)
+        if (grid_message_kinds[round % GRID_TYPE_COUNT].name)
+            check_kind(round % GRID_TYPE_COUNT);
+}
+
+TEST(a_call_has_the_bytes_that_the_protocol_documents)
+{
+    struct grid_buffer wire = {0};
+    grid_message_encode(&wire, &(struct grid_message){.type = GRID_CALL,
+                                                      .envelope = {.sequence = 300},
+                                                      .call = {.task = grid_bytes_text("m.t"),
+                                                               .input = grid_bytes_text("hi")}});
+    static const char expected[] = "\x10\0\0\0\x20"
+                                   "\xac\x02\0\0\0\0"
+                                   "\0\0\x03m.t\0\x02hi";
+    assert_true(
+        grid_bytes_equal(grid_buffer_bytes(&wire), grid_bytes_of(expected, sizeof expected - 1)));
+    grid_buffer_fini(&wire);
+}
+
+TEST(a_frame_is_refused_by_its_size_alone)
+{
+    struct grid_buffer wire = {0};
+    struct grid_frame frame;
+    grid_buffer_append(&wire, grid_bytes_text("\xff\xff\xff"));
+    assert_int_equal(grid_frame_take(&wire, GRID_FRAME_MAX, &frame), GRID_ERR_PENDING);
+    grid_buffer_append(&wire, grid_bytes_text("\xff"));
+    assert_fails(grid_frame_take(&wire, GRID_FRAME_MAX, &frame), GRID_ERR_PROTOCOL, "4294967295");
+    grid_buffer_fini(&wire);
+}
+
+TEST(damaged_frames_pass_the_fuzz_target)
+{
+    struct grid_buffer wire = {0};
+    for (int round = 0; round < 200000; round++) {
+        unsigned type = (unsigned)random_below(GRID_TYPE_COUNT);
+        if (!grid_message_kinds[type].name)
+            continue;
+        struct grid_message message = random_message(type);
+        grid_buffer_clear(&wire);
+        grid_message_encode(&wire, &message);
+        for (size_t flips = random_below(3); flips > 0; flips--)
+            wire.memory[random_below(wire.end)] ^= (uint8_t)(1 << random_below(8));
+        assert_int_equal(LLVMFuzzerTestOneInput(wire.memory, wire.end), 0);
+    }
+    grid_buffer_fini(&wire);
+}
+
+TEST(only_admins_change_the_registry_and_tasks_cannot_push)
+{
+    for (unsigned type = 0; type < GRID_TYPE_COUNT; type++)
+        if (grid_message_kinds[type].right == GRID_RIGHT_ADMIN)
+            for (enum grid_role role = GRID_ROLE_VIEWER; role <= GRID_ROLE_TASK; role++)
+                assert_int_equal(grid_role_may(role, grid_message_kinds[type].right),
+                                 role == GRID_ROLE_ADMIN);
+    assert_fails(grid_role_check(GRID_ROLE_TASK, grid_message_kinds[GRID_PUSH].right),
+                 GRID_ERR_DENIED, "'client'");
+    assert_fails(grid_role_check(GRID_ROLE_VIEWER, grid_message_kinds[GRID_CALL].right),
+                 GRID_ERR_DENIED, "'viewer'");
+}
+
+/* The sender skips when it has no credit, and the receiver consumes in fits and starts. */
+TEST(a_stream_stays_within_its_window_and_shows_every_gap)
+{
+    struct grid_stream_sender sender = {0};
+    struct grid_stream_receiver receiver = {0};
+    size_t unconsumed = 0, gap_count = 0;
+    bool skipped = false;
+    for (int step = 0; step < 100000; step++) {
+        if (random_below(100) < (step / 1000 % 2 ? 30 : 70)) {
+            if (unconsumed > 0 && (unconsumed--, grid_stream_consume(&receiver)))
+                grid_stream_grant(&sender, receiver.limit);
+        } else if (grid_stream_has_credit(&sender)) {
+            assert_int_equal(grid_stream_receive(&receiver, grid_stream_send(&sender)), skipped);
+            gap_count += skipped;
+            skipped = false;
+            assert_true(++unconsumed <= GRID_STREAM_WINDOW);
+        } else {
+            assert_true(unconsumed > GRID_STREAM_WINDOW / 2);
+            grid_stream_skip(&sender);
+            skipped = true;
+        }
+    }
+    assert_true(gap_count > 0);
+    grid_stream_restart(&receiver);
+    assert_true(grid_stream_receive(&receiver, 0));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_message_survives_the_wire_and_no_cut_of_it_decodes),
+        cmocka_unit_test(a_call_has_the_bytes_that_the_protocol_documents),
+        cmocka_unit_test(a_frame_is_refused_by_its_size_alone),
+        cmocka_unit_test(damaged_frames_pass_the_fuzz_target),
+        cmocka_unit_test(only_admins_change_the_registry_and_tasks_cannot_push),
+        cmocka_unit_test(a_stream_stays_within_its_window_and_shows_every_gap),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

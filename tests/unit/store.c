@@ -1,0 +1,209 @@
+/* The store and blobs, on real SQLite and real files. */
+#include "check.h"
+
+#include <sqlite3.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "store/blob.h"
+#include "store/store.h"
+
+enum { ID_COUNT = 500, BODY_MAX = 8000 };
+
+static struct fixture {
+    const char *folder;
+    uv_loop_t loop;
+    struct grid_store store;
+    struct grid_outcome acquired;
+    size_t sizes[ID_COUNT]; /* of the records scanned; each holds its id's low byte */
+    size_t done_count, out_of_order_count;
+} f;
+
+static enum grid_status on_record(struct grid_store *store, struct grid_record record)
+{
+    (void)store;
+    f.sizes[record.id] = record.body.size;
+    return ((const uint8_t *)record.body.data)[record.body.size - 1] == (uint8_t)record.id
+               ? GRID_OK
+               : grid_record_fail(record);
+}
+
+static void on_acquired(struct grid_store *store, enum grid_status status)
+{
+    (void)store;
+    grid_outcome_keep(&f.acquired, status);
+}
+
+static enum grid_status open_store(void)
+{
+    memset(f.sizes, 0, sizeof f.sizes);
+    f.store = (struct grid_store){.on_record = on_record, .on_acquired = on_acquired};
+    assert_ok(grid_store_init(&f.store, &f.loop, f.folder));
+    grid_store_acquire(&f.store);
+    uv_run(&f.loop, UV_RUN_DEFAULT);
+    return grid_outcome_raise(&f.acquired);
+}
+
+static void close_store(void)
+{
+    uv_run(&f.loop, UV_RUN_DEFAULT);
+    grid_store_close(&f.store);
+    uv_run(&f.loop, UV_RUN_DEFAULT);
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    f = (struct fixture){.folder = make_test_folder()};
+    return uv_loop_init(&f.loop) || open_store();
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    close_store();
+    return uv_loop_close(&f.loop) || grid_folder_remove(f.folder);
+}
+
+struct numbered {
+    struct grid_commit commit;
+    size_t number;
+};
+
+static void on_committed(struct grid_commit *commit, enum grid_status status)
+{
+    struct numbered *numbered = GRID_OWNER(commit, struct numbered, commit);
+    f.out_of_order_count += status != GRID_OK || numbered->number != f.done_count++;
+    free(numbered);
+}
+
+/* A size of zero deletes it. */
+static void write_record(size_t number, uint64_t id, size_t size)
+{
+    static uint8_t body[BODY_MAX];
+    struct grid_buffer records = {0};
+    struct numbered *numbered = malloc(sizeof *numbered);
+    *numbered = (struct numbered){{.on_done = on_committed}, number};
+    grid_records_add(&records, (struct grid_record){id, {memset(body, (uint8_t)id, size), size}});
+    assert_ok(grid_store_commit(&f.store, grid_buffer_bytes(&records), &numbered->commit));
+    grid_buffer_fini(&records);
+}
+
+static const char *path_of(const char *name)
+{
+    static struct grid_path path;
+    assert_ok(grid_path_format(&path, "%s/%s", f.folder, name));
+    return path.text;
+}
+
+static void tamper(const char *sql)
+{
+    sqlite3 *database;
+    assert_int_equal(sqlite3_open(path_of(GRID_DATABASE_NAME), &database), SQLITE_OK);
+    assert_int_equal(sqlite3_exec(database, sql, NULL, NULL, NULL), SQLITE_OK);
+    sqlite3_close(database);
+}
+
+TEST(commits_finish_in_order_and_a_scan_finds_just_what_they_left)
+{
+    size_t model[ID_COUNT] = {0};
+    for (size_t number = 0; number < 3000; number++) {
+        uint64_t id = 1 + random_below(ID_COUNT - 1);
+        model[id] = random_below(4) ? 1 + random_below(BODY_MAX) : 0;
+        write_record(number, id, model[id]);
+        if (random_below(50) == 0)
+            uv_run(&f.loop, UV_RUN_ONCE);
+    }
+    close_store();
+    assert_int_equal(f.done_count, 3000);
+    assert_int_equal(f.out_of_order_count, 0);
+    assert_ok(open_store());
+    assert_memory_equal(f.sizes, model, sizeof model);
+}
+
+static void on_read(struct grid_read *read, enum grid_status status, struct grid_bytes body)
+{
+    f.sizes[read->id] = status == GRID_OK ? body.size : 1000 + status;
+}
+
+TEST(a_record_can_be_read_by_itself)
+{
+    struct grid_read reads[] = {{.on_done = on_read}, {.on_done = on_read}};
+    write_record(0, 7, 33);
+    uv_run(&f.loop, UV_RUN_DEFAULT);
+    grid_store_read(&f.store, 7, &reads[0]);
+    grid_store_read(&f.store, 6, &reads[1]);
+    uv_run(&f.loop, UV_RUN_DEFAULT);
+    assert_int_equal(f.sizes[7], 33);
+    assert_int_equal(f.sizes[6], 1000 + GRID_ERR_NOT_FOUND);
+}
+
+TEST(a_record_that_has_changed_is_named)
+{
+    write_record(0, 7, 3);
+    close_store();
+    tamper("UPDATE records SET body = x'060707'");
+    assert_fails(open_store(), GRID_ERR_DAMAGED, "record 0x7 fails its checksum");
+}
+
+TEST(a_store_that_has_lost_commits_is_refused_until_that_is_accepted)
+{
+    write_record(0, 7, 3);
+    close_store();
+    tamper("DELETE FROM records; UPDATE progress SET commit_number = commit_number - 1");
+    assert_fails(open_store(), GRID_ERR_DAMAGED, "store.mark");
+    close_store();
+    assert_int_equal(unlink(path_of("store.mark")), 0);
+    assert_ok(open_store());
+}
+
+TEST(a_newer_format_is_refused)
+{
+    close_store();
+    tamper("PRAGMA user_version = 999");
+    assert_fails(open_store(), GRID_ERR_INVALID, "format 999");
+}
+
+TEST(a_blob_comes_back_sealed_and_a_damaged_one_does_not)
+{
+    struct grid_sealed saved, loaded;
+    struct grid_path blobs;
+    assert_ok(grid_path_format(&blobs, "%s", path_of("blobs")));
+    assert_ok(grid_folder_make(blobs.text, 0700));
+    assert_ok(grid_sealed_begin(&saved));
+    assert_ok(grid_fd_write(saved.fd, "it", grid_bytes_text("contents")));
+    assert_ok(grid_sealed_finish(&saved));
+    assert_ok(grid_blob_save(blobs.text, &saved));
+    struct grid_hash hash = grid_hash_of(&saved.digest), other = {{1}};
+
+    assert_ok(grid_blobs_sweep(blobs.text, (struct grid_hash[]){hash, other}, 2));
+    assert_ok(grid_blob_load(blobs.text, &hash, &loaded));
+    assert_bytes(loaded.bytes, "contents");
+    assert_int_equal(pwrite(loaded.fd, "x", 1, 0), -1);
+    grid_sealed_fini(&loaded);
+
+    struct grid_path file;
+    assert_ok(grid_path_format(&file, "%s/%s", blobs.text, grid_hash_text(&hash).text));
+    assert_ok(grid_file_save(file.text, grid_bytes_text("Contents"), 0600, GRID_SAVE_REPLACE));
+    assert_fails(grid_blob_load(blobs.text, &hash, &loaded), GRID_ERR_DAMAGED, "altered");
+    assert_ok(grid_blobs_sweep(blobs.text, &other, 1));
+    assert_int_equal(access(file.text, F_OK), -1);
+    grid_sealed_fini(&loaded);
+    grid_sealed_fini(&saved);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(
+            commits_finish_in_order_and_a_scan_finds_just_what_they_left, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_record_can_be_read_by_itself, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_record_that_has_changed_is_named, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(
+            a_store_that_has_lost_commits_is_refused_until_that_is_accepted, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_newer_format_is_refused, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_blob_comes_back_sealed_and_a_damaged_one_does_not, set_up,
+                                        tear_down),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
