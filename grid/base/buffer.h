@@ -50,8 +50,8 @@ static inline size_t grid_buffer_size(const struct grid_buffer *buffer)
 
 static inline struct grid_bytes grid_buffer_bytes(const struct grid_buffer *buffer)
 {
-    return grid_bytes_of(buffer->memory ? buffer->memory + buffer->start : NULL,
-                         grid_buffer_size(buffer));
+    return buffer->memory ? grid_bytes_of(buffer->memory + buffer->start, grid_buffer_size(buffer))
+                          : GRID_NO_BYTES;
 }
 
 /* The consumed bytes stay readable until the next append. */

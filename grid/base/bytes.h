@@ -3,7 +3,7 @@
 
 #include <grid/types.h>
 
-#define GRID_NO_BYTES ((struct grid_bytes){0})
+#define GRID_NO_BYTES ((struct grid_bytes){"", 0})
 
 /* The two arguments of a "%.*s". */
 #define GRID_SHOW(bytes) (int)(bytes).size, (bytes).size ? (const char *)(bytes).data : ""

@@ -133,7 +133,7 @@ void grid_worker_drain_output(struct grid_worker *worker);
 
 /* supervise.c: a worker's birth and death */
 
-enum grid_status grid_worker_start(struct grid_pool *pool, struct grid_worker **worker);
+enum grid_status grid_worker_start(struct grid_pool *pool, struct grid_worker **started);
 
 /* Lets it run its teardown hook and exit. It must have no entries. */
 void grid_worker_retire(struct grid_worker *worker);

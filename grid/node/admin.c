@@ -72,7 +72,7 @@ enum grid_status grid_handle_module_list(struct grid_incoming *incoming)
 enum grid_status grid_handle_module_show(struct grid_incoming *incoming)
 {
     const struct grid_module *module;
-    GRID_TRY(grid_module_need(registry_of(incoming), incoming->message.module_show.name, &module));
+    GRID_TRY(grid_module_need(registry_of(incoming), incoming->packet.module_show.name, &module));
     grid_report_module(registry_of(incoming), module, &incoming->report);
     return GRID_OK;
 }
@@ -93,32 +93,32 @@ enum grid_status grid_handle_access_list(struct grid_incoming *incoming)
 struct admin_change {
     struct grid_change change;
     struct grid_request request;
-    struct grid_message message;
+    struct grid_packet packet;
     struct grid_identity admin;
     uint8_t frame[];
 };
 
 static enum grid_status plan_trust_add(const struct grid_node *node,
-                                       const struct grid_message *message,
+                                       const struct grid_packet *packet,
                                        struct grid_buffer *records)
 {
     struct grid_public_key key;
-    GRID_TRY(grid_public_key_parse(message->trust_add.public_key, &key));
-    return grid_signer_plan_add(node->registry, &key, message->trust_add.prefix,
+    GRID_TRY(grid_public_key_parse(packet->trust_add.public_key, &key));
+    return grid_signer_plan_add(node->registry, &key, packet->trust_add.prefix,
                                 (uint64_t)time(NULL), records);
 }
 
 static enum grid_status plan_trust_revoke(const struct grid_node *node,
-                                          const struct grid_message *message,
+                                          const struct grid_packet *packet,
                                           struct grid_buffer *records)
 {
     uint64_t key_id;
-    GRID_TRY(grid_key_id_parse(message->trust_revoke.key_id, &key_id));
+    GRID_TRY(grid_key_id_parse(packet->trust_revoke.key_id, &key_id));
     return grid_signer_plan_revoke(node->registry, key_id, records);
 }
 
 static enum grid_status plan_access_add(const struct grid_node *node,
-                                        const struct grid_message *message,
+                                        const struct grid_packet *packet,
                                         struct grid_buffer *records)
 {
     struct grid_identity identity;
@@ -126,34 +126,34 @@ static enum grid_status plan_access_add(const struct grid_node *node,
         return grid_fail(GRID_ERR_CONFLICT,
                          "the node has no credential: run grid init and restart it");
     GRID_TRY(
-        grid_identity_parse(&node->config->credential, message->access_add.certificate, &identity));
+        grid_identity_parse(&node->config->credential, packet->access_add.certificate, &identity));
     return grid_holder_plan_add(node->registry, &identity, records);
 }
 
 static enum grid_status plan(struct grid_change *change, struct grid_buffer *records)
 {
     const struct admin_change *own = GRID_OWNER(change, struct admin_change, change);
-    const struct grid_message *message = &own->message;
+    const struct grid_packet *packet = &own->packet;
     const struct grid_registry *registry = change->node->registry;
     GRID_TRY(
         grid_holder_check(registry, &own->admin, (uint64_t)time(NULL))); /* it may have waited */
-    switch (message->type) {
+    switch (packet->type) {
     case GRID_MODULE_ACTIVATE:
-        return grid_rollout_plan_activate(registry, message->module_activate.name,
-                                          message->module_activate.version, records);
+        return grid_rollout_plan_activate(registry, packet->module_activate.name,
+                                          packet->module_activate.version, records);
     case GRID_MODULE_ROLLBACK:
-        return grid_rollout_plan_rollback(registry, message->module_rollback.name, records);
+        return grid_rollout_plan_rollback(registry, packet->module_rollback.name, records);
     case GRID_MODULE_REMOVE:
-        return grid_rollout_plan_remove(registry, message->module_remove.name,
-                                        message->module_remove.version, records);
+        return grid_rollout_plan_remove(registry, packet->module_remove.name,
+                                        packet->module_remove.version, records);
     case GRID_TRUST_ADD:
-        return plan_trust_add(change->node, message, records);
+        return plan_trust_add(change->node, packet, records);
     case GRID_TRUST_REVOKE:
-        return plan_trust_revoke(change->node, message, records);
+        return plan_trust_revoke(change->node, packet, records);
     case GRID_ACCESS_ADD:
-        return plan_access_add(change->node, message, records);
+        return plan_access_add(change->node, packet, records);
     case GRID_ACCESS_REVOKE:
-        return grid_holder_plan_revoke(registry, message->access_revoke.name, records);
+        return grid_holder_plan_revoke(registry, packet->access_revoke.name, records);
     default:
         abort(); /* requests.h routes it here, so it needs a case */
     }
@@ -163,9 +163,9 @@ static void on_changed(struct grid_change *change, enum grid_status status)
 {
     struct admin_change *own = GRID_OWNER(change, struct admin_change, change);
     if (status == GRID_OK)
-        grid_log(GRID_LOG_INFO, "%s by %s", grid_message_kinds[own->message.type].name,
+        grid_log(GRID_LOG_INFO, "%s by %s", grid_packet_kinds[own->packet.type].name,
                  own->admin.name);
-    change->node->has_garbage |= own->message.type == GRID_MODULE_REMOVE;
+    change->node->has_garbage |= own->packet.type == GRID_MODULE_REMOVE;
     grid_request_conclude(&own->request, status, NULL);
     free(own);
 }
@@ -181,8 +181,8 @@ enum grid_status grid_handle_change(struct grid_incoming *incoming)
                                  .request.cost = grid_incoming_cost(incoming),
                                  .admin = incoming->session->identity};
     frame.body.data = memcpy(own->frame, frame.body.data, frame.body.size);
-    grid_message_decode(frame, GRID_LANE_ORDERED, &own->message);
-    grid_request_open(&own->request, incoming->session, own->message.envelope.sequence);
+    grid_packet_decode(frame, GRID_LANE_ORDERED, &own->packet);
+    grid_request_open(&own->request, incoming->session, own->packet.envelope.sequence);
     grid_state_change(incoming->session->node, &own->change);
     return GRID_ERR_PENDING;
 }

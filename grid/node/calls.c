@@ -156,10 +156,10 @@ struct target {
 
 static enum grid_status find_task(struct grid_incoming *incoming, struct target *target)
 {
-    const struct grid_message *message = &incoming->message;
-    if (message->call.map == 0)
-        return resolve(incoming->session, message->call.task, &target->pool, &target->task);
-    struct grid_request *request = grid_request_find(incoming->session, message->call.map);
+    const struct grid_packet *packet = &incoming->packet;
+    if (packet->call.map == 0)
+        return resolve(incoming->session, packet->call.task, &target->pool, &target->task);
+    struct grid_request *request = grid_request_find(incoming->session, packet->call.map);
     if (!request || request->cancel != cancel_map)
         return grid_fail(GRID_ERR_NOT_FOUND, "the item's map is not open");
     target->map = GRID_OWNER(request, struct map, request);
@@ -185,15 +185,15 @@ static enum grid_status find_target(struct grid_incoming *incoming, struct targe
 {
     struct grid_session *session = incoming->session;
     if (session->worker) {
-        target->parent = grid_worker_running(session->worker, incoming->message.envelope.parent);
+        target->parent = grid_worker_running(session->worker, incoming->packet.envelope.parent);
         if (!target->parent || !target->parent->task)
             return grid_fail(GRID_ERR_CANCELLED, "the task that made this call has ended");
     } else if (session->node->state != GRID_NODE_SERVING) {
         return grid_fail(GRID_ERR_UNREACHABLE, "the node is stopping, so the call did not run");
     }
     GRID_TRY(find_task(incoming, target));
-    GRID_TRY(check_signature(incoming->message.call.signature, target));
-    return grid_check_size("the argument", incoming->message.call.input.size, GRID_BODY_MAX);
+    GRID_TRY(check_signature(incoming->packet.call.signature, target));
+    return grid_check_size("the argument", incoming->packet.call.input.size, GRID_BODY_MAX);
 }
 
 static enum grid_status new_call(struct grid_node *node, struct grid_bytes input,
@@ -216,11 +216,11 @@ static enum grid_status new_call(struct grid_node *node, struct grid_bytes input
     return grid_fail_memory();
 }
 
-static void describe_call(struct client_call *call, const struct grid_message *message,
+static void describe_call(struct client_call *call, const struct grid_packet *packet,
                           const struct target *target)
 {
     const struct grid_call *parent = target->parent;
-    unsigned flags = target->map ? target->map->flags : (unsigned)message->call.flags & CALL_FLAGS;
+    unsigned flags = target->map ? target->map->flags : (unsigned)packet->call.flags & CALL_FLAGS;
     call->map = target->map;
     call->listens = flags & GRID_CALL_OUTPUT;
     call->call.task = target->task;
@@ -228,7 +228,7 @@ static void describe_call(struct client_call *call, const struct grid_message *m
     call->call.flags = flags | (parent ? parent->flags & GRID_CALL_OUTPUT : 0);
     /* Depth is priority, so a client's word for it is not taken. */
     call->call.depth = parent ? parent->depth + 1 : 0;
-    call->call.timeout_ms = message->envelope.timeout_ms;
+    call->call.timeout_ms = packet->envelope.timeout_ms;
     call->call.run_limit_ms = target->map ? target->map->item_timeout_ms : 0;
     call->call.parent = target->parent;
 }
@@ -236,10 +236,10 @@ static void describe_call(struct client_call *call, const struct grid_message *m
 enum grid_status grid_handle_call(struct grid_incoming *incoming)
 {
     struct grid_session *session = incoming->session;
-    const struct grid_message *message = &incoming->message;
+    const struct grid_packet *packet = &incoming->packet;
     struct target target = {0};
     enum grid_status status = find_target(incoming, &target);
-    if (message->envelope.resent && (status != GRID_OK || !(target.task->flags & GRID_IDEMPOTENT)))
+    if (packet->envelope.resent && (status != GRID_OK || !(target.task->flags & GRID_IDEMPOTENT)))
         return grid_fail(
             GRID_ERR_UNKNOWN,
             "outcome unknown, so it may or may not have run: the node restarted, or the "
@@ -247,8 +247,8 @@ enum grid_status grid_handle_call(struct grid_incoming *incoming)
     GRID_TRY(status);
 
     struct client_call *call;
-    GRID_TRY(new_call(session->node, message->call.input, &call));
-    describe_call(call, message, &target);
+    GRID_TRY(new_call(session->node, packet->call.input, &call));
+    describe_call(call, packet, &target);
     status = grid_call_submit(&call->call, &session->caller, target.pool);
     if (status != GRID_OK) {
         recycle(session->node, call);
@@ -257,24 +257,24 @@ enum grid_status grid_handle_call(struct grid_incoming *incoming)
     if (target.map)
         grid_list_append(&target.map->items, &call->link);
     call->request.cost = grid_incoming_cost(incoming);
-    grid_request_open(&call->request, session, message->envelope.sequence);
+    grid_request_open(&call->request, session, packet->envelope.sequence);
     return GRID_ERR_PENDING;
 }
 
 enum grid_status grid_handle_map(struct grid_incoming *incoming)
 {
-    const struct grid_message *message = &incoming->message;
+    const struct grid_packet *packet = &incoming->packet;
     struct map opened = {.request = {.cancel = cancel_map, .cost = grid_incoming_cost(incoming)},
-                         .flags = (unsigned)message->map.flags & CALL_FLAGS,
-                         .item_timeout_ms = message->map.item_timeout_ms};
-    GRID_TRY(resolve(incoming->session, message->map.task, &opened.pool, &opened.task));
+                         .flags = (unsigned)packet->map.flags & CALL_FLAGS,
+                         .item_timeout_ms = packet->map.item_timeout_ms};
+    GRID_TRY(resolve(incoming->session, packet->map.task, &opened.pool, &opened.task));
     struct map *map = malloc(sizeof *map);
     if (!map)
         return grid_fail_memory();
     *map = opened;
     map->pool->hold_count++;
     grid_list_init(&map->items);
-    grid_request_open(&map->request, incoming->session, message->envelope.sequence);
+    grid_request_open(&map->request, incoming->session, packet->envelope.sequence);
     return GRID_ERR_PENDING;
 }
 
@@ -282,7 +282,7 @@ enum grid_status grid_handle_describe(struct grid_incoming *incoming)
 {
     struct grid_pool *pool;
     const struct grid_manifest_task *task;
-    GRID_TRY(resolve(incoming->session, incoming->message.describe.task, &pool, &task));
+    GRID_TRY(resolve(incoming->session, incoming->packet.describe.task, &pool, &task));
     char pinned[GRID_TASK_NAME_MAX + 1];
     snprintf(pinned, sizeof pinned, "%s@%s.%s", pool->manifest.name,
              grid_hash_text(&pool->hash).text, task->name);

@@ -14,8 +14,8 @@ enum { GREETING_MS = 10000 };
 static void say_goodbye(struct grid_connection *connection, enum grid_status status)
 {
     size_t taken;
-    struct grid_message goodbye = {.type = GRID_GOODBYE,
-                                   .goodbye = {status, grid_bytes_text(grid_last_error())}};
+    struct grid_packet goodbye = {.type = GRID_GOODBYE,
+                                  .goodbye = {status, grid_bytes_text(grid_last_error())}};
     grid_channel_send(&connection->channel, &goodbye);
     grid_channel_write(&connection->channel, GRID_NO_BYTES, &taken);
 }
@@ -64,11 +64,11 @@ static enum grid_status check_version(struct grid_frame frame)
 
 static enum grid_status on_greeting(struct grid_connection *connection, struct grid_frame frame)
 {
-    struct grid_message hello;
+    struct grid_packet hello;
     struct grid_identity identity;
     struct grid_session *session = connection->reserved;
     GRID_TRY(check_version(frame));
-    GRID_TRY(grid_message_decode(frame, GRID_LANE_CONTROL, &hello));
+    GRID_TRY(grid_packet_decode(frame, GRID_LANE_CONTROL, &hello));
     if (!session) {
         GRID_TRY(identify(connection, &identity));
         GRID_TRY(grid_session_find_or_make(connection->node, &identity, &hello, &session));
@@ -77,29 +77,29 @@ static enum grid_status on_greeting(struct grid_connection *connection, struct g
     connection->session = session;
     session->connection = connection;
     grid_channel_send(&connection->channel,
-                      &(struct grid_message){.type = GRID_WELCOME,
-                                             .welcome = {session->token, session->last_sequence}});
+                      &(struct grid_packet){.type = GRID_WELCOME,
+                                            .welcome = {session->token, session->last_sequence}});
     return GRID_OK;
 }
 
 /* GRID_ERR_CANCELLED stands for a client that has said goodbye. */
 static enum grid_status on_control(struct grid_connection *connection, struct grid_frame frame)
 {
-    struct grid_message message;
+    struct grid_packet packet;
     if (!connection->session)
         return on_greeting(connection, frame);
-    GRID_TRY(grid_message_decode(frame, GRID_LANE_CONTROL, &message));
-    switch (message.type) {
+    GRID_TRY(grid_packet_decode(frame, GRID_LANE_CONTROL, &packet));
+    switch (packet.type) {
     case GRID_CONFIRM:
-        return grid_session_confirm(connection->session, message.confirm.received);
+        return grid_session_confirm(connection->session, packet.confirm.received);
     case GRID_PING:
         if (!grid_channel_blocked(&connection->channel))
-            grid_channel_send(&connection->channel, &(struct grid_message){.type = GRID_PONG});
+            grid_channel_send(&connection->channel, &(struct grid_packet){.type = GRID_PONG});
         return GRID_OK;
     case GRID_GOODBYE:
         return grid_fail(GRID_ERR_CANCELLED, "it said goodbye");
     default:
-        return grid_fail(GRID_ERR_PROTOCOL, "a stray %s", grid_message_kinds[message.type].name);
+        return grid_fail(GRID_ERR_PROTOCOL, "a stray %s", grid_packet_kinds[packet.type].name);
     }
 }
 
@@ -240,7 +240,7 @@ static void sweep(struct grid_connection *connection)
 {
     /* A client's ping may be stuck behind its own large request on a slow link. */
     if (connection->heard && !connection->spoke && !grid_channel_blocked(&connection->channel)) {
-        grid_channel_send(&connection->channel, &(struct grid_message){.type = GRID_PONG});
+        grid_channel_send(&connection->channel, &(struct grid_packet){.type = GRID_PONG});
         grid_session_touch(connection->session);
     } else if (!connection->heard && !connection->spoke) {
         grid_channel_trim(&connection->channel);

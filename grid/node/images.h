@@ -9,7 +9,7 @@ void grid_images_clear(struct grid_node *node);
 
 /* Looks up MODULE.TASK. The pool is borrowed until node->image_generation changes. If the module
  * is not in memory yet, this starts loading it, and calls wait in the pool meanwhile. */
-enum grid_status grid_images_resolve(struct grid_node *node, struct grid_bytes name,
+enum grid_status grid_images_resolve(struct grid_node *node, struct grid_bytes text,
                                      struct grid_pool **pool,
                                      const struct grid_manifest_task **task);
 

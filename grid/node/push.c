@@ -87,14 +87,14 @@ static enum grid_status begin_upload(struct grid_session *session, uint64_t id, 
 
 enum grid_status grid_handle_upload(struct grid_incoming *incoming)
 {
-    const struct grid_message *message = &incoming->message;
-    struct grid_bytes piece = message->upload.piece;
+    const struct grid_packet *packet = &incoming->packet;
+    struct grid_bytes piece = packet->upload.piece;
     struct push *push;
-    GRID_TRY(message->upload.offset == 0
-                 ? begin_upload(incoming->session, message->upload.id, message->upload.size, &push)
-                 : find_upload(incoming->session, message->upload.id, &push));
+    GRID_TRY(packet->upload.offset == 0
+                 ? begin_upload(incoming->session, packet->upload.id, packet->upload.size, &push)
+                 : find_upload(incoming->session, packet->upload.id, &push));
     enum grid_status status =
-        message->upload.offset == push->received && piece.size <= push->size - push->received
+        packet->upload.offset == push->received && piece.size <= push->size - push->received
             ? grid_fd_write(push->sealed.fd, "the upload", piece)
             : grid_fail(GRID_ERR_INVALID, "the upload's pieces do not fit together");
     push->received += piece.size;
@@ -242,30 +242,30 @@ static void on_inspected(struct grid_errand *errand, enum grid_status status)
         conclude(push, status);
 }
 
-static enum grid_status check_request(struct push *push, const struct grid_message *message)
+static enum grid_status check_request(struct push *push, const struct grid_packet *packet)
 {
     const struct grid_public_key *key;
     if (push->node->state != GRID_NODE_SERVING)
         return grid_fail(GRID_ERR_UNREACHABLE, "the node is stopping");
-    if (push->received != push->size || message->push.mode > GRID_PUSH_UNLABELLED)
+    if (push->received != push->size || packet->push.mode > GRID_PUSH_UNLABELLED)
         return grid_fail(GRID_ERR_INVALID, "the push is incomplete, or of an unknown kind");
-    GRID_TRY(grid_check_size("the signature", message->push.signature.size, GRID_SMALL_FILE_MAX));
-    GRID_TRY(grid_signature_parse(message->push.signature, &push->signature));
+    GRID_TRY(grid_check_size("the signature", packet->push.signature.size, GRID_SMALL_FILE_MAX));
+    GRID_TRY(grid_signature_parse(packet->push.signature, &push->signature));
     GRID_TRY(grid_signer_check(push->node->registry, push->signature.signature.key_id, NULL, &key));
     push->key = *key;
-    push->mode = (enum grid_push_mode)message->push.mode;
+    push->mode = (enum grid_push_mode)packet->push.mode;
     return GRID_OK;
 }
 
 enum grid_status grid_handle_push(struct grid_incoming *incoming)
 {
     struct push *push;
-    GRID_TRY(find_upload(incoming->session, incoming->message.push.upload, &push));
+    GRID_TRY(find_upload(incoming->session, incoming->packet.push.upload, &push));
     grid_list_remove(&push->link);
     push->node->push_count++;
-    grid_request_open(&push->request, incoming->session, incoming->message.envelope.sequence);
+    grid_request_open(&push->request, incoming->session, incoming->packet.envelope.sequence);
 
-    enum grid_status status = check_request(push, &incoming->message);
+    enum grid_status status = check_request(push, &incoming->packet);
     push->errand = (struct grid_errand){.work = inspect, .on_done = on_inspected};
     if (status == GRID_OK)
         grid_errands_add(&push->node->blobs, &push->errand);

@@ -17,9 +17,8 @@ struct grid_request *grid_request_find(const struct grid_session *session, uint6
     return entry ? GRID_OWNER(entry, struct grid_request, entry) : NULL;
 }
 
-static void close_request(struct grid_request *request)
+static void close_request(struct grid_session *session, struct grid_request *request)
 {
-    struct grid_session *session = request->session;
     session->request_cost -= request->cost;
     grid_list_remove(&request->link);
     grid_table_remove(&session->requests_by_sequence, &request->entry);
@@ -32,7 +31,7 @@ void grid_request_reply(struct grid_request *request, enum grid_status status,
     if (!request->session)
         return;
     grid_session_reply(request->session, request->entry.key, status, body);
-    close_request(request);
+    close_request(request->session, request);
 }
 
 void grid_request_conclude(struct grid_request *request, enum grid_status status,
@@ -50,12 +49,12 @@ void grid_request_emit(struct grid_request *request, enum grid_item_kind kind, u
                        struct grid_bytes body)
 {
     grid_session_send(request->session,
-                      &(struct grid_message){.type = GRID_ITEM,
-                                             .item = {.stream = request->entry.key,
-                                                      .index = grid_stream_send(&request->stream),
-                                                      .kind = kind,
-                                                      .subject = subject,
-                                                      .body = body}});
+                      &(struct grid_packet){.type = GRID_ITEM,
+                                            .item = {.stream = request->entry.key,
+                                                     .index = grid_stream_send(&request->stream),
+                                                     .kind = kind,
+                                                     .subject = subject,
+                                                     .body = body}});
 }
 
 /* Cancelling one may finish others, so this always starts again from the end. */
@@ -66,6 +65,6 @@ void grid_requests_abandon(struct grid_session *session)
         if (request->cancel)
             request->cancel(request);
         else
-            close_request(request);
+            close_request(session, request);
     }
 }

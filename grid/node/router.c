@@ -23,18 +23,18 @@ static grid_handler *const handlers[GRID_TYPE_COUNT] = {
 
 static enum grid_status serve(struct grid_incoming *incoming)
 {
-    const struct grid_message_kind *kind = &grid_message_kinds[incoming->message.type];
+    const struct grid_packet_kind *kind = &grid_packet_kinds[incoming->packet.type];
     GRID_TRY(grid_role_check(incoming->session->identity.role, kind->right));
     GRID_TRY(grid_session_check_room(incoming->session, grid_incoming_cost(incoming)));
     if (kind->route == GRID_ROUTE_COORDINATOR)
         return grid_handle_change(incoming);
-    return handlers[incoming->message.type](incoming);
+    return handlers[incoming->packet.type](incoming);
 }
 
 static enum grid_status on_request(struct grid_incoming *incoming)
 {
     struct grid_session *session = incoming->session;
-    uint64_t sequence = incoming->message.envelope.sequence;
+    uint64_t sequence = incoming->packet.envelope.sequence;
     if (sequence <= session->last_sequence)
         return grid_fail(GRID_ERR_PROTOCOL, "the sequence numbers do not rise");
     GRID_TRY(grid_session_check_reading(session));
@@ -53,36 +53,36 @@ static enum grid_status on_request(struct grid_incoming *incoming)
 }
 
 /* A task is waiting only if it has heard all that was sent to it. */
-static void on_wait(struct grid_session *session, const struct grid_message *message)
+static void on_wait(struct grid_session *session, const struct grid_packet *packet)
 {
     if (!session->worker)
         return;
     session->worker_waits =
-        message->wait.waiting &&
-        message->wait.received == session->confirmed + grid_buffer_size(&session->outbox);
+        packet->wait.waiting &&
+        packet->wait.received == session->confirmed + grid_buffer_size(&session->outbox);
     grid_worker_set_waiting(session->worker, session->worker_waits);
 }
 
 /* A cancel or credit may cross its request's reply, and then there is nothing to do. */
-static enum grid_status on_notice(struct grid_session *session, const struct grid_message *message)
+static enum grid_status on_notice(struct grid_session *session, const struct grid_packet *packet)
 {
     struct grid_request *request;
-    switch (message->type) {
+    switch (packet->type) {
     case GRID_CANCEL:
-        request = grid_request_find(session, message->cancel.sequence);
+        request = grid_request_find(session, packet->cancel.sequence);
         if (request && request->cancel)
             request->cancel(request);
         return GRID_OK;
     case GRID_CREDIT:
-        request = grid_request_find(session, message->credit.stream);
+        request = grid_request_find(session, packet->credit.stream);
         if (request)
-            grid_stream_grant(&request->stream, message->credit.limit);
+            grid_stream_grant(&request->stream, packet->credit.limit);
         return GRID_OK;
     case GRID_WAIT:
-        on_wait(session, message);
+        on_wait(session, packet);
         return GRID_OK;
     default:
-        return grid_fail(GRID_ERR_PROTOCOL, "a stray %s", grid_message_kinds[message->type].name);
+        return grid_fail(GRID_ERR_PROTOCOL, "a stray %s", grid_packet_kinds[packet->type].name);
     }
 }
 
@@ -92,7 +92,7 @@ enum grid_status grid_route(struct grid_session *session, struct grid_frame fram
     incoming.session = session;
     incoming.frame = frame;
     incoming.report = (struct grid_buffer){0};
-    GRID_TRY(grid_message_decode(frame, GRID_LANE_ORDERED, &incoming.message));
-    return grid_message_kinds[frame.type].right ? on_request(&incoming)
-                                                : on_notice(session, &incoming.message);
+    GRID_TRY(grid_packet_decode(frame, GRID_LANE_ORDERED, &incoming.packet));
+    return grid_packet_kinds[frame.type].right ? on_request(&incoming)
+                                               : on_notice(session, &incoming.packet);
 }

@@ -6,7 +6,7 @@
 /* A request as its handler sees it. */
 struct grid_incoming {
     struct grid_session *session;
-    struct grid_message message;
+    struct grid_packet packet;
     struct grid_frame frame; /* which the message points into */
     struct grid_buffer report;
 };

@@ -72,7 +72,7 @@ static struct grid_session *find(struct grid_node *node, struct grid_bytes clien
 
 enum grid_status grid_session_find_or_make(struct grid_node *node,
                                            const struct grid_identity *identity,
-                                           const struct grid_message *hello,
+                                           const struct grid_packet *hello,
                                            struct grid_session **session)
 {
     struct grid_bytes client_id = hello->hello.client_id;
@@ -132,16 +132,16 @@ enum grid_status grid_session_confirm(struct grid_session *session, uint64_t rec
     return GRID_OK;
 }
 
-void grid_session_send(struct grid_session *session, const struct grid_message *message)
+void grid_session_send(struct grid_session *session, const struct grid_packet *packet)
 {
-    grid_message_encode(&session->outbox, message);
+    grid_packet_encode(&session->outbox, packet);
     grid_session_touch(session);
 }
 
 void grid_session_reply(struct grid_session *session, uint64_t sequence, enum grid_status status,
                         struct grid_bytes body)
 {
-    struct grid_message reply;
+    struct grid_packet reply;
     reply.type = GRID_REPLY;
     reply.reply.sequence = sequence;
     reply.reply.status = status;
@@ -241,13 +241,14 @@ bool grid_sessions_flushed(const struct grid_node *node)
 
 void grid_sessions_review(struct grid_node *node)
 {
-    uint64_t now = (uint64_t)time(NULL);
+    uint64_t now = (uint64_t)time(NULL), now_ms = grid_now_ms();
     grid_list_each (session, &node->sessions, struct grid_session, link) {
         enum grid_status status = grid_holder_check(node->registry, &session->identity, now);
-        if (status != GRID_OK) {
+        if (status != GRID_OK)
             grid_log(GRID_LOG_INFO, "closing a connection: %s", grid_last_error());
+        if (status != GRID_OK ||
+            (!session->connection && now_ms >= session->detached_ms + GRID_LINGER_MS))
             grid_session_end(session, status);
-        }
     }
 }
 
@@ -258,20 +259,17 @@ void grid_sessions_dismiss(struct grid_node *node)
     grid_list_each (session, &node->sessions, struct grid_session, link)
         grid_requests_abandon(session);
     grid_sessions_flush(node);
-    grid_list_each (session, &node->sessions, struct grid_session, link)
+    for (struct grid_session *session;
+         (session = grid_list_pop(&node->sessions, struct grid_session, link));)
         grid_session_end(session, GRID_OK);
 }
 
 static void on_sweep(struct grid_alarm *alarm)
 {
     struct grid_node *node = GRID_OWNER(alarm, struct grid_node, sweep_alarm);
-    uint64_t now_ms = grid_now_ms();
     grid_listeners_resume(node);
-    grid_connections_sweep(node, now_ms);
+    grid_connections_sweep(node, grid_now_ms());
     grid_sessions_review(node);
-    grid_list_each (session, &node->sessions, struct grid_session, link)
-        if (!session->connection && now_ms >= session->detached_ms + GRID_LINGER_MS)
-            grid_session_end(session, GRID_OK);
     if (node->exec.call_count == 0)
         grid_calls_trim(node);
     if (node->connection_count > 0 || !grid_list_empty(&node->sessions))

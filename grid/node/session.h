@@ -7,7 +7,7 @@
 #pragma once
 
 #include "node.h"
-#include "wire/message.h"
+#include "wire/packet.h"
 #include "wire/stream.h"
 
 struct grid_connection;
@@ -63,7 +63,7 @@ enum grid_status grid_sessions_init(struct grid_node *node);
 /* Resumes the session that a greeting names, or else starts a new one. */
 enum grid_status grid_session_find_or_make(struct grid_node *node,
                                            const struct grid_identity *identity,
-                                           const struct grid_message *hello,
+                                           const struct grid_packet *hello,
                                            struct grid_session **session);
 
 /* Its connection is closing. */
@@ -87,7 +87,7 @@ static inline void grid_session_touch(struct grid_session *session)
         grid_list_append(&session->node->unflushed, &session->unflushed_link);
 }
 
-void grid_session_send(struct grid_session *session, const struct grid_message *message);
+void grid_session_send(struct grid_session *session, const struct grid_packet *packet);
 
 /* The body is the result, or for a failure its message. */
 void grid_session_reply(struct grid_session *session, uint64_t sequence, enum grid_status status,
@@ -103,7 +103,7 @@ enum grid_status grid_session_check_reading(const struct grid_session *session);
 bool grid_sessions_flush(struct grid_node *node);
 bool grid_sessions_flushed(const struct grid_node *node);
 
-/* Ends those whose credentials are no longer good. */
+/* Ends those whose credentials are no longer good, or whose clients have been away too long. */
 void grid_sessions_review(struct grid_node *node);
 
 /* Cancels every call and closes every connection, for a node that is stopping. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "wire/message.h"
+#include "wire/packet.h"
 
 #define BUILD(NUMBER, BYTES) \
     BYTES(hash)              \

@@ -170,9 +170,9 @@ static struct grid_buffer *frames(struct grid_channel *channel)
     return channel->tls ? &channel->outgoing : &channel->unsent;
 }
 
-void grid_channel_send(struct grid_channel *channel, const struct grid_message *message)
+void grid_channel_send(struct grid_channel *channel, const struct grid_packet *packet)
 {
-    grid_message_encode(frames(channel), message);
+    grid_packet_encode(frames(channel), packet);
 }
 
 static size_t add_slice(struct grid_channel *channel, struct grid_bytes ordered)

@@ -7,7 +7,7 @@
 
 #include <openssl/types.h>
 
-#include "message.h"
+#include "packet.h"
 
 struct grid_channel {
     int fd;
@@ -37,8 +37,8 @@ enum grid_status grid_channel_read(struct grid_channel *channel);
 enum grid_status grid_channel_take(struct grid_channel *channel, struct grid_buffer *ordered,
                                    struct grid_frame *control);
 
-/* Queues a control message for the next write. */
-void grid_channel_send(struct grid_channel *channel, const struct grid_message *message);
+/* Queues a control packet for the next write. */
+void grid_channel_send(struct grid_channel *channel, const struct grid_packet *packet);
 
 /* Writes what is queued and then as much of `ordered` as the socket takes. Sets *taken to how
  * much of it the channel is now responsible for. */

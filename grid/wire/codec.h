@@ -1,4 +1,4 @@
-/* The one encoder and decoder of flat structs, for messages and for stored records.
+/* The one encoder and decoder of flat structs, for packets and for stored records.
  *
  * A struct is described by its layout, a string with one letter a member: 'n' for a uint64_t, sent
  * as a varint, and 'b' for a struct grid_bytes, sent as a varint size and the bytes. Both kinds

@@ -30,9 +30,9 @@
     X(56, ACCESS_ADD, access_add, ADMIN, COORDINATOR, ALWAYS, BYTES(certificate))                 \
     X(57, ACCESS_REVOKE, access_revoke, ADMIN, COORDINATOR, NEVER, BYTES(name))
 
-/* The other messages. A CONTROL one belongs to the connection and overtakes what is queued; an
+/* The other packets. A CONTROL one belongs to the connection and overtakes what is queued; an
  * ORDERED one belongs to the session, as requests do. Columns: number, name, lane, fields. */
-#define GRID_MESSAGES(X, NUMBER, BYTES)                                                           \
+#define GRID_OTHER_PACKETS(X, NUMBER, BYTES)                                                           \
     X(1, HELLO, hello, CONTROL, NUMBER(version) BYTES(client_id) NUMBER(session) NUMBER(received))\
     X(2, WELCOME, welcome, CONTROL, NUMBER(session) NUMBER(last_sequence))                        \
     X(3, GOODBYE, goodbye, CONTROL, NUMBER(status) BYTES(reason))                                 \

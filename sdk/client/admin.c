@@ -7,7 +7,7 @@
 
 enum { PIECE_SIZE = 1 << 20, PIECES_IN_FLIGHT = 4 };
 
-#define REQUEST(...) (&(struct grid_message){.type = __VA_ARGS__})
+#define REQUEST(...) (&(struct grid_packet){.type = __VA_ARGS__})
 
 enum grid_status grid_cluster_status(struct grid_client *client, struct grid_reply **report)
 {

@@ -7,7 +7,7 @@
 
 #include "wire/scalar.h"
 
-static enum grid_status queue(struct grid_client *client, const struct grid_message *request,
+static enum grid_status queue(struct grid_client *client, const struct grid_packet *request,
                               const struct grid_call_options *options, struct grid_future **future)
 {
     GRID_TRY(grid_future_new(client, request, future));
@@ -17,7 +17,7 @@ static enum grid_status queue(struct grid_client *client, const struct grid_mess
     return GRID_OK;
 }
 
-static enum grid_status exchange(struct grid_client *client, const struct grid_message *request,
+static enum grid_status exchange(struct grid_client *client, const struct grid_packet *request,
                                  const struct grid_call_options *options, struct grid_reply **reply)
 {
     struct grid_future *future;
@@ -32,18 +32,18 @@ static enum grid_status exchange(struct grid_client *client, const struct grid_m
     return status;
 }
 
-enum grid_status grid_request(struct grid_client *client, const struct grid_message *request,
+enum grid_status grid_request(struct grid_client *client, const struct grid_packet *request,
                               struct grid_reply **reply)
 {
     if (reply)
         *reply = NULL;
     GRID_TRY(grid_check_size(
-        "the request", grid_codec_bound(grid_message_kinds[request->type].layout, &request->fields),
+        "the request", grid_codec_bound(grid_packet_kinds[request->type].layout, &request->fields),
         GRID_BODY_MAX));
     return exchange(client, request, NULL, reply);
 }
 
-enum grid_status grid_request_start(struct grid_client *client, const struct grid_message *request,
+enum grid_status grid_request_start(struct grid_client *client, const struct grid_packet *request,
                                     const struct grid_call_options *options,
                                     struct grid_future **future)
 {
@@ -66,7 +66,7 @@ uint64_t grid_call_flags(const struct grid_call_options *options)
            (options->on_progress ? GRID_CALL_PROGRESS : 0);
 }
 
-enum grid_status grid_call_prepare(struct grid_message *request, const char *task,
+enum grid_status grid_call_prepare(struct grid_packet *request, const char *task,
                                    const char *signature, struct grid_bytes input,
                                    const struct grid_call_options *options)
 {
@@ -83,7 +83,7 @@ enum grid_status grid_call_prepare(struct grid_message *request, const char *tas
 enum grid_status grid_call(struct grid_client *client, const char *task, struct grid_bytes input,
                            const struct grid_call_options *options, struct grid_reply **reply)
 {
-    struct grid_message request;
+    struct grid_packet request;
     if (reply)
         *reply = NULL;
     GRID_TRY(grid_call_prepare(&request, task, NULL, input, options));
@@ -94,7 +94,7 @@ enum grid_status grid_call_start(struct grid_client *client, const char *task,
                                  struct grid_bytes input, const struct grid_call_options *options,
                                  struct grid_future **future)
 {
-    struct grid_message request;
+    struct grid_packet request;
     *future = NULL;
     GRID_TRY(grid_call_prepare(&request, task, NULL, input, options));
     return grid_request_start(client, &request, options, future);
@@ -113,7 +113,7 @@ enum grid_status grid_call_encode_arguments(struct grid_buffer *out, const char 
 }
 
 /* The request's input lies in `encoded`. */
-static enum grid_status prepare_function(struct grid_message *request, struct grid_buffer *encoded,
+static enum grid_status prepare_function(struct grid_packet *request, struct grid_buffer *encoded,
                                          const char *task, const char *signature,
                                          const union grid_scalar *arguments,
                                          const struct grid_call_options *options)
@@ -127,7 +127,7 @@ enum grid_status grid_function_start(struct grid_client *client, const char *tas
                                      const struct grid_call_options *options,
                                      struct grid_future **future)
 {
-    struct grid_message request;
+    struct grid_packet request;
     struct grid_buffer encoded = {0};
     *future = NULL;
     enum grid_status status =
@@ -152,7 +152,7 @@ enum grid_status grid_function_call(struct grid_client *client, const char *task
                                     const char *signature, const union grid_scalar *arguments,
                                     const struct grid_call_options *options, void *result)
 {
-    struct grid_message request;
+    struct grid_packet request;
     struct grid_buffer encoded = {0};
     struct grid_reply *reply = NULL;
     enum grid_status status =
@@ -229,7 +229,7 @@ enum grid_status grid_reply_scalar(struct grid_reply *reply, enum grid_type type
 enum grid_status grid_call_describe(struct grid_client *client, const char *task,
                                     struct grid_task_info *info, uint64_t *slots)
 {
-    struct grid_message request = {.type = GRID_DESCRIBE, .describe = {grid_bytes_text(task)}};
+    struct grid_packet request = {.type = GRID_DESCRIBE, .describe = {grid_bytes_text(task)}};
     struct grid_reply *reply;
     GRID_TRY(grid_request(client, &request, &reply));
 

@@ -171,7 +171,7 @@ static enum grid_status connect_by(enum grid_status (*aim)(struct grid_link *, c
     if (status == GRID_OK)
         status = aim(&(*client)->link, path);
     if (status == GRID_OK)
-        status = grid_request(*client, &(struct grid_message){.type = GRID_NOTHING}, NULL);
+        status = grid_request(*client, &(struct grid_packet){.type = GRID_NOTHING}, NULL);
     if (status == GRID_OK)
         status = grid_helper_start(*client);
     if (status != GRID_OK) {

@@ -46,7 +46,7 @@ struct grid_future {
     struct grid_buffer bytes; /* the request's fields, then the reply's body or message */
 
     /* From here on, a future is zeroed for each use. */
-    enum grid_message_type type;
+    enum grid_packet_type type;
     enum grid_future_state state;
     enum grid_status status;
     bool doubtful;  /* a node that is now lost may have run it */
@@ -174,8 +174,8 @@ void grid_link_pump(struct grid_client *client, short ready);
 /* Sends what is queued, and dials if it must. */
 void grid_link_flush(struct grid_client *client);
 
-/* Adds a message that has no reply to the ordered lane. It is dropped while the link is down. */
-void grid_link_tell(struct grid_client *client, const struct grid_message *message);
+/* Adds a packet that has no reply to the ordered lane. It is dropped while the link is down. */
+void grid_link_tell(struct grid_client *client, const struct grid_packet *packet);
 
 struct grid_watch grid_link_watch(const struct grid_client *client);
 
@@ -188,7 +188,7 @@ void grid_link_close(struct grid_client *client);
 /* future.c */
 
 /* A future for this request, not yet on its way. */
-enum grid_status grid_future_new(struct grid_client *client, const struct grid_message *request,
+enum grid_status grid_future_new(struct grid_client *client, const struct grid_packet *request,
                                  struct grid_future **future);
 
 /* Queues it for the next flush. A timeout of zero is none. */
@@ -214,7 +214,7 @@ void grid_future_recycle(struct grid_future *future);
 /* What link.c tells the requests. */
 void grid_requests_transmit(struct grid_client *client);
 enum grid_status grid_requests_receive(struct grid_client *client,
-                                       const struct grid_message *message);
+                                       const struct grid_packet *packet);
 void grid_requests_expire(struct grid_client *client, uint64_t now_ms);
 void grid_requests_interrupt(struct grid_client *client);
 void grid_requests_resume(struct grid_client *client, uint64_t last_sequence);
@@ -257,7 +257,7 @@ void grid_helper_stop(struct grid_client *client);
 /* notice.c */
 
 /* Queues an item's callback for `future`. */
-enum grid_status grid_notices_add(struct grid_future *future, const struct grid_message *item);
+enum grid_status grid_notices_add(struct grid_future *future, const struct grid_packet *item);
 void grid_notices_add_done(struct grid_future *future);
 
 /* Runs the callbacks that are due, unless another thread is doing so. Releases the lock for each.
@@ -267,14 +267,14 @@ void grid_notices_deliver(struct grid_client *client);
 /* call.c, without the lock */
 
 /* Sends a request and waits for its reply. `reply` may be NULL. */
-enum grid_status grid_request(struct grid_client *client, const struct grid_message *request,
+enum grid_status grid_request(struct grid_client *client, const struct grid_packet *request,
                               struct grid_reply **reply);
-enum grid_status grid_request_start(struct grid_client *client, const struct grid_message *request,
+enum grid_status grid_request_start(struct grid_client *client, const struct grid_packet *request,
                                     const struct grid_call_options *options,
                                     struct grid_future **future);
 
 /* Fills in a CALL, after checking its sizes. `signature` may be NULL. */
-enum grid_status grid_call_prepare(struct grid_message *request, const char *task,
+enum grid_status grid_call_prepare(struct grid_packet *request, const char *task,
                                    const char *signature, struct grid_bytes input,
                                    const struct grid_call_options *options);
 enum grid_status grid_call_encode_arguments(struct grid_buffer *out, const char *signature,

@@ -140,7 +140,7 @@ static void report_waiting(struct grid_client *client, bool waiting)
     client->told_at = link->received;
     grid_requests_transmit(client);
     grid_link_tell(client,
-                   &(struct grid_message){.type = GRID_WAIT, .wait = {waiting, link->received}});
+                   &(struct grid_packet){.type = GRID_WAIT, .wait = {waiting, link->received}});
     grid_link_flush(client);
 }
 

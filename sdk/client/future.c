@@ -14,7 +14,7 @@ enum {
     TIMEOUT_GRACE_MS = 100
 };
 
-enum grid_status grid_future_new(struct grid_client *client, const struct grid_message *request,
+enum grid_status grid_future_new(struct grid_client *client, const struct grid_packet *request,
                                  struct grid_future **future)
 {
     if (client->closed)
@@ -32,7 +32,7 @@ enum grid_status grid_future_new(struct grid_client *client, const struct grid_m
     client->future_count++;
     made->type = request->type;
     made->parent = client->parent;
-    grid_codec_append(&made->bytes, grid_message_kinds[request->type].layout, &request->fields);
+    grid_codec_append(&made->bytes, grid_packet_kinds[request->type].layout, &request->fields);
     if (made->bytes.failed) {
         grid_future_recycle(made);
         return grid_fail_memory();
@@ -133,7 +133,7 @@ void grid_future_request_cancel(struct grid_future *future)
     future->cancelled = true;
     if (future->state == GRID_FUTURE_SENT)
         grid_link_tell(future->client,
-                       &(struct grid_message){.type = GRID_CANCEL, .cancel = {future->sequence}});
+                       &(struct grid_packet){.type = GRID_CANCEL, .cancel = {future->sequence}});
     else
         answer_cancelled(future);
 }
@@ -208,8 +208,8 @@ static struct grid_future *find_sent(struct grid_client *client, uint64_t sequen
 static void grant_credit(struct grid_future *future)
 {
     grid_link_tell(future->client,
-                   &(struct grid_message){.type = GRID_CREDIT,
-                                          .credit = {future->sequence, future->stream.limit}});
+                   &(struct grid_packet){.type = GRID_CREDIT,
+                                         .credit = {future->sequence, future->stream.limit}});
 }
 
 void grid_requests_consume(struct grid_client *client, uint64_t stream)
@@ -219,31 +219,30 @@ void grid_requests_consume(struct grid_client *client, uint64_t stream)
         grant_credit(future);
 }
 
-static enum grid_status receive_item(struct grid_client *client, const struct grid_message *message)
+static enum grid_status receive_item(struct grid_client *client, const struct grid_packet *packet)
 {
-    struct grid_future *stream = find_sent(client, message->item.stream);
-    struct grid_future *subject = find_sent(client, message->item.subject);
+    struct grid_future *stream = find_sent(client, packet->item.stream);
+    struct grid_future *subject = find_sent(client, packet->item.subject);
     /* Only progress is ever skipped, and the next report makes up for it. */
     if (stream)
-        grid_stream_receive(&stream->stream, message->item.index);
+        grid_stream_receive(&stream->stream, packet->item.index);
     if (subject)
-        return grid_notices_add(subject, message);
-    grid_requests_consume(client, message->item.stream);
+        return grid_notices_add(subject, packet);
+    grid_requests_consume(client, packet->item.stream);
     return GRID_OK;
 }
 
-enum grid_status grid_requests_receive(struct grid_client *client,
-                                       const struct grid_message *message)
+enum grid_status grid_requests_receive(struct grid_client *client, const struct grid_packet *packet)
 {
-    if (message->type == GRID_ITEM)
-        return receive_item(client, message);
-    if (message->type != GRID_REPLY || message->reply.status >= GRID_STATUS_COUNT)
+    if (packet->type == GRID_ITEM)
+        return receive_item(client, packet);
+    if (packet->type != GRID_REPLY || packet->reply.status >= GRID_STATUS_COUNT)
         return grid_fail(GRID_ERR_PROTOCOL, "it sent a stray %s",
-                         grid_message_kinds[message->type].name);
+                         grid_packet_kinds[packet->type].name);
     /* With no future, it is the late reply to a request that timed out here. */
-    struct grid_future *future = find_sent(client, message->reply.sequence);
+    struct grid_future *future = find_sent(client, packet->reply.sequence);
     if (future)
-        answer(future, (enum grid_status)message->reply.status, message->reply.body);
+        answer(future, (enum grid_status)packet->reply.status, packet->reply.body);
     return GRID_OK;
 }
 
@@ -292,7 +291,7 @@ void grid_requests_resume(struct grid_client *client, uint64_t last_sequence)
     grid_list_each (sent, &client->sent, struct grid_future, link) {
         if (sent->cancelled)
             grid_link_tell(client,
-                           &(struct grid_message){.type = GRID_CANCEL, .cancel = {sent->sequence}});
+                           &(struct grid_packet){.type = GRID_CANCEL, .cancel = {sent->sequence}});
         else if (sent->stream.limit > 0)
             grant_credit(sent);
     }
@@ -303,7 +302,7 @@ void grid_requests_restart(struct grid_client *client)
     for (struct grid_future *future; (future = last_sent(client));) {
         future->doubtful = true;
         grid_stream_restart(&future->stream);
-        if (grid_message_kinds[future->type].resend == GRID_RESEND_NEVER)
+        if (grid_packet_kinds[future->type].resend == GRID_RESEND_NEVER)
             answer_unknown(future, "the node restarted, or the connection was down too long");
         else
             requeue(future);
@@ -313,11 +312,11 @@ void grid_requests_restart(struct grid_client *client)
 void grid_requests_fail(struct grid_client *client, enum grid_status status, const char *cause)
 {
     /* An answer may queue a map's next item, which then fails in its turn. */
-    while (grid_requests_pending(client)) {
-        struct grid_list *list = grid_list_empty(&client->sent) ? &client->queued : &client->sent;
-        struct grid_future *future = grid_list_first(list, struct grid_future, link);
+    for (struct grid_future *future;
+         (future = grid_list_pop(&client->sent, struct grid_future, link)) ||
+         (future = grid_list_pop(&client->queued, struct grid_future, link));) {
         bool seen = future->doubtful || future->state == GRID_FUTURE_SENT;
-        bool harmless = grid_message_kinds[future->type].right == GRID_RIGHT_LOOK;
+        bool harmless = grid_packet_kinds[future->type].right == GRID_RIGHT_LOOK;
         if (status == GRID_ERR_UNREACHABLE && seen && !harmless)
             answer_unknown(future, cause);
         else

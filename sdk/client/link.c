@@ -80,11 +80,11 @@ static void greet(struct grid_link *link)
     link->state = GRID_LINK_GREETING;
     grid_channel_send(
         &link->channel,
-        &(struct grid_message){.type = GRID_HELLO,
-                               .hello = {.version = GRID_PROTOCOL_VERSION,
-                                         .client_id = {link->client_id, sizeof link->client_id},
-                                         .session = link->session,
-                                         .received = link->received}});
+        &(struct grid_packet){.type = GRID_HELLO,
+                              .hello = {.version = GRID_PROTOCOL_VERSION,
+                                        .client_id = {link->client_id, sizeof link->client_id},
+                                        .session = link->session,
+                                        .received = link->received}});
 }
 
 static enum grid_status fail_to_connect(const struct grid_link *link)
@@ -152,17 +152,17 @@ void grid_link_adopt(struct grid_client *client, int fd)
 
 /* In TLS 1.3 a client's handshake succeeds even if the server rejects it, so only this admits us.
  */
-static void on_welcome(struct grid_client *client, const struct grid_message *message)
+static void on_welcome(struct grid_client *client, const struct grid_packet *packet)
 {
     struct grid_link *link = &client->link;
     link->state = GRID_LINK_UP;
     link->written = link->give_up_ms = 0;
     link->failure_count = 0;
-    if (message->welcome.session == link->session) {
+    if (packet->welcome.session == link->session) {
         link->confirmed = link->received;
-        grid_requests_resume(client, message->welcome.last_sequence);
+        grid_requests_resume(client, packet->welcome.last_sequence);
     } else {
-        link->session = message->welcome.session;
+        link->session = packet->welcome.session;
         link->confirmed = link->received = 0;
         grid_requests_restart(client);
     }
@@ -170,18 +170,18 @@ static void on_welcome(struct grid_client *client, const struct grid_message *me
 
 static enum grid_status on_control(struct grid_client *client, struct grid_frame frame)
 {
-    struct grid_message message;
-    GRID_TRY(grid_message_decode(frame, GRID_LANE_CONTROL, &message));
-    if (message.type == GRID_WELCOME && client->link.state == GRID_LINK_GREETING &&
-        message.welcome.session != 0)
-        on_welcome(client, &message);
-    else if (message.type == GRID_GOODBYE && message.goodbye.status != GRID_OK &&
-             message.goodbye.status < GRID_STATUS_COUNT)
-        return grid_fail((enum grid_status)message.goodbye.status, "%.*s",
-                         GRID_SHOW(message.goodbye.reason));
-    else if (message.type != GRID_PONG)
+    struct grid_packet packet;
+    GRID_TRY(grid_packet_decode(frame, GRID_LANE_CONTROL, &packet));
+    if (packet.type == GRID_WELCOME && client->link.state == GRID_LINK_GREETING &&
+        packet.welcome.session != 0)
+        on_welcome(client, &packet);
+    else if (packet.type == GRID_GOODBYE && packet.goodbye.status != GRID_OK &&
+             packet.goodbye.status < GRID_STATUS_COUNT)
+        return grid_fail((enum grid_status)packet.goodbye.status, "%.*s",
+                         GRID_SHOW(packet.goodbye.reason));
+    else if (packet.type != GRID_PONG)
         return grid_fail(GRID_ERR_PROTOCOL, "it sent a stray %s",
-                         grid_message_kinds[message.type].name);
+                         grid_packet_kinds[packet.type].name);
     return GRID_OK;
 }
 
@@ -189,11 +189,11 @@ static enum grid_status take_ordered(struct grid_client *client)
 {
     struct grid_link *link = &client->link;
     struct grid_frame frame;
-    struct grid_message message;
+    struct grid_packet packet;
     enum grid_status status;
     while ((status = grid_frame_take(&link->inbox, GRID_FRAME_MAX, &frame)) == GRID_OK) {
-        GRID_TRY(grid_message_decode(frame, GRID_LANE_ORDERED, &message));
-        GRID_TRY(grid_requests_receive(client, &message));
+        GRID_TRY(grid_packet_decode(frame, GRID_LANE_ORDERED, &packet));
+        GRID_TRY(grid_requests_receive(client, &packet));
         link->received += GRID_FRAME_HEADER_SIZE + frame.body.size;
     }
     return status == GRID_ERR_PENDING ? GRID_OK : status;
@@ -240,8 +240,8 @@ static enum grid_status send_queued(struct grid_client *client)
     grid_requests_transmit(client);
     uint64_t unconfirmed = link->received - link->confirmed;
     if (unconfirmed >= CONFIRM_SIZE || (unconfirmed > 0 && grid_buffer_size(&link->outbox) > 0)) {
-        grid_channel_send(&link->channel, &(struct grid_message){.type = GRID_CONFIRM,
-                                                                 .confirm = {link->received}});
+        grid_channel_send(&link->channel,
+                          &(struct grid_packet){.type = GRID_CONFIRM, .confirm = {link->received}});
         link->confirmed = link->received;
     }
     do {
@@ -298,10 +298,10 @@ void grid_link_flush(struct grid_client *client)
         fail(client, status);
 }
 
-void grid_link_tell(struct grid_client *client, const struct grid_message *message)
+void grid_link_tell(struct grid_client *client, const struct grid_packet *packet)
 {
     if (client->link.state == GRID_LINK_UP)
-        grid_message_encode(&client->link.outbox, message);
+        grid_packet_encode(&client->link.outbox, packet);
 }
 
 /* When the link next needs attention though nothing arrives. A task's socket cannot fall silent. */
@@ -324,7 +324,7 @@ static enum grid_status check_silence(struct grid_client *client, uint64_t now_m
     if (link->state != GRID_LINK_UP || link->pinged_ms)
         return grid_fail(GRID_ERR_UNREACHABLE, "no answer in %s",
                          grid_duration_text(link->pinged_ms ? PONG_WITHIN_MS : DIAL_MS).text);
-    grid_channel_send(&link->channel, &(struct grid_message){.type = GRID_PING});
+    grid_channel_send(&link->channel, &(struct grid_packet){.type = GRID_PING});
     link->pinged_ms = now_ms;
     return GRID_OK;
 }
@@ -362,7 +362,7 @@ void grid_link_close(struct grid_client *client)
     struct grid_link *link = &client->link;
     size_t taken;
     if (link->state == GRID_LINK_UP) {
-        grid_channel_send(&link->channel, &(struct grid_message){.type = GRID_GOODBYE});
+        grid_channel_send(&link->channel, &(struct grid_packet){.type = GRID_GOODBYE});
         grid_channel_write(&link->channel, GRID_NO_BYTES, &taken);
     }
     hang_up(client);

@@ -72,10 +72,10 @@ enum grid_status grid_map_open(struct grid_client *client, const char *task,
         made->options = *options;
     made->options.on_done = NULL;
 
-    struct grid_message request = {.type = GRID_MAP,
-                                   .map = {.flags = grid_call_flags(options),
-                                           .item_timeout_ms = made->options.timeout_ms,
-                                           .task = grid_bytes_text(info.pinned_name)}};
+    struct grid_packet request = {.type = GRID_MAP,
+                                  .map = {.flags = grid_call_flags(options),
+                                          .item_timeout_ms = made->options.timeout_ms,
+                                          .task = grid_bytes_text(info.pinned_name)}};
     enum grid_status status = grid_request_start(client, &request, NULL, &made->stream);
     if (status == GRID_OK)
         *map = made;
@@ -100,7 +100,7 @@ static enum grid_status check_stream(const struct grid_map *map)
                      GRID_SHOW(grid_buffer_bytes(&stream->bytes)));
 }
 
-static enum grid_status add_item(struct grid_map *map, struct grid_message *request)
+static enum grid_status add_item(struct grid_map *map, struct grid_packet *request)
 {
     struct item *item = &map->items[map->put % WINDOW];
     request->call.map = map->stream->sequence;
@@ -119,7 +119,7 @@ static enum grid_status add_item(struct grid_map *map, struct grid_message *requ
 
 static enum grid_status put(struct grid_map *map, const char *signature, struct grid_bytes input)
 {
-    struct grid_message request;
+    struct grid_packet request;
     if (grid_map_full(map))
         return grid_fail(GRID_ERR_FULL, "the map's window is full: take a result first");
     GRID_TRY(grid_call_prepare(&request, NULL, signature, input, NULL));

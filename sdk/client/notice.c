@@ -9,7 +9,7 @@ static void add(struct grid_notice *notice)
     grid_list_append(&notice->future->client->notices, &notice->link);
 }
 
-enum grid_status grid_notices_add(struct grid_future *future, const struct grid_message *item)
+enum grid_status grid_notices_add(struct grid_future *future, const struct grid_packet *item)
 {
     struct grid_bytes body = item->item.body;
     if (item->item.kind != GRID_ITEM_OUTPUT && item->item.kind != GRID_ITEM_PROGRESS)

@@ -71,9 +71,8 @@ def edited(node, edit, *flags):
 FLAWS = {
     "undefined symbol: absent": lambda n: n.build("flawed.c", "-DCALLS=absent"),
     "libown.so: cannot open": with_private_library,
-    "GLIBC_9.9.9' not found": lambda n: edited(
-        n, lambda b: b.replace(b"GLIBC_2.2.5", b"GLIBC_9.9.9").replace(b"GLIBC_2.17", b"GLIBC_9.99"),
-        "-DCRASHES"),
+    "built against a newer library": lambda n: edited(
+        n, lambda b: b.replace(b"GLIBC_2.", b"GLIBC_9."), "-DCALLS=getpid"),
     "module ABI 2": lambda n: n.build("flawed.c", "-DNEWER_SDK"),
     "architecture riscv": lambda n: edited(n, lambda b: b[:18] + b"\xf3\0" + b[20:]),
     "cut short": lambda n: edited(n, lambda b: b[:5000]),
@@ -166,7 +165,7 @@ def test_a_large_module_is_pushed_in_pieces(node):
 def test_a_damaged_record_stops_the_node_from_starting(grid):
     grid.run("down")
     with sqlite3.connect(grid.data / "store.db") as store:
-        store.execute("UPDATE records SET body = body || 'x' WHERE id = (SELECT max(id) FROM records)")
+        store.execute("UPDATE records SET body = body || 'x' WHERE id >> 56 = 3")
     store.close()
     assert "fails its checksum" in grid.fails("up", "--no-sandbox")
 

@@ -22,8 +22,8 @@ def test_a_module_survives_strict_flags_lto_and_stripping(node, compiler):
 def test_a_declaration_that_differs_from_the_function_does_not_compile(home, compiler):
     def compiles(function, declaration):
         source = f"#include <grid/task.h>\n#include <grid/admin.h>\n{function}\n{declaration};\n"
-        return home.shell(*compiler, *STRICT[-1:], "-fsyntax-only", *["-x", "c"] * (len(compiler) == 2),
-                          "-", stdin=source, status=None).returncode == 0
+        (home.folder / "f.c").write_text(source)
+        return not home.shell(*compiler, STRICT[-1], "-fsyntax-only", "f.c", status=None).returncode
     half = "double f(double x) { return x / 2; }"
     assert compiles(half, "GRID_FUNCTION(f, f64, f64)")
     assert not compiles("double f(int x) { return x; }", "GRID_FUNCTION(f, f64, f64)")

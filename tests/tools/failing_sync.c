@@ -24,7 +24,7 @@ __attribute__((visibility("default"))) int fsync(int fd)
     return sync_or_fail(SYS_fsync, fd);
 }
 
-__attribute__((visibility("default"))) int fdatasync(int fd)
+__attribute__((visibility("default"))) int fdatasync(int fildes)
 {
-    return sync_or_fail(SYS_fdatasync, fd);
+    return sync_or_fail(SYS_fdatasync, fildes);
 }

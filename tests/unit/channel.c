@@ -93,7 +93,7 @@ static void check_large_body(struct pair *pair)
     size_t got_before_ping = 0, taken;
     for (int turn = 0; grid_buffer_size(&got) < sizeof body; turn++) {
         if (turn == 2)
-            grid_channel_send(&pair->near, &(struct grid_message){.type = GRID_PING});
+            grid_channel_send(&pair->near, &(struct grid_packet){.type = GRID_PING});
         assert_ok(grid_channel_write(&pair->near, rest, &taken));
         rest = grid_bytes_from(rest, taken);
         assert_ok(grid_channel_read(&pair->far));

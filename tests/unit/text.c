@@ -101,10 +101,10 @@ TEST(durations_and_sizes_read_as_people_write_them)
 TEST(escaped_text_cannot_steer_a_terminal)
 {
     struct grid_buffer out = {0};
-    grid_text_escape(&out, grid_bytes_text("a\033[2J\n\t\xc2\x9b caf\xc3\xa9 \xff\xe2\x80\xae\xc3"),
+    grid_text_escape(&out, grid_bytes_text("a\033[2J\n\t\xc2\x9b caf\xc3\xa9 \xff\xe2\x80\xac\xc3"),
                      "\t");
     assert_string_equal(grid_buffer_text(&out),
-                        "a\\x1b[2J\\x0a\t\\xc2\\x9b caf\xc3\xa9 \\xff\\xe2\\x80\\xae\\xc3");
+                        "a\\x1b[2J\\x0a\t\\xc2\\x9b caf\xc3\xa9 \\xff\\xe2\\x80\\xac\\xc3");
     for (int round = 0; round < 5000; round++) {
         uint8_t noise[12];
         random_fill(noise, sizeof noise);

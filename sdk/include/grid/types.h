@@ -70,7 +70,7 @@ static inline struct grid_bytes grid_bytes_of(const void *data, size_t size)
 /* A string's bytes, without its terminator. */
 static inline struct grid_bytes grid_bytes_text(const char *text)
 {
-    return grid_bytes_of(text, text ? strlen(text) : 0);
+    return text ? grid_bytes_of(text, strlen(text)) : grid_bytes_of("", 0);
 }
 
 /* A signature is a string of these codes: the result, then each argument. */

@@ -1,25 +1,25 @@
-/* Every message of the list, and streams. */
+/* Every packet of the list, and streams. */
 #include "check.h"
 
 #include "../fuzz/fuzz.h"
-#include "wire/message.h"
+#include "wire/packet.h"
 #include "wire/stream.h"
 
-static struct grid_message random_message(unsigned type)
+static struct grid_packet random_packet(unsigned type)
 {
     static uint8_t noise[200];
-    struct grid_message message = {.type = (enum grid_message_type)type};
+    struct grid_packet packet = {.type = (enum grid_packet_type)type};
     random_fill(noise, sizeof noise);
-    if (grid_message_kinds[type].right)
-        random_fill(&message.envelope, sizeof message.envelope);
-    char *member = &message.fields;
-    for (const char *letter = grid_message_kinds[type].layout; *letter; letter++) {
+    if (grid_packet_kinds[type].right)
+        random_fill(&packet.envelope, sizeof packet.envelope);
+    char *member = &packet.fields;
+    for (const char *letter = grid_packet_kinds[type].layout; *letter; letter++) {
         uint64_t number = random_u64() >> random_below(64);
         struct grid_bytes bytes = {noise + random_below(50), random_below(150)};
         member = *letter == 'n' ? mempcpy(member, &number, sizeof number)
                                 : mempcpy(member, &bytes, sizeof bytes);
     }
-    return message;
+    return packet;
 }
 
 static void assert_same_fields(const char *layout, const char *a, const char *b)
@@ -38,40 +38,40 @@ static void assert_same_fields(const char *layout, const char *a, const char *b)
 
 static void check_kind(unsigned type)
 {
-    const struct grid_message_kind *kind = &grid_message_kinds[type];
-    struct grid_message sent = random_message(type), got = {0};
+    const struct grid_packet_kind *kind = &grid_packet_kinds[type];
+    struct grid_packet sent = random_packet(type), got = {0};
     struct grid_buffer wire = {0};
     struct grid_frame frame;
-    grid_message_encode(&wire, &sent);
+    grid_packet_encode(&wire, &sent);
     assert_ok(grid_frame_take(&wire, GRID_FRAME_MAX, &frame));
-    assert_ok(grid_message_decode(frame, kind->lane, &got));
+    assert_ok(grid_packet_decode(frame, kind->lane, &got));
     assert_int_equal(got.type, type);
     assert_memory_equal(&got.envelope, &sent.envelope, sizeof got.envelope);
     assert_same_fields(kind->layout, &got.fields, &sent.fields);
 
-    assert_int_equal(grid_message_decode(frame, !kind->lane, &got), GRID_ERR_PROTOCOL);
+    assert_int_equal(grid_packet_decode(frame, !kind->lane, &got), GRID_ERR_PROTOCOL);
     for (size_t whole = frame.body.size, size = 0; size <= whole + 1; size++) {
         frame.body.size = size;
-        assert_int_equal(grid_message_decode(frame, kind->lane, &got),
+        assert_int_equal(grid_packet_decode(frame, kind->lane, &got),
                          size == whole ? GRID_OK : GRID_ERR_PROTOCOL);
     }
     grid_buffer_fini(&wire);
 }
 
-TEST(every_message_survives_the_wire_and_no_cut_of_it_decodes)
+TEST(every_packet_survives_the_wire_and_no_cut_of_it_decodes)
 {
     for (unsigned round = 0; round < 20 * GRID_TYPE_COUNT; round++)
-        if (grid_message_kinds[round % GRID_TYPE_COUNT].name)
+        if (grid_packet_kinds[round % GRID_TYPE_COUNT].name)
             check_kind(round % GRID_TYPE_COUNT);
 }
 
 TEST(a_call_has_the_bytes_that_the_protocol_documents)
 {
     struct grid_buffer wire = {0};
-    grid_message_encode(&wire, &(struct grid_message){.type = GRID_CALL,
-                                                      .envelope = {.sequence = 300},
-                                                      .call = {.task = grid_bytes_text("m.t"),
-                                                               .input = grid_bytes_text("hi")}});
+    grid_packet_encode(&wire, &(struct grid_packet){.type = GRID_CALL,
+                                                    .envelope = {.sequence = 300},
+                                                    .call = {.task = grid_bytes_text("m.t"),
+                                                             .input = grid_bytes_text("hi")}});
     static const char expected[] = "\x10\0\0\0\x20"
                                    "\xac\x02\0\0\0\0"
                                    "\0\0\x03m.t\0\x02hi";
@@ -96,11 +96,11 @@ TEST(damaged_frames_pass_the_fuzz_target)
     struct grid_buffer wire = {0};
     for (int round = 0; round < 200000; round++) {
         unsigned type = (unsigned)random_below(GRID_TYPE_COUNT);
-        if (!grid_message_kinds[type].name)
+        if (!grid_packet_kinds[type].name)
             continue;
-        struct grid_message message = random_message(type);
+        struct grid_packet packet = random_packet(type);
         grid_buffer_clear(&wire);
-        grid_message_encode(&wire, &message);
+        grid_packet_encode(&wire, &packet);
         for (size_t flips = random_below(3); flips > 0; flips--)
             wire.memory[random_below(wire.end)] ^= (uint8_t)(1 << random_below(8));
         assert_int_equal(LLVMFuzzerTestOneInput(wire.memory, wire.end), 0);
@@ -111,13 +111,13 @@ TEST(damaged_frames_pass_the_fuzz_target)
 TEST(only_admins_change_the_registry_and_tasks_cannot_push)
 {
     for (unsigned type = 0; type < GRID_TYPE_COUNT; type++)
-        if (grid_message_kinds[type].right == GRID_RIGHT_ADMIN)
+        if (grid_packet_kinds[type].right == GRID_RIGHT_ADMIN)
             for (enum grid_role role = GRID_ROLE_VIEWER; role <= GRID_ROLE_TASK; role++)
-                assert_int_equal(grid_role_may(role, grid_message_kinds[type].right),
+                assert_int_equal(grid_role_may(role, grid_packet_kinds[type].right),
                                  role == GRID_ROLE_ADMIN);
-    assert_fails(grid_role_check(GRID_ROLE_TASK, grid_message_kinds[GRID_PUSH].right),
+    assert_fails(grid_role_check(GRID_ROLE_TASK, grid_packet_kinds[GRID_PUSH].right),
                  GRID_ERR_DENIED, "'client'");
-    assert_fails(grid_role_check(GRID_ROLE_VIEWER, grid_message_kinds[GRID_CALL].right),
+    assert_fails(grid_role_check(GRID_ROLE_VIEWER, grid_packet_kinds[GRID_CALL].right),
                  GRID_ERR_DENIED, "'viewer'");
 }
 
@@ -151,7 +151,7 @@ TEST(a_stream_stays_within_its_window_and_shows_every_gap)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_message_survives_the_wire_and_no_cut_of_it_decodes),
+        cmocka_unit_test(every_packet_survives_the_wire_and_no_cut_of_it_decodes),
         cmocka_unit_test(a_call_has_the_bytes_that_the_protocol_documents),
         cmocka_unit_test(a_frame_is_refused_by_its_size_alone),
         cmocka_unit_test(damaged_frames_pass_the_fuzz_target),

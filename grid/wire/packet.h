@@ -1,4 +1,4 @@
-/* Messages as structs, and as frames: a 32-bit size, a type byte, and that many bytes of fields. */
+/* Packets as structs, and as frames: a 32-bit size, a type byte, and that many bytes of fields. */
 #pragma once
 
 #include "codec.h"
@@ -21,11 +21,11 @@ enum {
 };
 
 #define GRID_REQUEST_TYPE_(number, NAME, name, right, route, resend, fields) GRID_##NAME = (number),
-#define GRID_MESSAGE_TYPE_(number, NAME, name, lane, fields) GRID_##NAME = (number),
-enum grid_message_type {
+#define GRID_PACKET_TYPE_(number, NAME, name, lane, fields) GRID_##NAME = (number),
+enum grid_packet_type {
     GRID_SLICE = 0, /* a piece of the ordered lane; see channel.h */
-    GRID_REQUESTS(GRID_REQUEST_TYPE_, , ) GRID_MESSAGES(GRID_MESSAGE_TYPE_, , ) GRID_TYPE_COUNT =
-        256
+    GRID_REQUESTS(GRID_REQUEST_TYPE_, , ) GRID_OTHER_PACKETS(GRID_PACKET_TYPE_, , )
+        GRID_TYPE_COUNT = 256
 };
 
 struct grid_envelope {
@@ -40,21 +40,21 @@ struct grid_progress {
     GRID_PROGRESS(GRID_NUMBER_MEMBER, GRID_BYTES_MEMBER)
 };
 
-#define GRID_MESSAGE_MEMBER_(number, NAME, name, lane, fields) \
-    struct {                                                   \
-        fields char end_;                                      \
+#define GRID_PACKET_MEMBER_(number, NAME, name, lane, fields) \
+    struct {                                                  \
+        fields char end_;                                     \
     } name;
 #define GRID_REQUEST_MEMBER_(number, NAME, name, right, route, resend, fields) \
-    GRID_MESSAGE_MEMBER_(number, NAME, name, , fields)
+    GRID_PACKET_MEMBER_(number, NAME, name, , fields)
 
 /* Its bytes members are borrowed. */
-struct grid_message {
-    enum grid_message_type type;
+struct grid_packet {
+    enum grid_packet_type type;
     struct grid_envelope envelope; /* of a request */
     union {
         char fields;
         GRID_REQUESTS(GRID_REQUEST_MEMBER_, GRID_NUMBER_MEMBER, GRID_BYTES_MEMBER)
-        GRID_MESSAGES(GRID_MESSAGE_MEMBER_, GRID_NUMBER_MEMBER, GRID_BYTES_MEMBER)
+        GRID_OTHER_PACKETS(GRID_PACKET_MEMBER_, GRID_NUMBER_MEMBER, GRID_BYTES_MEMBER)
     };
 };
 
@@ -69,7 +69,7 @@ enum grid_route {
 /* What a client does with an unanswered request once the node has lost its session. */
 enum grid_resend { GRID_RESEND_NEVER, GRID_RESEND_IF_IDEMPOTENT, GRID_RESEND_ALWAYS };
 
-struct grid_message_kind {
+struct grid_packet_kind {
     const char *name; /* NULL for a number that is not in use */
     const char *layout;
     enum grid_lane lane;
@@ -78,7 +78,7 @@ struct grid_message_kind {
     enum grid_resend resend;
 };
 
-extern const struct grid_message_kind grid_message_kinds[GRID_TYPE_COUNT];
+extern const struct grid_packet_kind grid_packet_kinds[GRID_TYPE_COUNT];
 
 struct grid_frame {
     uint8_t type;
@@ -93,11 +93,11 @@ void grid_frame_begin(uint8_t *to, uint8_t type, size_t size);
 enum grid_status grid_frame_take(struct grid_buffer *buffer, size_t limit,
                                  struct grid_frame *frame);
 
-void grid_message_encode(struct grid_buffer *out, const struct grid_message *message);
+void grid_packet_encode(struct grid_buffer *out, const struct grid_packet *packet);
 
 /* The same frame for a request whose fields are already encoded. */
-void grid_request_encode(struct grid_buffer *out, enum grid_message_type type,
+void grid_request_encode(struct grid_buffer *out, enum grid_packet_type type,
                          const struct grid_envelope *envelope, struct grid_bytes fields);
 
-enum grid_status grid_message_decode(struct grid_frame frame, enum grid_lane lane,
-                                     struct grid_message *message);
+enum grid_status grid_packet_decode(struct grid_frame frame, enum grid_lane lane,
+                                    struct grid_packet *packet);

@@ -1,4 +1,4 @@
-#include "message.h"
+#include "packet.h"
 
 #define REQUEST_KIND(number, NAME, name, right, route, resend, fields) \
     [number] = {#name,                                                 \
@@ -7,12 +7,12 @@
                 GRID_RIGHT_##right,                                    \
                 GRID_ROUTE_##route,                                    \
                 GRID_RESEND_##resend},
-#define MESSAGE_KIND(number, NAME, word, which_lane, fields) \
+#define PACKET_KIND(number, NAME, word, which_lane, fields) \
     [number] = {.name = #word, .layout = "" fields, .lane = GRID_LANE_##which_lane},
 
-const struct grid_message_kind grid_message_kinds[GRID_TYPE_COUNT] = {
+const struct grid_packet_kind grid_packet_kinds[GRID_TYPE_COUNT] = {
     GRID_REQUESTS(REQUEST_KIND, GRID_NUMBER_LETTER, GRID_BYTES_LETTER)
-        GRID_MESSAGES(MESSAGE_KIND, GRID_NUMBER_LETTER, GRID_BYTES_LETTER)};
+        GRID_OTHER_PACKETS(PACKET_KIND, GRID_NUMBER_LETTER, GRID_BYTES_LETTER)};
 
 static const char envelope_layout[] = GRID_LAYOUT(GRID_ENVELOPE);
 
@@ -46,20 +46,20 @@ static void finish(struct grid_buffer *out, uint8_t type, uint8_t *start, const 
     grid_buffer_commit(out, (size_t)(end - start));
 }
 
-void grid_message_encode(struct grid_buffer *out, const struct grid_message *message)
+void grid_packet_encode(struct grid_buffer *out, const struct grid_packet *packet)
 {
-    const struct grid_message_kind *kind = &grid_message_kinds[message->type];
+    const struct grid_packet_kind *kind = &grid_packet_kinds[packet->type];
     uint8_t *start =
-        grid_buffer_reserve(out, PREFIX_MAX + grid_codec_bound(kind->layout, &message->fields));
+        grid_buffer_reserve(out, PREFIX_MAX + grid_codec_bound(kind->layout, &packet->fields));
     if (!start)
         return;
     uint8_t *at = start + GRID_FRAME_HEADER_SIZE;
     if (kind->right)
-        at = grid_codec_put(at, envelope_layout, &message->envelope);
-    finish(out, (uint8_t)message->type, start, grid_codec_put(at, kind->layout, &message->fields));
+        at = grid_codec_put(at, envelope_layout, &packet->envelope);
+    finish(out, (uint8_t)packet->type, start, grid_codec_put(at, kind->layout, &packet->fields));
 }
 
-void grid_request_encode(struct grid_buffer *out, enum grid_message_type type,
+void grid_request_encode(struct grid_buffer *out, enum grid_packet_type type,
                          const struct grid_envelope *envelope, struct grid_bytes fields)
 {
     uint8_t *start = grid_buffer_reserve(out, PREFIX_MAX + fields.size);
@@ -69,18 +69,18 @@ void grid_request_encode(struct grid_buffer *out, enum grid_message_type type,
     finish(out, (uint8_t)type, start, fields.size ? mempcpy(at, fields.data, fields.size) : at);
 }
 
-enum grid_status grid_message_decode(struct grid_frame frame, enum grid_lane lane,
-                                     struct grid_message *message)
+enum grid_status grid_packet_decode(struct grid_frame frame, enum grid_lane lane,
+                                    struct grid_packet *packet)
 {
-    const struct grid_message_kind *kind = &grid_message_kinds[frame.type];
+    const struct grid_packet_kind *kind = &grid_packet_kinds[frame.type];
     if (!kind->name || kind->lane != lane)
         return grid_fail(GRID_ERR_PROTOCOL, "a frame of type %d is unknown here", frame.type);
 
     struct grid_cursor cursor = grid_cursor_over(frame.body);
-    message->type = (enum grid_message_type)frame.type;
+    packet->type = (enum grid_packet_type)frame.type;
     if (kind->right)
-        grid_codec_get(&cursor, envelope_layout, &message->envelope);
-    grid_codec_get(&cursor, kind->layout, &message->fields);
+        grid_codec_get(&cursor, envelope_layout, &packet->envelope);
+    grid_codec_get(&cursor, kind->layout, &packet->fields);
     if (!grid_cursor_done(&cursor))
         return grid_fail(GRID_ERR_PROTOCOL, "a %s frame is malformed", kind->name);
     return GRID_OK;
