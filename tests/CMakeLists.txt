@@ -14,7 +14,7 @@ add_library(failing_sync MODULE tools/failing_sync.c)
 target_compile_definitions(failing_sync PRIVATE _GNU_SOURCE)
 
 add_library(probe MODULE modules/probe.c)
-target_link_libraries(probe PRIVATE grid_api)
+target_link_libraries(probe PRIVATE grid_api m)
 target_compile_definitions(probe PRIVATE _GNU_SOURCE)
 
 function(grid_unit_test name)

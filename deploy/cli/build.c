@@ -40,7 +40,9 @@ static void add_compiler(struct grid_argv *command, char *const *sources, size_t
         cxx |= is_cxx(sources[i]);
     const char *chosen = getenv(cxx ? "CXX" : "CC");
     grid_argv_add_words(command, chosen && *chosen ? chosen : cxx ? "c++" : "cc");
-    grid_argv_add_words(command, "-shared -fPIC -pthread -O2 -g -Wall -fvisibility=hidden");
+    grid_argv_add_words(
+        command,
+        "-shared -fPIC -pthread -O2 -g -Wall -fvisibility=hidden -fstack-protector-strong");
 }
 
 /* Of several maps that fit a path, the compiler takes the last. */

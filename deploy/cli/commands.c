@@ -79,7 +79,8 @@ const struct cli_command cli_commands[] = {
      "local under timeout key passphrase-file",
      "Build, sign and call, without activating",
      "For the edit loop: the version need not change, and no other caller sees the module. SOURCE\n"
-     "may also be a built module.",
+     "may also be a built module. More sources go after --. For an ARG that starts with a dash, use\n"
+     "stdin, or push the module and call it.",
      "grid run pricing/pricing.c square 12"},
 
     {"call", "MODULE.TASK [ARG...]", 1, CLI_ANY, cli_call, CLI_CONNECTS, "timeout fresh",
@@ -88,7 +89,7 @@ const struct cli_command cli_commands[] = {
      "unchanged. MODULE@VERSION.TASK calls a version that is not active. What the task prints goes\n"
      "to stderr, and Ctrl-C cancels it. Put -- before an ARG that starts with a dash.",
      "grid call demo.add 3 4"},
-    {"map", "MODULE.TASK", 1, 1, cli_map, CLI_CONNECTS,
+    {"map", "MODULE.TASK --lines FILE | --range A:B | --files DIR | --blocks SIZE < FILE", 1, 1, cli_map, CLI_CONNECTS,
      "lines range blocks files out label keep-going failures timeout fresh",
      "Call a task for each of many items, results in order",
      "Give one of --lines, --range, --blocks and --files. A FILE or list of - is stdin. A function's\n"

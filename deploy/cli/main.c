@@ -137,7 +137,7 @@ int main(int argc, char **argv)
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == GRID_OK)
         status = grid_fail_errno("cannot write to stdout");
     if (status != GRID_OK && !cli.reported && cli_interruption() != SIGPIPE)
-        grid_complain("grid", grid_last_error());
+        cli_note("%s", grid_last_error());
     grid_disconnect(cli.client);
     cli_die_if_interrupted();
     return cli.misused ? GRID_EXIT_USAGE : grid_exit_code(status);

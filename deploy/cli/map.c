@@ -24,9 +24,11 @@ struct run {
     struct grid_map *map;
     struct grid_buffer tickets;
 
-    bool fed;                 /* no more items will be put */
-    bool starved;             /* the input has nothing for now */
-    struct grid_outcome halt; /* why feeding ended early */
+    bool fed;                                 /* no more items will be put */
+    bool starved;                             /* the input has nothing for now */
+    struct grid_outcome halt;                 /* why feeding ended early */
+    struct grid_buffer last_label, last_name; /* of the last item that is dealt with */
+    uint64_t last_number;
     uint64_t done_count, failed_count, position;
     enum grid_status first_failure;
 };
@@ -88,19 +90,23 @@ static enum grid_status take_result(struct run *run)
     struct grid_reply *reply = NULL;
     enum grid_status status =
         ticket.status ? (enum grid_status)ticket.status : grid_map_next(run->map, 0, &reply);
-    if (status == GRID_ERR_PENDING)
+    if (status == GRID_ERR_PENDING || status == GRID_ERR_UNREACHABLE)
         return status;
 
     grid_buffer_consume(&run->tickets, grid_buffer_size(&run->tickets) - cursor.left);
+    struct cli_item item = {.label = ticket.label, .number = ticket.number};
+    status = status == GRID_OK ? cli_results_add(&run->results, &item, grid_reply_bytes(reply))
+                               : record_failure(run, &item, status,
+                                                ticket.status ? ticket.message
+                                                              : grid_bytes_text(grid_last_error()));
+    grid_reply_free(reply);
+    GRID_TRY(status);
     run->done_count++;
     run->position = ticket.position;
-    struct cli_item item = {.label = ticket.label, .number = ticket.number};
-    if (status != GRID_OK)
-        return record_failure(run, &item, status,
-                              ticket.status ? ticket.message : grid_bytes_text(grid_last_error()));
-    status = cli_results_add(&run->results, &item, grid_reply_bytes(reply));
-    grid_reply_free(reply);
-    return status;
+    run->last_number = ticket.number;
+    grid_buffer_clear(&run->last_label);
+    grid_buffer_append(&run->last_label, ticket.label);
+    return GRID_OK;
 }
 
 static enum grid_status drain(struct run *run)
@@ -120,9 +126,7 @@ static enum grid_status pump(struct run *run)
         bool put_any = feed(run);
         GRID_TRY(drain(run));
         if (cli_interruption())
-            return grid_fail(GRID_ERR_CANCELLED,
-                             "interrupted after %" PRIu64 " items; the rest is cancelled",
-                             run->done_count);
+            return grid_fail(GRID_ERR_CANCELLED, "interrupted");
         bool idle = !put_any && run->done_count == done_before &&
                     (!run->fed || grid_buffer_size(&run->tickets) > 0);
         if (idle)
@@ -140,12 +144,17 @@ static enum grid_status conclude(struct run *run, enum grid_status status)
 {
     struct grid_outcome outcome;
     grid_outcome_keep(&outcome, status);
+    struct cli_item last = {.label = grid_buffer_bytes(&run->last_label),
+                            .number = run->last_number};
+    cli_item_name(&run->items, &last, &run->last_name);
     cli_progress_clear();
     if (cli_interruption() != SIGPIPE)
         GRID_TRY(cli_results_flush(&run->results));
-    if (status != GRID_OK && run->failed_count > 0 && !run->cli->reported)
-        return grid_fail(run->first_failure, "the map stopped after %" PRIu64 " items: %s",
-                         run->done_count, outcome.message);
+    if (status != GRID_OK && run->done_count > 0 && !run->cli->reported)
+        return grid_fail(run->failed_count > 0 ? run->first_failure : status,
+                         "%s\nThe map is unfinished: the items after %s have no result%s",
+                         outcome.message, grid_buffer_text(&run->last_name),
+                         run->cli->failures ? ", and are not among the saved failures" : "");
     if (status != GRID_OK || run->failed_count == 0)
         return grid_outcome_raise(&outcome);
     const char *failures = run->cli->failures;
@@ -182,5 +191,7 @@ enum grid_status cli_map(struct cli *cli)
     cli_results_close(&run.results);
     cli_items_close(&run.items);
     grid_buffer_fini(&run.tickets);
+    grid_buffer_fini(&run.last_label);
+    grid_buffer_fini(&run.last_name);
     return status;
 }

@@ -40,9 +40,10 @@ static void print_contents(json_t *build)
     cli_print_table(tasks, "name signature idempotent fresh slots timeout");
 
     humanise(needs, "memory", "memory", grid_size_text);
+    humanise(needs, "stack", "stack", grid_size_text);
     json_t *rows = json_pack("[O]", needs);
     printf("\nNeeds:\n");
-    cli_print_table(rows, "memory network read write tags");
+    cli_print_table(rows, "memory stack network read write tags");
     json_decref(rows);
 }
 

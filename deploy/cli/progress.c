@@ -56,6 +56,9 @@ static void draw(const char *figures, double fraction)
 {
     static const char filled[BAR_MAX + 1] = "########################################";
     int room = columns() - 1;
+    if ((int)strlen(figures) > room) /* then only whole figures */
+        while (room > 0 && figures[room] != ',')
+            room--;
     int width = GRID_MIN(room - (int)strlen(figures) - 3, BAR_MAX);
     if (fraction >= 0 && width >= BAR_MIN)
         fprintf(stderr, "\r[%-*.*s] %s\033[K", width, (int)(fraction * width), filled, figures);

@@ -163,6 +163,12 @@ static enum grid_status run_locally(struct cli *cli)
 
 enum grid_status cli_run_source(struct cli *cli)
 {
+    if (cli_is_source(cli->words[1]) && access(cli->words[1], F_OK) == 0)
+        return cli_misuse(
+            cli,
+            grid_fail(GRID_ERR_INVALID,
+                      "expected a task after the source: name more sources, such as %s, after --",
+                      cli->words[1]));
     if (cli->local || cli->under)
         return run_locally(cli);
     struct grid_buffer name = {0};

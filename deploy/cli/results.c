@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "terminal.h"
 #include "wire/scalar.h"
 
@@ -113,9 +114,9 @@ static enum grid_status check_not_input(const struct cli_item *item, const char 
     return GRID_OK;
 }
 
-static int create(struct grid_path *path)
+static int create(struct grid_path *path, bool replace)
 {
-    const int flags = O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC;
+    const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | (replace ? O_TRUNC : O_EXCL);
     int fd = open(path->text, flags, 0666);
     if (fd >= 0 || errno != ENOENT)
         return fd;
@@ -133,7 +134,11 @@ static enum grid_status write_file(const struct cli_results *results, const stru
     GRID_TRY(name_file(results, item, &path));
     if (cli_items_are_files(results->items))
         GRID_TRY(check_not_input(item, path.text));
-    int fd = create(&path);
+    /* A line's number says nothing of which item it is: in a rerun, line 1 is another one. */
+    int fd = create(&path, results->items->kind != CLI_LINES);
+    if (fd < 0 && errno == EEXIST)
+        return grid_fail(GRID_ERR_CONFLICT, "%s holds an earlier result: name another --out",
+                         path.text);
     if (fd < 0)
         return grid_fail_errno("cannot write %s", path.text);
     enum grid_status status = grid_fd_write(fd, path.text, result);
@@ -157,7 +162,15 @@ enum grid_status cli_results_add(struct cli_results *results, const struct cli_i
         return write_file(results, item, result);
 
     if (results->cli->label || cli_items_are_files(results->items)) {
-        cli_label_show(results->items, item->label, &results->pending);
+        size_t start = grid_buffer_size(&results->pending);
+        cli_label_show(results->items,
+                       signature[0] && !cli_items_are_files(results->items)
+                           ? grid_text_trim(item->label)
+                           : item->label,
+                       &results->pending);
+        for (size_t i = start; i < results->pending.end; i++) /* the first tab ends the label */
+            if (results->pending.memory[i] == '\t')
+                results->pending.memory[i] = ' ';
         grid_buffer_append(&results->pending, grid_bytes_text("\t"));
     }
     if (result.size < FLUSH_SIZE) {
@@ -171,8 +184,8 @@ enum grid_status cli_results_add(struct cli_results *results, const struct cli_i
     return grid_buffer_size(&results->pending) < FLUSH_SIZE ? GRID_OK : cli_results_flush(results);
 }
 
-static void name_item(const struct cli_items *items, const struct cli_item *item,
-                      struct grid_buffer *out)
+void cli_item_name(const struct cli_items *items, const struct cli_item *item,
+                   struct grid_buffer *out)
 {
     struct grid_bytes label = item->label;
     if (items->kind == CLI_BLOCKS) {
@@ -192,7 +205,7 @@ enum grid_status cli_results_add_failure(struct cli_results *results, const stru
 {
     struct grid_buffer *text = &results->text;
     grid_buffer_clear(text);
-    name_item(results->items, item, text);
+    cli_item_name(results->items, item, text);
     grid_buffer_printf(text, ": %.*s", GRID_SHOW(message));
     GRID_TRY(cli_results_flush(results));
     cli_note("%s", grid_buffer_text(text));

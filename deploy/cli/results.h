@@ -10,6 +10,10 @@ struct cli_results {
     int failures_fd;
 };
 
+/* Appends "line 7 ('x')", or the like. */
+void cli_item_name(const struct cli_items *items, const struct cli_item *item,
+                   struct grid_buffer *out);
+
 /* Even on failure it is for closing. */
 enum grid_status cli_results_open(struct cli_results *results, struct cli *cli,
                                   const struct cli_items *items);

@@ -12,13 +12,23 @@
 
 enum { TICK_MS = 100 };
 
+static bool mid_line; /* a task's output has left stderr there */
+
+void cli_end_line(void)
+{
+    cli_progress_clear();
+    if (mid_line)
+        fputc('\n', stderr);
+    mid_line = false;
+}
+
 static void note(const char *format, va_list arguments) GRID_PRINTF(1, 0);
 
 static void note(const char *format, va_list arguments)
 {
     char text[GRID_MESSAGE_SIZE];
     vsnprintf(text, sizeof text, format, arguments);
-    cli_progress_clear();
+    cli_end_line();
     grid_complain("grid", text);
 }
 
@@ -127,5 +137,7 @@ void cli_pass_output(void *unused, struct grid_bytes text)
     }
     cli_progress_clear();
     grid_fd_write(STDERR_FILENO, "stderr", text);
+    if (text.size > 0)
+        mid_line = ((const char *)text.data)[text.size - 1] != '\n';
     grid_buffer_fini(&escaped);
 }

@@ -8,6 +8,9 @@
 /* A line on stderr, escaped. */
 void cli_note(const char *format, ...) GRID_PRINTF(1, 2);
 
+/* Gets stderr to the start of an empty line. */
+void cli_end_line(void);
+
 /* Says what a destructive command will affect, and on a terminal asks first. */
 enum grid_status cli_confirm(const struct cli *cli, const char *format, ...) GRID_PRINTF(2, 3);
 

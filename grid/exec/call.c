@@ -94,8 +94,7 @@ void grid_call_begin(struct grid_call *call)
 {
     if (call->run_limit_ms)
         set_alarm(call,
-                  GRID_MIN(call->deadline_ms,
-                           grid_deadline(grid_exec_now_ms(call->pool->exec), call->run_limit_ms)));
+                  GRID_MIN(call->deadline_ms, grid_deadline(grid_now_ms(), call->run_limit_ms)));
 }
 
 /* Children are cancelled by their alarms, so that finishing one call never finishes another. */

@@ -19,6 +19,7 @@ static void make_environment(struct grid_argv *environment, const char *scratch)
 {
     grid_argv_add(environment, "PATH=/usr/local/bin:/usr/bin:/bin");
     grid_argv_add(environment, "OMP_NUM_THREADS=1");
+    grid_argv_add(environment, "GFORTRAN_UNBUFFERED_PRECONNECTED=y");
     if (scratch) {
         grid_argv_add(environment, "TMPDIR=%s", scratch);
         grid_argv_add(environment, "HOME=%s", scratch);
@@ -77,6 +78,7 @@ enum grid_status grid_child_start_worker(struct grid_worker *worker, const int *
     const struct grid_manifest *manifest = &worker->pool->manifest;
     struct grid_launch launch = {.network = manifest->network,
                                  .memory = grid_pool_memory(worker->pool),
+                                 .stack = manifest->stack,
                                  .scratch = scratch,
                                  .scratch_size = settings->scratch_size,
                                  .reads = manifest->reads,

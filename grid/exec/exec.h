@@ -43,7 +43,7 @@ struct grid_exec {
     struct grid_list spare_flows;
 
     struct grid_list workers, busy, idle; /* all; those with entries; those without, oldest first */
-    size_t worker_count, idle_count, waiting_count, call_count;
+    size_t worker_count, busy_count, idle_count, waiting_count, call_count;
     uint64_t slots_used;
     uint64_t started_count, finished_count, crashed_count;
     uint64_t recheck_ms; /* when work that is queued behind a task may be worth taking back */
@@ -127,7 +127,10 @@ enum grid_status grid_pool_new(struct grid_exec *exec, const struct grid_hash *h
 /* Takes the descriptor, and lets the pool's calls start. */
 void grid_pool_provide(struct grid_pool *pool, int fd);
 
-/* Kills its workers, and fails its calls, now and from now on, with the last error. */
+/* The calls that they are running fail with the last error. */
+void grid_pool_kill_workers(struct grid_pool *pool, enum grid_status status);
+
+/* The same, and all its other calls fail too, now and from now on. */
 void grid_pool_condemn(struct grid_pool *pool, enum grid_status status);
 
 void grid_pool_release(struct grid_pool *pool);
@@ -151,6 +154,8 @@ enum grid_status grid_call_submit_trial(struct grid_call *call, struct grid_pool
 void grid_call_cancel(struct grid_call *call);
 
 /* Workers (worker.c) */
+
+struct grid_pool *grid_worker_pool(const struct grid_worker *worker);
 
 /* The call that a worker is running as this entry, or NULL. */
 struct grid_call *grid_worker_running(struct grid_worker *worker, uint64_t entry);

@@ -88,12 +88,17 @@ static struct grid_call *first_queued(struct grid_pool *pool)
     return NULL;
 }
 
+void grid_pool_kill_workers(struct grid_pool *pool, enum grid_status status)
+{
+    grid_list_each (worker, &pool->exec->workers, struct grid_worker, link)
+        if (worker->pool == pool)
+            grid_worker_kill(worker, status, "was stopped: %s", grid_last_error());
+}
+
 void grid_pool_condemn(struct grid_pool *pool, enum grid_status status)
 {
     grid_outcome_keep(&pool->verdict, status);
-    grid_list_each (worker, &pool->exec->workers, struct grid_worker, link)
-        if (worker->pool == pool)
-            grid_worker_kill(worker, status, "was stopped: %s", pool->verdict.message);
+    grid_pool_kill_workers(pool, status);
     for (struct grid_call *call; (call = first_queued(pool));)
         grid_call_finish(call, status, grid_bytes_text(pool->verdict.message));
 }

@@ -78,19 +78,22 @@ static bool may_add_worker(struct grid_exec *exec, const struct grid_call *call)
     return true;
 }
 
-/* Sets *worker to NULL if the call must wait. */
-static enum grid_status choose(struct grid_exec *exec, struct grid_call *call,
-                               struct grid_worker **worker)
+/* A retiring worker holds no slot but still its memory, for as long as its teardown takes. */
+static bool has_too_many_retiring(const struct grid_exec *exec)
 {
-    GRID_TRY(grid_outcome_raise(&call->pool->verdict));
-    *worker = exec->slots_used <= exec->settings->slots ? least_busy(exec, call) : NULL;
-    if ((*worker && wants_more(*worker, WAKE_NS)) || !may_add_worker(exec, call))
-        return GRID_OK;
+    return exec->worker_count - exec->idle_count - exec->busy_count > 2 * exec->settings->slots + 2;
+}
+
+/* An idle or new worker. Sets *worker to NULL if there may be none yet. */
+static enum grid_status add_worker(struct grid_exec *exec, struct grid_call *call,
+                                   struct grid_worker **worker)
+{
     bool fresh = call->flags & GRID_CALL_FRESH;
     *worker = fresh ? NULL : grid_list_last(&call->pool->idle, struct grid_worker, pool_link);
-    if (!*worker)
+    if (!*worker && !has_too_many_retiring(exec))
         GRID_TRY(grid_worker_start(call->pool, worker));
-    (*worker)->single_use = fresh;
+    if (*worker)
+        (*worker)->single_use = fresh;
     return GRID_OK;
 }
 
@@ -135,20 +138,33 @@ static struct grid_flow *next_flow(struct grid_exec *exec)
     return grid_list_first(&exec->ready[exec->deepest], struct grid_flow, ready_link);
 }
 
+/* Returns GRID_ERR_PENDING if the flow's first call must wait. */
+static enum grid_status place(struct grid_exec *exec, struct grid_flow *flow,
+                              struct grid_call *call)
+{
+    GRID_TRY(grid_outcome_raise(&call->pool->verdict));
+    struct grid_worker *worker =
+        exec->slots_used <= exec->settings->slots ? least_busy(exec, call) : NULL;
+    bool may_add = may_add_worker(exec, call);
+    if (worker && (wants_more(worker, WAKE_NS) || !may_add) && feed(exec, worker, flow))
+        return GRID_OK;
+    if (!may_add)
+        return GRID_ERR_PENDING;
+    GRID_TRY(add_worker(exec, call, &worker));
+    return worker && feed(exec, worker, flow) ? GRID_OK : GRID_ERR_PENDING;
+}
+
 /* A flow that must wait holds up those behind it, or a task that needs many slots would starve. */
 static void hand_out(struct grid_exec *exec)
 {
     for (struct grid_flow *flow; (flow = next_flow(exec));) {
         struct grid_call *call = grid_list_first(&flow->calls, struct grid_call, link);
-        struct grid_worker *worker;
-        enum grid_status status = choose(exec, call, &worker);
-        if (status != GRID_OK) {
-            grid_call_fail(call, status, "could not start: %s", grid_last_error());
-            continue;
-        }
-        if (!worker || !feed(exec, worker, flow))
+        enum grid_status status = place(exec, flow, call);
+        if (status == GRID_ERR_PENDING)
             return;
-        if (flow->queued_count > 0)
+        if (status != GRID_OK)
+            grid_call_fail(call, status, "could not start: %s", grid_last_error());
+        else if (flow->queued_count > 0)
             grid_list_move_to_end(&exec->ready[flow->depth], &flow->ready_link);
     }
 }

@@ -23,6 +23,7 @@ struct grid_scratch {
     bool on_errand;
     pid_t pid;
     uint64_t limit, used;
+    uint64_t used_before, served_count; /* as of the audit before */
     struct grid_path path;
 };
 
@@ -72,11 +73,12 @@ static enum grid_status measure(struct grid_errand *errand)
     if (!walk)
         return grid_fail_errno("cannot measure %s", scratch->path.text);
     scratch->used = 0;
-    for (FTSENT *entry; scratch->used <= scratch->limit && (entry = fts_read(walk));) {
+    for (FTSENT *entry; scratch->used <= GRID_MAX(scratch->limit, scratch->used_before) &&
+                        (entry = fts_read(walk));) {
         if (entry->fts_level == FTS_ROOTLEVEL && entry->fts_info == FTS_D)
             measure_deleted(scratch, entry->fts_statp->st_dev);
         else if (entry->fts_errno == EACCES) /* it could hide anything in there */
-            scratch->used = UINT64_MAX;
+            scratch->used += GRID_MAX(scratch->limit, scratch->used_before) + 1;
         else if (entry->fts_info == FTS_F || entry->fts_info == FTS_D)
             scratch->used += cost(entry->fts_statp);
     }
@@ -96,17 +98,33 @@ static void on_removed(struct grid_errand *errand, enum grid_status status)
     free(GRID_OWNER(errand, struct grid_scratch, errand));
 }
 
+/* The running task is killed only if it is the one that wrote too much. If an earlier one may have,
+ * the worker retires after this task instead. */
+static void judge(struct grid_scratch *scratch)
+{
+    struct grid_worker *worker = scratch->worker;
+    bool same_task = worker->served_count == scratch->served_count;
+    if (scratch->used > scratch->limit && same_task && scratch->used > scratch->used_before) {
+        grid_worker_kill(worker, GRID_ERR_LIMIT,
+                         "was killed: its worker's scratch folder grew past the limit of %s (the "
+                         "node's --scratch-size)",
+                         grid_size_text(scratch->limit).text);
+    } else if (scratch->used > scratch->limit && !worker->leaving) {
+        worker->single_use = true;
+        worker->busy ? grid_worker_take_back(worker, 1) : grid_worker_retire(worker);
+    }
+    scratch->served_count = worker->served_count;
+    scratch->used_before = scratch->used;
+}
+
 static void on_measured(struct grid_errand *errand, enum grid_status status)
 {
     struct grid_scratch *scratch = GRID_OWNER(errand, struct grid_scratch, errand);
     scratch->on_errand = false;
     if (!scratch->worker)
         grid_scratch_release(scratch);
-    else if (status == GRID_OK && scratch->used > scratch->limit)
-        grid_worker_kill(scratch->worker, GRID_ERR_LIMIT,
-                         "was killed: its worker's scratch folder grew past the limit of %s (the "
-                         "node's --scratch-size)",
-                         grid_size_text(scratch->limit).text);
+    else if (status == GRID_OK)
+        judge(scratch);
 }
 
 void grid_scratch_audit(struct grid_scratch *scratch)

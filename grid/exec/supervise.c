@@ -124,18 +124,23 @@ static void find_cause(struct grid_worker *worker, const struct grid_crash *cras
 }
 
 /* Only the running call is charged. If none had started, the first is, unless the worker had done
- * some good: otherwise a module that dies between tasks would be restarted for ever. */
+ * some good: otherwise a module that dies between tasks would be restarted for ever. Those behind
+ * it can have started only if the ring is spoilt, and then they must not run again. */
 static void release_bystanders(struct grid_worker *worker)
 {
     struct grid_ring *ring = &worker->ring;
     bool head_is_innocent =
         grid_ring_head_state(ring) == GRID_ENTRY_QUEUED && worker->served_count > 0;
     while (grid_worker_entry_count(worker) > (head_is_innocent ? 0 : 1)) {
-        struct grid_call **place = grid_worker_call(worker, --ring->tail);
-        struct grid_call *call = *place;
-        *place = NULL;
-        if (call)
+        bool unstarted = grid_ring_take_back(ring);
+        ring->tail -= !unstarted;
+        struct grid_call *call = *grid_worker_call(worker, ring->tail);
+        *grid_worker_call(worker, ring->tail) = NULL;
+        if (call && unstarted)
             grid_call_requeue(call);
+        else if (call)
+            grid_call_fail(call, GRID_ERR_UNKNOWN,
+                           "may or may not have run: another task spoilt its worker's memory");
     }
 }
 

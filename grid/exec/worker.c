@@ -60,6 +60,7 @@ void grid_worker_update(struct grid_worker *worker)
     exec->idle_count -= was_idle;
     grid_list_remove(&worker->state_link);
     grid_list_remove(&worker->pool_link);
+    exec->busy_count += (size_t)busy - worker->busy;
     worker->busy = busy;
     if (busy) {
         grid_list_append(&exec->busy, &worker->state_link);
@@ -217,6 +218,11 @@ void grid_worker_collect(struct grid_worker *worker)
     set_waiting(worker, false);
     begin_head(worker);
     grid_worker_update(worker);
+}
+
+struct grid_pool *grid_worker_pool(const struct grid_worker *worker)
+{
+    return worker->pool;
 }
 
 struct grid_call *grid_worker_running(struct grid_worker *worker, uint64_t entry)

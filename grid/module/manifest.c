@@ -148,6 +148,9 @@ static enum grid_status read_need(struct grid_manifest *manifest, const struct n
     case GRID_NOTE_MEMORY:
         manifest->memory = GRID_MAX(manifest->memory, note->number);
         return GRID_OK;
+    case GRID_NOTE_STACK:
+        manifest->stack = GRID_MAX(manifest->stack, note->number);
+        return GRID_OK;
     case GRID_NOTE_NETWORK:
         manifest->network = true;
         return GRID_OK;

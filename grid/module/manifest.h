@@ -7,7 +7,12 @@
 #include "base/options.h"
 #include "version.h"
 
-enum { GRID_NAME_MAX = 63, GRID_TASK_COUNT_MAX = 1024, GRID_NOTES_SIZE_MAX = 192 << 10 };
+enum {
+    GRID_STACK_DEFAULT = 8 << 20,
+    GRID_NAME_MAX = 63,
+    GRID_TASK_COUNT_MAX = 1024,
+    GRID_NOTES_SIZE_MAX = 192 << 10
+};
 
 struct grid_manifest_task {
     const char *name;
@@ -23,7 +28,8 @@ struct grid_manifest {
     const char *version;
     struct grid_manifest_task *tasks; /* by name, so every reader numbers them alike */
     size_t task_count;
-    uint64_t memory; /* or zero */
+    uint64_t memory, stack; /* or zero */
+    bool changes_process;   /* it calls chdir, alarm or the like; known only from its file */
     bool network;
     struct grid_texts reads, writes, tags;
 };

@@ -129,6 +129,18 @@ static void cancel_map(struct grid_request *request)
     free(map);
 }
 
+/* To a task, its own module's name means the build that it is part of. */
+static enum grid_status look_up(struct grid_session *session, struct grid_bytes text,
+                                struct grid_pool **pool, const struct grid_manifest_task **task)
+{
+    struct grid_task_name name;
+    GRID_TRY(grid_task_name_parse(text, &name));
+    *pool = session->worker ? grid_worker_pool(session->worker) : NULL;
+    if (!*pool || name.version.size > 0 || !grid_bytes_are(name.module, (*pool)->manifest.name))
+        GRID_TRY(grid_images_resolve(session->node, &name, pool));
+    return grid_manifest_need(&(*pool)->manifest, name.task, task);
+}
+
 static enum grid_status resolve(struct grid_session *session, struct grid_bytes name,
                                 struct grid_pool **pool, const struct grid_manifest_task **task)
 {
@@ -136,7 +148,7 @@ static enum grid_status resolve(struct grid_session *session, struct grid_bytes 
     if (memo->generation != session->node->image_generation ||
         !grid_bytes_equal(name, grid_bytes_of(memo->name, memo->size))) {
         memo->generation = 0;
-        GRID_TRY(grid_images_resolve(session->node, name, &memo->pool, &memo->task));
+        GRID_TRY(look_up(session, name, &memo->pool, &memo->task));
         memo->generation = session->node->image_generation;
         memo->size = name.size;
         grid_bytes_to_array(name, memo->name, name.size);
@@ -238,18 +250,14 @@ enum grid_status grid_handle_call(struct grid_incoming *incoming)
     struct grid_session *session = incoming->session;
     const struct grid_packet *packet = &incoming->packet;
     struct target target = {0};
-    enum grid_status status = find_target(incoming, &target);
-    if (packet->envelope.resent && (status != GRID_OK || !(target.task->flags & GRID_IDEMPOTENT)))
-        return grid_fail(
-            GRID_ERR_UNKNOWN,
-            "outcome unknown, so it may or may not have run: the node restarted, or the "
-            "connection was down too long. Only a GRID_IDEMPOTENT task is run again");
-    GRID_TRY(status);
+    GRID_TRY(find_target(incoming, &target));
+    if (packet->envelope.resent && !(target.task->flags & GRID_IDEMPOTENT))
+        return grid_fail(GRID_ERR_UNKNOWN, "only a GRID_IDEMPOTENT task is run again");
 
     struct client_call *call;
     GRID_TRY(new_call(session->node, packet->call.input, &call));
     describe_call(call, packet, &target);
-    status = grid_call_submit(&call->call, &session->caller, target.pool);
+    enum grid_status status = grid_call_submit(&call->call, &session->caller, target.pool);
     if (status != GRID_OK) {
         recycle(session->node, call);
         return status;

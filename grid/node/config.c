@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "ring/launch.h"
 
-enum { SLOTS_MAX = 4096, TAG_MAX = 63 };
+enum { SLOTS_MAX = 4096, MEMORY_MIN = 16 << 20, TAG_MAX = 63 };
 
 static uint64_t or_default(uint64_t value, uint64_t fallback)
 {
@@ -28,6 +28,9 @@ static enum grid_status set_numbers(struct grid_config *config,
     exec->idle_timeout_ms = or_default(settings->idle_timeout_ms, 30000);
     config->drain_timeout_ms = or_default(settings->drain_timeout_ms, 30000);
     config->max_buffered = or_default(settings->max_buffered, 2ULL << 30);
+    if (exec->memory < MEMORY_MIN)
+        return grid_fail(GRID_ERR_INVALID, "invalid --memory %s: a worker needs 16MiB at least",
+                         grid_size_text(exec->memory).text);
     if (exec->slots > SLOTS_MAX)
         return grid_fail(GRID_ERR_INVALID, "invalid --slots %llu: expected %d at most",
                          (unsigned long long)exec->slots, SLOTS_MAX);

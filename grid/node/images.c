@@ -164,18 +164,15 @@ static enum grid_status find_image(struct grid_node *node, const struct grid_tas
     return *image ? GRID_OK : start_loading(node, build, image);
 }
 
-enum grid_status grid_images_resolve(struct grid_node *node, struct grid_bytes text,
-                                     struct grid_pool **pool,
-                                     const struct grid_manifest_task **task)
+enum grid_status grid_images_resolve(struct grid_node *node, const struct grid_task_name *name,
+                                     struct grid_pool **pool)
 {
-    struct grid_task_name name;
     struct image *image;
-    GRID_TRY(grid_task_name_parse(text, &name));
-    GRID_TRY(find_image(node, &name, &image));
+    GRID_TRY(find_image(node, name, &image));
     grid_list_move_to_end(&node->images, &image->link);
     image->unused_sweeps = 0;
     *pool = image->pool;
-    return grid_manifest_need(&image->pool->manifest, name.task, task);
+    return GRID_OK;
 }
 
 /* An image with workers or calls must stay listed, or a revocation would not find them. */
@@ -228,6 +225,7 @@ static void on_sweep(struct grid_alarm *alarm)
 enum grid_status grid_images_init(struct grid_node *node)
 {
     grid_list_init(&node->images);
+    grid_list_init(&node->pushes);
     node->image_generation = 1;
     node->image_alarm.on_due = on_sweep;
     return grid_errands_init(&node->blobs, &node->loop);

@@ -7,11 +7,10 @@
 enum grid_status grid_images_init(struct grid_node *node);
 void grid_images_clear(struct grid_node *node);
 
-/* Looks up MODULE.TASK. The pool is borrowed until node->image_generation changes. If the module
- * is not in memory yet, this starts loading it, and calls wait in the pool meanwhile. */
-enum grid_status grid_images_resolve(struct grid_node *node, struct grid_bytes text,
-                                     struct grid_pool **pool,
-                                     const struct grid_manifest_task **task);
+/* Looks up a name's module. The pool is borrowed until node->image_generation changes. If the
+ * module is not in memory yet, this starts loading it, and calls wait in the pool meanwhile. */
+enum grid_status grid_images_resolve(struct grid_node *node, const struct grid_task_name *name,
+                                     struct grid_pool **pool);
 
 /* Holds on to a pool that a push has verified and tried. An unlabelled module is in no record, so
  * the key that signed it is noted here; for any other, pass NULL. */

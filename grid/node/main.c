@@ -63,6 +63,11 @@ static enum grid_status prepare_process(void)
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
+    struct rlimit
+        stack; /* which workers inherit, and should not owe to the shell that started us */
+    getrlimit(RLIMIT_STACK, &stack);
+    stack.rlim_cur = GRID_MIN(GRID_STACK_DEFAULT, stack.rlim_max);
+    setrlimit(RLIMIT_STACK, &stack);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);  /* were it inherited as ignored, how a worker died would be lost */

@@ -8,6 +8,8 @@
 #include "images.h"
 #include "state.h"
 
+enum { DRAIN_CHECK_MS = 20 };
+
 static void close_handles(struct grid_node *node)
 {
     grid_exec_close(&node->exec);
@@ -16,6 +18,12 @@ static void close_handles(struct grid_node *node)
     grid_alarms_close(&node->alarms);
     uv_close((uv_handle_t *)&node->before_sleep, NULL);
     uv_close((uv_handle_t *)&node->after_sleep, NULL);
+
+    /* Closing the handles brings back the default action, and a late signal would cut the exit
+     * short. */
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
     for (size_t i = 0; i < GRID_COUNT(node->signals); i++)
         uv_close((uv_handle_t *)&node->signals[i], NULL);
 }
@@ -51,7 +59,10 @@ static void on_before_sleep(uv_prepare_t *handle)
     if (node->state >= GRID_NODE_DRAINING && advance_stop(node))
         return;
     uint64_t latest_ms = changed ? 0 : grid_exec_doze(&node->exec);
-    grid_alarms_arm(&node->alarms, node->exec.now_ns / 1000000, latest_ms);
+    uint64_t now_ms = node->exec.now_ns / 1000000;
+    if (node->state == GRID_NODE_DRAINING) /* no event says that the last bytes have arrived */
+        latest_ms = GRID_MIN(latest_ms, now_ms + DRAIN_CHECK_MS);
+    grid_alarms_arm(&node->alarms, now_ms, latest_ms);
 }
 
 static void on_after_sleep(uv_check_t *handle)

@@ -59,6 +59,7 @@ struct grid_node {
     uint64_t image_generation; /* rises whenever a name might resolve differently */
     struct grid_alarm image_alarm;
     struct grid_errands blobs;
+    struct grid_list pushes; /* those past their upload */
     size_t push_count;
     uint64_t upload_size;
 

@@ -15,7 +15,7 @@ enum { PUSHES_MAX = 64, PRINTED_MAX = 1024 };
 #define UPLOADS_SIZE_MAX (4 * (uint64_t)GRID_MODULE_MAX)
 
 struct push {
-    struct grid_list link; /* among its session's uploads, until the PUSH */
+    struct grid_list link; /* among its session's uploads, then the node's pushes */
     struct grid_node *node;
     uint64_t id, size, received;
     struct grid_sealed sealed;
@@ -161,6 +161,13 @@ static enum grid_status check_signer(const struct push *push)
     return grid_signer_check(push->node->registry, push->key.id, push->manifest.name, NULL);
 }
 
+void grid_pushes_review(struct grid_node *node)
+{
+    grid_list_each (push, &node->pushes, struct push, link)
+        if (push->pool && check_signer(push) != GRID_OK)
+            grid_pool_kill_workers(push->pool, GRID_ERR_UNTRUSTED);
+}
+
 /* Its key may have been revoked during the trial. */
 static enum grid_status keep_unlabelled(struct push *push)
 {
@@ -261,7 +268,7 @@ enum grid_status grid_handle_push(struct grid_incoming *incoming)
 {
     struct push *push;
     GRID_TRY(find_upload(incoming->session, incoming->packet.push.upload, &push));
-    grid_list_remove(&push->link);
+    grid_list_move_to_end(&push->node->pushes, &push->link);
     push->node->push_count++;
     grid_request_open(&push->request, incoming->session, incoming->packet.envelope.sequence);
 

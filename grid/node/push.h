@@ -6,5 +6,8 @@
 
 grid_handler grid_handle_upload, grid_handle_push;
 
+/* After the registry has changed: stops the trials of modules whose keys no longer count. */
+void grid_pushes_review(struct grid_node *node);
+
 /* Forgets the session's unfinished uploads. */
 void grid_uploads_drop(struct grid_session *session);

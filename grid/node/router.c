@@ -43,6 +43,12 @@ static enum grid_status on_request(struct grid_incoming *incoming)
     enum grid_status status = serve(incoming);
     if (status == GRID_ERR_PENDING)
         return GRID_OK;
+    if (status != GRID_OK && incoming->packet.envelope.resent &&
+        grid_packet_kinds[incoming->packet.type].resend != GRID_RESEND_ALWAYS)
+        status = grid_fail(GRID_ERR_UNKNOWN,
+                           "outcome unknown, so it may or may not have run: the node restarted or "
+                           "the connection was down too long, and %s",
+                           grid_last_error());
     if (status == GRID_OK)
         status = grid_buffer_status(&incoming->report);
     grid_session_reply(session, sequence, status,
@@ -52,7 +58,8 @@ static enum grid_status on_request(struct grid_incoming *incoming)
     return GRID_OK;
 }
 
-/* A task is waiting only if it has heard all that was sent to it. */
+/* A task is waiting only if it has heard all that was sent to it. It takes its slot back at the
+ * flush, after scheduling, so even one that only polls lets its children start. */
 static void on_wait(struct grid_session *session, const struct grid_packet *packet)
 {
     if (!session->worker)
@@ -60,7 +67,8 @@ static void on_wait(struct grid_session *session, const struct grid_packet *pack
     session->worker_waits =
         packet->wait.waiting &&
         packet->wait.received == session->confirmed + grid_buffer_size(&session->outbox);
-    grid_worker_set_waiting(session->worker, session->worker_waits);
+    if (session->worker_waits)
+        grid_worker_set_waiting(session->worker, true);
 }
 
 /* A cancel or credit may cross its request's reply, and then there is nothing to do. */

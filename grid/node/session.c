@@ -199,11 +199,9 @@ static enum grid_status check_health(const struct grid_session *session)
 static bool flush(struct grid_session *session)
 {
     struct grid_node *node = session->node;
-    bool wakes_task = session->worker_waits && grid_session_unsent(session).size > 0;
-    if (wakes_task) {
-        session->worker_waits = false;
+    session->worker_waits &= grid_session_unsent(session).size == 0;
+    if (session->worker && !session->worker_waits)
         grid_worker_set_waiting(session->worker, false);
-    }
     recount(session);
     enum grid_status status = check_health(session);
     if (status != GRID_OK) {
@@ -234,7 +232,7 @@ bool grid_sessions_flush(struct grid_node *node)
 bool grid_sessions_flushed(const struct grid_node *node)
 {
     grid_list_each (connection, &node->connections, struct grid_connection, link)
-        if (grid_channel_blocked(&connection->channel))
+        if (!grid_channel_delivered(&connection->channel))
             return false;
     return true;
 }

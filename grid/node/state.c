@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "images.h"
-#include "session.h"
+#include "push.h"
 #include "store/blob.h"
 
 enum { RECOVERY_PAUSE_MS = 1000 };
@@ -103,6 +103,7 @@ static void on_committed(struct grid_commit *commit, enum grid_status status)
                            grid_last_error());
     finish(change, status);
     grid_images_review(node);
+    grid_pushes_review(node);
     grid_sessions_flush(node); /* first, as an admin may have revoked their own credential */
     grid_sessions_review(node);
     grid_state_collect_garbage(node);
@@ -160,6 +161,7 @@ static void on_acquired(struct grid_store *store, enum grid_status status)
     node->scanned = NULL;
     node->has_garbage = true;
     grid_images_review(node);
+    grid_pushes_review(node);
     grid_sessions_review(node);
     grid_state_collect_garbage(node);
     if (!starting)

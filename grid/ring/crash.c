@@ -14,7 +14,10 @@ static void describe_signal(const struct grid_crash *crash, int signal, struct g
     if (signal == SIGKILL)
         grid_buffer_printf(out, ", perhaps because the machine is out of memory");
     else if (crash->stack_overflow)
-        grid_buffer_printf(out, ", a stack overflow");
+        grid_buffer_printf(out, ", a stack overflow (GRID_NEEDS_STACK gives more)");
+    else if (signal == SIGSEGV && !crash->recorded)
+        grid_buffer_printf(
+            out, ", with no stack left to report on: likely a stack overflow in a thread");
     else if (crash->has_address)
         grid_buffer_printf(out, " at address 0x%" PRIx64, crash->address);
 }
@@ -27,6 +30,8 @@ void grid_crash_describe(const struct grid_crash *crash, const siginfo_t *end,
     else
         describe_signal(crash, end->si_status, out);
 
+    if (crash->refused && memory_limit > 0)
+        grid_buffer_printf(out, ", after a system call was refused, perhaps by the sandbox");
     if (crash->out_of_memory)
         grid_buffer_printf(out, ", after it ran out of memory");
     if (crash->out_of_memory && memory_limit > 0)

@@ -8,7 +8,7 @@
 enum { GRID_CRASH_FRAMES_MAX = 12 };
 
 struct grid_crash {
-    uint32_t has_address, stack_overflow, out_of_memory;
+    uint32_t recorded, has_address, stack_overflow, out_of_memory, refused;
     uint64_t address;
     uint64_t frame_count;
     uint64_t frames[GRID_CRASH_FRAMES_MAX]; /* offsets in the module, innermost first */

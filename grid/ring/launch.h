@@ -10,7 +10,7 @@ struct grid_launch {
     uint64_t parent; /* the node's process id */
     bool no_sandbox;
     bool network;
-    uint64_t memory;
+    uint64_t memory, stack;
     const char *scratch;
     uint64_t scratch_size;
     struct grid_texts reads, writes;             /* what the module asks for */

@@ -147,6 +147,7 @@ enum grid_status grid_module_need(const struct grid_registry *registry, struct g
     *module = grid_module_find(registry, name);
     if (*module && grid_module_present(*module))
         return GRID_OK;
+    GRID_TRY(grid_within(grid_module_check_name(name), "there is no such module"));
     struct grid_guess guess = {.wrong = name};
     grid_list_each (other, &registry->modules, struct grid_module, link)
         if (grid_module_present(other))

@@ -39,6 +39,7 @@ static void field_manifest(struct grid_buffer *out, const struct grid_manifest *
     grid_value_field(out, "needs");
     grid_value_begin_object(out);
     field_limit(out, "memory", manifest->memory);
+    field_limit(out, "stack", manifest->stack);
     grid_value_field_bool(out, "network", manifest->network);
     grid_value_field_texts(out, "read", manifest->reads.items, manifest->reads.count);
     grid_value_field_texts(out, "write", manifest->writes.items, manifest->writes.count);

@@ -4,6 +4,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <pthread.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "base/file.h"
@@ -234,6 +235,14 @@ enum grid_status grid_channel_write(struct grid_channel *channel, struct grid_by
 bool grid_channel_blocked(const struct grid_channel *channel)
 {
     return grid_buffer_size(&channel->unsent) > 0;
+}
+
+bool grid_channel_delivered(const struct grid_channel *channel)
+{
+    int unacknowledged = 0;
+    if (channel->tls)
+        ioctl(channel->fd, TIOCOUTQ, &unacknowledged);
+    return !grid_channel_blocked(channel) && unacknowledged == 0;
 }
 
 void grid_channel_trim(struct grid_channel *channel)

@@ -48,5 +48,8 @@ enum grid_status grid_channel_write(struct grid_channel *channel, struct grid_by
 /* Whether the last write left bytes that wait for the socket to be writable. */
 bool grid_channel_blocked(const struct grid_channel *channel);
 
+/* Whether all that was written has reached the other machine, so that closing loses none of it. */
+bool grid_channel_delivered(const struct grid_channel *channel);
+
 /* Gives back the memory of empty buffers. */
 void grid_channel_trim(struct grid_channel *channel);

@@ -36,7 +36,9 @@ static const char *parse(const char *word, enum grid_type type, union grid_scala
                    : "a whole number from 0 to 18446744073709551615";
     case GRID_F64:
         scalar->f64 = strtod(word, &end);
-        return end > word && !*end && !(errno && isinf(scalar->f64))
+        if (errno && isinf(scalar->f64))
+            return "a number within 1.8e308 of zero";
+        return end > word && !*end
                    ? NULL
                    : "a number such as 3, -0.5 or 1e-9, with no separator but a point";
     case GRID_BOOL:

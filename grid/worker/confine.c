@@ -13,6 +13,7 @@
 #include "base/bytes.h"
 #include "base/file.h"
 #include "base/sanitizer.h"
+#include "base/units.h"
 
 enum { OPEN_FILES_MAX = 1024 };
 
@@ -35,6 +36,23 @@ static enum grid_status limit_memory(uint64_t cap)
         return GRID_OK;
     GRID_TRY(limit(RLIMIT_DATA, cap));
     return limit(RLIMIT_AS, 2 * cap + slack);
+}
+
+char **grid_program_arguments;
+
+enum grid_status grid_confine_stack(uint64_t size)
+{
+    struct rlimit stack;
+    struct grid_path program;
+    getrlimit(RLIMIT_STACK, &stack);
+    if (size == 0 || size == stack.rlim_cur)
+        return GRID_OK;
+    stack.rlim_cur = size;
+    GRID_TRY(grid_path_installed(&program, GRID_WORKER_PATH));
+    if (setrlimit(RLIMIT_STACK, &stack) == 0)
+        execv(program.text, grid_program_arguments);
+    return grid_fail_errno("it needs a stack of %s, which ulimit -Hs must allow",
+                           grid_size_text(size).text);
 }
 
 static enum grid_status enter_scratch(const struct grid_launch *launch)
@@ -80,5 +98,6 @@ enum grid_status grid_confine(const struct grid_launch *launch)
         return GRID_OK;
     GRID_TRY(drop_privileges());
     GRID_TRY(grid_confine_files(launch));
+    grid_stand_in(launch->scratch);
     return grid_confine_calls(launch->network);
 }

@@ -10,6 +10,14 @@
 /* Limits, scratch folder, and unless launch->no_sandbox the two layers. */
 enum grid_status grid_confine(const struct grid_launch *launch);
 
+/* Gives every thread's stack this size, which takes starting the program again with the same
+ * arguments. It returns only if the size is zero or already so, or on failure. */
+enum grid_status grid_confine_stack(uint64_t size);
+extern char **grid_program_arguments;
+
+/* Handles the calls that the filter traps. */
+void grid_stand_in(const char *scratch);
+
 /* The layers alone. */
 enum grid_status grid_confine_files(const struct grid_launch *launch);
 enum grid_status grid_confine_calls(bool network);

@@ -1,4 +1,4 @@
-/* The seccomp layer: an allow-list. Any other call fails with EPERM. */
+/* The seccomp layer: an allow-list. Any other call fails with EPERM, or traps to stand_in.c. */
 #include "confine.h"
 
 #include <errno.h>
@@ -25,7 +25,7 @@ static const int free_calls[] = {
     S(creat), S(mkdir), S(mkdirat), S(rmdir), S(unlink), S(unlinkat), S(rename), S(renameat), S(renameat2),
     /* memory */
     S(brk), S(munmap), S(mremap), S(mprotect), S(madvise), S(msync), S(mincore), S(membarrier),
-    S(get_mempolicy), S(mbind),
+    S(get_mempolicy), S(mbind), S(mlock), S(munlock),
     /* threads */
     S(futex), S(set_robust_list), S(set_tid_address), S(rseq), S(gettid), S(sched_yield),
     S(sched_getaffinity), S(sched_getparam), S(sched_getscheduler), S(sched_get_priority_min),
@@ -33,6 +33,7 @@ static const int free_calls[] = {
     /* its own signals and timers */
     S(rt_sigaction), S(rt_sigprocmask), S(rt_sigreturn), S(rt_sigpending), S(rt_sigsuspend),
     S(rt_sigtimedwait), S(sigaltstack), S(restart_syscall), S(pause), S(alarm), S(setitimer), S(getitimer),
+    S(timer_create), S(timer_settime), S(timer_gettime), S(timer_getoverrun), S(timer_delete),
     /* time and waiting */
     S(clock_gettime), S(clock_getres), S(gettimeofday), S(time), S(times), S(nanosleep),
     S(clock_nanosleep), S(poll), S(ppoll), S(select), S(pselect6), S(eventfd2), S(epoll_create1),
@@ -78,9 +79,11 @@ static void allow_if(struct filter *filter, int call, unsigned argument, uint64_
 /* Below Landlock's ABI 3, opening for reading with O_TRUNC would empty a file that it guards. */
 static void allow_opening(struct filter *filter, int call, unsigned flags)
 {
-    allow_if(filter, call, flags, O_ACCMODE | O_TRUNC, O_RDONLY);
-    allow_if(filter, call, flags, O_ACCMODE, O_WRONLY);
-    allow_if(filter, call, flags, O_ACCMODE, O_RDWR);
+    const uint64_t nameless = O_TMPFILE & ~O_DIRECTORY;
+    allow_if(filter, call, flags, nameless | O_ACCMODE | O_TRUNC, O_RDONLY);
+    allow_if(filter, call, flags, nameless | O_ACCMODE, O_WRONLY);
+    allow_if(filter, call, flags, nameless | O_ACCMODE, O_RDWR);
+    rule(filter, SCMP_ACT_TRAP, call, 1, &SCMP_CMP(flags, SCMP_CMP_MASKED_EQ, nameless, nameless));
 }
 
 static void allow_files(struct filter *filter)
@@ -90,6 +93,7 @@ static void allow_files(struct filter *filter)
                                    F_SETFL, F_GETLK,         F_SETLK, F_SETLKW};
     for (size_t i = 0; i < GRID_COUNT(commands); i++)
         allow_if(filter, S(fcntl), 1, UINT32_MAX, (uint64_t)commands[i]);
+    rule(filter, SCMP_ACT_TRAP, S(fchmod), 0, NULL);
     allow_opening(filter, S(open), 1);
     allow_opening(filter, S(openat), 2);
     rule(filter, SCMP_ACT_ALLOW, S(ioctl), 1, &SCMP_A1(SCMP_CMP_EQ, FIONREAD));

@@ -109,6 +109,8 @@ static enum grid_status enforce(const struct ruleset *ruleset, const struct grid
 {
     GRID_TRY(allow(ruleset, grid_system_paths, FS_READ));
     GRID_TRY(allow(ruleset, (const char *[]){"/dev/null", launch->scratch, NULL}, FS_WRITE));
+    GRID_TRY(
+        allow(ruleset, (const char *[]){"/proc/self/maps", "/proc/self/status", NULL}, FS_READ));
     if (launch->network)
         GRID_TRY(allow(ruleset, network_paths, FS_READ));
     if (GRID_SANITIZED)

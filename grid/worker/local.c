@@ -11,7 +11,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "ring/launch.h"
+#include "confine.h"
 #include "runner.h"
 #include "trap.h"
 #include "wire/scalar.h"
@@ -58,6 +58,7 @@ static enum grid_status inspect(const char *path, const char *task)
     enum grid_status status = grid_within(grid_runner_inspect(&local.runner, fd), "%s", path);
     close(fd);
     GRID_TRY(status);
+    GRID_TRY(grid_confine_stack(manifest->stack));
     struct grid_bytes name = grid_bytes_text(task), bare = name;
     if (grid_bytes_skip(&bare, manifest->name) && grid_bytes_skip(&bare, "."))
         name = bare;

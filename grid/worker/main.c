@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/process.h"
 #include "confine.h"
 #include "explain.h"
 #include "local.h"
@@ -21,7 +22,9 @@ static enum grid_status connect_to_node(struct grid_client **client)
 
 static enum grid_status start(struct grid_runner *runner, const struct grid_launch *launch)
 {
-    setvbuf(stdout, NULL, _IOLBF, 0); /* so that a crash loses no whole line */
+    GRID_TRY(grid_confine_stack(launch->stack));
+    close(GRID_FD_RING);
+    setvbuf(stdout, NULL, _IOLBF, 0); /* so that a caller sees each line as it comes */
     runner->output_fd = dup(STDERR_FILENO);
     runner->scratch = launch->scratch;
     runner->connect = connect_to_node;
@@ -38,7 +41,6 @@ static int serve(const struct grid_launch *launch)
         fprintf(stderr, "grid-worker: %s\n", grid_last_error());
         return 1;
     }
-    close(GRID_FD_RING);
 
     struct grid_ring_control *control = runner.ring.control;
     if (start(&runner, launch) != GRID_OK) {
@@ -51,7 +53,7 @@ static int serve(const struct grid_launch *launch)
     control->phase = GRID_RING_SERVING;
     grid_ring_wake_node(&runner.ring);
 
-    for (struct grid_order order; grid_ring_next(&runner.ring, &order);)
+    for (struct grid_order order; !runner.spoilt && grid_ring_next(&runner.ring, &order);)
         grid_runner_run(&runner, order);
     grid_trap_clear();
     grid_runner_tear_down(&runner);
@@ -76,6 +78,11 @@ static int explain_local(char **words, size_t count)
 
 int main(int argc, char **argv)
 {
+    static struct grid_argv original; /* as parsing rearranges argv */
+    for (int i = 0; i < argc; i++)
+        grid_argv_add(&original, "%s", argv[i]);
+    grid_program_arguments = grid_argv_array(&original);
+
     const char *mode = argc > 2 ? argv[1] : "";
     size_t count = argc > 2 ? (size_t)argc - 2 : 0;
     if (strcmp(mode, "local") == 0 && count >= 2)

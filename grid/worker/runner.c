@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/sanitizer.h"
 #include "wire/requests.h"
@@ -74,6 +75,8 @@ static enum grid_status find_entries(struct grid_runner *runner, void *module)
     }
     runner->teardown = (grid_teardown_hook *)find(module, "grid_module_teardown");
     runner->set_thread_count = (void (*)(int))find(module, "omp_set_num_threads");
+    runner->flush_stream = (void *(*)(void *))find(module, "_ZNSo5flushEv");
+    runner->cout = runner->flush_stream ? dlsym(module, "_ZSt4cout") : NULL;
     return GRID_OK;
 }
 
@@ -94,8 +97,27 @@ enum grid_status grid_runner_load(struct grid_runner *runner, const char *path)
         grid_note_context("its init hook failed");
         return GRID_ERR_MODULE;
     }
+    fegetmode(&runner->float_mode);
+    pthread_sigmask(SIG_SETMASK, NULL, &runner->signal_mask);
     runner->serving = true;
-    return GRID_OK;
+    return getcwd(runner->folder.text, sizeof runner->folder.text)
+               ? GRID_OK
+               : grid_fail_errno("it has no working directory");
+}
+
+/* What one task did to the process must not change the next one's result. The system calls would
+ * cost more than a small task does, so they are made only for a module that could need them. */
+static void restore_process(struct grid_runner *runner)
+{
+    fesetmode(&runner->float_mode);
+    if (!runner->manifest.changes_process || runner->output_fd < 0)
+        return;
+    alarm(0);
+    pthread_sigmask(SIG_SETMASK, &runner->signal_mask, NULL);
+    runner->spoilt = chdir(runner->folder.text) != 0 || fileno(stdout) != STDOUT_FILENO ||
+                     fileno(stderr) != STDERR_FILENO ||
+                     dup2(runner->output_fd, STDOUT_FILENO) < 0 ||
+                     dup2(runner->output_fd, STDERR_FILENO) < 0;
 }
 
 static enum grid_status call_typed(struct grid_runner *runner, grid_typed_entry *entry,
@@ -140,6 +162,8 @@ static enum grid_status call(struct grid_runner *runner)
 
 void grid_runner_assign_output(struct grid_runner *runner, uint64_t entry)
 {
+    if (runner->cout && *(void **)runner->cout) /* constructed */
+        runner->flush_stream(runner->cout);
     fflush(stdout);
     fflush(stderr);
     if (runner->output_fd >= 0)
@@ -175,6 +199,7 @@ void grid_runner_run(struct grid_runner *runner, struct grid_order order)
 
     if (order.flags & GRID_CALL_OUTPUT)
         grid_runner_assign_output(runner, 0);
+    restore_process(runner);
     grid_ring_finish(&runner->ring, runner->status, runner->result_size);
 }
 

@@ -1,8 +1,10 @@
 /* A loaded module, and running its tasks from a ring. */
 #pragma once
 
+#include <fenv.h>
 #include <pthread.h>
 
+#include "base/file.h"
 #include "module/manifest.h"
 #include "ring/ring.h"
 
@@ -15,11 +17,18 @@ struct grid_runner {
 
     void (**entries)(void); /* one a task of the manifest */
     grid_teardown_hook *teardown;
-    void (*set_thread_count)(int count); /* OpenMP's, if the module uses it */
+    void (*set_thread_count)(int count);        /* OpenMP's, if the module uses it */
+    void *cout, *(*flush_stream)(void *stream); /* libstdc++'s, likewise */
     void *state;
     struct grid_client *client;
     struct grid_buffer strings, encoded;
     int output_fd; /* a copy of the output pipe, which the module may close; or -1 */
+
+    /* As the init hook left them, which is how each task finds them. */
+    femode_t float_mode;
+    sigset_t signal_mask;
+    struct grid_path folder;
+    bool spoilt; /* past putting right, so the worker must go */
 
     /* The running task. Its threads may all reach these, hence the lock. */
     pthread_mutex_t lock;

@@ -5,9 +5,11 @@
 #include <execinfo.h>
 #include <link.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <ucontext.h>
 #include <unistd.h>
+
+#include "registers.h"
 
 enum { HANDLER_STACK_SIZE = 256 << 10, UNWIND_MAX = 64 };
 
@@ -18,14 +20,6 @@ static struct {
     uintptr_t stack_end; /* above every frame of a task on the main thread */
     atomic_flag sprung;
 } trap = {.sprung = ATOMIC_FLAG_INIT};
-
-#if defined(__x86_64__)
-#define PROGRAM_COUNTER(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RIP])
-#define STACK_POINTER(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RSP])
-#else
-#define PROGRAM_COUNTER(context) ((uintptr_t)(context)->uc_mcontext.pc)
-#define STACK_POINTER(context) ((uintptr_t)(context)->uc_mcontext.sp)
-#endif
 
 /* A return address may already belong to the next line, so all but the faulting one step back. */
 static void record_frames(struct grid_crash *crash, uintptr_t faulting)
@@ -55,15 +49,27 @@ static void record_fault(struct grid_crash *crash, const siginfo_t *info, uintpt
                             crash->address < trap.stack_end;
 }
 
+/* errno is the only sign that the crash followed from a refusal that the task did not check. */
+static void record_errno(struct grid_crash *crash)
+{
+    crash->recorded = true;
+    crash->out_of_memory = errno == ENOMEM;
+    crash->refused = errno == EPERM || errno == EACCES;
+}
+
 static void on_signal(int number, siginfo_t *info, void *raw_context)
 {
-    const ucontext_t *context = raw_context;
+    ucontext_t *context = raw_context;
     if (atomic_flag_test_and_set(&trap.sprung)) {
         sleep(1); /* another thread crashed first; let it finish its record */
     } else if (trap.crash) {
-        trap.crash->out_of_memory = errno == ENOMEM;
+        uintptr_t faulting = PROGRAM_COUNTER(context);
+        record_errno(trap.crash);
         record_fault(trap.crash, info, STACK_POINTER(context));
-        record_frames(trap.crash, PROGRAM_COUNTER(context));
+        if (trap.crash->has_address && trap.crash->address == faulting)
+            undo_call(context); /* through a bad pointer, where the unwinder would find nothing */
+        record_frames(trap.crash, faulting);
+        fflush_unlocked(stdout);
         if (trap.on_crash)
             trap.on_crash(&(siginfo_t){.si_code = CLD_KILLED, .si_status = number});
     }
@@ -76,7 +82,7 @@ static void on_process_exit(int code, void *unused)
     (void)unused;
     if (!trap.crash || atomic_flag_test_and_set(&trap.sprung))
         return;
-    trap.crash->out_of_memory = errno == ENOMEM;
+    record_errno(trap.crash);
     record_frames(trap.crash, 0);
     if (trap.on_crash)
         trap.on_crash(&(siginfo_t){.si_code = CLD_EXITED, .si_status = code});
@@ -85,7 +91,7 @@ static void on_process_exit(int code, void *unused)
 void grid_trap_set(struct grid_crash *crash, const char *path,
                    void (*on_crash)(const siginfo_t *end))
 {
-    static const int signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS};
+    static const int signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
     static char handler_stack[HANDLER_STACK_SIZE];
     trap.crash = crash;
     trap.path = path;

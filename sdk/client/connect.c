@@ -70,7 +70,7 @@ void grid_disconnect(struct grid_client *client)
     client->future_count++; /* a callback may free the last future */
     grid_helper_stop(client);
     grid_link_close(client);
-    grid_requests_fail(client, GRID_ERR_CANCELLED, "the client was disconnected");
+    grid_link_flush(client);
     grid_notices_deliver(client);
     for (struct grid_future *spare;
          (spare = grid_list_pop(&client->spare, struct grid_future, link));) {

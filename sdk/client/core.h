@@ -49,10 +49,11 @@ struct grid_future {
     enum grid_packet_type type;
     enum grid_future_state state;
     enum grid_status status;
-    bool doubtful;  /* a node that is now lost may have run it */
-    bool cancelled; /* a cancel is owed or on its way */
-    bool abandoned; /* its owner has let go */
-    unsigned notice_count;
+    bool doubtful;           /* a node that is now lost may have run it */
+    bool cancelled;          /* a cancel is owed or on its way */
+    bool abandoned;          /* its owner has let go */
+    unsigned notice_count;   /* callbacks that are due, or running for an item */
+    unsigned callback_count; /* those of either kind that are running */
     uint64_t sequence, parent, deadline_ms;
     uint64_t end_offset; /* of its frame, among the bytes for this connection */
     struct grid_waiter *waiter;
@@ -93,6 +94,7 @@ struct grid_link {
 
     uint8_t client_id[GRID_CLIENT_ID_SIZE];
     uint64_t session;             /* the node's token for it, or zero before the first */
+    bool disowned;                /* it holds requests that were given up on, so it must end */
     uint64_t received, confirmed; /* bytes of whole frames in this session */
 
     uint64_t due_ms;     /* the next dial, or the end of this one */
@@ -131,7 +133,6 @@ struct grid_client {
     uint64_t holding_count; /* how often any were held back */
 
     struct grid_list notices;
-    struct grid_future *in_callback;
     pthread_t callback_thread;
     unsigned callback_depth;
     pthread_cond_t callback_over;
@@ -208,8 +209,8 @@ void grid_future_release(struct grid_future *future);
 /* Turns a finished future into its outcome, and releases it unless it becomes *reply. */
 enum grid_status grid_future_settle(struct grid_future *future, struct grid_reply **reply);
 
-/* Frees or keeps for reuse a future that nothing refers to any more. */
-void grid_future_recycle(struct grid_future *future);
+/* Frees the future, or keeps it for reuse, if nothing refers to it any more. */
+void grid_future_recycle_if_unused(struct grid_future *future);
 
 /* What link.c tells the requests. */
 void grid_requests_transmit(struct grid_client *client);
@@ -220,8 +221,7 @@ void grid_requests_interrupt(struct grid_client *client);
 void grid_requests_resume(struct grid_client *client, uint64_t last_sequence);
 void grid_requests_restart(struct grid_client *client);
 
-/* Fails them all. If the status is GRID_ERR_UNREACHABLE, those that a node may have seen get
- * GRID_ERR_UNKNOWN instead. */
+/* Fails them all. Unless this is a cancel, those that a node may have run get GRID_ERR_UNKNOWN. */
 void grid_requests_fail(struct grid_client *client, enum grid_status status, const char *cause);
 
 /* Returns a stream's credit for an item that has been used. */
@@ -246,6 +246,9 @@ void grid_drive_stir(struct grid_client *client);
 /* A future has finished, or has a callback due. */
 void grid_drive_announce(struct grid_future *future);
 
+/* This thread is about to run callbacks, for who knows how long, so another should drive. */
+void grid_drive_yield(struct grid_client *client);
+
 /* The socket is about to be closed. */
 void grid_drive_forget_socket(struct grid_client *client);
 
@@ -259,6 +262,9 @@ void grid_helper_stop(struct grid_client *client);
 /* Queues an item's callback for `future`. */
 enum grid_status grid_notices_add(struct grid_future *future, const struct grid_packet *item);
 void grid_notices_add_done(struct grid_future *future);
+
+/* Whether any is due that this thread could run now. */
+bool grid_notices_deliverable(const struct grid_client *client);
 
 /* Runs the callbacks that are due, unless another thread is doing so. Releases the lock for each.
  */

@@ -50,7 +50,7 @@ static void wake_driver(struct grid_client *client)
 
 static void tell_loop(struct grid_client *client)
 {
-    if (client->looped && !client->has_news)
+    if (client->looped && !client->has_news && !client->closed)
         eventfd_write(client->news, 1);
     client->has_news = client->looped;
 }
@@ -80,6 +80,8 @@ void grid_drive_forget_socket(struct grid_client *client)
 void grid_drive_stir(struct grid_client *client)
 {
     struct grid_watch now = grid_link_watch(client);
+    if (client->closed)
+        return;
     if (client->looped)
         update_epoll(client, &now);
     else if (!grid_list_empty(&client->notices) && client->callback_depth == 0)
@@ -108,8 +110,6 @@ void grid_drive_announce(struct grid_future *future)
 
 void grid_drive_send_soon(struct grid_client *client)
 {
-    if (client->closed)
-        return;
     bool full = client->queued_cost >= HOLD_COST && !grid_channel_blocked(&client->link.channel);
     if (full || grid_list_empty(&client->sent)) {
         grid_link_flush(client);
@@ -167,14 +167,19 @@ static void follow(struct grid_client *client, struct grid_waiter *waiter, uint6
     grid_list_remove(&waiter->link);
 }
 
-static void hand_over(struct grid_client *client)
+void grid_drive_yield(struct grid_client *client)
 {
     struct grid_waiter *next = grid_list_first(&client->waiters, struct grid_waiter, link);
     if (next && !client->driver)
         pthread_cond_signal(&next->wake);
-    else if (!next && client->hosted && !client->driver)
-        report_waiting(client, false);
     grid_drive_stir(client);
+}
+
+static void leave(struct grid_client *client)
+{
+    if (client->hosted && !client->driver && grid_list_empty(&client->waiters))
+        report_waiting(client, false);
+    grid_drive_yield(client);
 }
 
 bool grid_drive_await(struct grid_future *future, int wait_ms)
@@ -193,11 +198,10 @@ bool grid_drive_await(struct grid_future *future, int wait_ms)
         grid_notices_deliver(client);
         if (grid_future_finished(future) || last)
             break;
-        if (client->hosted && wait_ms != 0)
+        if (client->hosted)
             report_waiting(client, true);
         grid_link_flush(client);
-        if (grid_future_finished(future) ||
-            (client->callback_depth == 0 && !grid_list_empty(&client->notices)))
+        if (grid_future_finished(future) || grid_notices_deliverable(client))
             continue;
         if (client->driver)
             follow(client, &waiter, deadline_ms);
@@ -206,7 +210,7 @@ bool grid_drive_await(struct grid_future *future, int wait_ms)
     }
     future->waiter = NULL;
     pthread_cond_destroy(&waiter.wake);
-    hand_over(client);
+    leave(client);
     return grid_future_finished(future);
 }
 
@@ -241,7 +245,7 @@ static void take_over(struct grid_client *client, const struct visit *seen)
     }
     client->helper_state = GRID_HELPER_DRIVING;
     client->helper_watch = grid_link_watch(client);
-    if (!client->looped && client->callback_depth == 0 && !grid_list_empty(&client->notices))
+    if (!client->looped && grid_notices_deliverable(client))
         client->helper_watch.until_ms = 0;
     short ready = sleep_on(client, client->helper_watch, client->helper_wake);
     client->helper_state = GRID_HELPER_TICKING;
@@ -330,6 +334,8 @@ void grid_client_step(struct grid_client *client)
         clear(client->news);
     client->has_news = true; /* what this step finishes needs no further wake-up */
 
+    if (client->hosted && grid_requests_pending(client))
+        report_waiting(client, true); /* for its own loop may be about to sleep */
     struct grid_watch watch = grid_link_watch(client);
     struct pollfd socket = {watch.fd, watch.events, 0};
     poll(&socket, 1, 0);

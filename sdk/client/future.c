@@ -14,6 +14,21 @@ enum {
     TIMEOUT_GRACE_MS = 100
 };
 
+static void recycle(struct grid_future *future)
+{
+    struct grid_client *client = future->client;
+    client->future_count--;
+    if (client->closed || client->spare_count == SPARE_MAX) {
+        grid_buffer_fini(&future->bytes);
+        free(future);
+        return;
+    }
+    grid_buffer_clear(&future->bytes);
+    grid_buffer_trim(&future->bytes, SPARE_BUFFER_MAX);
+    grid_list_prepend(&client->spare, &future->link);
+    client->spare_count++;
+}
+
 enum grid_status grid_future_new(struct grid_client *client, const struct grid_packet *request,
                                  struct grid_future **future)
 {
@@ -34,26 +49,17 @@ enum grid_status grid_future_new(struct grid_client *client, const struct grid_p
     made->parent = client->parent;
     grid_codec_append(&made->bytes, grid_packet_kinds[request->type].layout, &request->fields);
     if (made->bytes.failed) {
-        grid_future_recycle(made);
+        recycle(made);
         return grid_fail_memory();
     }
     *future = made;
     return GRID_OK;
 }
 
-void grid_future_recycle(struct grid_future *future)
+void grid_future_recycle_if_unused(struct grid_future *future)
 {
-    struct grid_client *client = future->client;
-    client->future_count--;
-    if (client->closed || client->spare_count == SPARE_MAX) {
-        grid_buffer_fini(&future->bytes);
-        free(future);
-        return;
-    }
-    grid_buffer_clear(&future->bytes);
-    grid_buffer_trim(&future->bytes, SPARE_BUFFER_MAX);
-    grid_list_prepend(&client->spare, &future->link);
-    client->spare_count++;
+    if (future->abandoned && grid_future_finished(future) && future->callback_count == 0)
+        recycle(future);
 }
 
 static size_t cost(const struct grid_future *future)
@@ -93,8 +99,7 @@ static void answer(struct grid_future *future, enum grid_status status, struct g
     grid_heap_remove(&future->client->timers, &future->timer);
     future->state = GRID_FUTURE_ANSWERED;
     if (future->abandoned) {
-        if (future->notice_count == 0)
-            grid_future_recycle(future);
+        grid_future_recycle_if_unused(future);
         return;
     }
     grid_buffer_clear(&future->bytes);
@@ -118,12 +123,17 @@ static void answer_unknown(struct grid_future *future, const char *cause)
     grid_buffer_fini(&text);
 }
 
-static void answer_cancelled(struct grid_future *future)
+static void answer_unsent(struct grid_future *future, enum grid_status status, const char *text)
 {
     if (future->doubtful)
-        answer_unknown(future, "its node was lost before the cancel");
+        answer_unknown(future, "its node was lost");
     else
-        answer(future, GRID_ERR_CANCELLED, grid_bytes_text("cancelled before it started"));
+        answer(future, status, grid_bytes_text(text));
+}
+
+static void answer_cancelled(struct grid_future *future)
+{
+    answer_unsent(future, GRID_ERR_CANCELLED, "cancelled before it started");
 }
 
 void grid_future_request_cancel(struct grid_future *future)
@@ -141,13 +151,16 @@ void grid_future_request_cancel(struct grid_future *future)
 void grid_future_release(struct grid_future *future)
 {
     struct grid_client *client = future->client;
+    bool has_callbacks =
+        future->options.on_done || future->options.on_output || future->options.on_progress;
     future->options = (struct grid_call_options){0};
     future->on_answered = NULL;
-    while (client->in_callback == future && !pthread_equal(client->callback_thread, pthread_self()))
+    while (has_callbacks && future->callback_count > 0 &&
+           !pthread_equal(client->callback_thread, pthread_self()))
         pthread_cond_wait(&client->callback_over, &client->lock);
     future->abandoned = true;
-    if (grid_future_finished(future))
-        grid_future_recycle(future);
+    if (future->state == GRID_FUTURE_ANSWERED)
+        grid_future_recycle_if_unused(future);
     else
         grid_future_request_cancel(future);
 }
@@ -156,6 +169,10 @@ enum grid_status grid_future_settle(struct grid_future *future, struct grid_repl
 {
     enum grid_status status = future->status;
     if (status == GRID_OK && reply) {
+        future->options.on_done =
+            NULL; /* freeing a reply must not wait for the callback that made it */
+        future->options.on_output = NULL;
+        future->options.on_progress = NULL;
         *reply = GRID_OWNER(future, struct grid_reply, future);
         return GRID_OK;
     }
@@ -176,7 +193,7 @@ static void transmit(struct grid_future *future)
     if (future->deadline_ms) {
         uint64_t now_ms = grid_now_ms();
         if (now_ms >= future->deadline_ms) {
-            answer(future, GRID_ERR_TIMEOUT, grid_bytes_text("timed out before it could be sent"));
+            answer_unsent(future, GRID_ERR_TIMEOUT, "timed out before it could be sent");
             return;
         }
         envelope.timeout_ms = GRID_MAX(future->deadline_ms - now_ms - 1, 1);
@@ -317,7 +334,7 @@ void grid_requests_fail(struct grid_client *client, enum grid_status status, con
          (future = grid_list_pop(&client->queued, struct grid_future, link));) {
         bool seen = future->doubtful || future->state == GRID_FUTURE_SENT;
         bool harmless = grid_packet_kinds[future->type].right == GRID_RIGHT_LOOK;
-        if (status == GRID_ERR_UNREACHABLE && seen && !harmless)
+        if (status != GRID_ERR_CANCELLED && seen && !harmless)
             answer_unknown(future, cause);
         else
             answer(future, status, grid_bytes_text(cause));

@@ -70,6 +70,7 @@ static void fail(struct grid_client *client, enum grid_status status)
     link->due_ms = now_ms + GRID_MIN(pause_ms, RETRY_MAX_MS);
     if (status == GRID_ERR_UNREACHABLE && worth_retrying(client, now_ms))
         return;
+    link->disowned |= !grid_list_empty(&client->sent);
     grid_requests_fail(client, status, grid_last_error());
     link->give_up_ms = link->due_ms = 0;
     link->failure_count = 0;
@@ -83,7 +84,7 @@ static void greet(struct grid_link *link)
         &(struct grid_packet){.type = GRID_HELLO,
                               .hello = {.version = GRID_PROTOCOL_VERSION,
                                         .client_id = {link->client_id, sizeof link->client_id},
-                                        .session = link->session,
+                                        .session = link->disowned ? 0 : link->session,
                                         .received = link->received}});
 }
 
@@ -158,6 +159,7 @@ static void on_welcome(struct grid_client *client, const struct grid_packet *pac
     link->state = GRID_LINK_UP;
     link->written = link->give_up_ms = 0;
     link->failure_count = 0;
+    link->disowned = false;
     if (packet->welcome.session == link->session) {
         link->confirmed = link->received;
         grid_requests_resume(client, packet->welcome.last_sequence);
@@ -283,6 +285,10 @@ void grid_link_flush(struct grid_client *client)
     struct grid_link *link = &client->link;
     enum grid_status status = GRID_OK;
     client->flush_ms = GRID_NEVER;
+    if (client->closed) {
+        grid_requests_fail(client, GRID_ERR_CANCELLED, "the client was disconnected");
+        return;
+    }
     if (link->state == GRID_LINK_DOWN && grid_requests_pending(client)) {
         uint64_t now_ms = grid_now_ms();
         if (now_ms >= link->due_ms)

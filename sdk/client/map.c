@@ -185,10 +185,8 @@ void grid_map_close(struct grid_map *map)
         future->cancelled = future->state == GRID_FUTURE_SENT; /* along with the stream */
         grid_future_release(future);
     }
-    if (!client->closed) {
-        grid_link_flush(client);
-        grid_drive_stir(client);
-    }
+    grid_link_flush(client);
+    grid_drive_stir(client);
     grid_client_unlock(client);
     grid_buffer_fini(&map->arguments);
     free(map);

@@ -45,52 +45,49 @@ static void call_for_item(const struct grid_call_options *options, const struct 
     }
 }
 
-static void count_off(struct grid_future *future)
-{
-    future->notice_count--;
-    if (future->abandoned && grid_future_finished(future))
-        grid_future_recycle(future);
-    else if (grid_future_finished(future))
-        grid_drive_announce(future);
-}
-
 static void deliver(struct grid_client *client, struct grid_notice *notice)
 {
-    struct grid_future *future = notice->future, *outer = client->in_callback;
+    struct grid_future *future = notice->future;
     struct grid_call_options options = future->options;
     bool is_item = notice != &future->done_notice;
-    if (!is_item)
-        count_off(future); /* first, so that on_done can collect it */
-
-    client->in_callback = future;
+    future->notice_count -= !is_item; /* first, so that on_done can collect it */
+    future->callback_count++;
     pthread_mutex_unlock(&client->lock);
     if (is_item)
         call_for_item(&options, notice);
     else if (options.on_done)
         options.on_done(options.context, future);
     pthread_mutex_lock(&client->lock);
-    client->in_callback = outer;
+    future->callback_count--;
+    future->notice_count -= is_item;
     pthread_cond_broadcast(&client->callback_over);
 
     if (is_item) {
         grid_requests_consume(client, notice->stream);
-        count_off(future);
         free(notice);
     }
+    if (grid_future_finished(future) && !future->abandoned)
+        grid_drive_announce(future);
+    grid_future_recycle_if_unused(future);
+}
+
+/* The thread that is in a callback may come here again, through a call that it waits for. */
+bool grid_notices_deliverable(const struct grid_client *client)
+{
+    return !grid_list_empty(&client->notices) &&
+           (client->callback_depth == 0 || pthread_equal(client->callback_thread, pthread_self()));
 }
 
 void grid_notices_deliver(struct grid_client *client)
 {
-    /* The thread that is in a callback may come here again, through a call that it waits for. */
-    if (grid_list_empty(&client->notices) ||
-        (client->callback_depth > 0 && !pthread_equal(client->callback_thread, pthread_self())))
+    if (!grid_notices_deliverable(client))
         return;
     client->callback_thread = pthread_self();
     client->callback_depth++;
+    grid_drive_yield(client);
     for (struct grid_notice *notice;
          (notice = grid_list_pop(&client->notices, struct grid_notice, link));)
         deliver(client, notice);
     client->callback_depth--;
-    if (!client->closed)
-        grid_link_flush(client); /* the credit, and whatever the callbacks started */
+    grid_link_flush(client); /* the credit, and whatever the callbacks started */
 }

@@ -49,7 +49,7 @@ def test_a_revoked_credential_loses_its_connection_and_stays_out(remote):
     command = remote.start(GRID, "call", "probe.patient", "", "--credential", credential)
     command.stderr.readline()
     assert "revokes 1 credential of 'gone'" in remote.run("access", "revoke", "gone").err
-    assert command.wait(30) == 1 and "revoked" in command.stderr.read()
+    assert command.wait(30) == 6 and "revoked" in command.stderr.read()
     assert remote.node()["calls"] == 0
 
     remote.kill()
@@ -63,7 +63,7 @@ def test_a_revoked_credential_loses_its_connection_and_stays_out(remote):
 def test_an_expired_credential_loses_its_connection(remote):
     credential = remote.credential("brief", "client", "--expires", "3s")
     status, message = Puppet(remote, credential).call("probe.patient")
-    assert status == "denied" and "expired" in message
+    assert status == "unknown" and "expired" in message
     assert "expired" in remote.fails("status", "--credential", credential)
 
 

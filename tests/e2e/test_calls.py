@@ -99,6 +99,30 @@ def test_a_crash_names_function_file_and_line(node, compiler):
                      said)
 
 
+def test_a_crash_keeps_its_trace_and_output_in_awkward_cases(grid):
+    assert re.search(r"in die at \S*probe.c:\d+", grid.fails("call", "probe.die", "null-call",
+                                                           status=4))
+    assert grid.fails("call", "probe.die", "mid-line", status=4).startswith("so far\ngrid: ")
+
+
+def test_a_module_can_ask_for_a_larger_stack(grid):
+    assert "GRID_NEEDS_STACK" in grid.fails("call", "probe.die", "large-frame", status=4)
+    roomy = grid.build("probe.c", "-DSTACK=32<<20", NAME="roomy")
+    grid.publish(roomy).run("call", "roomy.die", "large-frame")
+    grid.run("run", "--local", roomy, "die", "large-frame")
+
+
+def test_what_a_task_does_to_its_process_does_not_reach_the_next(probed):
+    done = probed("--slots", 1).run("map", "probe.litter", "--lines", "-", stdin="\n\nfclose\n\n")
+    assert (done.out, done.err) == ("1 1 0\n" * 4, "littering\n" * 4)
+
+
+def test_workers_that_are_slow_to_retire_do_not_pile_up(home):
+    node = home.up("--slots", 1).publish(home.build("probe.c", "-DSLOW_TEARDOWN"))
+    node.run("map", "probe.echo", "--range", "1:15", "--fresh")
+    assert node.node()["workers"] <= 6
+
+
 def test_a_crash_with_no_debug_information_still_names_the_signal(node):
     node.publish(node.build("probe.c", "-s"))
     assert re.search("SIGSEGV.*build with -g", node.fails("call", "probe.die", "segv", status=4),
@@ -217,3 +241,11 @@ def test_a_worker_that_overfills_its_scratch_folder_is_killed(probed, files):
     grid = probed("--scratch-size", "8MiB")
     assert "past the limit of 8MiB" in grid.fails("call", "probe.hoard", files)
     wait_for(lambda: not os.listdir(grid.data / "scratch"))
+
+
+def test_no_task_is_killed_for_what_an_earlier_one_left_in_scratch(probed):
+    client = Puppet(probed("--slots", 1, "--scratch-size", "2MiB"))
+    while client.call("probe.hoard", "3.")[0] != "ok":  # unless the audit catches it in the act
+        pass
+    status, worker = client.call("probe.nap", 1000)
+    assert status == "ok" and client.call("probe.nap", 0) != ("ok", worker)

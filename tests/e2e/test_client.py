@@ -83,6 +83,18 @@ def test_a_call_whose_session_has_lapsed_is_cancelled_and_unknown(remote, proxy)
     assert client.call("probe.echo", "back") == ("ok", "back")
 
 
+def test_calls_that_the_client_gave_up_on_do_not_run_on(remote, proxy):
+    client = Puppet(remote, proxy.credential)
+    client.start(1, "probe.patient")
+    wait_for(lambda: remote.node()["calls"] == 1)
+    proxy.refusing = True
+    proxy.swallowing |= {"requests", "replies"}
+    assert client.collect(1)[0] == "unknown" and remote.node()["calls"] == 1
+    proxy.refusing = False
+    assert client.call("probe.echo", "back") == ("ok", "back")
+    assert remote.node()["calls"] == 0
+
+
 def test_after_a_restart_only_an_idempotent_task_is_run_again(remote):
     client = Puppet(remote, remote.credential("app", "client"))
     client.start(1, "probe.nap", 1500)

@@ -77,6 +77,21 @@ def test_failures_are_saved_for_a_rerun(grid):
     assert grid.out("map", "demo.echo", "--lines", "failed") == "3\nx\n"
 
 
+def test_a_rerun_of_lines_does_not_overwrite_another_lines_result(grid):
+    grid.run("map", "probe.halve", "--lines", "-", "--out", "out", "--failures", "failed",
+             stdin="2\n3\n", status=1)
+    assert "another --out" in grid.fails("map", "probe.square", "--lines", "failed", "--out", "out")
+    assert (grid.folder / "out/1").read_text() == "1\n"
+
+
+def test_an_unfinished_map_says_where_it_got_to(grid):
+    command = grid.start(GRID, "map", "probe.nap", "--lines", "-", "--failures", "failed")
+    print("0\n1\n60000", file=command.stdin, flush=True)
+    assert command.stdout.readline() and command.stdout.readline()
+    command.send_signal(signal.SIGINT)
+    assert "after line 2 ('1') have no result, and are not among the saved" in command.stderr.read()
+
+
 def test_a_map_exits_as_its_first_failure_would(grid):
     grid.run("map", "probe.relay", "--lines", "-", "--keep-going", "--timeout", "1s", status=5,
              stdin="probe.nap 20000\nprobe.fail x\n")

@@ -53,3 +53,15 @@ def test_a_cancel_ends_the_children_too(grid):
 def test_children_end_with_a_parent_that_does_not_wait_for_them(grid):
     grid.run("call", "probe.desert", "")
     wait_for(lambda: grid.node()["calls"] == 0 and grid.node()["busy"] == 0)
+
+
+def test_a_parent_that_only_polls_lets_its_child_run(probed):
+    probed("--slots", 1).run("call", "probe.poll_child", "x", "--timeout", "30s")
+
+
+def test_a_module_that_calls_itself_stays_on_its_own_build(grid):
+    grid.publish(grid.build("probe.c", VERSION="2.0.0"))
+    assert grid.out("call", "probe@1.0.0.relay", "probe.which 0") == "1.0.0"
+    assert grid.out("call", "probe@1.0.0.relay", "probe@2.0.0.which 0") == "2.0.0"
+    unpushed = grid.build("probe.c", NAME="draft", VERSION="0.0.1")
+    assert grid.out("run", unpushed, "relay", "draft.which 0") == "0.0.1"

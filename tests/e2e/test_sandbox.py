@@ -53,7 +53,7 @@ def forbidden(node, port):
 def test_every_way_out_is_closed(home, listeners):
     node = home.up(env={"SECRET": "x"}).publish(home.build("escape.c"))
     assert done(node, *forbidden(node, listeners), ("memory", node.pid), ("exec", "/bin/true"),
-                ("getenv", "SECRET"), ("getenv", "GRID_HOME")) == []
+                ("fchmod", "/etc/ld.so.cache"), ("getenv", "SECRET"), ("getenv", "GRID_HOME")) == []
     assert (node.folder / "own").read_text() == "mine"
     assert done(node, *[("descriptor", fd) for fd in range(8, 64)]) == []
 

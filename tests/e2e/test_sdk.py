@@ -37,9 +37,16 @@ def test_cxx_has_overloads_streams_and_exceptions(node, compiler):
     node.run("push", MODULES / "modern.cpp", "--", "-std=c++17", *STRICT[:4], env={"CXX": compiler})
     assert node.out("call", "modern.rectangle", 2, 3) == "6\n"
     assert node.out("call", "modern.is_square", 2, 2) == "true\n"
+    assert node.out("call", "modern.use_files") == "4\n"
     done = node.run("call", "modern.shout", "hey")
     assert (done.out, done.err) == ("hey!", "shouting hey")
     assert "exception: nothing to shout" in node.fails("call", "modern.shout")
+
+
+def test_an_unknown_type_is_named_first(home):
+    (home.folder / "f.c").write_text("#include <grid/task.h>\nGRID_FUNCTION(f, i64, int);")
+    first = re.search("error: (.*)", home.fails("build", "f.c"))[1]
+    assert "the types are i64, u64, f64, bool and str" in first
 
 
 def test_a_build_that_fails_shows_the_compilers_words(home):

@@ -149,6 +149,14 @@ def test_revoking_a_leaked_key_stops_its_code_for_good(probed):
         == "1.1.0\n"
 
 
+def test_revoking_a_key_stops_a_trial_that_is_under_way(home):
+    node = home.up("--start-timeout", "10m")
+    push = node.start(GRID, "push", node.build("flawed.c", "-DHANGS"))
+    wait_for(lambda: node.node()["workers"] == 1)
+    node.run("trust", "revoke", node.json("trust", "list")[0]["id"])
+    assert push.wait(30) == 1 and "revoked" in push.stderr.read()
+
+
 def test_a_node_that_pins_its_signers_runs_no_others(grid):
     new_key(grid)
     grid.run("trust", "add", "other.key.pub")

@@ -117,6 +117,7 @@ static long try_on_path(const char *what, const char *path)
     TRY("link", link(path, "linked"));
     TRY("symlink", symlink(path, "pointer"));
     TRY("chmod", chmod(path, 0600));
+    TRY("fchmod", fchmod(open(path, O_RDONLY), 0644));
     TRY("chown", chown(path, getuid(), getgid()));
     TRY("touch", utimes(path, NULL));
     TRY("unix", try_unix(path));

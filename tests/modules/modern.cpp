@@ -2,11 +2,12 @@
 #include <grid/client.h>
 #include <grid/task.h>
 
+#include <cstdio>
+#include <filesystem>
+#include <fstream>
 #include <iostream>
-#include <numeric>
 #include <stdexcept>
 #include <string>
-#include <vector>
 
 GRID_MODULE("modern", "1.0.0");
 
@@ -41,8 +42,20 @@ static grid_status shout(grid_task *task, grid_bytes input)
     std::string text(static_cast<const char *>(input.data), input.size);
     if (text.empty())
         throw std::invalid_argument("nothing to shout");
+    std::ios::sync_with_stdio(false);
     std::cout << "shouting " << text;
     text += '!';
     return grid_task_reply(task, grid_bytes_of(text.data(), text.size()));
 }
 GRID_TASK(shout, GRID_IDEMPOTENT);
+
+static uint64_t use_files()
+{
+    std::FILE *nameless = std::tmpfile();
+    if (!nameless || std::fputs("x", nameless) < 0 || std::fclose(nameless) != 0)
+        throw std::runtime_error("no temporary file");
+    std::ofstream("a") << "four";
+    std::filesystem::copy_file("a", "b");
+    return std::filesystem::file_size("b");
+}
+GRID_FUNCTION(use_files, u64);

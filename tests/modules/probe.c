@@ -3,6 +3,7 @@
 #include <grid/task.h>
 
 #include <assert.h>
+#include <fenv.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -19,6 +20,9 @@
 
 GRID_MODULE(NAME, VERSION);
 GRID_NEEDS_MEMORY(300 << 20);
+#ifdef STACK
+GRID_NEEDS_STACK(STACK);
+#endif
 
 #define TASK(name) static enum grid_status name(struct grid_task *task, struct grid_bytes input)
 
@@ -58,6 +62,9 @@ GRID_INIT(start);
 static void finish(void *state)
 {
     printf("teardown after %d calls\n", (int)((struct state *)state)->call_count);
+#ifdef SLOW_TEARDOWN
+    pause_ms(400);
+#endif
 }
 GRID_TEARDOWN(finish);
 
@@ -239,6 +246,15 @@ static long recurse(long depth) /* NOLINT(misc-no-recursion) */
     return depth < 0 ? 0 : recurse(depth + 1) + frame[0];
 }
 
+static void (*volatile no_function)(void);
+
+__attribute__((noinline)) static void use_large_frame(void)
+{
+    volatile char frame[16 << 20];
+    for (size_t i = sizeof frame; i > 0; i -= 4096)
+        frame[i - 1] = 1;
+}
+
 static void *crash_in_thread(void *unused)
 {
     write_nowhere();
@@ -258,6 +274,12 @@ TASK(die)
     const char *how = input.data;
     pthread_t thread;
     if (strcmp(how, "segv") == 0)
+        write_nowhere();
+    else if (strcmp(how, "null-call") == 0)
+        no_function();
+    else if (strcmp(how, "large-frame") == 0)
+        use_large_frame();
+    else if (strcmp(how, "mid-line") == 0 && printf("so far") > 0)
         write_nowhere();
     else if (strcmp(how, "abort") == 0)
         abort();
@@ -293,7 +315,23 @@ TASK(stubborn)
 }
 GRID_TASK(stubborn);
 
-/* Writes so many files of 1 MiB, deleted at once if the number is negative, and stays. */
+/* Reports how it found the process, and leaves it in a mess. */
+TASK(litter)
+{
+    char folder[4096], text[100];
+    snprintf(text, sizeof text, "%d %d %u", fegetround() == FE_TONEAREST,
+             getcwd(folder, sizeof folder) && strcmp(folder, grid_task_scratch(task)) == 0,
+             alarm(100));
+    puts("littering");
+    fesetround(FE_UPWARD);
+    if (chdir("/") != 0 || (input.size > 0 ? fclose(stdout) : close(STDOUT_FILENO)) != 0)
+        return grid_task_fail(task, "cannot litter");
+    return grid_task_reply(task, grid_bytes_text(text));
+}
+GRID_TASK(litter);
+
+/* Writes so many files of 1 MiB, deleted at once if the number is negative. It then stays, unless
+ * a point follows the number. */
 TASK(hoard)
 {
     static const char block[1 << 20];
@@ -306,7 +344,8 @@ TASK(hoard)
         if (number(input) < 0)
             remove(name);
     }
-    pause_ms(20000);
+    if (!strchr(input.data, '.'))
+        pause_ms(20000);
     return GRID_OK;
 }
 GRID_TASK(hoard);
@@ -397,3 +436,15 @@ TASK(desert)
     return status;
 }
 GRID_TASK(desert);
+
+/* Waits for a child without ever blocking on it. */
+TASK(poll_child)
+{
+    struct grid_future *child;
+    if (grid_call_start(grid_task_client(task), NAME ".echo", input, NULL, &child) != GRID_OK)
+        return GRID_ERR_TASK;
+    while (!grid_future_wait(child, 0))
+        pause_ms(1);
+    return grid_future_collect(child, NULL);
+}
+GRID_TASK(poll_child);

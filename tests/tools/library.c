@@ -327,6 +327,81 @@ TEST(replies_and_futures_outlive_their_client)
     grid_reply_free(reply);
 }
 
+TEST(a_map_that_outlives_its_client_fails_the_items_that_it_held_back)
+{
+    struct grid_map *map;
+    assert_ok(grid_map_open(client, "probe.patient", NULL, &map));
+    for (int i = 0; i < 100; i++)
+        assert_ok(grid_map_put(map, grid_bytes_text("")));
+    grid_disconnect(client);
+    client = NULL;
+    for (int i = 0; i < 100; i++)
+        assert_fails(grid_map_next(map, GRID_FOREVER, NULL), GRID_ERR_CANCELLED, "disconnected");
+    grid_map_close(map);
+}
+
+struct gate {
+    atomic_bool entered, open, left;
+    bool calls_first;
+};
+
+/* Stays in the callback until the test lets it go. */
+static void on_done_at_gate(void *context, struct grid_future *future)
+{
+    struct gate *gate = context;
+    struct heard heard = {0};
+    if (gate->calls_first)
+        grid_call(client, "probe.speak", grid_bytes_text("a"),
+                  &(struct grid_call_options){.on_output = on_output, .context = &heard}, NULL);
+    else
+        grid_future_free(future);
+    gate->entered = true;
+    for (int i = 0; !gate->open && (!gate->calls_first || i < 200); i++)
+        usleep(1000);
+    gate->left = true;
+}
+
+static void *nap_and_open(void *gate)
+{
+    grid_call(client, "probe.nap", grid_bytes_text("500"), NULL, NULL);
+    ((struct gate *)gate)->open = true;
+    return NULL;
+}
+
+TEST(a_slow_callback_holds_up_no_other_threads_call)
+{
+    /* Whichever of the two threads runs the callback, the other's call must end and let it go. */
+    static struct gate gate;
+    pthread_t other;
+    assert_int_equal(pthread_create(&other, NULL, nap_and_open, &gate), 0);
+    start("probe.nap", "100",
+          &(struct grid_call_options){.on_done = on_done_at_gate, .context = &gate});
+    nap_and_open(&gate);
+    pthread_join(other, NULL);
+    assert_true(gate.entered);
+}
+
+TEST(freeing_a_future_waits_for_its_own_callback_and_no_other)
+{
+    struct gate own = {.calls_first = true}, other = {0};
+    struct grid_future *future =
+        start("probe.echo", "x",
+              &(struct grid_call_options){.on_done = on_done_at_gate, .context = &own});
+    while (!own.entered)
+        usleep(1000);
+    grid_future_free(future);
+    assert_true(own.left);
+
+    start("probe.echo", "x",
+          &(struct grid_call_options){.on_done = on_done_at_gate, .context = &other});
+    while (!other.entered)
+        usleep(1000);
+    expect(start("probe.echo", "y", NULL), "y");
+    other.open = true;
+    while (!other.left)
+        usleep(1000);
+}
+
 static int count_entries(const char *folder)
 {
     int count = 0;
@@ -377,6 +452,9 @@ int main(void)
         CONNECTED(closing_a_map_frees_its_slots),
         CONNECTED(a_forked_child_cannot_harm_the_parents_client),
         CONNECTED(replies_and_futures_outlive_their_client),
+        CONNECTED(a_map_that_outlives_its_client_fails_the_items_that_it_held_back),
+        CONNECTED(a_slow_callback_holds_up_no_other_threads_call),
+        CONNECTED(freeing_a_future_waits_for_its_own_callback_and_no_other),
         CONNECTED(a_client_leaves_no_descriptor_and_no_signal_handler),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

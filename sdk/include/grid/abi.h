@@ -28,7 +28,8 @@ enum grid_note_type {
     GRID_NOTE_READ = 0x6707,    /* text: a path */
     GRID_NOTE_WRITE = 0x6708,   /* text: a path */
     GRID_NOTE_NETWORK = 0x6709,
-    GRID_NOTE_TAG = 0x670a /* text: a node tag */
+    GRID_NOTE_TAG = 0x670a,  /* text: a node tag */
+    GRID_NOTE_STACK = 0x670b /* number: bytes a thread */
 };
 
 enum grid_task_flag {

@@ -108,6 +108,7 @@ GRID_API void grid_future_free(struct grid_future *future);
  *     enum grid_status add_with(struct grid_client *, const struct grid_call_options *,
  *                               double, double, double *result); */
 #define GRID_STUB(name, task, ...)                                                       \
+    GRID_CHECK_TYPES_(__VA_ARGS__);                                                      \
     __attribute__((unused)) static inline enum grid_status name##_with(                  \
         struct grid_client *grid_client_, const struct grid_call_options *grid_options_, \
         GRID_EACH_(, GRID_STUB_TAKE_, GRID_STUB_TAKE_, __VA_ARGS__)                      \

@@ -31,6 +31,7 @@
 
 /* The same under another name, for a qualified or overloaded C++ function. */
 #define GRID_FUNCTION_AS(name, function, ...)                                                 \
+    GRID_CHECK_TYPES_(__VA_ARGS__);                                                           \
     GRID_EXPORT_ grid_typed_entry grid_entry_##name;                                          \
     enum grid_status grid_entry_##name(struct grid_task *grid_task_,                          \
                                        const union grid_scalar *grid_arguments_,              \
@@ -52,9 +53,10 @@
 #define GRID_TASK_SLOTS(name, count) GRID_NOTE_(GRID_NOTE_SLOTS, count, #name, {0})
 #define GRID_TASK_TIMEOUT(name, ms) GRID_NOTE_(GRID_NOTE_TIMEOUT, ms, #name, {0})
 
-/* What the module needs of a node. Memory is in bytes and becomes each worker's cap. Paths are
- * absolute. Files and the network also take the node's grant. */
+/* What the module needs of a node. Memory is each worker's cap and stack each thread's, in bytes.
+ * Paths are absolute. Files and the network also take the node's grant. */
 #define GRID_NEEDS_MEMORY(size) GRID_NOTE_(GRID_NOTE_MEMORY, size, "", {0})
+#define GRID_NEEDS_STACK(size) GRID_NOTE_(GRID_NOTE_STACK, size, "", {0})
 #define GRID_NEEDS_READ(path) GRID_NOTE_(GRID_NOTE_READ, 0, path, {0})
 #define GRID_NEEDS_WRITE(path) GRID_NOTE_(GRID_NOTE_WRITE, 0, path, {0})
 #define GRID_NEEDS_NETWORK() GRID_NOTE_(GRID_NOTE_NETWORK, 0, "", {0})

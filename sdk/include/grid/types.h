@@ -89,19 +89,22 @@ union grid_scalar {
 
 /* clang-format off */
 
-/* Each type's code, C type, member and result type. C turns `bool` into `_Bool` on the way here. */
-#define GRID_TYPE_i64_(X) X(GRID_I64, int64_t, i64, int64_t)
-#define GRID_TYPE_u64_(X) X(GRID_U64, uint64_t, u64, uint64_t)
-#define GRID_TYPE_f64_(X) X(GRID_F64, double, f64, double)
-#define GRID_TYPE_bool_(X) X(GRID_BOOL, bool, boolean, bool)
-#define GRID_TYPE__Bool_(X) GRID_TYPE_bool_(X)
-#define GRID_TYPE_str_(X) X(GRID_STR, const char *, str, char *)
+/* Each type's code, C type, member and result type. C turns `bool` into `_Bool` on the way here.
+ * The comma moves a known type into second place; any other word leaves code zero there. */
+#define GRID_TYPE_i64_ , (GRID_I64, int64_t, i64, int64_t)
+#define GRID_TYPE_u64_ , (GRID_U64, uint64_t, u64, uint64_t)
+#define GRID_TYPE_f64_ , (GRID_F64, double, f64, double)
+#define GRID_TYPE_bool_ , (GRID_BOOL, bool, boolean, bool)
+#define GRID_TYPE__Bool_ GRID_TYPE_bool_
+#define GRID_TYPE_str_ , (GRID_STR, const char *, str, char *)
+#define GRID_TYPE_(type, PICK) GRID_APPLY_(PICK, GRID_TYPE_##type##_, (0, int64_t, i64, int64_t), unused)
+#define GRID_APPLY_(...) GRID_APPLY_SECOND_(__VA_ARGS__)
+#define GRID_APPLY_SECOND_(PICK, first, second, ...) PICK second
 
 #define GRID_PICK_CODE_(code, type, member, owned) (char)code
 #define GRID_PICK_CTYPE_(code, type, member, owned) type
 #define GRID_PICK_MEMBER_(code, type, member, owned) member
 #define GRID_PICK_OWNED_(code, type, member, owned) owned
-#define GRID_TYPE_(type, PICK) GRID_TYPE_##type##_(PICK)
 #define GRID_CODE_(type) GRID_TYPE_(type, GRID_PICK_CODE_)
 #define GRID_CTYPE_(type) GRID_TYPE_(type, GRID_PICK_CTYPE_)
 #define GRID_MEMBER_(type) GRID_TYPE_(type, GRID_PICK_MEMBER_)
@@ -134,6 +137,11 @@ union grid_scalar {
 #define GRID_NEXT_CODE_(type, place) , GRID_CODE_(type)
 #define GRID_SIGNATURE_(...) \
     {GRID_CODE_(GRID_FIRST_(__VA_ARGS__)) GRID_EACH_(, GRID_NEXT_CODE_, GRID_NEXT_CODE_, __VA_ARGS__), 0}
+
+#define GRID_AND_KNOWN_(type, place) && GRID_CODE_(type) != 0
+#define GRID_CHECK_TYPES_(...) \
+    GRID_STATIC_ASSERT_(GRID_CODE_(GRID_FIRST_(__VA_ARGS__)) != 0 GRID_EACH_(, GRID_AND_KNOWN_, GRID_AND_KNOWN_, __VA_ARGS__), \
+                        "the types are i64, u64, f64, bool and str")
 
 /* clang-format on */
 
