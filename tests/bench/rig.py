@@ -34,6 +34,8 @@ class Rig:
             "GRID_HOME": str(self.folder / "home"),
             "GOMAXPROCS": "1",  # on two shared cores NATS is fastest with one thread
         }
+        if "OPENSSL_CONF" in os.environ:  # it chooses the handshake's key exchange
+            self.env["OPENSSL_CONF"] = os.environ["OPENSSL_CONF"]
         with socket.socket() as probe:
             probe.bind((HOST, 0))
             self.port: int = probe.getsockname()[1]

@@ -100,8 +100,8 @@ def test_a_crash_names_function_file_and_line(node, compiler):
 
 
 def test_a_crash_keeps_its_trace_and_output_in_awkward_cases(grid):
-    assert re.search(r"in die at \S*probe.c:\d+", grid.fails("call", "probe.die", "null-call",
-                                                           status=4))
+    said = grid.fails("call", "probe.die", "null-call", status=4)
+    assert re.search(r"in die at \S*probe.c:\d+", said)
     assert grid.fails("call", "probe.die", "mid-line", status=4).startswith("so far\ngrid: ")
 
 
