@@ -33,12 +33,13 @@ static enum grid_status await(struct cli *cli, const char *task, struct grid_byt
     return grid_future_collect(future, reply);
 }
 
-static enum grid_status print_result(const struct grid_task_info *info, struct grid_bytes result)
+enum grid_status cli_print_result(const char *signature, struct grid_bytes result)
 {
     struct grid_buffer text = {0};
     enum grid_status status = GRID_OK;
-    if (info->signature[0]) {
-        status = grid_result_print(result, info->signature, &text);
+    cli_progress_clear();
+    if (signature[0]) {
+        status = grid_result_print(result, signature, &text);
         result = grid_buffer_bytes(&text);
     }
     if (status == GRID_OK)
@@ -73,7 +74,7 @@ enum grid_status cli_call_task(struct cli *cli, const char *task, char **words, 
     if (status == GRID_OK)
         status = await(cli, info.pinned_name, grid_buffer_bytes(&input), &reply);
     if (status == GRID_OK)
-        status = print_result(&info, grid_reply_bytes(reply));
+        status = cli_print_result(info.signature, grid_reply_bytes(reply));
     grid_reply_free(reply);
     grid_buffer_fini(&input);
     return status;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <grid/admin.h>
+#include <grid/job.h>
 
 #include <jansson.h>
 
@@ -28,6 +29,10 @@ struct cli {
     uint64_t block_size;
     bool keep_going, label;
     const char *task;
+
+    const char *priority, *reply_to, *correlation, *state;
+    uint64_t delay_ms, ttl_ms, wait_ms, attempts, count, prefetch;
+    bool raw, dead, follow, latest;
 
     char **words; /* the arguments */
     size_t word_count;
@@ -64,7 +69,7 @@ struct cli_command {
     size_t least, most;
     cli_run *run;
     unsigned traits;
-    const char *options; /* the names of its own, separated by spaces */
+    const char *options; /* its own, separated by spaces: NAME, or NAME:VALUE for a later row */
     const char *summary;
     const char *details;
     const char *example;
@@ -99,6 +104,24 @@ cli_run cli_call;  /* call.c */
 cli_run cli_map;   /* map.c */
 cli_run cli_bench; /* bench.c */
 
+cli_run cli_submit; /* submit.c */
+cli_run cli_job_wait, cli_job_show, cli_job_list, cli_job_logs, cli_job_cancel, cli_job_retry;
+cli_run cli_queue_put, cli_queue_take, cli_queue_request; /* queue.c */
+cli_run cli_queue_consume;                                /* consume.c */
+cli_run cli_queue_list, cli_queue_stats, cli_queue_peek, cli_queue_requeue, cli_queue_purge,
+    cli_queue_pause, cli_queue_resume, cli_queue_set, cli_queue_bind; /* queue_admin.c */
+cli_run cli_store_backup, cli_store_restore, cli_store_check;         /* store.c */
+
+/* submit.c */
+
+/* A batch's note says how to print its results. */
+#define CLI_NOTE_LINES "grid submit --lines"
+#define CLI_NOTE_FILES "grid submit --files"
+
+/* Checks --key and --reply-to, and reads --priority. */
+enum grid_status cli_read_work_options(struct cli *cli, int *priority);
+enum grid_status cli_read_id(struct cli *cli, const char *text, uint64_t *id);
+
 /* node.c: starts gridd in the background on a data folder, and returns once it serves. */
 enum grid_status cli_start_node(const char *data, struct grid_settings *settings, pid_t *pid);
 
@@ -126,6 +149,8 @@ enum grid_status cli_upload_unlabelled(struct cli *cli, const char *path, const 
 enum grid_status cli_describe(struct cli *cli, const char *task, struct grid_task_info *info);
 enum grid_status cli_call_task(struct cli *cli, const char *task, char **words, size_t count);
 
+enum grid_status cli_print_result(const char *signature, struct grid_bytes result);
+
 /* report.c */
 
 /* Turns the outcome of a libgrid function that gives a report into JSON, and frees the reply. */
@@ -136,6 +161,12 @@ enum grid_status cli_decode(enum grid_status status, struct grid_reply **reply, 
 enum grid_status cli_print_report(const struct cli *cli, json_t *report, json_t *rows,
                                   const char *fields, const char *if_none);
 void cli_print_table(json_t *rows, const char *fields);
+
+/* Prints an object whole under --json, and else the fields that it has, one a line. Frees it. */
+enum grid_status cli_print_fields(const struct cli *cli, json_t *report);
+
+/* Text that is not UTF-8, which JSON cannot hold, is escaped. */
+json_t *cli_json_text(struct grid_bytes text);
 
 /* A field as plain text, escaped, with a list's items joined by commas. */
 void cli_format_field(struct grid_buffer *out, json_t *object, const char *name);

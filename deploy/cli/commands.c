@@ -28,6 +28,25 @@ const struct grid_option cli_options[] = {
     {"address", GRID_OPTION_TEXTS, AT(addresses), "HOST:PORT", "Where to find a node (default: its --listen); repeatable"},
     {"expires", GRID_OPTION_DURATION, AT(expires_ms), "D", "How long it is good for (default 365d)"},
     {"task", GRID_OPTION_TEXT, AT(task), "MODULE.TASK", "A task that returns its input (default demo.echo)"},
+    {"task", GRID_OPTION_TEXT, AT(task), "NAME", "Only jobs of this MODULE or MODULE.TASK"},
+    {"state", GRID_OPTION_TEXT, AT(state), "STATE", "open, delayed, queued, running, done, failed or cancelled"},
+    {"lines", GRID_OPTION_TEXT, AT(lines), "LIST", "One message a line of this file, or of stdin for -"},
+    {"priority", GRID_OPTION_TEXT, AT(priority), "N", "Higher goes first (default 0)"},
+    {"delay", GRID_OPTION_DURATION, AT(delay_ms), "D", "Hold it back for this long"},
+    {"ttl", GRID_OPTION_DURATION, AT(ttl_ms), "D", "Drop it if it then waits this long untaken"},
+    {"attempts", GRID_OPTION_COUNT, AT(attempts), "N", "How often each item may be tried (default 3)"},
+    {"timeout", GRID_OPTION_DURATION, AT(timeout_ms), "LIMIT", "Fail an item that runs for this long"},
+    {"timeout", GRID_OPTION_DURATION, AT(timeout_ms), "WAIT", "Stop waiting after this long; the job goes on"},
+    {"key", GRID_OPTION_TEXT, AT(key), "K", "A repeat with the same key adds nothing"},
+    {"reply-to", GRID_OPTION_TEXT, AT(reply_to), "CHANNEL", "Where results or replies are put"},
+    {"correlation", GRID_OPTION_TEXT, AT(correlation), "ID", "What the replies carry, and are taken by"},
+    {"count", GRID_OPTION_COUNT, AT(count), "N", "At most this many"},
+    {"wait", GRID_OPTION_DURATION, AT(wait_ms), "D", "Wait this long for a message"},
+    {"prefetch", GRID_OPTION_COUNT, AT(prefetch), "N", "Messages to hold at once (default 1)"},
+    {"raw", GRID_OPTION_FLAG, AT(raw), NULL, "Add no newline after a body"},
+    {"dead", GRID_OPTION_FLAG, AT(dead), NULL, "The dead letters instead"},
+    {"follow", GRID_OPTION_FLAG, AT(follow), NULL, "Go on printing until the job ends", 'f'},
+    {"latest", GRID_OPTION_FLAG, AT(latest), NULL, "Run on the version that is active now"},
     {"json", GRID_OPTION_FLAG, AT(json), NULL, "Print JSON"},
     {"yes", GRID_OPTION_FLAG, AT(yes), NULL, "Do not ask first", 'y'},
     {"credential", GRID_OPTION_TEXT, AT(credential), "FILE", "The cluster (default: GRID_CREDENTIAL, else the local node)"},
@@ -97,6 +116,101 @@ const struct cli_command cli_commands[] = {
      "result is printed after its path and a tab. A failed item prints no result. Rerun what\n"
      "--failures saved with --lines, or for files with --files.",
      "grid map gzip.compress --blocks 1MiB < big.csv > big.csv.gz"},
+
+    {"submit", "MODULE.TASK [ARG... | --lines FILE | --range A:B | --files DIR]", 1, CLI_ANY, cli_submit, CLI_CONNECTS,
+     "lines range files priority delay attempts timeout:LIMIT fresh key:K reply-to correlation",
+     "Queue a job, or a batch, and print its id",
+     "It is on disk when this returns, and stays on the version that is active now. Arguments are as\n"
+     "for call, and items as for map. A batch is submitted whole or not at all.",
+     "grid job wait $(grid submit demo.add 3 4)"},
+    {"job wait", "ID", 1, 1, cli_job_wait, CLI_CONNECTS, "out label timeout:WAIT",
+     "Wait for a job and print its results",
+     "It ends as call would, or for a batch as map --keep-going would. Ctrl-C leaves the job running,\n"
+     "and the results can be collected again.",
+     "grid job wait 12 --label > prices.tsv"},
+    {"job show", "ID", 1, 1, cli_job_show, CLI_CONNECTS, "json",
+     "Show a job's state, and what it is waiting for", NULL,
+     "grid job show 12"},
+    {"job list", "", 0, 0, cli_job_list, CLI_CONNECTS, "state task:NAME count json",
+     "List jobs, newest first", NULL,
+     "grid job list --state failed --task pricing"},
+    {"job logs", "ID", 1, 1, cli_job_logs, CLI_CONNECTS, "follow",
+     "Print what a job has printed", NULL,
+     "grid job logs 12 --follow"},
+    {"job cancel", "ID", 1, 1, cli_job_cancel, CLI_CONNECTS, "",
+     "Stop a job",
+     "The results that it has are kept, and grid job retry goes on with the rest.",
+     "grid job cancel 12"},
+    {"job retry", "ID", 1, 1, cli_job_retry, CLI_CONNECTS, "latest",
+     "Run again the items that failed or were cancelled", NULL,
+     "grid job retry 12 --latest"},
+
+    {"queue put", "CHANNEL [BODY]", 1, 2, cli_queue_put, CLI_CONNECTS,
+     "lines:LIST priority delay ttl key:K reply-to correlation",
+     "Put a message on a queue",
+     "With no BODY it is all of stdin. It is on disk when this returns.",
+     "grid queue put orders 'buy 100 XYZ' --priority 5"},
+    {"queue take", "CHANNEL", 1, 1, cli_queue_take, CLI_CONNECTS, "count wait raw correlation",
+     "Take messages and print them, one a line",
+     "Each is acknowledged once it is written. It waits only for the first, and exits 3 with none.",
+     "grid queue take orders --count 10 --wait 5s"},
+    {"queue consume", "CHANNEL -- COMMAND [ARG...]", 2, CLI_ANY, cli_queue_consume, CLI_CONNECTS, "count prefetch",
+     "Run a command for each message",
+     "The body is its stdin. Exit 0 acknowledges the message; anything else retries it after a\n"
+     "backoff. If the message names a reply channel, the command's stdout is the reply.",
+     "grid queue consume orders -- ./book-order"},
+    {"queue request", "CHANNEL [BODY]", 1, 2, cli_queue_request, CLI_CONNECTS, "wait priority ttl",
+     "Put a request and print its reply",
+     "It waits for 30s unless told otherwise.",
+     "grid queue request sums '3 4'"},
+    {"queue bind", "CHANNEL MODULE.TASK", 2, 2, cli_queue_bind, CLI_CONNECTS, "",
+     "Have the grid run a task for each message",
+     "The result goes to the message's reply channel. For a function, body and reply are text.",
+     "grid queue bind sums demo.add"},
+    {"queue unbind", "CHANNEL", 1, 1, cli_queue_bind, CLI_CONNECTS, "",
+     "Stop running a task for a queue", NULL,
+     "grid queue unbind sums"},
+    {"queue list", "", 0, 0, cli_queue_list, CLI_CONNECTS, "json",
+     "List the queues", NULL,
+     "grid queue list"},
+    {"queue stats", "CHANNEL", 1, 1, cli_queue_stats, CLI_CONNECTS, "json",
+     "Show a queue's counts and settings", NULL,
+     "grid queue stats orders"},
+    {"queue peek", "CHANNEL", 1, 1, cli_queue_peek, CLI_CONNECTS, "count dead json",
+     "Show the next messages without taking them",
+     "It shows ten unless told otherwise. A dead letter comes with its reason.",
+     "grid queue peek orders --dead"},
+    {"queue requeue", "CHANNEL [ID]", 1, 2, cli_queue_requeue, CLI_CONNECTS, "",
+     "Make one dead letter, or all, ready again",
+     "Prints how many.",
+     "grid queue requeue orders"},
+    {"queue purge", "CHANNEL", 1, 1, cli_queue_purge, CLI_CONNECTS, "dead yes",
+     "Delete the waiting messages",
+     "Prints how many. Those that are leased stay.",
+     "grid queue purge orders --dead"},
+    {"queue pause", "CHANNEL", 1, 1, cli_queue_pause, CLI_CONNECTS, "",
+     "Let nothing be taken; puts go on", NULL,
+     "grid queue pause orders"},
+    {"queue resume", "CHANNEL", 1, 1, cli_queue_resume, CLI_CONNECTS, "",
+     "End a pause", NULL,
+     "grid queue resume orders"},
+    {"queue set", "CHANNEL SETTING VALUE", 3, 3, cli_queue_set, CLI_CONNECTS, "",
+     "Change a queue's setting",
+     "The settings are max-count, max-size, attempts (5), backoff (500ms), ttl, key-window (1h) and\n"
+     "volatile (no). A VALUE of 'default' resets one.",
+     "grid queue set orders max-size 1GiB"},
+
+    {"store backup", "FILE", 1, 1, cli_store_backup, CLI_CONNECTS, "",
+     "Save the store and its modules, while the grid runs",
+     "A FILE of - is stdout. It holds no secret key: keep a copy of GRID_HOME's own files too.",
+     "grid store backup nightly.backup"},
+    {"store restore", "FILE", 1, 1, cli_store_restore, CLI_CONNECTS, "yes",
+     "Replace the store with a backup",
+     "Nothing changes unless the whole backup is sound. What is revoked now stays revoked.",
+     "grid store restore nightly.backup"},
+    {"store check", "[FILE]", 0, 1, cli_store_check, 0, "",
+     "Verify every record and module of the store, or a backup", NULL,
+     "grid store check"},
 
     {"module list", "", 0, 0, cli_module_list, CLI_CONNECTS, "json",
      "List the modules", NULL,
@@ -168,6 +282,19 @@ static bool lists(const char *names, const char *name)
     return false;
 }
 
+/* Rows of one name differ only in their help. */
+static bool is_chosen(const char *names, const struct grid_option *row)
+{
+    char name[64];
+    for (const struct grid_option *earlier = cli_options; earlier < row; earlier++) {
+        if (strcmp(earlier->name, row->name) == 0) {
+            snprintf(name, sizeof name, "%s:%s", row->name, row->value_name);
+            return lists(names, name);
+        }
+    }
+    return lists(names, row->name);
+}
+
 void cli_command_options(const struct cli_command *command,
                          struct grid_option table[CLI_OPTIONS_MAX])
 {
@@ -178,7 +305,7 @@ void cli_command_options(const struct cli_command *command,
         table[count++].offset += offsetof(struct cli, node);
     }
     for (const struct grid_option *row = cli_options; row->name; row++)
-        if (lists(command->options, row->name) || lists("credential help", row->name))
+        if (is_chosen(command->options, row) || lists("credential help", row->name))
             table[count++] = *row;
     assert(count < CLI_OPTIONS_MAX);
     table[count] = (struct grid_option){0};

@@ -8,9 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "arguments.h"
 #include "base/text.h"
 #include "terminal.h"
+#include "wire/arguments.h"
 
 #define FOLDER_MARK "/./"
 
@@ -156,6 +156,11 @@ void cli_items_close(struct cli_items *items)
     grid_buffer_fini(&items->encoded);
 }
 
+void cli_items_await(const struct cli_items *items)
+{
+    poll(&(struct pollfd){items->reader.fd, POLLIN, 0}, 1, -1);
+}
+
 /* Reads only what is there, so that results keep coming while a pipe is silent. */
 static enum grid_status take_from_stream(struct cli_items *items, struct cli_item *item)
 {
@@ -253,8 +258,8 @@ enum grid_status cli_items_next(struct cli_items *items, struct cli_item *item)
     items->count++;
     if (item->status == GRID_OK && items->signature[0]) {
         grid_buffer_clear(&items->encoded);
-        item->status = cli_arguments_read(item->input, cli_items_are_files(items), items->signature,
-                                          &items->words, &items->encoded);
+        item->status = grid_arguments_read(item->input, cli_items_are_files(items),
+                                           items->signature, &items->words, &items->encoded);
         item->input = grid_buffer_bytes(&items->encoded);
     }
     if (item->status == GRID_OK)

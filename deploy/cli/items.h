@@ -46,6 +46,9 @@ void cli_items_close(struct cli_items *items);
  * read. For a function, the input is its encoded arguments. */
 enum grid_status cli_items_next(struct cli_items *items, struct cli_item *item);
 
+/* Sleeps until there is something to read. */
+void cli_items_await(const struct cli_items *items);
+
 /* A file's label marks with "/./" where the folder of --files ends, as rsync's paths do, so that a
  * rerun from a list puts its results in the same places. This gives the part after the mark. */
 struct grid_bytes cli_label_below_folder(struct grid_bytes label);

@@ -12,7 +12,7 @@
     NUMBER(number) NUMBER(position) NUMBER(status) BYTES(label) BYTES(message)
 
 struct ticket {
-    TICKET(GRID_NUMBER_MEMBER, GRID_BYTES_MEMBER)
+    GRID_MEMBERS(TICKET)
 };
 
 enum { TICKETS_SIZE_MAX = 32 << 20, STRIDE = 1024 };

@@ -37,8 +37,7 @@ static json_t *decode_container(struct grid_cursor *cursor, json_t *container, u
     return container;
 }
 
-/* JSON has no way to hold text that is not UTF-8, such as some paths. */
-static json_t *decode_text(struct grid_bytes text)
+json_t *cli_json_text(struct grid_bytes text)
 {
     json_t *string = json_stringn(text.data, text.size);
     if (string)
@@ -60,8 +59,10 @@ static json_t *decode(struct grid_cursor *cursor, struct grid_token token, int d
     case GRID_TOKEN_UNSIGNED:
         return token.number <= INT64_MAX ? json_integer((json_int_t)token.number)
                                          : json_real((double)token.number);
+    case GRID_TOKEN_NEGATIVE:
+        return token.number <= INT64_MAX ? json_integer(-1 - (json_int_t)token.number) : NULL;
     case GRID_TOKEN_TEXT:
-        return decode_text(token.text);
+        return cli_json_text(token.text);
     case GRID_TOKEN_ARRAY:
         return decode_container(cursor, json_array(), token.number, depth);
     case GRID_TOKEN_OBJECT:
@@ -160,4 +161,29 @@ enum grid_status cli_print_report(const struct cli *cli, json_t *report, json_t 
     }
     json_decref(report);
     return GRID_OK;
+}
+
+/* A text of several lines, such as a trace, is indented under its first. */
+static void print_field(json_t *report, const char *name)
+{
+    struct grid_buffer text = {0};
+    if (*cli_text(report, name))
+        grid_text_escape(&text, grid_bytes_text(cli_text(report, name)), "\n");
+    else
+        cli_format_field(&text, report, name);
+    for (const char *line = grid_buffer_text(&text); *line; name = "") {
+        size_t size = strcspn(line, "\n");
+        printf("%-14s %.*s\n", name, (int)size, line);
+        line += size + (line[size] == '\n');
+    }
+    grid_buffer_fini(&text);
+}
+
+enum grid_status cli_print_fields(const struct cli *cli, json_t *report)
+{
+    for (void *at = cli->json ? NULL : json_object_iter(report); at;
+         at = json_object_iter_next(report, at))
+        if (!json_is_null(json_object_iter_value(at)))
+            print_field(report, json_object_iter_key(at));
+    return cli_print_report(cli, report, NULL, NULL, NULL);
 }

@@ -127,17 +127,28 @@ void cli_wait(struct grid_client *client, int input_fd)
     grid_client_step(client);
 }
 
-void cli_pass_output(void *unused, struct grid_bytes text)
+static enum grid_status write_text(int fd, const char *name, struct grid_bytes text)
 {
-    (void)unused;
     struct grid_buffer escaped = {0};
-    if (isatty(STDERR_FILENO)) {
+    if (isatty(fd)) {
         grid_text_escape(&escaped, text, "\n\t");
         text = grid_buffer_bytes(&escaped);
     }
+    enum grid_status status = escaped.failed ? grid_fail_memory() : grid_fd_write(fd, name, text);
+    grid_buffer_fini(&escaped);
+    return status;
+}
+
+void cli_pass_output(void *unused, struct grid_bytes text)
+{
+    (void)unused;
     cli_progress_clear();
-    grid_fd_write(STDERR_FILENO, "stderr", text);
+    write_text(STDERR_FILENO, "stderr", text);
     if (text.size > 0)
         mid_line = ((const char *)text.data)[text.size - 1] != '\n';
-    grid_buffer_fini(&escaped);
+}
+
+enum grid_status cli_print_text(struct grid_bytes text)
+{
+    return write_text(STDOUT_FILENO, "stdout", text);
 }

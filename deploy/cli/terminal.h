@@ -37,6 +37,9 @@ void cli_wait(struct grid_client *client, int input_fd);
 /* A callback for what a task prints. It goes to stderr, escaped if that is a terminal. */
 void cli_pass_output(void *unused, struct grid_bytes text);
 
+/* Writes to stdout, escaped if that is a terminal. */
+enum grid_status cli_print_text(struct grid_bytes text);
+
 /* The progress bar shows only on a terminal, once the work has taken a moment. */
 bool cli_progress_wanted(void);
 void cli_progress_begin(void);

@@ -49,6 +49,8 @@ const char *grid_status_name(enum grid_status status)
         [GRID_ERR_PROTOCOL] = "protocol",
         [GRID_ERR_SYSTEM] = "system",
         [GRID_ERR_NO_MEMORY] = "no-memory",
+        [GRID_ERR_EXPIRED] = "expired",
+        [GRID_ERR_RETRY] = "retry",
     };
     return (unsigned)status < GRID_STATUS_COUNT ? names[status] : "undefined";
 }

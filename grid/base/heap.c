@@ -64,6 +64,13 @@ void grid_heap_set(struct grid_heap *heap, struct grid_heap_entry *entry, uint64
     graft(heap, entry);
 }
 
+void grid_heap_add_after(struct grid_heap_entry *earlier, struct grid_heap_entry *entry,
+                         uint64_t key)
+{
+    entry->key = key;
+    meld(earlier, entry);
+}
+
 struct grid_heap_entry *grid_heap_pop_due(struct grid_heap *heap, uint64_t key)
 {
     struct grid_heap_entry *least = heap->least;
@@ -71,4 +78,10 @@ struct grid_heap_entry *grid_heap_pop_due(struct grid_heap *heap, uint64_t key)
         return NULL;
     grid_heap_remove(heap, least);
     return least;
+}
+
+void grid_heap_merge(struct grid_heap *heap, struct grid_heap *from)
+{
+    graft(heap, from->least);
+    from->least = NULL;
 }

@@ -18,11 +18,19 @@ struct grid_heap {
 /* Adds the entry, or moves it if it is in the heap already. */
 void grid_heap_set(struct grid_heap *heap, struct grid_heap_entry *entry, uint64_t key);
 
+/* Adds an entry whose key is no less than that of `earlier`, which is in a heap. Entries that are
+ * added in order this way also leave in constant time. */
+void grid_heap_add_after(struct grid_heap_entry *earlier, struct grid_heap_entry *entry,
+                         uint64_t key);
+
 /* Does nothing to an entry that is in no heap. */
 void grid_heap_remove(struct grid_heap *heap, struct grid_heap_entry *entry);
 
 /* Removes and returns the least entry if its key is at most `key`, else NULL. */
 struct grid_heap_entry *grid_heap_pop_due(struct grid_heap *heap, uint64_t key);
+
+/* Moves every entry of `from` into `heap`, in constant time. */
+void grid_heap_merge(struct grid_heap *heap, struct grid_heap *from);
 
 /* The least key, or UINT64_MAX. */
 static inline uint64_t grid_heap_least(const struct grid_heap *heap)

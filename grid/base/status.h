@@ -3,7 +3,7 @@
 
 #include <grid/types.h>
 
-enum { GRID_MESSAGE_SIZE = 4096, GRID_STATUS_COUNT = GRID_ERR_NO_MEMORY + 1 };
+enum { GRID_MESSAGE_SIZE = 4096, GRID_STATUS_COUNT = GRID_ERR_RETRY + 1 };
 
 /* Returns a failure to the caller. Only for functions that have nothing to undo. */
 #define GRID_TRY(call)                    \

@@ -13,6 +13,23 @@ void grid_caller_init(struct grid_caller *caller)
     grid_list_init(&caller->flows);
 }
 
+size_t grid_caller_queued_count(const struct grid_caller *caller, unsigned depth)
+{
+    size_t count = 0;
+    grid_list_each (flow, &caller->flows, struct grid_flow, caller_link)
+        count += flow->depth >= depth ? flow->queued_count : 0;
+    return count;
+}
+
+bool grid_exec_has_backlog(const struct grid_exec *exec, const struct grid_caller *caller)
+{
+    for (int depth = 0; depth <= exec->deepest; depth++)
+        grid_list_each (flow, &exec->ready[depth], struct grid_flow, ready_link)
+            if (flow->caller != caller)
+                return true;
+    return false;
+}
+
 void grid_flow_update(struct grid_flow *flow)
 {
     struct grid_exec *exec = flow->pool->exec;

@@ -135,9 +135,21 @@ void grid_pool_condemn(struct grid_pool *pool, enum grid_status status);
 
 void grid_pool_release(struct grid_pool *pool);
 
+static inline uint64_t grid_pool_task_ns(const struct grid_pool *pool,
+                                         const struct grid_manifest_task *task)
+{
+    return pool->task_ns[task - pool->manifest.tasks];
+}
+
 /* Calls (call.c) */
 
 void grid_caller_init(struct grid_caller *caller);
+
+/* How many of its calls, at this depth or deeper, no worker has yet. */
+size_t grid_caller_queued_count(const struct grid_caller *caller, unsigned depth);
+
+/* Whether any other caller's calls are waiting for a slot. */
+bool grid_exec_has_backlog(const struct grid_exec *exec, const struct grid_caller *caller);
 
 /* None of a paused caller's calls start. */
 void grid_caller_pause(struct grid_exec *exec, struct grid_caller *caller, bool paused);

@@ -67,7 +67,7 @@ static void on_done(struct grid_call *finished, enum grid_status status, struct 
 {
     struct client_call *call = owner_of(finished);
     struct grid_node *node = call->request.session->node;
-    grid_request_reply(&call->request, status, body);
+    grid_request_reply(&call->request, status == GRID_ERR_RETRY ? GRID_ERR_TASK : status, body);
     recycle(node, call);
 }
 
@@ -76,26 +76,33 @@ static struct grid_request *stream_of(struct client_call *call)
     return call->map ? &call->map->request : &call->request;
 }
 
-/* A nested call's output goes to the nearest caller above it that listens. */
-static struct client_call *find_listener(struct grid_call *call)
+static void on_output(struct grid_call *call, struct grid_bytes text);
+
+/* A nested call's output goes to the nearest caller above it that listens, or to a job's log. */
+static struct grid_call *find_listener(struct grid_call *call)
 {
-    while (call && !owner_of(call)->listens)
+    while (call && call->hooks->on_output == on_output && !owner_of(call)->listens)
         call = call->parent;
-    return call ? owner_of(call) : NULL;
+    return call;
 }
 
 static bool has_room_for_output(struct grid_call *call)
 {
-    struct client_call *listener = find_listener(call);
-    return !listener || (grid_stream_has_credit(&stream_of(listener)->stream) &&
-                         !listener->request.session->caller.paused);
+    struct grid_call *listener = find_listener(call);
+    if (listener && listener->hooks != call->hooks)
+        return listener->hooks->has_room_for_output(listener);
+    return !listener || (grid_stream_has_credit(&stream_of(owner_of(listener))->stream) &&
+                         !owner_of(listener)->request.session->caller.paused);
 }
 
 static void on_output(struct grid_call *call, struct grid_bytes text)
 {
-    struct client_call *listener = find_listener(call);
-    if (listener)
-        grid_request_emit(stream_of(listener), GRID_ITEM_OUTPUT, listener->request.entry.key, text);
+    struct grid_call *listener = find_listener(call);
+    if (listener && listener->hooks != call->hooks)
+        listener->hooks->on_output(listener, text);
+    else if (listener)
+        grid_request_emit(stream_of(owner_of(listener)), GRID_ITEM_OUTPUT,
+                          owner_of(listener)->request.entry.key, text);
 }
 
 static void on_progress(struct grid_call *running, uint64_t done, uint64_t total)
@@ -141,8 +148,8 @@ static enum grid_status look_up(struct grid_session *session, struct grid_bytes 
     return grid_manifest_need(&(*pool)->manifest, name.task, task);
 }
 
-static enum grid_status resolve(struct grid_session *session, struct grid_bytes name,
-                                struct grid_pool **pool, const struct grid_manifest_task **task)
+enum grid_status grid_calls_resolve(struct grid_session *session, struct grid_bytes name,
+                                    struct grid_pool **pool, const struct grid_manifest_task **task)
 {
     struct grid_name_memo *memo = &session->memo;
     if (memo->generation != session->node->image_generation ||
@@ -170,7 +177,8 @@ static enum grid_status find_task(struct grid_incoming *incoming, struct target 
 {
     const struct grid_packet *packet = &incoming->packet;
     if (packet->call.map == 0)
-        return resolve(incoming->session, packet->call.task, &target->pool, &target->task);
+        return grid_calls_resolve(incoming->session, packet->call.task, &target->pool,
+                                  &target->task);
     struct grid_request *request = grid_request_find(incoming->session, packet->call.map);
     if (!request || request->cancel != cancel_map)
         return grid_fail(GRID_ERR_NOT_FOUND, "the item's map is not open");
@@ -180,16 +188,17 @@ static enum grid_status find_task(struct grid_incoming *incoming, struct target 
     return GRID_OK;
 }
 
-static enum grid_status check_signature(struct grid_bytes claimed, const struct target *target)
+enum grid_status grid_calls_check_signature(struct grid_bytes claimed, const struct grid_pool *pool,
+                                            const struct grid_manifest_task *task)
 {
     char signature[GRID_ARGUMENT_MAX + 2];
-    if (claimed.size == 0 || grid_bytes_are(claimed, target->task->signature))
+    if (claimed.size == 0 || grid_bytes_are(claimed, task->signature))
         return GRID_OK;
     grid_bytes_to_text(claimed, signature, sizeof signature);
-    return grid_fail(
-        GRID_ERR_INVALID, "%s.%s has the signature %s, and the caller's is %s: change the stub",
-        target->pool->manifest.name, target->task->name,
-        grid_signature_text(target->task->signature).text, grid_signature_text(signature).text);
+    return grid_fail(GRID_ERR_INVALID,
+                     "%s.%s has the signature %s, and the caller's is %s: change the stub",
+                     pool->manifest.name, task->name, grid_signature_text(task->signature).text,
+                     grid_signature_text(signature).text);
 }
 
 /* A draining node still takes nested calls, since accepted ones cannot finish without them. */
@@ -204,7 +213,8 @@ static enum grid_status find_target(struct grid_incoming *incoming, struct targe
         return grid_fail(GRID_ERR_UNREACHABLE, "the node is stopping, so the call did not run");
     }
     GRID_TRY(find_task(incoming, target));
-    GRID_TRY(check_signature(incoming->packet.call.signature, target));
+    GRID_TRY(
+        grid_calls_check_signature(incoming->packet.call.signature, target->pool, target->task));
     return grid_check_size("the argument", incoming->packet.call.input.size, GRID_BODY_MAX);
 }
 
@@ -275,7 +285,7 @@ enum grid_status grid_handle_map(struct grid_incoming *incoming)
     struct map opened = {.request = {.cancel = cancel_map, .cost = grid_incoming_cost(incoming)},
                          .flags = (unsigned)packet->map.flags & CALL_FLAGS,
                          .item_timeout_ms = packet->map.item_timeout_ms};
-    GRID_TRY(resolve(incoming->session, packet->map.task, &opened.pool, &opened.task));
+    GRID_TRY(grid_calls_resolve(incoming->session, packet->map.task, &opened.pool, &opened.task));
     struct map *map = malloc(sizeof *map);
     if (!map)
         return grid_fail_memory();
@@ -290,7 +300,7 @@ enum grid_status grid_handle_describe(struct grid_incoming *incoming)
 {
     struct grid_pool *pool;
     const struct grid_manifest_task *task;
-    GRID_TRY(resolve(incoming->session, incoming->packet.describe.task, &pool, &task));
+    GRID_TRY(grid_calls_resolve(incoming->session, incoming->packet.describe.task, &pool, &task));
     char pinned[GRID_TASK_NAME_MAX + 1];
     snprintf(pinned, sizeof pinned, "%s@%s.%s", pool->manifest.name,
              grid_hash_text(&pool->hash).text, task->name);

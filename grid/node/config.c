@@ -28,6 +28,9 @@ static enum grid_status set_numbers(struct grid_config *config,
     exec->idle_timeout_ms = or_default(settings->idle_timeout_ms, 30000);
     config->drain_timeout_ms = or_default(settings->drain_timeout_ms, 30000);
     config->max_buffered = or_default(settings->max_buffered, 2ULL << 30);
+    config->broker.results_ttl_ms = or_default(settings->results_ttl_ms, 24 * 3600000ULL);
+    config->broker.results_size = or_default(settings->results_size, 2ULL << 30);
+    config->broker.volatile_size = or_default(settings->volatile_size, 1 << 30);
     if (exec->memory < MEMORY_MIN)
         return grid_fail(GRID_ERR_INVALID, "invalid --memory %s: a worker needs 16MiB at least",
                          grid_size_text(exec->memory).text);

@@ -3,12 +3,14 @@
 
 #include "base/file.h"
 #include "exec/exec.h"
+#include "service/broker.h"
 #include "settings.h"
 #include "wire/credential.h"
 
 struct grid_config {
     struct grid_path data, blobs, scratch, worker;
     struct grid_exec_settings exec;
+    struct grid_broker_settings broker;
     uint64_t max_buffered, drain_timeout_ms;
 
     bool listens;

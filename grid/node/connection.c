@@ -76,6 +76,7 @@ static enum grid_status on_greeting(struct grid_connection *connection, struct g
     }
     connection->session = session;
     session->connection = connection;
+    grid_session_touch(session);
     grid_channel_send(&connection->channel,
                       &(struct grid_packet){.type = GRID_WELCOME,
                                             .welcome = {session->token, session->last_sequence}});
@@ -133,8 +134,10 @@ static void fail(struct grid_connection *connection, enum grid_status status)
     grid_log(lost || parted ? GRID_LOG_DEBUG : GRID_LOG_INFO, "closing a connection of %s: %s",
              session ? session->identity.name : "a stranger", grid_last_error());
     grid_connection_close(connection, lost || parted ? GRID_OK : status);
-    if (session && !lost && !session->worker)
+    if (session && !lost && !session->worker) {
+        session->parted = parted;
         grid_session_end(session, GRID_OK);
+    }
 }
 
 static enum grid_status write_out(struct grid_connection *connection)

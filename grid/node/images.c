@@ -164,14 +164,36 @@ static enum grid_status find_image(struct grid_node *node, const struct grid_tas
     return *image ? GRID_OK : start_loading(node, build, image);
 }
 
+static struct grid_pool *use(struct grid_node *node, struct image *image)
+{
+    grid_list_move_to_end(&node->images, &image->link);
+    image->unused_sweeps = 0;
+    return image->pool;
+}
+
+/* A listed image is trusted, or a review would have dropped it. */
+enum grid_status grid_images_resolve_hash(struct grid_node *node, const struct grid_hash *hash,
+                                          struct grid_pool **pool)
+{
+    struct image *image = find(node, hash);
+    if (!image) {
+        const struct grid_build *build = grid_build_find(node->registry, hash);
+        if (!build)
+            return grid_fail(GRID_ERR_NOT_FOUND, "the module %s is not stored",
+                             grid_hash_text(hash).text);
+        GRID_TRY(grid_build_check_trust(node->registry, build));
+        GRID_TRY(start_loading(node, build, &image));
+    }
+    *pool = use(node, image);
+    return GRID_OK;
+}
+
 enum grid_status grid_images_resolve(struct grid_node *node, const struct grid_task_name *name,
                                      struct grid_pool **pool)
 {
     struct image *image;
     GRID_TRY(find_image(node, name, &image));
-    grid_list_move_to_end(&node->images, &image->link);
-    image->unused_sweeps = 0;
-    *pool = image->pool;
+    *pool = use(node, image);
     return GRID_OK;
 }
 
@@ -200,8 +222,7 @@ enum grid_status grid_images_keep(struct grid_node *node, struct grid_pool *pool
     struct image *image = find(node, &pool->hash);
     if (!image)
         GRID_TRY(add(node, pool, &image));
-    grid_list_move_to_end(&node->images, &image->link);
-    image->unused_sweeps = 0;
+    use(node, image);
     if (key_id) {
         image->unlabelled = true;
         image->key_id = *key_id;

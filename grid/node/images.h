@@ -12,6 +12,10 @@ void grid_images_clear(struct grid_node *node);
 enum grid_status grid_images_resolve(struct grid_node *node, const struct grid_task_name *name,
                                      struct grid_pool **pool);
 
+/* The same for the build that a job is pinned to, though that may have been removed since. */
+enum grid_status grid_images_resolve_hash(struct grid_node *node, const struct grid_hash *hash,
+                                          struct grid_pool **pool);
+
 /* Holds on to a pool that a push has verified and tried. An unlabelled module is in no record, so
  * the key that signed it is noted here; for any other, pass NULL. */
 enum grid_status grid_images_keep(struct grid_node *node, struct grid_pool *pool,

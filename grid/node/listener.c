@@ -38,6 +38,9 @@ enum grid_status grid_node_claim_folder(struct grid_node *node)
                                                 config->data.text)
                                     : grid_fail_errno("cannot lock %s", config->data.text);
     GRID_TRY(write_pid(node));
+    struct grid_path unfinished;
+    GRID_TRY(grid_path_format(&unfinished, "%s/" GRID_RESTORE_NAME, config->data.text));
+    GRID_TRY(grid_folder_remove(unfinished.text));
     GRID_TRY(grid_folder_remove(config->scratch.text));
     GRID_TRY(grid_folder_make(config->scratch.text, 0700));
     return grid_folder_make(config->blobs.text, 0700);

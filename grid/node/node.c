@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "calls.h"
 #include "images.h"
+#include "journal.h"
 #include "state.h"
 
 enum { DRAIN_CHECK_MS = 20 };
@@ -34,12 +35,15 @@ static void begin_closing(struct grid_node *node)
     grid_alarm_set(&node->alarms, &node->drain_alarm, GRID_NEVER);
     grid_listeners_close(node);
     grid_sessions_dismiss(node);
+    grid_runner_stop(node);
 }
 
 /* Returns whether the node has ended. */
 static bool advance_stop(struct grid_node *node)
 {
-    bool settled = node->push_count == 0 && grid_list_empty(&node->changes);
+    node->journal.is_sealed |= node->exec.call_count == 0;
+    bool settled =
+        node->push_count == 0 && grid_list_empty(&node->changes) && grid_journal_is_idle(node);
     if (node->state == GRID_NODE_DRAINING && settled && node->exec.call_count == 0 &&
         grid_sessions_flushed(node))
         begin_closing(node);
@@ -55,12 +59,13 @@ static void on_before_sleep(uv_prepare_t *handle)
 {
     struct grid_node *node = handle->data;
     grid_exec_step(&node->exec);
+    grid_journal_step(node);
     bool changed = grid_sessions_flush(node);
     if (node->state >= GRID_NODE_DRAINING && advance_stop(node))
         return;
     uint64_t latest_ms = changed ? 0 : grid_exec_doze(&node->exec);
     uint64_t now_ms = node->exec.now_ns / 1000000;
-    if (node->state == GRID_NODE_DRAINING) /* no event says that the last bytes have arrived */
+    if (node->state >= GRID_NODE_DRAINING) /* no event says that the last bytes have arrived */
         latest_ms = GRID_MIN(latest_ms, now_ms + DRAIN_CHECK_MS);
     grid_alarms_arm(&node->alarms, now_ms, latest_ms);
 }
@@ -147,6 +152,7 @@ static enum grid_status start(struct grid_node *node)
     GRID_TRY(grid_sessions_init(node));
     GRID_TRY(grid_exec_init(&node->exec, &node->loop, &node->alarms, &node->config->exec));
     GRID_TRY(grid_images_init(node));
+    GRID_TRY(grid_journal_init(node));
     return grid_state_init(node);
 }
 
@@ -163,6 +169,7 @@ enum grid_status grid_node_run(const struct grid_config *config,
     uv_loop_close(&node.loop);
     grid_calls_trim(&node);
     grid_table_fini(&node.sessions_by_client);
+    grid_journal_fini(&node);
     grid_registry_free(node.registry);
     grid_registry_free(node.scanned);
     grid_node_release_folder(&node);

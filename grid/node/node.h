@@ -5,6 +5,7 @@
 
 #include "config.h"
 #include "exec/poller.h"
+#include "service/broker.h"
 #include "service/registry.h"
 #include "store/store.h"
 
@@ -13,6 +14,29 @@ struct grid_listener {
     int fd;
     struct grid_poller *poller;
     SSL_CTX *tls;
+};
+
+struct grid_journal {
+    struct grid_broker *broker, *scanned;
+    struct grid_commit commit;
+    struct grid_buffer effects; /* of that commit */
+    struct grid_effect_sink sink;
+    bool committing, has_committed;
+    bool is_sealed; /* the node is about to close, and takes no more requests */
+    uint64_t room_check_ms;
+    struct grid_alarm alarm;
+    struct grid_list patrons; /* the sessions that have used the broker */
+    struct grid_table patrons_by_token;
+};
+
+struct grid_runner {
+    struct grid_caller caller;
+    struct grid_list runs, awaited; /* all; those whose lease is not durable yet */
+    size_t run_count, awaited_count, size;
+    size_t window;  /* how many runs there may be, if they are quick */
+    uint64_t class; /* of the last to be leased */
+    struct grid_alarm alarm;
+    struct grid_buffer result;
 };
 
 enum grid_node_state {
@@ -68,7 +92,13 @@ struct grid_node {
     struct grid_registry *registry, *scanned;
     struct grid_list changes;
     struct grid_alarm recovery_alarm;
+    uint64_t lost_ms;
     bool has_garbage;
+
+    struct grid_journal journal;
+    struct grid_runner runner;
+    struct grid_transfer *transfer;
+    bool is_restoring;
 };
 
 /* Serves until stopped. on_ready is called once clients can connect. */

@@ -2,10 +2,12 @@
 
 #include "admin.h"
 #include "calls.h"
+#include "journal.h"
 #include "push.h"
+#include "transfer.h"
 
-/* The requests that are served where they arrive. A lone node is its own coordinator, and the peer
- * with room for every call. */
+/* The requests that are neither the broker's nor changes to the registry. A lone node is its own
+ * coordinator, and the peer with room for every call. */
 static grid_handler *const handlers[GRID_TYPE_COUNT] = {
     [GRID_CALL] = grid_handle_call,
     [GRID_MAP] = grid_handle_map,
@@ -19,6 +21,8 @@ static grid_handler *const handlers[GRID_TYPE_COUNT] = {
     [GRID_MODULE_SHOW] = grid_handle_module_show,
     [GRID_TRUST_LIST] = grid_handle_trust_list,
     [GRID_ACCESS_LIST] = grid_handle_access_list,
+    [GRID_STORE_EXPORT] = grid_handle_export,
+    [GRID_STORE_IMPORT] = grid_handle_import,
 };
 
 static enum grid_status serve(struct grid_incoming *incoming)
@@ -26,9 +30,10 @@ static enum grid_status serve(struct grid_incoming *incoming)
     const struct grid_packet_kind *kind = &grid_packet_kinds[incoming->packet.type];
     GRID_TRY(grid_role_check(incoming->session->identity.role, kind->right));
     GRID_TRY(grid_session_check_room(incoming->session, grid_incoming_cost(incoming)));
-    if (kind->route == GRID_ROUTE_COORDINATOR)
-        return grid_handle_change(incoming);
-    return handlers[incoming->packet.type](incoming);
+    if (handlers[incoming->packet.type])
+        return handlers[incoming->packet.type](incoming);
+    return grid_broker_serves(incoming->packet.type) ? grid_handle_brokered(incoming)
+                                                     : grid_handle_change(incoming);
 }
 
 static enum grid_status on_request(struct grid_incoming *incoming)
@@ -80,6 +85,11 @@ static enum grid_status on_notice(struct grid_session *session, const struct gri
         request = grid_request_find(session, packet->cancel.sequence);
         if (request && request->cancel)
             request->cancel(request);
+        else
+            grid_patronage_cancel(session, packet->cancel.sequence);
+        return GRID_OK;
+    case GRID_RECLAIM:
+        grid_patronage_reclaim(session, packet->reclaim.tokens);
         return GRID_OK;
     case GRID_CREDIT:
         request = grid_request_find(session, packet->credit.stream);

@@ -6,7 +6,9 @@
 #include "base/log.h"
 #include "calls.h"
 #include "connection.h"
+#include "journal.h"
 #include "push.h"
+#include "transfer.h"
 
 enum {
     SWEEP_MS = 1000,
@@ -31,6 +33,7 @@ static enum grid_status make(struct grid_node *node, const struct grid_identity 
     grid_list_init(&session->unflushed_link);
     grid_list_init(&session->requests);
     grid_list_init(&session->uploads);
+    grid_list_init(&session->patron_link);
     grid_caller_init(&session->caller);
     return GRID_OK;
 }
@@ -47,6 +50,8 @@ void grid_session_end(struct grid_session *session, enum grid_status status)
     hang_up(session, status);
     grid_requests_abandon(session);
     grid_uploads_drop(session);
+    grid_transfer_drop(session);
+    grid_patronage_end(session);
     if (!session->worker)
         grid_table_remove(&node->sessions_by_client, &session->entry);
     grid_list_remove(&session->link);
@@ -102,6 +107,7 @@ void grid_session_detach(struct grid_session *session)
 {
     session->connection = NULL;
     session->detached_ms = grid_now_ms();
+    grid_patronage_review(session);
 }
 
 static enum grid_status on_worker_started(struct grid_exec *exec, struct grid_worker *worker,
@@ -217,7 +223,9 @@ static bool flush(struct grid_session *session)
     grid_caller_pause(&node->exec, &session->caller,
                       grid_buffer_size(&session->outbox) >
                           (is_node_full(node) ? ALLOWANCE : GRID_BUFFER_MAX));
-    return session->caller.paused != was_paused;
+    grid_patronage_review(session);
+    return session->caller.paused != was_paused ||
+           (session->patron && grid_broker_is_stirred(node->journal.broker));
 }
 
 bool grid_sessions_flush(struct grid_node *node)

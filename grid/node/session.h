@@ -56,6 +56,14 @@ struct grid_session {
     struct grid_caller caller;
     struct grid_name_memo memo;
     struct grid_list uploads;
+
+    /* patronage.c */
+    struct grid_patron *patron;
+    struct grid_list patron_link;
+    struct grid_table_entry patron_entry;
+    struct grid_buffer reclaimed; /* the tokens that it named while there was no broker */
+    bool owes_reclaim;
+    bool parted; /* it has said goodbye */
 };
 
 enum grid_status grid_sessions_init(struct grid_node *node);

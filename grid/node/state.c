@@ -4,8 +4,10 @@
 
 #include "base/log.h"
 #include "images.h"
+#include "journal.h"
 #include "push.h"
 #include "store/blob.h"
+#include "transfer.h"
 
 enum { RECOVERY_PAUSE_MS = 1000 };
 
@@ -32,21 +34,36 @@ static void on_swept(struct grid_errand *errand, enum grid_status status)
     free(sweep);
 }
 
-/* A push saves its blob before its record, so none may be under way. Loads that are under way come
- * first on the same thread. */
+static bool is_pinned(const struct grid_broker *broker, const struct grid_hash *hash)
+{
+    grid_list_each (recipe, &broker->recipes, struct grid_recipe, link)
+        if (grid_hash_equal(&recipe->hash, hash))
+            return true;
+    return false;
+}
+
+void grid_state_list_blobs(const struct grid_node *node, struct grid_buffer *hashes)
+{
+    const struct grid_broker *broker = node->journal.broker;
+    hashes->failed |= !broker;
+    grid_list_each (module, &node->registry->modules, struct grid_module, link)
+        grid_list_each (build, &module->builds, struct grid_build, link)
+            if (!(build->flags & GRID_BUILD_REMOVED) || (broker && is_pinned(broker, &build->hash)))
+                grid_buffer_append(hashes, grid_bytes_of(&build->hash, sizeof build->hash));
+}
+
+/* A push or a restore saves blobs before their records, so none may be under way. Loads that are
+ * under way come first on the same thread. */
 void grid_state_collect_garbage(struct grid_node *node)
 {
-    if (!node->has_garbage || node->push_count > 0 || !node->store.writable)
+    if (!node->has_garbage || node->push_count > 0 || node->transfer || !node->store.writable)
         return;
     struct sweep *sweep = malloc(sizeof *sweep);
     if (!sweep)
         return;
     *sweep = (struct sweep){{.work = sweep_blobs, .on_done = on_swept},
                             .folder = node->config->blobs.text};
-    grid_list_each (module, &node->registry->modules, struct grid_module, link)
-        grid_list_each (build, &module->builds, struct grid_build, link)
-            if (!(build->flags & GRID_BUILD_REMOVED))
-                grid_buffer_append(&sweep->hashes, grid_bytes_of(&build->hash, sizeof build->hash));
+    grid_state_list_blobs(node, &sweep->hashes);
     node->has_garbage = false;
     grid_errands_add(&node->blobs, &sweep->errand);
 }
@@ -85,11 +102,20 @@ static enum grid_status load_records(struct grid_node *node, const struct grid_b
     return GRID_OK;
 }
 
-static void recover_soon(struct grid_node *node, uint64_t pause_ms)
+void grid_state_recover(struct grid_node *node, uint64_t pause_ms)
 {
-    grid_log(GRID_LOG_ERROR, "changes are refused until the store recovers: %s", grid_last_error());
+    struct grid_outcome cause;
+    grid_outcome_keep(&cause, GRID_ERR_SYSTEM);
+    grid_log(GRID_LOG_ERROR, "changes are refused until the store recovers: %s", cause.message);
     node->store.writable = false;
+    grid_journal_drop(node);
     grid_alarm_set(&node->alarms, &node->recovery_alarm, grid_now_ms() + pause_ms);
+    grid_outcome_raise(&cause);
+}
+
+void grid_state_reload(struct grid_node *node)
+{
+    grid_alarm_set(&node->alarms, &node->recovery_alarm, 0);
 }
 
 static void on_committed(struct grid_commit *commit, enum grid_status status)
@@ -97,11 +123,12 @@ static void on_committed(struct grid_commit *commit, enum grid_status status)
     struct grid_change *change = GRID_OWNER(commit, struct grid_change, commit);
     struct grid_node *node = change->node;
     if (status == GRID_OK && (status = load_records(node, &change->records)) != GRID_OK)
-        recover_soon(node, 0);
+        grid_state_recover(node, 0);
     if (status != GRID_OK)
         status = grid_fail(GRID_ERR_UNKNOWN, "outcome unknown, so check before repeating it: %s",
                            grid_last_error());
     finish(change, status);
+    grid_runner_review(node);
     grid_images_review(node);
     grid_pushes_review(node);
     grid_sessions_flush(node); /* first, as an admin may have revoked their own credential */
@@ -143,7 +170,9 @@ static struct grid_node *node_of(struct grid_store *store)
 
 static enum grid_status on_record(struct grid_store *store, struct grid_record record)
 {
-    return grid_registry_load(node_of(store)->scanned, record);
+    struct grid_node *node = node_of(store);
+    return grid_record_is_registry(record.id) ? grid_registry_load(node->scanned, record)
+                                              : grid_broker_load(node->journal.scanned, record);
 }
 
 static void on_acquired(struct grid_store *store, enum grid_status status)
@@ -152,14 +181,18 @@ static void on_acquired(struct grid_store *store, enum grid_status status)
                                               .on_done = on_first_signer};
     struct grid_node *node = node_of(store);
     bool starting = !node->registry;
+    grid_transfer_note_acquired(node, status);
     if (status != GRID_OK) {
-        starting ? grid_node_start_serving(node, status) : recover_soon(node, RECOVERY_PAUSE_MS);
+        starting ? grid_node_start_serving(node, status)
+                 : grid_state_recover(node, RECOVERY_PAUSE_MS);
         return;
     }
     grid_registry_free(node->registry);
     node->registry = node->scanned;
     node->scanned = NULL;
     node->has_garbage = true;
+    grid_journal_begin(node);
+    grid_runner_review(node);
     grid_images_review(node);
     grid_pushes_review(node);
     grid_sessions_review(node);
@@ -176,6 +209,7 @@ static enum grid_status acquire(struct grid_node *node)
 {
     grid_registry_free(node->scanned);
     GRID_TRY(grid_registry_new(node->config->pins, node->config->pin_count, &node->scanned));
+    GRID_TRY(grid_journal_prepare(node));
     grid_store_acquire(&node->store);
     return GRID_OK;
 }
@@ -183,13 +217,21 @@ static enum grid_status acquire(struct grid_node *node)
 static void on_recovery_due(struct grid_alarm *alarm)
 {
     struct grid_node *node = GRID_OWNER(alarm, struct grid_node, recovery_alarm);
-    if (node->state != GRID_NODE_CLOSING && acquire(node) != GRID_OK)
-        recover_soon(node, RECOVERY_PAUSE_MS);
+    if (node->state == GRID_NODE_CLOSING || node->is_restoring)
+        return;
+    if (node->store.syncing)
+        grid_alarm_set(&node->alarms, alarm, grid_now_ms() + 10);
+    else if (acquire(node) != GRID_OK)
+        grid_state_recover(node, RECOVERY_PAUSE_MS);
 }
 
 static void on_lost(struct grid_store *store)
 {
-    recover_soon(node_of(store), 0);
+    /* Reloading a large store takes a while, and a disk that has failed once may go on failing. */
+    struct grid_node *node = node_of(store);
+    bool again = grid_now_ms() < node->lost_ms + RECOVERY_PAUSE_MS;
+    node->lost_ms = grid_now_ms();
+    grid_state_recover(node, again ? RECOVERY_PAUSE_MS : 0);
 }
 
 enum grid_status grid_state_init(struct grid_node *node)

@@ -21,5 +21,14 @@ enum grid_status grid_state_init(struct grid_node *node);
 
 void grid_state_change(struct grid_node *node, struct grid_change *change);
 
+/* Gives up the right to write, for the last error, and scans the store again after a pause. */
+void grid_state_recover(struct grid_node *node, uint64_t pause_ms);
+
+/* Scans the store that a restore has put in place. */
+void grid_state_reload(struct grid_node *node);
+
+/* Appends the hashes of the blobs that a module or a job needs. */
+void grid_state_list_blobs(const struct grid_node *node, struct grid_buffer *hashes);
+
 /* Deletes the blobs that no record names, if any may have come about and it is safe to now. */
 void grid_state_collect_garbage(struct grid_node *node);

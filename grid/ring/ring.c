@@ -153,7 +153,7 @@ bool grid_ring_result(const struct grid_ring *ring, enum grid_status *status,
     *status = (enum grid_status)(result >> 2 * FIELD_BITS);
     *body = grid_bytes_of(ring->results + offset, size);
     return *status == GRID_OK || *status == GRID_ERR_TASK || *status == GRID_ERR_INVALID ||
-           *status == GRID_ERR_LIMIT;
+           *status == GRID_ERR_LIMIT || *status == GRID_ERR_RETRY;
 }
 
 void grid_ring_release(struct grid_ring *ring)

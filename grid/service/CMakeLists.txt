@@ -1,3 +1,5 @@
 grid_layer(service
-    SOURCES builds.c holders.c records.c registry.c reports.c rollout.c signers.c
+    SOURCES broker.c broker_reports.c builds.c effects.c holders.c job_watch.c jobs.c leases.c
+            messages.c patrons.c puts.c queues.c records.c registry.c reports.c rollout.c signers.c
+            takes.c work.c
     USES module)

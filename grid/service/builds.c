@@ -12,7 +12,7 @@
     NUMBER(size) NUMBER(pushed_at) NUMBER(flags) NUMBER(activation) BYTES(signatures) BYTES(notes)
 
 struct stored_build {
-    BUILD(GRID_NUMBER_MEMBER, GRID_BYTES_MEMBER)
+    GRID_MEMBERS(BUILD)
 };
 
 void grid_build_write(const struct grid_build *build, struct grid_buffer *records)

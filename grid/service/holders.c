@@ -9,7 +9,7 @@
     BYTES(serial) BYTES(name) NUMBER(role) NUMBER(expires_at) NUMBER(revoked)
 
 struct stored_holder {
-    HOLDER(GRID_NUMBER_MEMBER, GRID_BYTES_MEMBER)
+    GRID_MEMBERS(HOLDER)
 };
 
 static uint64_t key_of(const struct grid_registry *registry, const struct grid_identity *identity)
@@ -104,4 +104,16 @@ enum grid_status grid_holder_plan_revoke(const struct grid_registry *registry,
         return grid_fail(GRID_ERR_NOT_FOUND, "no credential was issued to '%.*s': %s",
                          GRID_SHOW(name), grid_guess_text(&guess, "grid access list shows them"));
     return grid_buffer_status(records);
+}
+
+void grid_holders_carry_over(const struct grid_registry *current, struct grid_registry *restored,
+                             struct grid_buffer *records)
+{
+    grid_list_each (holder, &current->holders, struct grid_holder, link) {
+        const struct grid_holder *known = find(restored, &holder->identity);
+        if (!known || holder->revoked)
+            write_holder(known ? known->record_id
+                               : grid_record_id(GRID_RECORD_HOLDER, ++restored->last_serial),
+                         &holder->identity, holder->revoked, records);
+    }
 }

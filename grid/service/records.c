@@ -1,15 +1,24 @@
 #include "records.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
+/* The body's size is not known until it is written, so it gets a varint padded to four bytes. */
 void grid_records_put(struct grid_buffer *records, uint64_t id, const char *layout,
                       const void *fields)
 {
-    struct grid_buffer body = {0};
-    grid_codec_append(&body, layout, fields);
-    records->failed |= body.failed;
-    grid_records_add(records, (struct grid_record){id, grid_buffer_bytes(&body)});
-    grid_buffer_fini(&body);
+    enum { SIZE_BYTES = 4 };
+    uint8_t *start = grid_buffer_reserve(records, grid_codec_bound("n", &id) + SIZE_BYTES +
+                                                      grid_codec_bound(layout, fields));
+    if (!start)
+        return;
+    uint8_t *size_at = grid_codec_put(start, "n", &id);
+    uint8_t *end = grid_codec_put(size_at + SIZE_BYTES, layout, fields);
+    size_t size = (size_t)(end - size_at) - SIZE_BYTES;
+    assert(size < 1 << 7 * SIZE_BYTES);
+    for (int i = 0; i < SIZE_BYTES; i++)
+        size_at[i] = (uint8_t)((size >> 7 * i & 0x7f) | (i < SIZE_BYTES - 1 ? 0x80 : 0));
+    grid_buffer_commit(records, (size_t)(end - start));
 }
 
 enum grid_status grid_record_fail(struct grid_record record)

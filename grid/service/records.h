@@ -1,11 +1,25 @@
-/* What a service asks of the store: a list of puts and deletes of opaque records. */
+/* What a service asks of the store: a list of puts, deletes and reads of opaque records. */
 #pragma once
 
 #include "wire/codec.h"
 
 /* A record's id holds its kind above a serial number, so a scan in order of id meets the kinds in
- * this order. The numbers are part of the store's format. */
-enum grid_record_kind { GRID_RECORD_SIGNER = 1, GRID_RECORD_HOLDER = 2, GRID_RECORD_BUILD = 3 };
+ * this order. The numbers are part of the store's format. Messages come last because SQLite adds
+ * rows fastest at the end of a table. */
+enum grid_record_kind {
+    GRID_RECORD_BODY = 0, /* a large message's; read only when needed, and so not scanned */
+    GRID_RECORD_SIGNER = 1,
+    GRID_RECORD_HOLDER = 2,
+    GRID_RECORD_BUILD = 3,
+    GRID_RECORD_COUNTERS = 16, /* from here on they are the broker's */
+    GRID_RECORD_QUEUE = 20,
+    GRID_RECORD_KEY = 24,
+    GRID_RECORD_PATRON = 28,
+    GRID_RECORD_JOB = 32,
+    GRID_RECORD_LOG = 36,
+    GRID_RECORD_STATE = 40,
+    GRID_RECORD_MESSAGE = 100
+};
 
 enum { GRID_RECORD_KIND_SHIFT = 56 };
 
@@ -17,6 +31,13 @@ static inline uint64_t grid_record_id(enum grid_record_kind kind, uint64_t seria
 static inline enum grid_record_kind grid_record_kind(uint64_t id)
 {
     return (enum grid_record_kind)(id >> GRID_RECORD_KIND_SHIFT);
+}
+
+#define GRID_FIRST_SCANNED_ID grid_record_id(GRID_RECORD_SIGNER, 0)
+
+static inline bool grid_record_is_registry(uint64_t id)
+{
+    return id >= GRID_FIRST_SCANNED_ID && grid_record_kind(id) < GRID_RECORD_COUNTERS;
 }
 
 static inline uint64_t grid_record_serial(uint64_t id)
@@ -35,16 +56,26 @@ static inline void grid_records_add(struct grid_buffer *records, struct grid_rec
     grid_codec_append(records, "nb", &record);
 }
 
+static inline void grid_records_delete(struct grid_buffer *records, uint64_t id)
+{
+    grid_records_add(records, (struct grid_record){id, GRID_NO_BYTES});
+}
+
+/* A read sees the puts and deletes before it in the list, and no later one. */
+#define GRID_RECORD_READ (1ULL << 63)
+
+static inline void grid_records_read(struct grid_buffer *records, uint64_t id)
+{
+    grid_records_delete(records, id | GRID_RECORD_READ);
+}
+
 /* Adds a put whose body is a flat struct. */
 void grid_records_put(struct grid_buffer *records, uint64_t id, const char *layout,
                       const void *fields);
 
 static inline bool grid_records_next(struct grid_cursor *records, struct grid_record *record)
 {
-    if (records->left == 0)
-        return false;
-    grid_codec_get(records, "nb", record);
-    return !records->failed;
+    return grid_codec_next(records, "nb", record);
 }
 
 /* Reads a body that is a flat struct, and fails with GRID_ERR_DAMAGED. */

@@ -90,6 +90,10 @@ enum grid_status grid_signer_plan_add(const struct grid_registry *registry,
 enum grid_status grid_signer_plan_revoke(const struct grid_registry *registry, uint64_t key_id,
                                          struct grid_buffer *records);
 
+/* For a restore: records that keep revoked in `restored` what is revoked in `current`. */
+void grid_signers_carry_over(const struct grid_registry *current, struct grid_registry *restored,
+                             struct grid_buffer *records);
+
 /* Holders (holders.c) */
 
 enum grid_status grid_holder_load(struct grid_registry *registry, struct grid_record record);
@@ -103,6 +107,10 @@ enum grid_status grid_holder_plan_add(const struct grid_registry *registry,
                                       struct grid_buffer *records);
 enum grid_status grid_holder_plan_revoke(const struct grid_registry *registry,
                                          struct grid_bytes name, struct grid_buffer *records);
+
+/* The same for credentials. Those issued since are listed too, so that they can be revoked. */
+void grid_holders_carry_over(const struct grid_registry *current, struct grid_registry *restored,
+                             struct grid_buffer *records);
 
 /* Finding builds (builds.c) */
 

@@ -4,14 +4,6 @@
 #include "wire/scalar.h"
 #include "wire/value.h"
 
-static void field_limit(struct grid_buffer *out, const char *name, uint64_t limit)
-{
-    if (limit > 0)
-        grid_value_field_u64(out, name, limit);
-    else
-        grid_value_field_text(out, name, NULL);
-}
-
 static void field_active_version(struct grid_buffer *out, const char *name,
                                  const struct grid_module *module)
 {
@@ -30,7 +22,7 @@ static void put_task(struct grid_buffer *out, const struct grid_manifest_task *t
         grid_value_field_text(out, "slots", "all");
     else
         grid_value_field_u64(out, "slots", task->slots);
-    field_limit(out, "timeout_ms", task->timeout_ms);
+    grid_value_field_limit(out, "timeout_ms", task->timeout_ms);
     grid_value_end(out);
 }
 
@@ -38,8 +30,8 @@ static void field_manifest(struct grid_buffer *out, const struct grid_manifest *
 {
     grid_value_field(out, "needs");
     grid_value_begin_object(out);
-    field_limit(out, "memory", manifest->memory);
-    field_limit(out, "stack", manifest->stack);
+    grid_value_field_limit(out, "memory", manifest->memory);
+    grid_value_field_limit(out, "stack", manifest->stack);
     grid_value_field_bool(out, "network", manifest->network);
     grid_value_field_texts(out, "read", manifest->reads.items, manifest->reads.count);
     grid_value_field_texts(out, "write", manifest->writes.items, manifest->writes.count);

@@ -9,7 +9,7 @@
     NUMBER(key_id) BYTES(key) BYTES(prefix) NUMBER(added_at) NUMBER(revoked)
 
 struct stored_signer {
-    SIGNER(GRID_NUMBER_MEMBER, GRID_BYTES_MEMBER)
+    GRID_MEMBERS(SIGNER)
 };
 
 static struct grid_signer *find(const struct grid_registry *registry, uint64_t key_id)
@@ -119,4 +119,17 @@ enum grid_status grid_signer_plan_revoke(const struct grid_registry *registry, u
     struct grid_signer signer = *known;
     signer.revoked = true;
     return write_signer(&signer, records);
+}
+
+void grid_signers_carry_over(const struct grid_registry *current, struct grid_registry *restored,
+                             struct grid_buffer *records)
+{
+    grid_list_each (signer, &current->signers, struct grid_signer, link) {
+        const struct grid_signer *known = find(restored, signer->key.id);
+        struct grid_signer carried = *signer;
+        carried.record_id =
+            known ? known->record_id : grid_record_id(GRID_RECORD_SIGNER, ++restored->last_serial);
+        if (signer->revoked)
+            write_signer(&carried, records);
+    }
 }

@@ -1,4 +1,4 @@
 grid_layer(store
-    SOURCES blob.c database.c errands.c store.c
+    SOURCES backup.c blob.c database.c errands.c reserve.c store.c
     USES service
     LINKS PkgConfig::libuv PkgConfig::sqlite3)

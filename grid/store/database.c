@@ -4,38 +4,68 @@
 #include <inttypes.h>
 #include <sodium.h>
 #include <sqlite3.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "reserve.h"
+#include "wire/archive.h"
+
 #define MARK_NAME "store.mark"
 
-enum { APPLICATION_ID = 0x47726964 /* "Grid" */, CHECKPOINT_PAGES = 2000 };
+enum {
+    APPLICATION_ID = 0x47726964 /* "Grid" */,
+    PAGE_SIZE = 4096,
+    CHECKPOINT_PAGES = 2000,
+    SPARE_PAGES = 4096, /* free ones that are kept for reuse */
+    SCAN_PAGE_SIZE = 1 << 20,
+    SCAN_BACKLOG_MAX = 512 << 20
+};
 
 /* The file can shrink only if auto_vacuum comes before the first table and the log. Checkpoints are
  * ours to run, because automatic ones hide a failed sync. */
 static const char settings_sql[] = "PRAGMA auto_vacuum = INCREMENTAL;"
                                    "PRAGMA journal_mode = WAL;"
                                    "PRAGMA synchronous = FULL;"
+                                   "PRAGMA journal_size_limit = 16777216;"
+                                   "PRAGMA secure_delete = OFF;"
+                                   "PRAGMA cache_size = -8192;"
                                    "PRAGMA cell_size_check = ON;";
 
 static const char schema_sql[] =
     "BEGIN;"
     "CREATE TABLE records (id INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, body BLOB NOT NULL);"
-    "CREATE TABLE progress (epoch INTEGER NOT NULL, commit_number INTEGER NOT NULL);"
-    "INSERT INTO progress VALUES (0, 0);"
+    "CREATE TABLE progress (epoch INTEGER NOT NULL, commit_number INTEGER NOT NULL,"
+    " record_count INTEGER NOT NULL);"
+    "INSERT INTO progress VALUES (0, 0, 0);"
     "PRAGMA application_id = %d;"
     "PRAGMA user_version = %d;"
     "COMMIT;";
 
-enum statement { BEGIN, COMMIT, ADVANCE, PUT, DELETE, READ, STATEMENT_COUNT };
+enum statement {
+    BEGIN,
+    COMMIT,
+    ADVANCE,
+    INSERT,
+    UPDATE,
+    DELETE,
+    READ,
+    SCAN,
+    FREE_PAGES,
+    STATEMENT_COUNT
+};
 
 static const char *const statements_sql[STATEMENT_COUNT] = {
-    [BEGIN] = "BEGIN IMMEDIATE",
+    [BEGIN] = "BEGIN",
     [COMMIT] = "COMMIT",
-    [ADVANCE] = "UPDATE progress SET epoch = ?2, commit_number = ?3 WHERE epoch = ?1",
-    [PUT] = "INSERT OR REPLACE INTO records VALUES (?1, ?2, ?3)",
+    [ADVANCE] =
+        "UPDATE progress SET epoch = ?2, commit_number = ?3, record_count = ?4 WHERE epoch = ?1",
+    [INSERT] = "INSERT OR IGNORE INTO records VALUES (?1, ?2, ?3)",
+    [UPDATE] = "UPDATE OR FAIL records SET checksum = ?2, body = ?3 WHERE id = ?1",
     [DELETE] = "DELETE FROM records WHERE id = ?1",
-    [READ] = "SELECT id, checksum, body FROM records WHERE id BETWEEN ?1 AND ?2 ORDER BY id",
+    [READ] = "SELECT id, checksum, body FROM records WHERE id = ?1",
+    [SCAN] = "SELECT id, checksum, body FROM records WHERE id >= ?1 ORDER BY id",
+    [FREE_PAGES] = "PRAGMA freelist_count",
 };
 
 struct grid_database {
@@ -44,7 +74,11 @@ struct grid_database {
     struct grid_path path, mark_path;
     int mark_fd;
     int64_t epoch, commit_number;
+    int64_t record_count; /* of the scanned kinds; damage to a table can lose rows silently */
     int log_pages;
+    bool wants_checkpoint;
+    struct grid_reserve reserve;
+    struct grid_scan *scan;
 };
 
 static enum grid_status check(const struct grid_database *database, int result)
@@ -90,16 +124,57 @@ static int64_t checksum(struct grid_record record)
     return sum;
 }
 
-static enum grid_status apply(struct grid_database *database, struct grid_record record)
+/* Sets *changed to whether it met a row, or for an insert made one. */
+static enum grid_status change(struct grid_database *database, enum statement which,
+                               struct grid_record record, bool *changed)
 {
-    enum statement which = record.body.size > 0 ? PUT : DELETE;
     sqlite3_stmt *statement = database->statements[which];
     sqlite3_bind_int64(statement, 1, (int64_t)record.id);
-    if (which == PUT) {
+    if (which != DELETE) {
         sqlite3_bind_int64(statement, 2, checksum(record));
         sqlite3_bind_blob64(statement, 3, record.body.data, record.body.size, SQLITE_STATIC);
     }
-    return run(database, which);
+    GRID_TRY(run(database, which));
+    *changed = sqlite3_changes(database->sql) > 0;
+    return GRID_OK;
+}
+
+static enum grid_status apply(struct grid_database *database, struct grid_record record)
+{
+    bool is_put = record.body.size > 0, changed;
+    GRID_TRY(change(database, is_put ? INSERT : DELETE, record, &changed));
+    int growth = !changed || record.id < GRID_FIRST_SCANNED_ID ? 0 : is_put ? 1 : -1;
+    database->record_count += growth;
+    struct grid_scan *scan = database->scan;
+    if (scan && record.id < scan->next_id) {
+        scan->count += growth;
+        scan->records.failed |= grid_buffer_size(&scan->records) > SCAN_BACKLOG_MAX;
+        grid_records_add(&scan->records, record);
+    }
+    return is_put && !changed ? change(database, UPDATE, record, &changed) : GRID_OK;
+}
+
+/* Returns whether the row is sound. */
+static bool read_row(sqlite3_stmt *statement, struct grid_record *record)
+{
+    record->id = (uint64_t)sqlite3_column_int64(statement, 0);
+    record->body.data = sqlite3_column_blob(statement, 2);
+    record->body.size = (size_t)sqlite3_column_bytes(statement, 2);
+    return sqlite3_column_int64(statement, 1) == checksum(*record);
+}
+
+static enum grid_status look_up(struct grid_database *database, uint64_t id,
+                                struct grid_buffer *found)
+{
+    sqlite3_stmt *read = database->statements[READ];
+    struct grid_record record;
+    sqlite3_bind_int64(read, 1, (int64_t)id);
+    int result = sqlite3_step(read);
+    bool sound = result == SQLITE_ROW && read_row(read, &record);
+    grid_records_add(found, sound ? record : (struct grid_record){id, GRID_NO_BYTES});
+    sqlite3_reset(read);
+    GRID_TRY(check(database, result));
+    return grid_buffer_status(found);
 }
 
 /* Damage to SQLite's log silently drops the commits after it, so the last commit's number is also
@@ -128,59 +203,146 @@ static enum grid_status check_mark(struct grid_database *database)
                      database->mark_path.text);
 }
 
-static enum grid_status transact(struct grid_database *database, int64_t epoch,
-                                 struct grid_bytes records)
+/* Gives free pages back to the disk: those beyond the spare, or all if the reserve has been drawn
+ * on. */
+static enum grid_status shrink(struct grid_database *database)
 {
-    sqlite3_stmt *advance = database->statements[ADVANCE];
-    sqlite3_bind_int64(advance, 1, database->epoch);
-    sqlite3_bind_int64(advance, 2, epoch);
-    sqlite3_bind_int64(advance, 3, database->commit_number + 1);
-    GRID_TRY(run(database, BEGIN));
+    sqlite3_stmt *count = database->statements[FREE_PAGES];
+    int free_pages = sqlite3_step(count) == SQLITE_ROW ? sqlite3_column_int(count, 0) : 0;
+    GRID_TRY(check(database, sqlite3_reset(count)));
+    bool is_short = database->reserve.size < database->reserve.full_size;
+    database->wants_checkpoint = is_short || free_pages > SPARE_PAGES;
+    if (free_pages <= (is_short ? 0 : SPARE_PAGES))
+        return GRID_OK;
+    return execute(database, "PRAGMA incremental_vacuum");
+}
+
+static enum grid_status advance(struct grid_database *database, int64_t epoch)
+{
+    sqlite3_stmt *statement = database->statements[ADVANCE];
+    sqlite3_bind_int64(statement, 1, database->epoch);
+    sqlite3_bind_int64(statement, 2, epoch);
+    sqlite3_bind_int64(statement, 3, database->commit_number + 1);
+    sqlite3_bind_int64(statement, 4, database->record_count);
     GRID_TRY(run(database, ADVANCE));
     if (sqlite3_changes(database->sql) != 1)
         return grid_fail(GRID_ERR_CONFLICT, "the store %s has another writer", database->path.text);
-
-    struct grid_cursor cursor = grid_cursor_over(records);
-    for (struct grid_record record; grid_records_next(&cursor, &record);)
-        GRID_TRY(apply(database, record));
+    GRID_TRY(shrink(database));
     GRID_TRY(run(database, COMMIT));
     database->epoch = epoch;
     database->commit_number++;
     return write_mark(database);
 }
 
-enum grid_status grid_database_commit(struct grid_database *database, struct grid_bytes records)
+/* A transaction that only reads is not synced. */
+static enum grid_status transact(struct grid_database *database, int64_t epoch,
+                                 struct grid_bytes records, struct grid_buffer *found)
 {
-    GRID_TRY(transact(database, database->epoch, records));
-    if (database->log_pages < CHECKPOINT_PAGES)
-        return GRID_OK;
+    enum { SLACK = 1 << 20 };
+    bool writes = epoch != database->epoch;
+    grid_reserve_yield(&database->reserve,
+                       3 * records.size + (uint64_t)database->log_pages * PAGE_SIZE + SLACK);
+    GRID_TRY(run(database, BEGIN));
+    struct grid_cursor cursor = grid_cursor_over(records);
+    for (struct grid_record record; grid_records_next(&cursor, &record);) {
+        bool is_read = record.id & GRID_RECORD_READ;
+        GRID_TRY(is_read ? look_up(database, record.id & ~GRID_RECORD_READ, found)
+                         : apply(database, record));
+        writes |= !is_read;
+    }
+    return writes ? advance(database, epoch) : run(database, COMMIT);
+}
+
+enum grid_status grid_database_commit(struct grid_database *database, struct grid_bytes records,
+                                      struct grid_buffer *found)
+{
+    enum grid_status status = transact(database, database->epoch, records, found);
+    if (status != GRID_OK && database->scan)
+        database->scan->records.failed = true;
+    if (status != GRID_OK ||
+        (database->log_pages < CHECKPOINT_PAGES && !database->wants_checkpoint))
+        return status;
+    database->log_pages = 0;
+    database->wants_checkpoint = false;
     return check(database, sqlite3_wal_checkpoint_v2(database->sql, NULL, SQLITE_CHECKPOINT_RESTART,
                                                      NULL, NULL));
 }
 
-enum grid_status grid_database_read(struct grid_database *database, uint64_t first, uint64_t last,
-                                    size_t size, struct grid_buffer *records)
+uint64_t grid_database_room(struct grid_database *database)
 {
-    sqlite3_stmt *read = database->statements[READ];
-    sqlite3_bind_int64(read, 1, (int64_t)first);
-    sqlite3_bind_int64(read, 2, (int64_t)GRID_MIN(last, INT64_MAX));
-    enum grid_status status = GRID_OK;
-    int result = SQLITE_OK;
-    while (status == GRID_OK && grid_buffer_size(records) < size &&
-           (result = sqlite3_step(read)) == SQLITE_ROW) {
-        struct grid_record record = {.id = (uint64_t)sqlite3_column_int64(read, 0)};
-        record.body.data = sqlite3_column_blob(read, 2);
-        record.body.size = (size_t)sqlite3_column_bytes(read, 2);
-        if (sqlite3_column_int64(read, 1) != checksum(record))
-            status = grid_fail(GRID_ERR_DAMAGED,
-                               "the store %s is damaged: record %#" PRIx64 " fails its checksum",
-                               database->path.text, record.id);
-        grid_records_add(records, record);
+    return grid_reserve_restock(&database->reserve);
+}
+
+static enum grid_status scan_rows(struct grid_database *database, struct grid_scan *scan)
+{
+    sqlite3_stmt *rows = database->statements[SCAN];
+    sqlite3_bind_int64(rows, 1, (int64_t)scan->next_id);
+    for (size_t size = 0; size < SCAN_PAGE_SIZE;) {
+        struct grid_record record;
+        int result = sqlite3_step(rows);
+        scan->ended = result == SQLITE_DONE;
+        if (result != SQLITE_ROW)
+            return check(database, result);
+        if (!read_row(rows, &record))
+            return grid_fail(GRID_ERR_DAMAGED,
+                             "the store %s is damaged: record %#" PRIx64 " fails its checksum",
+                             database->path.text, record.id);
+        grid_records_add(&scan->records, record);
+        scan->next_id = record.id + 1;
+        scan->count += record.id >= GRID_FIRST_SCANNED_ID;
+        size += record.body.size;
     }
-    sqlite3_reset(read);
+    return GRID_OK;
+}
+
+enum grid_status grid_database_scan(struct grid_database *database, struct grid_scan *scan)
+{
+    if (!database || (scan->epoch && scan->epoch != database->epoch) || scan->records.failed)
+        return grid_fail(GRID_ERR_CONFLICT,
+                         "the store failed, or changed faster than it was read: try again");
+    scan->epoch = database->epoch;
+    enum grid_status status = scan_rows(database, scan);
+    sqlite3_reset(database->statements[SCAN]);
+    database->scan = status == GRID_OK && !scan->ended ? scan : NULL;
     GRID_TRY(status);
-    GRID_TRY(check(database, result));
-    return grid_buffer_status(records);
+    if (scan->ended && scan->count != database->record_count)
+        return grid_fail(GRID_ERR_DAMAGED,
+                         "the store %s is damaged: it has %" PRId64 " of its %" PRId64 " records",
+                         database->path.text, scan->count, database->record_count);
+    return grid_buffer_status(&scan->records);
+}
+
+void grid_scan_fini(struct grid_scan *scan, struct grid_database *database)
+{
+    if (database && database->scan == scan)
+        database->scan = NULL;
+    grid_buffer_fini(&scan->records);
+}
+
+/* A log that outlives the closing holds commits, and must not be parted from its database. */
+static enum grid_status open_closed_folder(const char *folder, int *fd)
+{
+    *fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*fd < 0)
+        return grid_fail_errno("cannot open %s", folder);
+    if (faccessat(*fd, GRID_DATABASE_NAME "-wal", F_OK, 0) == 0)
+        return grid_fail(GRID_ERR_SYSTEM, "the store in %s did not close cleanly", folder);
+    return GRID_OK;
+}
+
+enum grid_status grid_database_move(const char *from_folder, const char *to_folder)
+{
+    int from = -1, to = -1;
+    enum grid_status status = open_closed_folder(from_folder, &from);
+    if (status == GRID_OK)
+        status = open_closed_folder(to_folder, &to);
+    if (status == GRID_OK &&
+        (unlinkat(to, MARK_NAME, 0) != 0 || fsync(to) != 0 ||
+         renameat(from, GRID_DATABASE_NAME, to, GRID_DATABASE_NAME) != 0 || fsync(to) != 0))
+        status = grid_fail_errno("cannot replace the store in %s", to_folder);
+    grid_fd_close(&from);
+    grid_fd_close(&to);
+    return status;
 }
 
 /* Having a hook turns the automatic checkpoints off. */
@@ -218,6 +380,8 @@ static enum grid_status start(struct grid_database *database, const char *folder
 {
     GRID_TRY(grid_path_format(&database->path, "%s/" GRID_DATABASE_NAME, folder));
     GRID_TRY(grid_path_format(&database->mark_path, "%s/" MARK_NAME, folder));
+    GRID_TRY(grid_reserve_open(&database->reserve, folder));
+    grid_reserve_yield(&database->reserve, (uint64_t)CHECKPOINT_PAGES * PAGE_SIZE);
     GRID_TRY(check(database, sqlite3_open_v2(database->path.text, &database->sql,
                                              SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE |
                                                  SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_EXRESCODE,
@@ -226,12 +390,13 @@ static enum grid_status start(struct grid_database *database, const char *folder
     GRID_TRY(check_format(database));
     GRID_TRY(query(database, "SELECT epoch FROM progress", &database->epoch));
     GRID_TRY(query(database, "SELECT commit_number FROM progress", &database->commit_number));
+    GRID_TRY(query(database, "SELECT record_count FROM progress", &database->record_count));
     GRID_TRY(check_mark(database));
     for (size_t i = 0; i < STATEMENT_COUNT; i++)
         GRID_TRY(check(database, sqlite3_prepare_v3(database->sql, statements_sql[i], -1,
                                                     SQLITE_PREPARE_PERSISTENT,
                                                     &database->statements[i], NULL)));
-    return transact(database, database->epoch + 1, GRID_NO_BYTES);
+    return transact(database, database->epoch + 1, GRID_NO_BYTES, NULL);
 }
 
 enum grid_status grid_database_open(const char *folder, struct grid_database **database)
@@ -239,7 +404,7 @@ enum grid_status grid_database_open(const char *folder, struct grid_database **d
     *database = calloc(1, sizeof **database);
     if (!*database)
         return grid_fail_memory();
-    (*database)->mark_fd = -1;
+    (*database)->mark_fd = (*database)->reserve.fd = -1;
     enum grid_status status = start(*database, folder);
     if (status != GRID_OK) {
         grid_database_close(*database);
@@ -256,5 +421,6 @@ void grid_database_close(struct grid_database *database)
         sqlite3_finalize(database->statements[i]);
     sqlite3_close(database->sql); /* which rolls back a transaction that failed midway */
     grid_fd_close(&database->mark_fd);
+    grid_fd_close(&database->reserve.fd);
     free(database);
 }

@@ -5,9 +5,7 @@
 #include "service/records.h"
 
 #define GRID_DATABASE_NAME "store.db"
-
-/* Rises whenever an older program would misread the tables or a record. */
-enum { GRID_STORE_FORMAT = 1 };
+#define GRID_RESTORE_NAME "restoring" /* the folder in which a restore builds its store */
 
 struct grid_database;
 
@@ -16,10 +14,28 @@ struct grid_database;
 enum grid_status grid_database_open(const char *folder, struct grid_database **database);
 void grid_database_close(struct grid_database *database);
 
-/* Applies the records in one synced transaction. After a failure they may or may not be there. */
-enum grid_status grid_database_commit(struct grid_database *database, struct grid_bytes records);
+/* Applies the records in one synced transaction. After a failure they may or may not be there.
+ * Each read adds a record to `found`, which is empty if it is missing or damaged. */
+enum grid_status grid_database_commit(struct grid_database *database, struct grid_bytes records,
+                                      struct grid_buffer *found);
 
-/* Appends records with ids from `first` to `last`, in order, and stops once past `size` bytes. One
- * that fails its checksum gives GRID_ERR_DAMAGED. */
-enum grid_status grid_database_read(struct grid_database *database, uint64_t first, uint64_t last,
-                                    size_t size, struct grid_buffer *records);
+/* How many bytes of new records it can take on and still have its reserve. */
+uint64_t grid_database_room(struct grid_database *database);
+
+/* A pass over the records in order of id. Commits meanwhile add their changes to the part that it
+ * has passed, so `records` adds up to the store as it is when the scan ends. One runs at a time. */
+struct grid_scan {
+    uint64_t next_id;
+    struct grid_buffer records; /* the owner's to consume */
+    bool ended;
+    int64_t epoch, count;
+};
+
+/* Adds the next page. A record that fails its checksum, or is missing, gives GRID_ERR_DAMAGED. */
+enum grid_status grid_database_scan(struct grid_database *database, struct grid_scan *scan);
+
+/* `database` may be NULL. */
+void grid_scan_fini(struct grid_scan *scan, struct grid_database *database);
+
+/* Moves a store over another, durably and at one stroke. Both must be closed. */
+enum grid_status grid_database_move(const char *from_folder, const char *to_folder);

@@ -1,4 +1,4 @@
-/* The record store as the loop sees it: commit, read, scan, and the right to write.
+/* The record store as the loop sees it: commit (with reads), scan, and the right to write.
  *
  * Commits are grouped: while one batch syncs, the next fills. A failed commit may or may not have
  * landed, so it also costs the right to write. Start-up and recovery then take the same path,
@@ -12,15 +12,6 @@ struct grid_commit {
     struct grid_list link;
     /* Called in the order of the commits, and never from within grid_store_commit. */
     void (*on_done)(struct grid_commit *commit, enum grid_status status);
-};
-
-struct grid_read {
-    /* The body is borrowed for the call. A missing record gives GRID_ERR_NOT_FOUND. */
-    void (*on_done)(struct grid_read *read, enum grid_status status, struct grid_bytes body);
-    struct grid_errand errand;
-    struct grid_store *store;
-    uint64_t id;
-    struct grid_buffer found;
 };
 
 struct grid_store_batch {
@@ -42,8 +33,13 @@ struct grid_store {
 
     struct grid_errand errand; /* the scan, or the batch being synced */
     struct grid_store_batch filling, synced;
-    struct grid_buffer page;
-    uint64_t next_id;
+    struct grid_scan scan;
+    uint64_t measured_room; /* the thread's */
+
+    /* The owner reads these: how many bytes it can take on, and during on_done what the batch's
+     * reads found. */
+    uint64_t room;
+    struct grid_buffer found;
 };
 
 /* Set the three callbacks first. `folder` is borrowed. */
@@ -52,12 +48,9 @@ enum grid_status grid_store_init(struct grid_store *store, uv_loop_t *loop, cons
 /* Call once nothing is under way. */
 void grid_store_close(struct grid_store *store);
 
-/* Commits a new epoch, scans every record in order of id, and ends with on_acquired. */
+/* Commits a new epoch, scans the records in order of id, and ends with on_acquired. */
 void grid_store_acquire(struct grid_store *store);
 
 /* Copies the records, which then land together or not at all. On failure it does nothing. */
 enum grid_status grid_store_commit(struct grid_store *store, struct grid_bytes records,
                                    struct grid_commit *commit);
-
-/* Sees every commit that has been reported done. */
-void grid_store_read(struct grid_store *store, uint64_t id, struct grid_read *read);

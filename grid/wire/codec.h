@@ -13,6 +13,7 @@
 #define GRID_BYTES_MEMBER(name) struct grid_bytes name;
 #define GRID_NUMBER_LETTER(name) "n"
 #define GRID_BYTES_LETTER(name) "b"
+#define GRID_MEMBERS(FIELDS) FIELDS(GRID_NUMBER_MEMBER, GRID_BYTES_MEMBER)
 #define GRID_LAYOUT(FIELDS) FIELDS(GRID_NUMBER_LETTER, GRID_BYTES_LETTER)
 
 /* The most that grid_codec_put can write for these fields. */
@@ -25,3 +26,12 @@ void grid_codec_append(struct grid_buffer *out, const char *layout, const void *
 
 /* The bytes members point into what the cursor reads. */
 void grid_codec_get(struct grid_cursor *cursor, const char *layout, void *fields);
+
+/* Reads the next struct of a list. False at its end, or if it is malformed. */
+static inline bool grid_codec_next(struct grid_cursor *list, const char *layout, void *fields)
+{
+    if (list->left == 0)
+        return false;
+    grid_codec_get(list, layout, fields);
+    return !list->failed;
+}

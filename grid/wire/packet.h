@@ -7,7 +7,7 @@
 
 enum {
     GRID_FRAME_HEADER_SIZE = 5,
-    GRID_FRAME_MAX = GRID_BODY_MAX + 4096,
+    GRID_FRAME_MAX = GRID_BODY_MAX + (64 << 10),
     GRID_CLIENT_ID_SIZE = 16,
     GRID_TASK_NAME_MAX = 199, /* MODULE@VERSION.TASK */
 
@@ -28,17 +28,16 @@ enum grid_packet_type {
         GRID_TYPE_COUNT = 256
 };
 
-struct grid_envelope {
-    GRID_ENVELOPE(GRID_NUMBER_MEMBER, GRID_BYTES_MEMBER)
-};
-
-struct grid_description {
-    GRID_DESCRIPTION(GRID_NUMBER_MEMBER, GRID_BYTES_MEMBER)
-};
-
-struct grid_progress {
-    GRID_PROGRESS(GRID_NUMBER_MEMBER, GRID_BYTES_MEMBER)
-};
+/* clang-format off */
+struct grid_envelope { GRID_MEMBERS(GRID_ENVELOPE) };
+struct grid_description { GRID_MEMBERS(GRID_DESCRIPTION) };
+struct grid_progress { GRID_MEMBERS(GRID_PROGRESS) };
+struct grid_posting { GRID_MEMBERS(GRID_POSTING) };
+struct grid_accepted { GRID_MEMBERS(GRID_ACCEPTED) };
+struct grid_job_item { GRID_MEMBERS(GRID_JOB_ITEM) };
+struct grid_delivery { GRID_MEMBERS(GRID_DELIVERY) };
+struct grid_standing { GRID_MEMBERS(GRID_STANDING) };
+/* clang-format on */
 
 #define GRID_PACKET_MEMBER_(number, NAME, name, lane, fields) \
     struct {                                                  \
@@ -67,7 +66,12 @@ enum grid_route {
 };
 
 /* What a client does with an unanswered request once the node has lost its session. */
-enum grid_resend { GRID_RESEND_NEVER, GRID_RESEND_IF_IDEMPOTENT, GRID_RESEND_ALWAYS };
+enum grid_resend {
+    GRID_RESEND_NEVER,
+    GRID_RESEND_IF_IDEMPOTENT,
+    GRID_RESEND_ONCE, /* its reply commits with its effect, and a resend gets that reply */
+    GRID_RESEND_ALWAYS
+};
 
 struct grid_packet_kind {
     const char *name; /* NULL for a number that is not in use */

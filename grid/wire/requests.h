@@ -28,7 +28,30 @@
     X(52, TRUST_REVOKE, trust_revoke, ADMIN, COORDINATOR, ALWAYS, BYTES(key_id))                  \
     X(55, ACCESS_LIST, access_list, ADMIN, HERE, ALWAYS, )                                        \
     X(56, ACCESS_ADD, access_add, ADMIN, COORDINATOR, ALWAYS, BYTES(certificate))                 \
-    X(57, ACCESS_REVOKE, access_revoke, ADMIN, COORDINATOR, NEVER, BYTES(name))
+    X(57, ACCESS_REVOKE, access_revoke, ADMIN, COORDINATOR, NEVER, BYTES(name))                   \
+    X(60, QUEUE_PUT, queue_put, USE, COORDINATOR, ONCE, NUMBER(ack) BYTES(channel) BYTES(postings))\
+    X(61, QUEUE_TAKE, queue_take, USE, COORDINATOR, ALWAYS,                                       \
+      NUMBER(count) NUMBER(wait_ms) NUMBER(lease_ms) NUMBER(flags) BYTES(channel) BYTES(correlation))\
+    X(62, QUEUE_SETTLE, queue_settle, USE, COORDINATOR, ONCE,                                     \
+      NUMBER(verdict) NUMBER(duration_ms) BYTES(reason) BYTES(tokens))                            \
+    X(63, QUEUE_CONFIGURE, queue_configure, USE, COORDINATOR, ALWAYS,                             \
+      NUMBER(setting) NUMBER(value) BYTES(channel) BYTES(task))                                   \
+    X(64, QUEUE_LIST, queue_list, LOOK, COORDINATOR, ALWAYS, BYTES(channel))                      \
+    X(65, QUEUE_PEEK, queue_peek, USE, COORDINATOR, ALWAYS, NUMBER(count) NUMBER(dead) BYTES(channel))\
+    X(66, QUEUE_SWEEP, queue_sweep, USE, COORDINATOR, ONCE,                                       \
+      NUMBER(sweep) NUMBER(id) NUMBER(most) BYTES(channel))                                       \
+    X(70, JOB_SUBMIT, job_submit, USE, COORDINATOR, ONCE,                                         \
+      NUMBER(flags) NUMBER(rank) NUMBER(delay_ms) NUMBER(attempts) NUMBER(timeout_ms) BYTES(task) \
+      BYTES(signature) BYTES(key) BYTES(reply_to) BYTES(correlation) BYTES(note) BYTES(items))    \
+    X(71, JOB_APPEND, job_append, USE, COORDINATOR, ONCE, NUMBER(job) NUMBER(total) BYTES(items)) \
+    X(72, JOB_WATCH, job_watch, USE, COORDINATOR, ALWAYS,                                         \
+      NUMBER(job) NUMBER(flags) NUMBER(wait_ms) NUMBER(next_item) NUMBER(next_log))               \
+    X(73, JOB_SHOW, job_show, LOOK, COORDINATOR, ALWAYS, NUMBER(job))                             \
+    X(74, JOB_LIST, job_list, LOOK, COORDINATOR, ALWAYS, NUMBER(most) BYTES(state) BYTES(task))   \
+    X(75, JOB_CANCEL, job_cancel, USE, COORDINATOR, ONCE, NUMBER(job))                            \
+    X(76, JOB_RETRY, job_retry, USE, COORDINATOR, ONCE, NUMBER(job) NUMBER(next_item) NUMBER(latest))\
+    X(80, STORE_EXPORT, store_export, ADMIN, COORDINATOR, NEVER, NUMBER(offset))                  \
+    X(81, STORE_IMPORT, store_import, ADMIN, COORDINATOR, NEVER, NUMBER(offset) BYTES(chunk))
 
 /* The other packets. A CONTROL one belongs to the connection and overtakes what is queued; an
  * ORDERED one belongs to the session, as requests do. Columns: number, name, lane, fields. */
@@ -44,18 +67,66 @@
       NUMBER(stream) NUMBER(index) NUMBER(kind) NUMBER(subject) BYTES(body))                      \
     X(18, CREDIT, credit, ORDERED, NUMBER(stream) NUMBER(limit))                                  \
     X(19, CANCEL, cancel, ORDERED, NUMBER(sequence))                                              \
-    X(20, WAIT, wait, ORDERED, NUMBER(waiting) NUMBER(received))
+    X(20, WAIT, wait, ORDERED, NUMBER(waiting) NUMBER(received))                                  \
+    X(21, RECLAIM, reclaim, ORDERED, BYTES(tokens))
 
 /* A request's identity and context. The client id is the session's. `parent` is the ring entry of
- * the task that asks; `resent` says that a node which is now lost may have seen it. */
+ * the task that asks. If a node which is now lost may have seen it, `resent` is one more than the
+ * milliseconds since it was first sent. No ONCE request below `settled` will be sent again. */
 #define GRID_ENVELOPE(NUMBER, BYTES)                                                              \
-    NUMBER(sequence) NUMBER(timeout_ms) NUMBER(depth) NUMBER(parent) NUMBER(resent)
+    NUMBER(sequence) NUMBER(timeout_ms) NUMBER(depth) NUMBER(parent) NUMBER(resent) NUMBER(settled)
 
 /* Bodies that are flat structs too: the reply to DESCRIBE, and a PROGRESS item. */
 #define GRID_DESCRIPTION(NUMBER, BYTES) BYTES(pinned_name) BYTES(signature) NUMBER(flags) NUMBER(slots)
 #define GRID_PROGRESS(NUMBER, BYTES) NUMBER(done) NUMBER(total)
 
+/* Lists of these make up `postings`, the reply to a put, `items`, and the replies to a take and a
+ * peek. A list of tokens is a list of numbers. A rank is a priority plus GRID_RANK_ZERO. */
+#define GRID_POSTING(NUMBER, BYTES)                                                               \
+    NUMBER(rank) NUMBER(delay_ms) NUMBER(ttl_ms) BYTES(key) BYTES(reply_to) BYTES(correlation) BYTES(body)
+#define GRID_ACCEPTED(NUMBER, BYTES) NUMBER(id) NUMBER(duplicate)
+#define GRID_JOB_ITEM(NUMBER, BYTES) BYTES(label) BYTES(input)
+#define GRID_DELIVERY(NUMBER, BYTES)                                                              \
+    NUMBER(id) NUMBER(token) NUMBER(attempts) NUMBER(rank) NUMBER(status) BYTES(reason)           \
+    BYTES(reply_to) BYTES(correlation) BYTES(body)
+
+/* The reply to a JOB_WATCH is this and then deliveries: `log_count` of log text, then results. */
+#define GRID_STANDING(NUMBER, BYTES)                                                              \
+    NUMBER(state) NUMBER(flags) NUMBER(count) NUMBER(finished) NUMBER(failed) \
+    NUMBER(done) NUMBER(total) NUMBER(log_count) NUMBER(log_skipped) NUMBER(next_log)             \
+    NUMBER(log_left) BYTES(signature) BYTES(note)
+
 /* clang-format on */
+
+enum { GRID_RANK_ZERO = 1 << 15, GRID_RANK_MAX = (1 << 16) - 1 };
+
+#define GRID_REPLY_CHANNEL "grid.replies"
+
+/* In QUEUE_CONFIGURE, in place of a grid_queue_setting: `task` is to be bound. */
+enum { GRID_QUEUE_BINDING = 100 };
+
+enum grid_take_flag {
+    GRID_TAKE_CONFIRM = 1, /* no lease: gone once it is taken */
+    GRID_TAKE_IN_ORDER =
+        2 /* worked on one at a time, so a lost taker costs only the oldest an attempt */
+};
+
+enum grid_verdict {
+    GRID_VERDICT_ACK,
+    GRID_VERDICT_RELEASE, /* as if it had not been taken, after duration_ms */
+    GRID_VERDICT_FAIL,    /* retry it after a backoff, while it has attempts */
+    GRID_VERDICT_REJECT,  /* a dead letter at once */
+    GRID_VERDICT_EXTEND   /* by duration_ms from now */
+};
+
+enum grid_sweep { GRID_SWEEP_WAITING, GRID_SWEEP_DEAD, GRID_SWEEP_REQUEUE };
+
+enum grid_submit_flag {
+    GRID_SUBMIT_BATCH = 1, /* it is open, and runs once a JOB_APPEND gives its total plus one */
+    GRID_SUBMIT_FRESH = 2
+};
+
+enum grid_watch_flag { GRID_WATCH_RESULTS = 1, GRID_WATCH_LOG = 2, GRID_WATCH_ONE = 4 };
 
 enum grid_call_flag {
     GRID_CALL_FRESH = 1,

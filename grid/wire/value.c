@@ -92,6 +92,14 @@ void grid_value_field_text(struct grid_buffer *out, const char *name, const char
         grid_value_put_null(out);
 }
 
+void grid_value_field_limit(struct grid_buffer *out, const char *name, uint64_t value)
+{
+    if (value > 0)
+        grid_value_field_u64(out, name, value);
+    else
+        grid_value_field_text(out, name, NULL);
+}
+
 void grid_value_field_texts(struct grid_buffer *out, const char *name, const char *const *texts,
                             size_t count)
 {

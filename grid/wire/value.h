@@ -23,6 +23,8 @@ void grid_value_end(struct grid_buffer *out);
 void grid_value_field(struct grid_buffer *out, const char *name);
 void grid_value_field_bool(struct grid_buffer *out, const char *name, bool value);
 void grid_value_field_u64(struct grid_buffer *out, const char *name, uint64_t value);
+void grid_value_field_limit(struct grid_buffer *out, const char *name,
+                            uint64_t value); /* 0 as null */
 void grid_value_field_text(struct grid_buffer *out, const char *name, const char *text);
 void grid_value_field_texts(struct grid_buffer *out, const char *name, const char *const *texts,
                             size_t count);

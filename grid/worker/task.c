@@ -44,12 +44,25 @@ static enum grid_status reply(struct grid_task *task, struct grid_bytes output)
     return conclude(runner_of(task), status, grid_bytes_text(grid_last_error()));
 }
 
-GRID_PRINTF(2, 0)
-static enum grid_status fail(struct grid_task *task, const char *format, va_list arguments)
+GRID_PRINTF(3, 0)
+static enum grid_status fail_as(struct grid_task *task, enum grid_status status, const char *format,
+                                va_list arguments)
 {
     char text[GRID_MESSAGE_SIZE];
     vsnprintf(text, sizeof text, format, arguments);
-    return conclude(runner_of(task), grid_fail(GRID_ERR_TASK, "%s", text), grid_bytes_text(text));
+    return conclude(runner_of(task), grid_fail(status, "%s", text), grid_bytes_text(text));
+}
+
+GRID_PRINTF(2, 0)
+static enum grid_status fail(struct grid_task *task, const char *format, va_list arguments)
+{
+    return fail_as(task, GRID_ERR_TASK, format, arguments);
+}
+
+GRID_PRINTF(2, 0)
+static enum grid_status retry(struct grid_task *task, const char *format, va_list arguments)
+{
+    return fail_as(task, GRID_ERR_RETRY, format, arguments);
 }
 
 GRID_PRINTF(2, 0)
@@ -120,4 +133,5 @@ const struct grid_task_table grid_runner_table = {.reply = reply,
                                                   .state = state,
                                                   .slots = slots,
                                                   .scratch = scratch,
-                                                  .client = client};
+                                                  .client = client,
+                                                  .retry = retry};

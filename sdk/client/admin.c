@@ -1,9 +1,12 @@
-/* Operating a grid: each function is one request, bar the push. */
+/* Operating a grid: each function is one request, bar those that move a file. */
 #include "core.h"
 
 #include <grid/admin.h>
 
 #include <sodium.h>
+
+#include "base/file.h"
+#include "base/reader.h"
 
 enum { PIECE_SIZE = 1 << 20, PIECES_IN_FLIGHT = 4 };
 
@@ -131,4 +134,52 @@ enum grid_status grid_access_revoke(struct grid_client *client, const char *name
 {
     return grid_request(
         client, REQUEST(GRID_ACCESS_REVOKE, .access_revoke = {grid_bytes_text(name)}), NULL);
+}
+
+enum grid_status grid_store_backup(struct grid_client *client, int fd)
+{
+    for (uint64_t offset = 0;;) {
+        struct grid_reply *reply;
+        GRID_TRY(
+            grid_request(client, REQUEST(GRID_STORE_EXPORT, .store_export = {offset}), &reply));
+        struct grid_bytes chunk = grid_reply_bytes(reply);
+        enum grid_status status = fd >= 0 ? grid_fd_write(fd, "the backup", chunk) : GRID_OK;
+        grid_reply_free(reply);
+        offset += chunk.size;
+        if (status != GRID_OK || chunk.size == 0)
+            return status;
+    }
+}
+
+enum grid_status grid_store_check(struct grid_client *client)
+{
+    return grid_store_backup(client, -1);
+}
+
+static enum grid_status send_backup(struct grid_client *client, struct grid_reader *reader)
+{
+    for (uint64_t offset = 0;;) {
+        struct grid_bytes chunk = GRID_NO_BYTES;
+        enum grid_status status;
+        while ((status = grid_reader_block(reader, PIECE_SIZE, &chunk)) == GRID_ERR_PENDING)
+            GRID_TRY(grid_reader_fill(reader));
+        if (status == GRID_ERR_EMPTY)
+            chunk = GRID_NO_BYTES;
+        else
+            GRID_TRY(status);
+        GRID_TRY(grid_request(client, REQUEST(GRID_STORE_IMPORT, .store_import = {offset, chunk}),
+                              NULL));
+        offset += chunk.size;
+        if (chunk.size == 0)
+            return GRID_OK;
+    }
+}
+
+enum grid_status grid_store_restore(struct grid_client *client, int fd)
+{
+    struct grid_reader reader;
+    grid_reader_init(&reader, fd);
+    enum grid_status status = send_backup(client, &reader);
+    grid_reader_fini(&reader);
+    return status;
 }

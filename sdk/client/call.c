@@ -37,9 +37,6 @@ enum grid_status grid_request(struct grid_client *client, const struct grid_pack
 {
     if (reply)
         *reply = NULL;
-    GRID_TRY(grid_check_size(
-        "the request", grid_codec_bound(grid_packet_kinds[request->type].layout, &request->fields),
-        GRID_BODY_MAX));
     return exchange(client, request, NULL, reply);
 }
 

@@ -13,12 +13,11 @@
 #include "base/file.h"
 #include "wire/tls.h"
 
-/* Rises in each forked child, which must keep its hands off the parent's lock and socket. */
-static unsigned fork_count;
+unsigned grid_fork_count;
 
 static void on_fork_in_child(void)
 {
-    fork_count++;
+    grid_fork_count++;
 }
 
 static void watch_for_forks(void)
@@ -30,7 +29,7 @@ enum grid_status grid_client_lock(struct grid_client *client)
 {
     if (!client)
         return grid_fail(GRID_ERR_UNREACHABLE, "there is no client: it never connected to a node");
-    if (client->fork_count != fork_count)
+    if (client->fork_count != grid_fork_count)
         return grid_fail(GRID_ERR_INVALID,
                          "this client belongs to the parent process: connect again after fork");
     pthread_mutex_lock(&client->lock);
@@ -61,7 +60,7 @@ void grid_disconnect(struct grid_client *client)
 {
     if (!client || client->hosted)
         return;
-    if (client->fork_count != fork_count) {
+    if (client->fork_count != grid_fork_count) {
         close_descriptors(client); /* the memory may have been in mid-change, so it is left */
         return;
     }
@@ -106,13 +105,15 @@ static enum grid_status make_client(struct grid_client **made)
         return grid_fail_memory();
     *client = (struct grid_client){.lock = PTHREAD_MUTEX_INITIALIZER,
                                    .callback_over = PTHREAD_COND_INITIALIZER,
-                                   .fork_count = fork_count,
+                                   .fork_count = grid_fork_count,
                                    .flush_ms = GRID_NEVER,
                                    .link.channel.fd = -1,
                                    .loop_watch.fd = -1};
     grid_list_init(&client->queued);
     grid_list_init(&client->sent);
     grid_list_init(&client->spare);
+    grid_list_init(&client->unsettled);
+    grid_list_init(&client->leases);
     grid_list_init(&client->notices);
     grid_list_init(&client->waiters);
     GRID_TRY(open_descriptors(client));

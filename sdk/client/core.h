@@ -50,11 +50,14 @@ struct grid_future {
     enum grid_future_state state;
     enum grid_status status;
     bool doubtful;           /* a node that is now lost may have run it */
+    bool harmless;           /* and that would not matter */
     bool cancelled;          /* a cancel is owed or on its way */
     bool abandoned;          /* its owner has let go */
     unsigned notice_count;   /* callbacks that are due, or running for an item */
     unsigned callback_count; /* those of either kind that are running */
     uint64_t sequence, parent, deadline_ms;
+    uint64_t first_sent_ms; /* of a request that takes effect once */
+    struct grid_list unsettled_link;
     uint64_t end_offset; /* of its frame, among the bytes for this connection */
     struct grid_waiter *waiter;
     struct grid_call_options options;
@@ -128,9 +131,14 @@ struct grid_client {
     struct grid_table sent_by_sequence;
     struct grid_heap timers;
     size_t queued_cost, sent_cost, spare_count;
-    size_t future_count;    /* each keeps this struct alive */
+    size_t future_count;    /* with messages and batches; each keeps this struct alive */
     uint64_t flush_ms;      /* when held-back requests must leave, or GRID_NEVER */
     uint64_t holding_count; /* how often any were held back */
+
+    struct grid_list unsettled; /* the unanswered requests that take effect once */
+    struct grid_list leases;
+    size_t batch_count; /* that are open */
+    bool has_taken, owes_reclaim;
 
     struct grid_list notices;
     pthread_t callback_thread;
@@ -160,6 +168,9 @@ struct grid_client {
 };
 
 /* connect.c */
+
+/* Rises in each forked child, which must keep its hands off the parent's lock and socket. */
+extern unsigned grid_fork_count;
 
 /* Takes the lock, unless the client is missing or a forked parent's. */
 enum grid_status grid_client_lock(struct grid_client *client);
@@ -232,6 +243,13 @@ static inline bool grid_requests_pending(const struct grid_client *client)
     return !grid_list_empty(&client->queued) || !grid_list_empty(&client->sent);
 }
 
+/* Leases and open batches last only while their client stays in touch. */
+static inline bool grid_link_wanted(const struct grid_client *client)
+{
+    return grid_requests_pending(client) ||
+           (!client->hosted && (!grid_list_empty(&client->leases) || client->batch_count > 0));
+}
+
 /* drive.c */
 
 /* Waits for the future to finish, driving the socket if nobody else does. */
@@ -251,6 +269,13 @@ void grid_drive_yield(struct grid_client *client);
 
 /* The socket is about to be closed. */
 void grid_drive_forget_socket(struct grid_client *client);
+
+/* Without the lock: sends what is being held back. */
+void grid_client_flush(struct grid_client *client);
+
+/* Starts a thread that takes no signals. A stack size of zero is the default. */
+enum grid_status grid_thread_start(pthread_t *thread, size_t stack_size, void *(*run)(void *),
+                                   void *argument);
 
 enum grid_status grid_helper_start(struct grid_client *client);
 

@@ -273,20 +273,39 @@ static void *help(void *argument)
     return NULL;
 }
 
-enum grid_status grid_helper_start(struct grid_client *client)
+void grid_client_flush(struct grid_client *client)
 {
-    /* The application's signals must not land on a thread that it does not know of. */
+    if (grid_client_lock(client) != GRID_OK)
+        return;
+    if (client->flush_ms != GRID_NEVER) {
+        grid_link_flush(client);
+        grid_drive_stir(client);
+    }
+    grid_client_unlock(client);
+}
+
+/* The application's signals must not land on a thread that it does not know of. */
+enum grid_status grid_thread_start(pthread_t *thread, size_t stack_size, void *(*run)(void *),
+                                   void *argument)
+{
     sigset_t all;
     sigfillset(&all);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setsigmask_np(&attributes, &all);
-    pthread_attr_setstacksize(&attributes, HELPER_STACK_SIZE);
-    int error = pthread_create(&client->helper, &attributes, help, client);
+    if (stack_size > 0)
+        pthread_attr_setstacksize(&attributes, stack_size);
+    int error = pthread_create(thread, &attributes, run, argument);
     pthread_attr_destroy(&attributes);
-    client->helper_started = error == 0;
     errno = error;
-    return error ? grid_fail_errno("cannot start the client's thread") : GRID_OK;
+    return error ? grid_fail_errno("cannot start a thread") : GRID_OK;
+}
+
+enum grid_status grid_helper_start(struct grid_client *client)
+{
+    GRID_TRY(grid_thread_start(&client->helper, HELPER_STACK_SIZE, help, client));
+    client->helper_started = true;
+    return GRID_OK;
 }
 
 void grid_helper_stop(struct grid_client *client)

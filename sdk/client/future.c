@@ -1,6 +1,6 @@
 /* Requests, from queued through sent to answered, and what becomes of them across a reconnect.
  * Sequence numbers rise in the order of queueing, and requests leave in that order. */
-#include "core.h"
+#include "message.h"
 
 #include <stdlib.h>
 
@@ -9,6 +9,7 @@
 enum {
     SPARE_MAX = 8192,
     SPARE_BUFFER_MAX = 2048,
+    ENVELOPE_MAX = 64,
     OUTBOX_TARGET = 256 << 10,
     /* The node reports a timeout best, as it knows whether the task had started. */
     TIMEOUT_GRACE_MS = 100
@@ -47,10 +48,16 @@ enum grid_status grid_future_new(struct grid_client *client, const struct grid_p
     client->future_count++;
     made->type = request->type;
     made->parent = client->parent;
+    made->harmless =
+        grid_packet_kinds[made->type].right == GRID_RIGHT_LOOK || made->type == GRID_JOB_WATCH;
+    grid_list_init(&made->unsettled_link);
     grid_codec_append(&made->bytes, grid_packet_kinds[request->type].layout, &request->fields);
-    if (made->bytes.failed) {
+    enum grid_status status = made->bytes.failed ? grid_fail_memory()
+                                                 : grid_check_size("the request", made->bytes.end,
+                                                                   GRID_FRAME_MAX - ENVELOPE_MAX);
+    if (status != GRID_OK) {
         recycle(made);
-        return grid_fail_memory();
+        return status;
     }
     *future = made;
     return GRID_OK;
@@ -86,6 +93,8 @@ void grid_future_queue(struct grid_future *future, uint64_t timeout_ms)
     future->state = GRID_FUTURE_QUEUED;
     client->queued_cost += cost(future);
     grid_list_append(&client->queued, &future->link);
+    if (grid_packet_kinds[future->type].resend == GRID_RESEND_ONCE)
+        grid_list_append(&client->unsettled, &future->unsettled_link);
     if (timeout_ms > 0) {
         future->deadline_ms = grid_deadline(grid_now_ms(), timeout_ms);
         grid_heap_set(&client->timers, &future->timer,
@@ -96,6 +105,7 @@ void grid_future_queue(struct grid_future *future, uint64_t timeout_ms)
 static void answer(struct grid_future *future, enum grid_status status, struct grid_bytes body)
 {
     unlist(future);
+    grid_list_remove(&future->unsettled_link);
     grid_heap_remove(&future->client->timers, &future->timer);
     future->state = GRID_FUTURE_ANSWERED;
     if (future->abandoned) {
@@ -125,7 +135,7 @@ static void answer_unknown(struct grid_future *future, const char *cause)
 
 static void answer_unsent(struct grid_future *future, enum grid_status status, const char *text)
 {
-    if (future->doubtful)
+    if (future->doubtful && !future->harmless)
         answer_unknown(future, "its node was lost");
     else
         answer(future, status, grid_bytes_text(text));
@@ -138,7 +148,9 @@ static void answer_cancelled(struct grid_future *future)
 
 void grid_future_request_cancel(struct grid_future *future)
 {
-    if (future->state == GRID_FUTURE_ANSWERED || future->cancelled)
+    /* A verdict goes on though nobody waits for it, or its lease would be left to run out. */
+    if (future->state == GRID_FUTURE_ANSWERED || future->cancelled ||
+        future->type == GRID_QUEUE_SETTLE)
         return;
     future->cancelled = true;
     if (future->state == GRID_FUTURE_SENT)
@@ -190,6 +202,13 @@ static void transmit(struct grid_future *future)
     struct grid_link *link = &client->link;
     struct grid_envelope envelope = {
         .sequence = future->sequence, .parent = future->parent, .resent = future->doubtful};
+    if (grid_list_linked(&future->unsettled_link)) {
+        uint64_t now_ms = grid_now_ms();
+        future->first_sent_ms = future->first_sent_ms ? future->first_sent_ms : now_ms;
+        envelope.resent += future->doubtful ? now_ms - future->first_sent_ms : 0;
+        envelope.settled =
+            GRID_OWNER(client->unsettled.next, struct grid_future, unsettled_link)->sequence;
+    }
     if (future->deadline_ms) {
         uint64_t now_ms = grid_now_ms();
         if (now_ms >= future->deadline_ms) {
@@ -210,6 +229,8 @@ static void transmit(struct grid_future *future)
 void grid_requests_transmit(struct grid_client *client)
 {
     struct grid_future *future;
+    if (client->owes_reclaim)
+        grid_leases_reclaim(client);
     while ((future = grid_list_first(&client->queued, struct grid_future, link)) &&
            grid_buffer_size(&client->link.outbox) < OUTBOX_TARGET &&
            client->sent_cost + cost(future) <= GRID_BUFFER_MAX)
@@ -316,6 +337,7 @@ void grid_requests_resume(struct grid_client *client, uint64_t last_sequence)
 
 void grid_requests_restart(struct grid_client *client)
 {
+    client->owes_reclaim = client->has_taken;
     for (struct grid_future *future; (future = last_sent(client));) {
         future->doubtful = true;
         grid_stream_restart(&future->stream);
@@ -333,8 +355,7 @@ void grid_requests_fail(struct grid_client *client, enum grid_status status, con
          (future = grid_list_pop(&client->sent, struct grid_future, link)) ||
          (future = grid_list_pop(&client->queued, struct grid_future, link));) {
         bool seen = future->doubtful || future->state == GRID_FUTURE_SENT;
-        bool harmless = grid_packet_kinds[future->type].right == GRID_RIGHT_LOOK;
-        if (status != GRID_ERR_CANCELLED && seen && !harmless)
+        if (status != GRID_ERR_CANCELLED && seen && !future->harmless)
             answer_unknown(future, cause);
         else
             answer(future, status, grid_bytes_text(cause));

@@ -47,7 +47,7 @@ static void hang_up(struct grid_client *client)
 static bool worth_retrying(const struct grid_client *client, uint64_t now_ms)
 {
     const struct grid_link *link = &client->link;
-    if (client->hosted || !grid_requests_pending(client))
+    if (client->hosted || !grid_link_wanted(client))
         return false;
     return link->session ? now_ms < link->give_up_ms : link->failure_count < link->endpoint_count;
 }
@@ -72,7 +72,8 @@ static void fail(struct grid_client *client, enum grid_status status)
         return;
     link->disowned |= !grid_list_empty(&client->sent);
     grid_requests_fail(client, status, grid_last_error());
-    link->give_up_ms = link->due_ms = 0;
+    link->give_up_ms = 0;
+    link->due_ms = grid_link_wanted(client) ? now_ms + RETRY_MAX_MS : 0;
     link->failure_count = 0;
 }
 
@@ -289,7 +290,7 @@ void grid_link_flush(struct grid_client *client)
         grid_requests_fail(client, GRID_ERR_CANCELLED, "the client was disconnected");
         return;
     }
-    if (link->state == GRID_LINK_DOWN && grid_requests_pending(client)) {
+    if (link->state == GRID_LINK_DOWN && grid_link_wanted(client)) {
         uint64_t now_ms = grid_now_ms();
         if (now_ms >= link->due_ms)
             status = dial(link, now_ms);
@@ -315,8 +316,8 @@ static uint64_t link_deadline(const struct grid_client *client)
 {
     const struct grid_link *link = &client->link;
     if (link->state != GRID_LINK_UP)
-        return link->state != GRID_LINK_DOWN || grid_requests_pending(client) ? link->due_ms
-                                                                              : GRID_NEVER;
+        return link->state != GRID_LINK_DOWN || grid_link_wanted(client) ? link->due_ms
+                                                                         : GRID_NEVER;
     if (client->hosted || grid_list_empty(&client->sent))
         return GRID_NEVER;
     return link->pinged_ms ? link->pinged_ms + PONG_WITHIN_MS : link->heard_ms + PING_AFTER_MS;

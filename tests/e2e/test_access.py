@@ -102,7 +102,7 @@ def hello(client_id=bytes(16), version=1):
 
 
 def call(sequence, task=b"demo.echo", text=b"hi"):
-    return frame(32, bytes([sequence, 0, 0, 0, 0, 0, 0, len(task)]) + task + bytes([0, len(text)])
+    return frame(32, bytes([sequence, *[0] * 7, len(task)]) + task + bytes([0, len(text)])
                  + text)
 
 
@@ -159,7 +159,7 @@ def test_random_requests_leave_the_node_serving(remote):
     noise, credential = random.Random(1), remote.credential("raw", "client")
     for _ in range(150):
         requests = b"".join(
-            frame(noise.choice([18, 19, 20, *range(32, 58)]), bytes([sequence, 0, 0, 0, 0])
+            frame(noise.choice([*range(18, 22), *range(32, 82)]), bytes([sequence, *[0] * 5])
                   + bytes(noise.choice([0, 0, 0, 1, 3]) for _ in range(noise.randrange(6))))
             for sequence in range(1, 4))
         connection = tls(remote, credential)

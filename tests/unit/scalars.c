@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "../../deploy/cli/arguments.h"
+#include "wire/arguments.h"
 #include "wire/value.h"
 
 static struct grid_buffer text, encoded, strings;
@@ -94,7 +94,7 @@ static enum grid_status read_line(const char *signature, const char *line)
 {
     union grid_scalar arguments[GRID_ARGUMENT_MAX];
     grid_buffer_clear(&encoded);
-    GRID_TRY(cli_arguments_read(grid_bytes_text(line), false, signature, &text, &encoded));
+    GRID_TRY(grid_arguments_read(grid_bytes_text(line), false, signature, &text, &encoded));
     assert_ok(grid_arguments_decode(grid_buffer_bytes(&encoded), signature, &strings, arguments));
     grid_buffer_clear(&text);
     for (size_t i = 1; signature[i]; i++) {

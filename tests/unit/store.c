@@ -22,7 +22,7 @@ static struct fixture {
 static enum grid_status on_record(struct grid_store *store, struct grid_record record)
 {
     (void)store;
-    f.sizes[record.id] = record.body.size;
+    f.sizes[grid_record_serial(record.id)] = record.body.size;
     return ((const uint8_t *)record.body.data)[record.body.size - 1] == (uint8_t)record.id
                ? GRID_OK
                : grid_record_fail(record);
@@ -84,7 +84,8 @@ static void write_record(size_t number, uint64_t id, size_t size)
     struct grid_buffer records = {0};
     struct numbered *numbered = malloc(sizeof *numbered);
     *numbered = (struct numbered){{.on_done = on_committed}, number};
-    grid_records_add(&records, (struct grid_record){id, {memset(body, (uint8_t)id, size), size}});
+    grid_records_add(&records, (struct grid_record){GRID_FIRST_SCANNED_ID + id,
+                                                    {memset(body, (uint8_t)id, size), size}});
     assert_ok(grid_store_commit(&f.store, grid_buffer_bytes(&records), &numbered->commit));
     grid_buffer_fini(&records);
 }
@@ -121,21 +122,38 @@ TEST(commits_finish_in_order_and_a_scan_finds_just_what_they_left)
     assert_memory_equal(f.sizes, model, sizeof model);
 }
 
-static void on_read(struct grid_read *read, enum grid_status status, struct grid_bytes body)
+static void on_read(struct grid_commit *commit, enum grid_status status)
 {
-    f.sizes[read->id] = status == GRID_OK ? body.size : 1000 + status;
+    (void)commit;
+    struct grid_cursor found = grid_cursor_over(grid_buffer_bytes(&f.store.found));
+    for (struct grid_record record; status == GRID_OK && grid_records_next(&found, &record);)
+        f.sizes[f.done_count++] = record.body.size;
 }
 
-TEST(a_record_can_be_read_by_itself)
+TEST(a_read_sees_the_changes_before_it_and_no_later_one)
 {
-    struct grid_read reads[] = {{.on_done = on_read}, {.on_done = on_read}};
-    write_record(0, 7, 33);
+    struct grid_buffer records = {0};
+    struct grid_commit commit = {.on_done = on_read};
+    grid_records_add(&records, (struct grid_record){7, grid_bytes_text("one")});
+    grid_records_read(&records, 7);
+    grid_records_add(&records, (struct grid_record){7, grid_bytes_text("three")});
+    grid_records_read(&records, 7);
+    grid_records_delete(&records, 7);
+    grid_records_read(&records, 7);
+    assert_ok(grid_store_commit(&f.store, grid_buffer_bytes(&records), &commit));
     uv_run(&f.loop, UV_RUN_DEFAULT);
-    grid_store_read(&f.store, 7, &reads[0]);
-    grid_store_read(&f.store, 6, &reads[1]);
-    uv_run(&f.loop, UV_RUN_DEFAULT);
-    assert_int_equal(f.sizes[7], 33);
-    assert_int_equal(f.sizes[6], 1000 + GRID_ERR_NOT_FOUND);
+    assert_int_equal(f.done_count, 3);
+    assert_memory_equal(f.sizes, ((size_t[]){3, 5, 0}), 3 * sizeof(size_t));
+    grid_buffer_fini(&records);
+}
+
+TEST(a_record_that_has_vanished_is_noticed)
+{
+    write_record(0, 7, 3);
+    write_record(1, 8, 3);
+    close_store();
+    tamper("DELETE FROM records WHERE id % 2");
+    assert_fails(open_store(), GRID_ERR_DAMAGED, "1 of its 2 records");
 }
 
 TEST(a_record_that_has_changed_is_named)
@@ -143,14 +161,15 @@ TEST(a_record_that_has_changed_is_named)
     write_record(0, 7, 3);
     close_store();
     tamper("UPDATE records SET body = x'060707'");
-    assert_fails(open_store(), GRID_ERR_DAMAGED, "record 0x7 fails its checksum");
+    assert_fails(open_store(), GRID_ERR_DAMAGED, "record 0x100000000000007 fails its checksum");
 }
 
 TEST(a_store_that_has_lost_commits_is_refused_until_that_is_accepted)
 {
     write_record(0, 7, 3);
     close_store();
-    tamper("DELETE FROM records; UPDATE progress SET commit_number = commit_number - 1");
+    tamper("DELETE FROM records; UPDATE progress SET record_count = 0, commit_number = "
+           "commit_number - 1");
     assert_fails(open_store(), GRID_ERR_DAMAGED, "store.mark");
     close_store();
     assert_int_equal(unlink(path_of("store.mark")), 0);
@@ -197,7 +216,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(
             commits_finish_in_order_and_a_scan_finds_just_what_they_left, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(a_record_can_be_read_by_itself, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_read_sees_the_changes_before_it_and_no_later_one, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_record_that_has_vanished_is_noticed, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_record_that_has_changed_is_named, set_up, tear_down),
         cmocka_unit_test_setup_teardown(
             a_store_that_has_lost_commits_is_refused_until_that_is_accepted, set_up, tear_down),

@@ -54,6 +54,7 @@ struct grid_task_table {
     unsigned (*slots)(struct grid_task *task);
     const char *(*scratch)(struct grid_task *task);
     struct grid_client *(*client)(struct grid_task *task);
+    enum grid_status (*retry)(struct grid_task *task, const char *format, va_list arguments);
 };
 
 struct grid_task {

@@ -64,6 +64,16 @@ GRID_API enum grid_status grid_access_revoke(struct grid_client *client, const c
 
 GRID_API enum grid_status grid_access_list(struct grid_client *client, struct grid_reply **report);
 
+/* Writes a backup of the store and its modules, as of one moment, while the grid goes on serving.
+ */
+GRID_API enum grid_status grid_store_backup(struct grid_client *client, int fd);
+
+/* Reads all that a backup would, and gives GRID_ERR_DAMAGED for the first fault. */
+GRID_API enum grid_status grid_store_check(struct grid_client *client);
+
+/* Replaces the store, once the whole backup has proved sound. What is revoked now stays revoked. */
+GRID_API enum grid_status grid_store_restore(struct grid_client *client, int fd);
+
 /* Tells the connected node to finish the calls that it has accepted and then exit. */
 GRID_API enum grid_status grid_node_stop(struct grid_client *client);
 

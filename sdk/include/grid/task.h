@@ -113,6 +113,18 @@ static inline enum grid_status grid_task_fail(struct grid_task *task, const char
     return status;
 }
 
+/* The same for a failure that may pass: a job is run again after a backoff, while it has attempts.
+ */
+GRID_PRINTF(2, 3)
+static inline enum grid_status grid_task_retry(struct grid_task *task, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    enum grid_status status = task->table->retry(task, format, arguments);
+    va_end(arguments);
+    return status;
+}
+
 /* Sends the caller one line, in order with what the task prints. */
 GRID_PRINTF(2, 3)
 static inline void grid_task_log(struct grid_task *task, const char *format, ...)

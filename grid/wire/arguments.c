@@ -37,8 +37,8 @@ static enum grid_status split(char *at, char *words[GRID_ARGUMENT_MAX], size_t *
     return GRID_OK;
 }
 
-enum grid_status cli_arguments_read(struct grid_bytes text, bool is_file, const char *signature,
-                                    struct grid_buffer *words, struct grid_buffer *encoded)
+enum grid_status grid_arguments_read(struct grid_bytes text, bool is_file, const char *signature,
+                                     struct grid_buffer *words, struct grid_buffer *encoded)
 {
     bool takes_one_str = signature[1] == GRID_STR && signature[2] == '\0';
     if (text.size > 0 && memchr(text.data, 0, text.size))

@@ -1,10 +1,10 @@
 /* A function's arguments, written on a line or in a file. */
 #pragma once
 
-#include "wire/scalar.h"
+#include "scalar.h"
 
 /* They are separated by spaces or tabs, or in a whole file by line ends too. One in double quotes
  * may hold those, and "" in it is a quote. A function of one str takes all the text as it stands:
  * a line trimmed, a file untouched. `words` is working space. */
-enum grid_status cli_arguments_read(struct grid_bytes text, bool is_file, const char *signature,
-                                    struct grid_buffer *words, struct grid_buffer *encoded);
+enum grid_status grid_arguments_read(struct grid_bytes text, bool is_file, const char *signature,
+                                     struct grid_buffer *words, struct grid_buffer *encoded);

@@ -1,0 +1,161 @@
+/* The job commands. */
+#include "cli.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/units.h"
+#include "results.h"
+#include "terminal.h"
+
+struct waiting {
+    struct cli *cli;
+    struct grid_job_status job;
+    struct cli_items items; /* only its kind and signature, to print results as a map does */
+    struct cli_results results;
+    enum grid_status first_failure;
+    uint64_t failed_count, cancelled_count;
+};
+
+static enum grid_status on_status(void *context, const struct grid_job_status *job)
+{
+    struct waiting *waiting = context;
+    waiting->job = *job;
+    if (!waiting->items.signature) {
+        waiting->items.signature = waiting->job.signature;
+        waiting->items.kind = strcmp(job->note, CLI_NOTE_LINES) == 0   ? CLI_LINES
+                              : strcmp(job->note, CLI_NOTE_FILES) == 0 ? CLI_FILE_LIST
+                                                                       : CLI_RANGE;
+        GRID_TRY(cli_results_open(&waiting->results, waiting->cli, &waiting->items));
+    }
+    GRID_TRY(cli_results_flush(&waiting->results));
+    if (job->total > 0 && job->state < GRID_JOB_DONE)
+        cli_progress_show(job->done, job->failed_count, (double)job->done / (double)job->total);
+    return GRID_OK;
+}
+
+static enum grid_status on_result(void *context, const struct grid_job_result *result)
+{
+    struct waiting *waiting = context;
+    if (!waiting->job.is_batch && result->status != GRID_OK)
+        return grid_fail(result->status, "%s", result->reason);
+    if (!waiting->job.is_batch && !waiting->cli->out)
+        return cli_print_result(waiting->job.signature, result->output);
+
+    char position[24], *rest;
+    snprintf(position, sizeof position, "%" PRIu64, result->index + 1);
+    struct cli_item item = {.label = grid_bytes_text(*result->label ? result->label : position),
+                            .number = result->index + 1};
+    if (waiting->items.kind == CLI_LINES) {
+        item.number = strtoull(result->label, &rest, 10);
+        item.label = grid_bytes_text(rest + (*rest == '\t'));
+    }
+    if (result->status == GRID_OK)
+        return cli_results_add(&waiting->results, &item, result->output);
+    if (waiting->failed_count++ == 0)
+        waiting->first_failure = result->status;
+    if (result->status == GRID_ERR_CANCELLED && waiting->cancelled_count++ > 0)
+        return GRID_OK; /* the first says it all */
+    return cli_results_add_failure(&waiting->results, &item, grid_bytes_text(result->reason));
+}
+
+enum grid_status cli_job_wait(struct cli *cli)
+{
+    struct waiting waiting = {.cli = cli, .results.failures_fd = -1};
+    struct grid_collector collector = {on_result, cli_pass_output, on_status, &waiting};
+    struct grid_outcome outcome;
+    uint64_t id;
+    GRID_TRY(cli_read_id(cli, cli->words[0], &id));
+    cli_progress_begin();
+    grid_outcome_keep(&outcome,
+                      grid_job_collect(cli->client, id,
+                                       cli->timeout_ms ? (int64_t)cli->timeout_ms : GRID_FOREVER,
+                                       &collector));
+    cli_progress_clear();
+    enum grid_status status = cli_results_flush(&waiting.results);
+    cli_results_close(&waiting.results);
+    GRID_TRY(status);
+    if (outcome.status == GRID_ERR_PENDING)
+        return grid_fail(GRID_ERR_TIMEOUT, "job %" PRIu64 " has not ended after %s, and goes on",
+                         id, grid_duration_text(cli->timeout_ms).text);
+    if (outcome.status != GRID_OK || waiting.failed_count == 0)
+        return grid_outcome_raise(&outcome);
+    return grid_fail(waiting.first_failure,
+                     "%" PRIu64 " of %" PRIu64
+                     " items %s; run them again with grid job retry %" PRIu64,
+                     waiting.failed_count, waiting.job.item_count,
+                     waiting.cancelled_count ? "failed or were cancelled" : "failed", id);
+}
+
+static void print_log(void *context, struct grid_bytes text)
+{
+    struct grid_outcome *printing = context;
+    if (printing->status == GRID_OK)
+        grid_outcome_keep(printing, cli_print_text(text));
+}
+
+enum grid_status cli_job_logs(struct cli *cli)
+{
+    struct grid_outcome printing = {GRID_OK};
+    uint64_t id;
+    GRID_TRY(cli_read_id(cli, cli->words[0], &id));
+    enum grid_status status =
+        grid_job_collect(cli->client, id, cli->follow ? GRID_FOREVER : 0,
+                         &(struct grid_collector){.on_output = print_log, .context = &printing});
+    return status == GRID_OK || status == GRID_ERR_PENDING ? grid_outcome_raise(&printing) : status;
+}
+
+static enum grid_status keep_first_failure(void *context, const struct grid_job_result *result)
+{
+    if (result->status == GRID_OK)
+        return GRID_OK;
+    json_object_set_new(context, "error", cli_json_text(grid_bytes_text(result->reason)));
+    return GRID_ERR_CANCELLED;
+}
+
+/* Reasons are not in the node's memory. A batch's are for grid job wait, which names each item. */
+enum grid_status cli_job_show(struct cli *cli)
+{
+    struct grid_reply *reply;
+    json_t *report;
+    uint64_t id;
+    GRID_TRY(cli_read_id(cli, cli->words[0], &id));
+    GRID_TRY(cli_decode(grid_job_show(cli->client, id, &reply), &reply, &report));
+    if (strcmp(cli_text(report, "state"), "failed") == 0 &&
+        json_is_false(json_object_get(report, "batch")))
+        grid_job_collect(
+            cli->client, id, 0,
+            &(struct grid_collector){.on_result = keep_first_failure, .context = report});
+    return cli_print_fields(cli, report);
+}
+
+enum grid_status cli_job_list(struct cli *cli)
+{
+    enum { DEFAULT_COUNT = 50 };
+    struct grid_reply *reply;
+    json_t *report;
+    GRID_TRY(cli_decode(grid_job_list(cli->client, cli->state, cli->task,
+                                      cli->count ? cli->count : DEFAULT_COUNT, &reply),
+                        &reply, &report));
+    if (!cli->count && json_array_size(report) == DEFAULT_COUNT)
+        cli_note("these are the newest %d; --count shows more", DEFAULT_COUNT);
+    return cli_print_report(cli, report, report,
+                            "id task version state items done failed submitted",
+                            "there is no such job");
+}
+
+enum grid_status cli_job_cancel(struct cli *cli)
+{
+    uint64_t id;
+    GRID_TRY(cli_read_id(cli, cli->words[0], &id));
+    return grid_job_cancel(cli->client, id);
+}
+
+enum grid_status cli_job_retry(struct cli *cli)
+{
+    uint64_t id, count;
+    GRID_TRY(cli_read_id(cli, cli->words[0], &id));
+    GRID_TRY(grid_job_retry(cli->client, id, cli->latest, &count));
+    cli_note("%" PRIu64 " %s will run again", count, count == 1 ? "item" : "items");
+    return GRID_OK;
+}

@@ -1,0 +1,189 @@
+/* The queue commands that move messages: put, take and request. */
+#include "cli.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "items.h"
+#include "terminal.h"
+#include "wire/scalar.h"
+
+enum { BATCH_COUNT = 4096, BATCH_SIZE = 1 << 20, REQUEST_WAIT_MS = 30000 };
+
+static enum grid_status describe_message(struct cli *cli, struct grid_message *message)
+{
+    *message = (struct grid_message){.delay_ms = cli->delay_ms,
+                                     .ttl_ms = cli->ttl_ms,
+                                     .key = cli->key,
+                                     .reply_to = cli->reply_to,
+                                     .correlation = cli->correlation};
+    return cli_read_work_options(cli, &message->priority);
+}
+
+static enum grid_status gather_body(struct cli *cli, struct grid_buffer *body,
+                                    struct grid_message *message)
+{
+    if (cli->word_count == 1 && isatty(STDIN_FILENO))
+        cli_note("reading the message from the terminal; end it with Ctrl-D");
+    GRID_TRY(grid_input_gather("", cli->words + 1, cli->word_count - 1, body));
+    message->body = grid_buffer_bytes(body);
+    return GRID_OK;
+}
+
+struct lines {
+    struct cli_items items;
+    struct grid_message messages[BATCH_COUNT];
+    struct grid_buffer bodies;
+    size_t count;
+    uint64_t stored_count;
+};
+
+static enum grid_status put_gathered(struct cli *cli, struct lines *lines)
+{
+    GRID_TRY(grid_buffer_status(&lines->bodies));
+    struct grid_bytes rest = grid_buffer_bytes(&lines->bodies);
+    for (size_t i = 0; i < lines->count; i++) {
+        lines->messages[i].body.data = rest.data;
+        rest = grid_bytes_from(rest, lines->messages[i].body.size);
+    }
+    if (lines->count > 0)
+        GRID_TRY(grid_queue_put_batch(cli->client, cli->words[0], lines->messages, lines->count));
+    lines->stored_count += lines->count;
+    lines->count = 0;
+    grid_buffer_clear(&lines->bodies);
+    return GRID_OK;
+}
+
+/* What has been read is put before any wait for more, so a slow pipe's lines do not linger. */
+static enum grid_status put_lines(struct cli *cli, struct lines *lines, struct grid_message model)
+{
+    GRID_TRY(cli_items_open(&lines->items, cli, ""));
+    for (;;) {
+        struct cli_item item;
+        struct grid_outcome taken;
+        grid_outcome_keep(&taken, cli_items_next(&lines->items, &item));
+        if (taken.status != GRID_OK || lines->count == BATCH_COUNT ||
+            lines->bodies.end + item.input.size > BATCH_SIZE)
+            GRID_TRY(put_gathered(cli, lines));
+        if (taken.status == GRID_ERR_PENDING) {
+            cli_items_await(&lines->items);
+            continue;
+        }
+        if (taken.status != GRID_OK)
+            return taken.status == GRID_ERR_EMPTY ? GRID_OK : grid_outcome_raise(&taken);
+        model.body.size = item.input.size;
+        lines->messages[lines->count++] = model;
+        grid_buffer_append(&lines->bodies, item.input);
+    }
+}
+
+static enum grid_status put_file(struct cli *cli, const struct grid_message *model)
+{
+    static struct lines lines;
+    if (cli->word_count > 1 || cli->key)
+        return cli_misuse(
+            cli, grid_fail(GRID_ERR_INVALID,
+                           "--lines gives many messages, so a BODY and --key do not apply"));
+    enum grid_status status = put_lines(cli, &lines, *model);
+    if (status == GRID_ERR_UNKNOWN)
+        grid_fail(status,
+                  "%s\nThe first %" PRIu64 " lines were put, and the next %zu may have been",
+                  grid_last_error(), lines.stored_count, lines.count);
+    else if (status != GRID_OK && lines.stored_count > 0)
+        grid_fail(status, "%s\nThe first %" PRIu64 " lines were put, and no others",
+                  grid_last_error(), lines.stored_count);
+    cli_items_close(&lines.items);
+    grid_buffer_fini(&lines.bodies);
+    return status;
+}
+
+enum grid_status cli_queue_put(struct cli *cli)
+{
+    struct grid_message message;
+    struct grid_buffer body = {0};
+    GRID_TRY(describe_message(cli, &message));
+    if (cli->lines)
+        return put_file(cli, &message);
+    enum grid_status status = gather_body(cli, &body, &message);
+    if (status == GRID_OK)
+        status = grid_queue_put(cli->client, cli->words[0], &message);
+    if (message.duplicate)
+        cli_note("nothing was added: message %" PRIu64 " had that key", message.id);
+    grid_buffer_fini(&body);
+    return status;
+}
+
+/* A reply that reports a failure has no body, and its reason goes to stderr. */
+static enum grid_status print_message(const struct cli *cli, const struct grid_message *message,
+                                      enum grid_status *first_failure)
+{
+    if (message->status != GRID_OK) {
+        cli_note("%s%s%s", message->correlation, *message->correlation ? ": " : "",
+                 message->reason);
+        *first_failure = *first_failure ? *first_failure : message->status;
+        return GRID_OK;
+    }
+    struct grid_buffer line = {0};
+    grid_buffer_append(&line, message->body);
+    grid_buffer_append(&line, grid_bytes_text(cli->raw ? "" : "\n"));
+    enum grid_status status =
+        line.failed ? grid_fail_memory() : cli_print_text(grid_buffer_bytes(&line));
+    grid_buffer_fini(&line);
+    return status;
+}
+
+static enum grid_status print_and_ack(const struct cli *cli, struct grid_message **messages,
+                                      size_t count, enum grid_status *first_failure)
+{
+    struct grid_outcome printing = {GRID_OK};
+    size_t printed = 0;
+    while (printed < count && printing.status == GRID_OK) {
+        grid_outcome_keep(&printing, print_message(cli, messages[printed], first_failure));
+        printed += printing.status == GRID_OK;
+    }
+    for (size_t i = printed; i < count; i++)
+        grid_message_free(messages[i]);
+    GRID_TRY(grid_within(grid_message_ack_batch(messages, printed),
+                         "what was printed may be delivered again"));
+    return grid_outcome_raise(&printing);
+}
+
+enum grid_status cli_queue_take(struct cli *cli)
+{
+    static struct grid_message *messages[BATCH_COUNT];
+    struct grid_take_options options = {.wait_ms = (int64_t)cli->wait_ms,
+                                        .lease_ms = GRID_WHILE_CONNECTED,
+                                        .correlation = cli->correlation};
+    enum grid_status first_failure = GRID_OK;
+    uint64_t wanted = cli->count ? cli->count : 1;
+    signal(SIGPIPE, SIG_IGN); /* so that what cannot be written is given back */
+    for (uint64_t taken = 0; taken < wanted; options.wait_ms = 0) {
+        size_t count;
+        enum grid_status status =
+            grid_queue_take_batch(cli->client, cli->words[0], &options, messages,
+                                  GRID_MIN(wanted - taken, BATCH_COUNT), &count);
+        if (status == GRID_ERR_EMPTY && taken > 0)
+            break;
+        GRID_TRY(status);
+        GRID_TRY(print_and_ack(cli, messages, count, &first_failure));
+        taken += count;
+    }
+    cli->reported = first_failure != GRID_OK;
+    return first_failure;
+}
+
+enum grid_status cli_queue_request(struct cli *cli)
+{
+    struct grid_message request, *reply = NULL;
+    struct grid_buffer body = {0};
+    GRID_TRY(describe_message(cli, &request));
+    enum grid_status status = gather_body(cli, &body, &request);
+    if (status == GRID_OK)
+        status = grid_queue_request(cli->client, cli->words[0], &request,
+                                    cli->wait_ms ? (int64_t)cli->wait_ms : REQUEST_WAIT_MS, &reply);
+    if (status == GRID_OK)
+        status = cli_print_result("", reply->body);
+    grid_message_free(reply);
+    grid_buffer_fini(&body);
+    return status;
+}

@@ -1,0 +1,156 @@
+/* The queue commands that look after channels. */
+#include "cli.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "terminal.h"
+
+enum { PEEK_MAX = 4096, SHOWN_MAX = 60 };
+
+enum grid_status cli_queue_list(struct cli *cli)
+{
+    struct grid_reply *reply;
+    json_t *report;
+    GRID_TRY(cli_decode(grid_queue_stats(cli->client, NULL, &reply), &reply, &report));
+    return cli_print_report(cli, report, report,
+                            "channel ready delayed leased dead takers paused task",
+                            "there is no channel: grid queue put makes one");
+}
+
+enum grid_status cli_queue_stats(struct cli *cli)
+{
+    struct grid_reply *reply;
+    json_t *report;
+    GRID_TRY(cli_decode(grid_queue_stats(cli->client, cli->words[0], &reply), &reply, &report));
+    return cli_print_fields(cli, report);
+}
+
+static json_t *describe(const struct cli *cli, const struct grid_message *message)
+{
+    char id[24];
+    snprintf(id, sizeof id, "%" PRIu64, message->id);
+    struct grid_bytes body = {message->body.data, cli->json
+                                                      ? message->body.size
+                                                      : GRID_MIN(message->body.size, SHOWN_MAX)};
+    return json_pack("{ss si si sI so so so so}", "id", id, "priority", message->priority,
+                     "attempts", (int)message->attempts, "size", (json_int_t)message->body.size,
+                     "body", cli_json_text(body), "reason",
+                     cli_json_text(grid_bytes_text(message->reason)), "reply_to",
+                     cli_json_text(grid_bytes_text(message->reply_to)), "correlation",
+                     cli_json_text(grid_bytes_text(message->correlation)));
+}
+
+enum grid_status cli_queue_peek(struct cli *cli)
+{
+    static struct grid_message *messages[PEEK_MAX];
+    size_t count;
+    if (cli->count > PEEK_MAX)
+        return cli_misuse(cli, grid_fail(GRID_ERR_INVALID,
+                                         "invalid --count %" PRIu64 ": expected %d at most",
+                                         cli->count, PEEK_MAX));
+    GRID_TRY(grid_queue_peek(cli->client, cli->words[0], cli->dead, messages,
+                             cli->count ? cli->count : 10, &count));
+    json_t *rows = json_array();
+    for (size_t i = 0; i < count; i++) {
+        json_array_append_new(rows, describe(cli, messages[i]));
+        grid_message_free(messages[i]);
+    }
+    return cli_print_report(
+        cli, rows, rows,
+        cli->dead ? "id attempts size body reason" : "id priority attempts size body", NULL);
+}
+
+enum grid_status cli_queue_requeue(struct cli *cli)
+{
+    uint64_t id = 0, count;
+    if (cli->word_count > 1)
+        GRID_TRY(cli_read_id(cli, cli->words[1], &id));
+    GRID_TRY(grid_queue_requeue(cli->client, cli->words[0], id, &count));
+    printf("%" PRIu64 "\n", count);
+    return GRID_OK;
+}
+
+enum grid_status cli_queue_purge(struct cli *cli)
+{
+    struct grid_reply *reply;
+    json_t *report;
+    GRID_TRY(cli_decode(grid_queue_stats(cli->client, cli->words[0], &reply), &reply, &report));
+    uint64_t count =
+        (uint64_t)(json_integer_value(json_object_get(report, cli->dead ? "dead" : "ready")) +
+                   (cli->dead ? 0 : json_integer_value(json_object_get(report, "delayed"))));
+    json_decref(report);
+    if (count > 0) {
+        GRID_TRY(cli_confirm(cli, "deleting %" PRIu64 " %s of the channel '%s'", count,
+                             cli->dead ? "dead letters" : "waiting messages", cli->words[0]));
+        GRID_TRY(grid_queue_purge(cli->client, cli->words[0], cli->dead, &count));
+    }
+    printf("%" PRIu64 "\n", count);
+    return GRID_OK;
+}
+
+enum grid_status cli_queue_pause(struct cli *cli)
+{
+    return grid_queue_set(cli->client, cli->words[0], GRID_QUEUE_PAUSED, 1);
+}
+
+enum grid_status cli_queue_resume(struct cli *cli)
+{
+    return grid_queue_set(cli->client, cli->words[0], GRID_QUEUE_PAUSED, 0);
+}
+
+enum grid_status cli_queue_bind(struct cli *cli)
+{
+    return grid_queue_bind(cli->client, cli->words[0], cli->word_count > 1 ? cli->words[1] : NULL);
+}
+
+static enum grid_status parse_switch(const char *text, uint64_t *value)
+{
+    bool on = false;
+    GRID_TRY(grid_option_assign(&(struct grid_option){.name = "volatile", .kind = GRID_OPTION_FLAG},
+                                &on, text));
+    *value = on;
+    return GRID_OK;
+}
+
+static const struct {
+    const char *name;
+    enum grid_status (*parse)(const char *text, uint64_t *value);
+} settings[] = {
+    [GRID_QUEUE_MAX_COUNT] = {"max-count", grid_count_parse},
+    [GRID_QUEUE_MAX_SIZE] = {"max-size", grid_size_parse},
+    [GRID_QUEUE_ATTEMPTS] = {"attempts", grid_count_parse},
+    [GRID_QUEUE_BACKOFF_MS] = {"backoff", grid_duration_parse},
+    [GRID_QUEUE_TTL_MS] = {"ttl", grid_duration_parse},
+    [GRID_QUEUE_KEY_WINDOW_MS] = {"key-window", grid_duration_parse},
+    [GRID_QUEUE_VOLATILE] = {"volatile", parse_switch},
+};
+
+static enum grid_status read_setting(const char *name, const char *text,
+                                     enum grid_queue_setting *setting, uint64_t *value)
+{
+    struct grid_guess guess = {.wrong = grid_bytes_text(name)};
+    for (*setting = 0; *setting < GRID_COUNT(settings); ++*setting) {
+        grid_guess_offer(&guess, settings[*setting].name);
+        if (strcmp(settings[*setting].name, name) != 0)
+            continue;
+        if (strcmp(text, "default") == 0)
+            return GRID_OK;
+        GRID_TRY(grid_within(settings[*setting].parse(text, value), "invalid %s '%s'", name, text));
+        if (*value == 0 && *setting != GRID_QUEUE_VOLATILE)
+            return grid_fail(GRID_ERR_INVALID,
+                             "invalid %s '%s': expected more than zero, or 'default'", name, text);
+        return GRID_OK;
+    }
+    return grid_fail(GRID_ERR_INVALID, "unknown setting '%s': %s", name,
+                     grid_guess_text(&guess, "grid help queue set lists them"));
+}
+
+enum grid_status cli_queue_set(struct cli *cli)
+{
+    enum grid_queue_setting setting;
+    uint64_t value = 0;
+    GRID_TRY(cli_misuse(cli, read_setting(cli->words[1], cli->words[2], &setting, &value)));
+    return grid_queue_set(cli->client, cli->words[0], setting, value);
+}

@@ -1,0 +1,106 @@
+/* The store commands. */
+#include "cli.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "terminal.h"
+#include "wire/archive.h"
+
+static enum grid_status put_in_place(int fd, const char *draft, const char *path)
+{
+    struct grid_path folder;
+    GRID_TRY(grid_path_format(&folder, "%s", path));
+    int folder_fd = open(dirname(folder.text), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool done = fsync(fd) == 0 && rename(draft, path) == 0 && fsync(folder_fd) == 0;
+    enum grid_status status = done ? GRID_OK : grid_fail_errno("cannot write %s", path);
+    grid_fd_close(&folder_fd);
+    return status;
+}
+
+/* An earlier backup of that name stays until the new one is whole. */
+enum grid_status cli_store_backup(struct cli *cli)
+{
+    const char *path = cli->words[0];
+    struct grid_path draft;
+    struct stat old;
+    if (strcmp(path, "-") == 0 && !isatty(STDOUT_FILENO))
+        return grid_store_backup(cli->client, STDOUT_FILENO);
+    if (strcmp(path, "-") == 0 || (stat(path, &old) == 0 && !S_ISREG(old.st_mode)))
+        return cli_misuse(
+            cli, grid_fail(GRID_ERR_INVALID,
+                           "cannot write a backup to '%s': name a file, or - for a pipe", path));
+    GRID_TRY(grid_path_format(&draft, "%s.partial-XXXXXX", path));
+    int fd = mkostemp(draft.text, O_CLOEXEC);
+    if (fd < 0)
+        return grid_fail_errno("cannot write %s", path);
+    enum grid_status status = grid_store_backup(cli->client, fd);
+    if (status == GRID_OK)
+        status = put_in_place(fd, draft.text, path);
+    if (status != GRID_OK)
+        unlink(draft.text);
+    close(fd);
+    return status;
+}
+
+static enum grid_status with_backup(struct cli *cli,
+                                    enum grid_status (*use)(struct cli *cli, int fd))
+{
+    const char *path = cli->words[0];
+    int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return grid_fail_errno("cannot read %s", path);
+    enum grid_status status = use(cli, fd);
+    close(fd);
+    return status;
+}
+
+static enum grid_status restore(struct cli *cli, int fd)
+{
+    GRID_TRY(
+        cli_confirm(cli, "replacing every module, queue and job with those in %s", cli->words[0]));
+    return grid_within(grid_store_restore(cli->client, fd), "%s", cli->words[0]);
+}
+
+enum grid_status cli_store_restore(struct cli *cli)
+{
+    return with_backup(cli, restore);
+}
+
+static enum grid_status read_through(struct grid_archive *archive, int fd)
+{
+    enum { READ_SIZE = 1 << 20 };
+    for (;;) {
+        struct grid_frame entry;
+        enum grid_status status;
+        uint8_t *room = grid_buffer_reserve(&archive->bytes, READ_SIZE);
+        ssize_t size = room ? read(fd, room, READ_SIZE) : -1;
+        if (size < 0)
+            return grid_fail_errno("cannot read it");
+        grid_buffer_commit(&archive->bytes, (size_t)size);
+        while ((status = grid_archive_take(archive, size == 0, &entry)) == GRID_OK)
+            continue;
+        if (status != GRID_ERR_PENDING)
+            return status == GRID_ERR_EMPTY ? GRID_OK : status;
+    }
+}
+
+static enum grid_status check_backup(struct cli *cli, int fd)
+{
+    struct grid_archive archive = {0};
+    enum grid_status status = read_through(&archive, fd);
+    grid_buffer_fini(&archive.bytes);
+    return grid_within(status, "%s", cli->words[0]);
+}
+
+enum grid_status cli_store_check(struct cli *cli)
+{
+    if (cli->word_count == 0)
+        GRID_TRY(cli_connect(cli));
+    GRID_TRY(cli->word_count > 0 ? with_backup(cli, check_backup) : grid_store_check(cli->client));
+    printf("the %s is sound\n", cli->word_count > 0 ? "backup" : "store");
+    return GRID_OK;
+}

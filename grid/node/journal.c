@@ -1,0 +1,216 @@
+#include "journal.h"
+
+#include <sodium.h>
+
+#include "base/log.h"
+#include "state.h"
+
+enum {
+    KEPT_SIZE = 2 << 20,
+    BACKLOG_MAX = 512 << 20, /* of records that wait for the store */
+    ROOM_CHECK_MS = 250      /* how often a nearly full disk is looked at */
+};
+
+static struct grid_node *node_of(struct grid_effect_sink *sink)
+{
+    return GRID_OWNER(sink, struct grid_node, journal.sink);
+}
+
+static void on_reply(struct grid_effect_sink *sink, uint64_t address, uint64_t sequence,
+                     enum grid_status status, struct grid_bytes body)
+{
+    struct grid_node *node = node_of(sink);
+    struct grid_table_entry *entry = grid_table_find(&node->journal.patrons_by_token, address);
+    if (address == 0)
+        grid_runner_deliver(node, status, body);
+    else if (entry)
+        grid_session_reply(GRID_OWNER(entry, struct grid_session, patron_entry), sequence, status,
+                           body);
+}
+
+static void on_damaged(struct grid_effect_sink *sink, uint64_t token)
+{
+    grid_log(GRID_LOG_ERROR,
+             "a stored message is damaged, and is now a dead letter: run grid store check");
+    if (node_of(sink)->journal.broker)
+        grid_broker_bury_damaged(node_of(sink)->journal.broker, token);
+}
+
+static void set_clocks(struct grid_broker *broker)
+{
+    struct timespec wall;
+    clock_gettime(CLOCK_REALTIME, &wall);
+    broker->wall_ms = (uint64_t)wall.tv_sec * 1000 + (uint64_t)wall.tv_nsec / 1000000;
+    broker->now_ms = grid_now_ms();
+}
+
+struct grid_broker *grid_journal_broker(struct grid_node *node)
+{
+    if (node->journal.broker)
+        set_clocks(node->journal.broker);
+    return node->journal.broker;
+}
+
+static void empty(struct grid_buffer *buffer)
+{
+    grid_buffer_clear(buffer);
+    grid_buffer_trim(buffer, KEPT_SIZE);
+}
+
+static void apply(struct grid_journal *journal, struct grid_buffer *effects,
+                  struct grid_bytes found)
+{
+    grid_effects_apply(grid_buffer_bytes(effects), found, &journal->sink);
+    empty(effects);
+}
+
+static void fail_effects(struct grid_journal *journal, struct grid_buffer *effects)
+{
+    if (!effects->failed)
+        grid_effects_fail(
+            grid_buffer_bytes(effects),
+            grid_fail(GRID_ERR_UNKNOWN,
+                      "outcome unknown, so check before repeating it: the node's store "
+                      "failed or is being restored, and its log says which"),
+            &journal->sink);
+    empty(effects);
+}
+
+void grid_journal_drop(struct grid_node *node)
+{
+    struct grid_journal *journal = &node->journal;
+    struct grid_broker *broker = journal->broker;
+    if (!broker)
+        return;
+    journal->broker = NULL;
+    grid_runner_stop(node);
+    grid_broker_end_waits(broker);
+    fail_effects(journal, &journal->effects);
+    fail_effects(journal, &broker->prompt_effects);
+    fail_effects(journal, &broker->effects);
+    grid_patronage_renew(node);
+    grid_broker_free(broker);
+}
+
+static void update_room(struct grid_node *node, struct grid_broker *broker)
+{
+    uint64_t room = GRID_MIN(node->store.room, BACKLOG_MAX);
+    broker->room = room - GRID_MIN(grid_buffer_size(&broker->records), room);
+    node->journal.room_check_ms =
+        room < GRID_FRAME_MAX ? grid_now_ms() + ROOM_CHECK_MS : GRID_NEVER;
+}
+
+/* After a failure, the store's on_lost comes next. */
+static void on_committed(struct grid_commit *commit, enum grid_status status)
+{
+    struct grid_node *node = GRID_OWNER(commit, struct grid_node, journal.commit);
+    struct grid_journal *journal = &node->journal;
+    journal->committing = false;
+    if (status != GRID_OK || !grid_journal_broker(node))
+        return;
+    journal->has_committed = true;
+    update_room(node, journal->broker);
+    apply(journal, &journal->effects, grid_buffer_bytes(&node->store.found));
+    grid_state_collect_garbage(node);
+}
+
+static enum grid_status commit(struct grid_node *node, struct grid_broker *broker)
+{
+    struct grid_journal *journal = &node->journal;
+    grid_broker_seal(broker);
+    if (broker->records.failed || broker->effects.failed || broker->prompt_effects.failed)
+        return grid_fail_memory();
+    bool needs_store = broker->records.end > 0 || broker->now_ms >= journal->room_check_ms;
+    if (needs_store)
+        GRID_TRY(
+            grid_store_commit(&node->store, grid_buffer_bytes(&broker->records), &journal->commit));
+    struct grid_buffer spare = journal->effects;
+    journal->effects = broker->effects;
+    broker->effects = spare;
+    if (!needs_store)
+        return GRID_OK;
+    empty(&broker->records);
+    journal->committing = true;
+    journal->room_check_ms = GRID_NEVER;
+    node->has_garbage |= broker->recipe_dropped;
+    broker->recipe_dropped = false;
+    return GRID_OK;
+}
+
+void grid_journal_step(struct grid_node *node)
+{
+    struct grid_journal *journal = &node->journal;
+    struct grid_broker *broker = grid_journal_broker(node);
+    if (!broker)
+        return;
+    uint64_t due_ms = node->state == GRID_NODE_CLOSING ? GRID_NEVER : grid_broker_tick(broker);
+    grid_runner_step(node, broker);
+    /* Until the first commit, not even the ids of volatile messages are reserved. */
+    if (broker->prompt_effects.end > 0 && !broker->prompt_effects.failed && journal->has_committed)
+        apply(journal, &broker->prompt_effects, GRID_NO_BYTES);
+    if (!journal->committing && commit(node, broker) != GRID_OK) {
+        grid_state_recover(node, 0);
+        return;
+    }
+    if (!journal->committing && journal->effects.end > 0) {
+        apply(journal, &journal->effects, GRID_NO_BYTES);
+        due_ms = 0; /* they may have given the executor work */
+    }
+    due_ms = GRID_MIN(due_ms, journal->room_check_ms);
+    if (due_ms != grid_alarm_time(&journal->alarm))
+        grid_alarm_set(&node->alarms, &journal->alarm, due_ms);
+}
+
+bool grid_journal_is_idle(const struct grid_node *node)
+{
+    const struct grid_journal *journal = &node->journal;
+    return !journal->committing && grid_list_empty(&node->runner.runs) &&
+           (!journal->broker || journal->broker->records.end == 0);
+}
+
+enum grid_status grid_journal_prepare(struct grid_node *node)
+{
+    grid_broker_free(node->journal.scanned);
+    GRID_TRY(grid_broker_new(&node->config->broker, randombytes_random(), &node->journal.scanned));
+    set_clocks(node->journal.scanned);
+    return GRID_OK;
+}
+
+void grid_journal_begin(struct grid_node *node)
+{
+    struct grid_journal *journal = &node->journal;
+    journal->broker = journal->scanned;
+    journal->scanned = NULL;
+    journal->has_committed = false;
+    grid_broker_finish_loading(grid_journal_broker(node));
+    update_room(node, journal->broker);
+    grid_patronage_renew(node);
+}
+
+/* Waking the loop is all that it takes. */
+static void on_due(struct grid_alarm *alarm)
+{
+    (void)alarm;
+}
+
+enum grid_status grid_journal_init(struct grid_node *node)
+{
+    struct grid_journal *journal = &node->journal;
+    journal->commit.on_done = on_committed;
+    journal->sink = (struct grid_effect_sink){.reply = on_reply, .damaged = on_damaged};
+    journal->alarm.on_due = on_due;
+    grid_list_init(&journal->patrons);
+    grid_runner_init(node);
+    return grid_table_init(&journal->patrons_by_token);
+}
+
+void grid_journal_fini(struct grid_node *node)
+{
+    struct grid_journal *journal = &node->journal;
+    grid_broker_free(journal->broker);
+    grid_broker_free(journal->scanned);
+    grid_table_fini(&journal->patrons_by_token);
+    grid_buffer_fini(&node->runner.result);
+    grid_buffer_fini(&journal->effects);
+    grid_buffer_fini(&journal->sink.body);
+}

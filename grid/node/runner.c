@@ -1,0 +1,317 @@
+/* Running jobs and bound queues. An attempt is counted on disk before it starts, so work is leased
+ * only when it can soon start. Quick tasks are leased ahead, or each would cost a sync. */
+#include "journal.h"
+
+#include <stdlib.h>
+
+#include "images.h"
+#include "wire/arguments.h"
+
+enum {
+    QUICK_NS = 2000000,
+    AHEAD_NS = 20000000, /* how much is leased ahead for each slot */
+    AHEAD_MAX = 16384,
+    AHEAD_SIZE_MAX = 64 << 20,
+    STUCK_MS = 200 /* what was leased ahead, and has not started by then, is given back */
+};
+
+struct run {
+    struct grid_list link; /* among the runs, oldest first */
+    struct grid_list awaited_link;
+    struct grid_node *node;
+    struct grid_queued *queued;
+    struct grid_pool *pool;
+    struct grid_call call;
+    struct grid_buffer bytes; /* the reply channel, the correlation id and the input */
+    size_t reply_to_size, correlation_size, size;
+    uint64_t leased_ms;
+    bool is_bound, is_ahead, is_withdrawn;
+};
+
+static struct run *owner_of(struct grid_call *call)
+{
+    return GRID_OWNER(call, struct run, call);
+}
+
+static void destroy(struct run *run)
+{
+    run->node->runner.run_count--;
+    run->node->runner.size -= run->size;
+    grid_list_remove(&run->link);
+    grid_list_remove(&run->awaited_link);
+    grid_pool_release(run->pool);
+    grid_buffer_fini(&run->bytes);
+    free(run);
+}
+
+/* The body is copied first, since a worker may still be changing it. */
+static void finish(struct run *run, enum grid_status status, struct grid_bytes body)
+{
+    struct grid_runner *runner = &run->node->runner;
+    struct grid_broker *broker = run->node->journal.broker;
+    struct grid_bytes kept = grid_buffer_bytes(&run->bytes);
+    grid_buffer_clear(&runner->result);
+    grid_buffer_append(&runner->result, body);
+    grid_buffer_text(&runner->result);
+    struct grid_work_outcome outcome = {
+        .status = runner->result.failed ? GRID_ERR_NO_MEMORY : status,
+        .body = grid_buffer_bytes(&runner->result),
+        .signature = run->call.task->signature,
+        .reply_to = {kept.data, run->reply_to_size},
+        .correlation = {grid_bytes_from(kept, run->reply_to_size).data, run->correlation_size}};
+    if (broker && status == GRID_ERR_CANCELLED && run->is_withdrawn) {
+        grid_work_give_back(broker, run->queued);
+    } else if (broker) {
+        grid_work_finish(broker, run->queued, &outcome);
+        runner->window += runner->window < AHEAD_MAX;
+    }
+    grid_buffer_clear(&runner->result);
+    grid_buffer_trim(&runner->result, 1 << 20);
+    destroy(run);
+}
+
+static void on_done(struct grid_call *call, enum grid_status status, struct grid_bytes body)
+{
+    grid_journal_broker(owner_of(call)->node);
+    finish(owner_of(call), status, body);
+}
+
+static bool has_room_for_output(struct grid_call *call)
+{
+    const struct grid_broker *broker = owner_of(call)->node->journal.broker;
+    return !broker || grid_buffer_size(&broker->records) < AHEAD_SIZE_MAX / 8;
+}
+
+static void on_output(struct grid_call *call, struct grid_bytes text)
+{
+    struct run *run = owner_of(call);
+    if (run->node->journal.broker)
+        grid_work_log(run->node->journal.broker, run->queued, text);
+}
+
+static void on_progress(struct grid_call *call, uint64_t done, uint64_t total)
+{
+    if (owner_of(call)->node->journal.broker)
+        grid_work_progress(owner_of(call)->queued, done, total);
+}
+
+static enum grid_status submit(struct run *run, const struct grid_delivery *delivery)
+{
+    const char *signature = run->call.task->signature;
+    if (delivery->status != GRID_OK)
+        return grid_fail(delivery->status == GRID_ERR_DAMAGED ? GRID_ERR_DAMAGED : GRID_ERR_TASK,
+                         "%.*s", GRID_SHOW(delivery->reason));
+    grid_buffer_append(&run->bytes, delivery->reply_to);
+    grid_buffer_append(&run->bytes, delivery->correlation);
+    GRID_TRY(grid_buffer_status(&run->bytes));
+    run->reply_to_size = delivery->reply_to.size;
+    run->correlation_size = delivery->correlation.size;
+
+    struct grid_buffer words = {0}, arguments = {0};
+    bool is_text = run->is_bound && signature[0];
+    enum grid_status status =
+        is_text ? grid_arguments_read(delivery->body, true, signature, &words, &arguments)
+                : GRID_OK;
+    grid_buffer_append(&run->bytes, is_text ? grid_buffer_bytes(&arguments) : delivery->body);
+    grid_buffer_fini(&words);
+    grid_buffer_fini(&arguments);
+    GRID_TRY(status);
+    GRID_TRY(grid_buffer_status(&run->bytes));
+    run->call.input =
+        grid_bytes_from(grid_buffer_bytes(&run->bytes), run->reply_to_size + run->correlation_size);
+    return grid_call_submit(&run->call, &run->node->runner.caller, run->pool);
+}
+
+void grid_runner_deliver(struct grid_node *node, enum grid_status status, struct grid_bytes body)
+{
+    struct run *run = grid_list_pop(&node->runner.awaited, struct run, awaited_link);
+    struct grid_cursor cursor = grid_cursor_over(body);
+    struct grid_delivery delivery;
+    if (!run)
+        return; /* the broker has been dropped */
+    node->runner.awaited_count--;
+    run->is_withdrawn = node->state != GRID_NODE_SERVING || grid_work_is_halted(run->queued);
+    if (run->is_withdrawn) {
+        finish(run, GRID_ERR_CANCELLED, GRID_NO_BYTES);
+        return;
+    }
+    grid_codec_get(&cursor, GRID_LAYOUT(GRID_DELIVERY), &delivery);
+    status = status == GRID_OK ? submit(run, &delivery) : grid_fail_memory();
+    if (status != GRID_OK)
+        finish(run, status, grid_bytes_text(grid_last_error()));
+}
+
+static enum grid_status resolve(struct grid_node *node, const struct grid_work *work,
+                                struct grid_pool **pool, const struct grid_manifest_task **task)
+{
+    struct grid_task_name name;
+    if (work->recipe) {
+        name.task = grid_bytes_text(work->recipe->task);
+        GRID_TRY(grid_images_resolve_hash(node, &work->recipe->hash, pool));
+    } else {
+        GRID_TRY(grid_task_name_parse(grid_bytes_text(work->bound_task), &name));
+        GRID_TRY(grid_images_resolve(node, &name, pool));
+    }
+    return grid_manifest_need(&(*pool)->manifest, name.task, task);
+}
+
+/* Shallower work that is held back must not keep out the work that it waits for. Under a backlog of
+ * calls no slot is ever free, so jobs then queue among them, for half the slots. */
+static bool has_slot(const struct grid_node *node, const struct grid_work *work)
+{
+    const struct grid_runner *runner = &node->runner;
+    const struct grid_exec *exec = &node->exec;
+    size_t pending = runner->awaited_count + grid_caller_queued_count(&runner->caller, work->depth);
+    if (pending + exec->slots_used < exec->settings->slots)
+        return true;
+    size_t active = runner->run_count - GRID_MIN(exec->waiting_count, runner->run_count);
+    return active < GRID_MAX(exec->settings->slots / 2, 1) &&
+           grid_exec_has_backlog(exec, &runner->caller);
+}
+
+/* The window opens as runs finish. Work goes only behind its like, or priorities would blur, and a
+ * last attempt is not put at the risk of a node that is lost before it starts. */
+static bool may_go_ahead(const struct grid_node *node, const struct grid_work *work,
+                         uint64_t task_ns)
+{
+    const struct grid_runner *runner = &node->runner;
+    return task_ns > 0 && task_ns < QUICK_NS && !work->fresh && !work->is_last_attempt &&
+           work->class == runner->class && runner->run_count < runner->window &&
+           runner->size + work->size <= AHEAD_SIZE_MAX &&
+           runner->run_count * task_ns < AHEAD_NS * node->exec.settings->slots;
+}
+
+static void begin(struct run *run, struct grid_broker *broker, const struct grid_work *work)
+{
+    static const struct grid_call_hooks hooks = {on_done, has_room_for_output, on_output,
+                                                 on_progress};
+    struct grid_runner *runner = &run->node->runner;
+    run->queued = work->queued;
+    run->size = work->size;
+    run->leased_ms = broker->now_ms;
+    run->is_bound = !work->recipe;
+    run->call.hooks = &hooks;
+    run->call.depth = work->depth;
+    run->call.run_limit_ms = work->timeout_ms;
+    run->call.flags = (work->fresh ? GRID_CALL_FRESH : 0) |
+                      (work->recipe ? GRID_CALL_OUTPUT | GRID_CALL_PROGRESS : 0);
+    run->pool->hold_count++;
+    grid_list_append(&runner->runs, &run->link);
+    grid_list_append(&runner->awaited, &run->awaited_link);
+    runner->run_count++;
+    runner->awaited_count++;
+    runner->size += run->size;
+    runner->class = work->class;
+    if (run->is_ahead && grid_alarm_time(&runner->alarm) == GRID_NEVER)
+        grid_alarm_set(&run->node->alarms, &runner->alarm, broker->now_ms + STUCK_MS);
+    grid_work_begin(broker, work->queued);
+}
+
+/* Returns whether to go on to the next. */
+static bool lease(struct grid_node *node, struct grid_broker *broker, const struct grid_work *work)
+{
+    struct grid_pool *pool;
+    const struct grid_manifest_task *task;
+    enum grid_status status = resolve(node, work, &pool, &task);
+    if (status != GRID_OK) {
+        grid_work_refuse(broker, work->queued, status);
+        return !broker->records.failed;
+    }
+    bool is_ahead = !has_slot(node, work);
+    struct run *run = is_ahead && !may_go_ahead(node, work, grid_pool_task_ns(pool, task))
+                          ? NULL
+                          : malloc(sizeof *run);
+    if (!run)
+        return false;
+    *run = (struct run){.node = node, .pool = pool, .call.task = task, .is_ahead = is_ahead};
+    begin(run, broker, work);
+    return true;
+}
+
+/* Cancelling one run may finish others, so the chosen wait on a list of their own. */
+static void withdraw(struct grid_node *node, bool (*is_chosen)(const struct run *run))
+{
+    struct grid_list chosen;
+    grid_list_init(&chosen);
+    grid_list_each (run, &node->runner.runs, struct run, link)
+        if (!grid_list_linked(&run->awaited_link) && is_chosen(run))
+            grid_list_move_to_end(&chosen, &run->link);
+    for (struct run *run; (run = grid_list_last(&chosen, struct run, link));) {
+        run->is_withdrawn = true;
+        node->runner.window = 0;
+        grid_call_cancel(&run->call);
+    }
+}
+
+static bool is_halted(const struct run *run)
+{
+    return grid_work_is_halted(run->queued);
+}
+
+static bool is_unstarted(const struct run *run)
+{
+    return !run->call.worker;
+}
+
+static bool is_stuck(const struct run *run)
+{
+    return run->is_ahead && is_unstarted(run) && grid_now_ms() >= run->leased_ms + STUCK_MS;
+}
+
+static bool is_any(const struct run *run)
+{
+    return run != NULL;
+}
+
+static void on_alarm(struct grid_alarm *alarm)
+{
+    struct grid_node *node = GRID_OWNER(alarm, struct grid_node, runner.alarm);
+    withdraw(node, is_stuck);
+    if (node->runner.run_count > node->exec.busy_count)
+        grid_alarm_set(&node->alarms, alarm, grid_now_ms() + STUCK_MS);
+}
+
+void grid_runner_step(struct grid_node *node, struct grid_broker *broker)
+{
+    if (broker->job_halted)
+        withdraw(node, is_halted);
+    broker->job_halted = false;
+    broker->hold_up = node->state != GRID_NODE_SERVING ? "the node is stopping" : NULL;
+    if (node->state == GRID_NODE_DRAINING)
+        withdraw(node, is_unstarted);
+    /* A lease is of no use until its commit starts, and by then more slots may be free. */
+    for (struct grid_work work; !broker->hold_up && !node->journal.committing &&
+                                grid_work_peek(broker, &work) && lease(node, broker, &work);)
+        continue;
+}
+
+void grid_runner_stop(struct grid_node *node)
+{
+    withdraw(node, is_any);
+    if (node->journal.broker)
+        return; /* the rest are given back as they are delivered */
+    grid_list_each (run, &node->runner.awaited, struct run, awaited_link)
+        destroy(run);
+    node->runner.awaited_count = 0;
+}
+
+void grid_runner_review(struct grid_node *node)
+{
+    struct grid_broker *broker = grid_journal_broker(node);
+    if (!broker)
+        return;
+    grid_work_unblock(broker);
+    grid_list_each (recipe, &broker->recipes, struct grid_recipe, link) {
+        const struct grid_build *build = grid_build_find(node->registry, &recipe->hash);
+        if (build && grid_build_check_trust(node->registry, build) != GRID_OK)
+            grid_work_condemn(broker, recipe, GRID_ERR_UNTRUSTED);
+    }
+}
+
+void grid_runner_init(struct grid_node *node)
+{
+    grid_list_init(&node->runner.runs);
+    grid_list_init(&node->runner.awaited);
+    grid_caller_init(&node->runner.caller);
+    node->runner.alarm.on_due = on_alarm;
+}

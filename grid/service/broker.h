@@ -1,0 +1,242 @@
+/* The broker: queues, and jobs, which are messages whose taker is the grid itself.
+ *
+ * It is a state machine with no I/O or clock. Requests and the time come in; a list of records and
+ * a list of effects come out. Its memory changes at once, so the owner must commit the records
+ * before it applies the effects, and must throw the broker away if a commit fails.
+ *
+ * Bodies are not kept in memory. The records include reads, and the effects take what those found.
+ */
+#pragma once
+
+#include <grid/job.h>
+
+#include "base/heap.h"
+#include "base/list.h"
+#include "base/table.h"
+#include "module/manifest.h"
+#include "module/signature.h"
+#include "records.h"
+#include "wire/packet.h"
+
+struct grid_queued;
+struct grid_job;
+
+/* A client, for as long as it holds leases or may resend a request, across restarts too. */
+struct grid_patron;
+
+enum {
+    GRID_PATRON_ID_SIZE = 32,
+    GRID_RECLAIM_MS = 10000,  /* how long holders have to come back after a restart */
+    GRID_RECEIPT_MS = 600000, /* how long after its first sending a request can be resent */
+    GRID_INCARNATIONS_MAX = 1024,
+    GRID_BROKER_TABLE_COUNT = 8
+};
+
+struct grid_broker_settings {
+    uint64_t results_ttl_ms, results_size, volatile_size;
+};
+
+/* A task that jobs are pinned to. Its module's file must be kept while this is listed. */
+struct grid_recipe {
+    struct grid_list link;
+    size_t job_count;
+    struct grid_hash hash;
+    char module[GRID_NAME_MAX + 1], version[GRID_VERSION_MAX + 1], task[GRID_NAME_MAX + 1];
+    char signature[GRID_ARGUMENT_MAX + 2];
+};
+
+/* Messages in the order that they leave. */
+struct grid_line {
+    struct grid_heap heap;
+    struct grid_queued *last;    /* the latest to join, while it is here */
+    struct grid_heap_entry turn; /* among the lines that the grid runs */
+    uint64_t turn_number;
+    bool runs;
+    unsigned depth;
+};
+
+/* Ids carry the tag of the incarnation that gave them out, so that a restore repeats none. */
+struct grid_incarnation {
+    uint64_t tag, first_serial, first_job;
+};
+
+struct grid_broker {
+    /* The owner keeps these current. `room` is how many bytes the store can take on. */
+    uint64_t now_ms, wall_ms;
+    uint64_t room;
+    const char *hold_up; /* why the grid starts no job now, or NULL */
+
+    /* The owner takes these. Prompt effects rest on no record, and may be applied at once. If any
+     * has failed for lack of memory, it counts as a failed commit. */
+    struct grid_buffer records, effects, prompt_effects;
+    bool recipe_dropped, job_halted; /* for the owner to act on and clear */
+    struct grid_list recipes;
+
+    struct grid_broker_settings settings;
+    uint64_t random;
+    uint64_t next_serial, serial_limit, next_job;
+    struct grid_incarnation incarnations[GRID_INCARNATIONS_MAX];
+    size_t incarnation_count;
+    bool counters_changed;
+    bool loaded;
+    bool only_volatile; /* the request being served concerns a volatile queue */
+    struct grid_heap timers;
+    union {
+        struct grid_table tables[GRID_BROKER_TABLE_COUNT];
+        struct {
+            struct grid_table queues_by_name, keys_by_text, threads, leases;
+            struct grid_table patrons_by_id, patrons_by_serial, jobs_by_serial, jobs_by_key;
+        };
+    };
+
+    struct grid_list queues, stirred_queues, keys;
+    uint64_t volatile_size, volatile_count;
+
+    struct grid_list patrons, changed_patrons;
+
+    struct grid_list jobs, stirred_jobs, discarded_jobs;
+    struct grid_line singles;
+    struct grid_heap runnable, ended_jobs;
+    uint64_t next_turn, results_size;
+
+    struct grid_buffer loaded_states, scratch;
+};
+
+/* `seed` is for the jitter of retries. Set the time before loading. */
+enum grid_status grid_broker_new(const struct grid_broker_settings *settings, uint64_t seed,
+                                 struct grid_broker **broker);
+void grid_broker_free(struct grid_broker *broker);
+
+/* Give it every scanned record of its kinds, in order. Finishing yields records, which must be
+ * committed before it serves. */
+enum grid_status grid_broker_load(struct grid_broker *broker, struct grid_record record);
+void grid_broker_finish_loading(struct grid_broker *broker);
+
+/* For a restore: a record that makes the next load start an incarnation that this one has not had.
+ */
+void grid_broker_mark_restored(const struct grid_broker *broker, uint64_t random,
+                               struct grid_buffer *records);
+
+/* Does a bounded part of what is due, and returns when more will be. */
+uint64_t grid_broker_tick(struct grid_broker *broker);
+
+/* Whether a tick would find a taker to serve. */
+static inline bool grid_broker_is_stirred(const struct grid_broker *broker)
+{
+    return !grid_list_empty(&broker->stirred_queues);
+}
+
+/* Adds what is written once a commit. Call it just before taking the records. */
+void grid_broker_seal(struct grid_broker *broker);
+
+/* Patrons */
+
+/* Finds or makes it. A task's has no `id`, since it cannot come back. */
+enum grid_status grid_patron_attach(struct grid_broker *broker, const uint8_t *id,
+                                    struct grid_patron **patron);
+
+/* Ends its leases and waits. With `for_good` it will resend nothing either. */
+void grid_patron_detach(struct grid_broker *broker, struct grid_patron *patron, bool for_good);
+
+/* While it is away, its takes get nothing. */
+void grid_patron_set_away(struct grid_broker *broker, struct grid_patron *patron, bool away);
+
+/* Releases its leases that are not among these tokens, whose messages never reached it. */
+void grid_patron_reclaim(struct grid_broker *broker, struct grid_patron *patron,
+                         struct grid_bytes tokens);
+
+/* Ends one of its waiting requests, if that is still waiting. */
+void grid_patron_cancel(struct grid_broker *broker, struct grid_patron *patron, uint64_t sequence);
+
+/* Requests */
+
+struct grid_asker {
+    struct grid_patron *patron;
+    uint64_t address, sequence;       /* which its reply carries */
+    unsigned depth;                   /* zero unless a task asks */
+    bool may_wait;                    /* for a message; false for a task past the cap on waiting */
+    const struct grid_recipe *recipe; /* for a submit or a retry: what to run */
+    enum grid_status
+        refusal; /* with the last error: why it fails, unless it has been done before */
+};
+
+bool grid_broker_serves(enum grid_packet_type type);
+
+/* Its reply comes as an effect, now or later. */
+void grid_broker_serve(struct grid_broker *broker, const struct grid_asker *asker,
+                       const struct grid_packet *packet);
+
+/* What a job runs, or NULL if there is no such job. */
+const struct grid_recipe *grid_broker_find_recipe(const struct grid_broker *broker,
+                                                  uint64_t job_id);
+
+/* Effects */
+
+struct grid_effect_sink {
+    void (*reply)(struct grid_effect_sink *sink, uint64_t address, uint64_t sequence,
+                  enum grid_status status, struct grid_bytes body);
+    void (*damaged)(struct grid_effect_sink *sink,
+                    uint64_t token); /* a taken message is unreadable */
+    struct grid_buffer body;
+};
+
+/* `found` holds a record for each read, empty if that failed. */
+void grid_effects_apply(struct grid_bytes effects, struct grid_bytes found,
+                        struct grid_effect_sink *sink);
+
+/* Gives each reply this failure and the last error instead. */
+void grid_effects_fail(struct grid_bytes effects, enum grid_status status,
+                       struct grid_effect_sink *sink);
+
+/* Adds a reply for every waiting request, as the broker is about to go. */
+void grid_broker_end_waits(struct grid_broker *broker);
+
+/* Makes a dead letter of a leased message that could not be read. */
+void grid_broker_bury_damaged(struct grid_broker *broker, uint64_t token);
+
+/* Work: the messages that the grid runs, which are jobs' items and those of bound queues. */
+
+struct grid_work {
+    struct grid_queued *queued;
+    const struct grid_recipe *recipe; /* of a job */
+    const char *bound_task;           /* or else this */
+    uint64_t class;                   /* equal for work of one depth and priority */
+    unsigned depth;
+    bool fresh, is_last_attempt;
+    uint64_t timeout_ms;
+    size_t size;
+};
+
+/* False if there is none. */
+bool grid_work_peek(const struct grid_broker *broker, struct grid_work *work);
+
+/* Counts an attempt. Its delivery comes as a reply to address zero, after those begun before. */
+void grid_work_begin(struct grid_broker *broker, struct grid_queued *queued);
+
+/* Instead of beginning it: its task cannot run, for the last error. A job ends so; a bound queue
+ * waits for grid_work_unblock. */
+void grid_work_refuse(struct grid_broker *broker, struct grid_queued *queued,
+                      enum grid_status status);
+void grid_work_unblock(struct grid_broker *broker);
+
+/* Ends the unfinished jobs of a recipe, with the last error. */
+void grid_work_condemn(struct grid_broker *broker, const struct grid_recipe *recipe,
+                       enum grid_status status);
+
+/* Whether its job has been cancelled or condemned since it began. */
+bool grid_work_is_halted(const struct grid_queued *queued);
+
+void grid_work_log(struct grid_broker *broker, struct grid_queued *queued, struct grid_bytes text);
+void grid_work_progress(struct grid_queued *queued, uint64_t done, uint64_t total);
+
+struct grid_work_outcome {
+    enum grid_status status;
+    struct grid_bytes body; /* the result, followed by a zero byte, or the failure's message */
+    const char *signature;
+    struct grid_bytes reply_to, correlation; /* as they were delivered */
+};
+
+/* One of these two ends what was begun. The second gives back the attempt. */
+void grid_work_finish(struct grid_broker *broker, struct grid_queued *queued,
+                      const struct grid_work_outcome *outcome);
+void grid_work_give_back(struct grid_broker *broker, struct grid_queued *queued);

@@ -1,0 +1,405 @@
+/* What the broker's files share.
+ *
+ * Running out of memory part-way through a change marks the records as failed, and the broker is
+ * then thrown away. So a change need only avoid crashing, and has nothing to undo. */
+#pragma once
+
+#include "base/clock.h"
+#include "broker.h"
+
+enum {
+    GRID_SERIAL_BITS = 48,
+    GRID_INLINE_MAX = 16 << 10,  /* a larger body has a record of its own */
+    GRID_REPLY_TARGET = 8 << 20, /* a reply takes no further message once it is this large */
+    GRID_STEP_MAX = 8192,        /* messages that one request or tick deals with */
+    GRID_DEFAULT_BACKOFF_MS = 500
+};
+
+#define GRID_SERIAL_MASK ((1ULL << GRID_SERIAL_BITS) - 1)
+#define GRID_DURATION_MAX_MS (100ULL * 365 * 86400000) /* keeps sums of times from wrapping */
+#define GRID_NODE_LOST_REASON "its node was lost while it ran"
+#define GRID_DAMAGED_REASON "the stored message is damaged: run grid store check"
+
+struct grid_timer {
+    struct grid_heap_entry entry;
+    void (*on_due)(struct grid_broker *broker, struct grid_timer *timer);
+};
+
+/* The numbers are part of the store's format. A queue has a line for each of the first three. */
+enum grid_phase { GRID_READY, GRID_DELAYED, GRID_DEAD, GRID_LEASED, GRID_DONE, GRID_PHASE_COUNT };
+
+enum grid_queued_flag {
+    GRID_QUEUED_JOB = 1,
+    GRID_QUEUED_VOLATILE = 2,
+    GRID_QUEUED_HAS_STATE = 4, /* a record says how it has fared */
+    GRID_QUEUED_IN_ORDER = 8,  /* of its lease: see GRID_TAKE_IN_ORDER */
+    GRID_QUEUED_REQUEUED = 16  /* so its time to live is over with */
+};
+
+/* A message or a job's item. This is all that a waiting one takes, so it is kept small. */
+struct grid_queued {
+    struct grid_heap_entry entry; /* its key is its inverted rank above its serial */
+    union {
+        struct grid_queue *queue;
+        struct grid_job *job;
+    };
+    struct grid_detail *detail;
+    uint32_t size, index;
+    uint16_t attempts;
+    uint8_t phase, flags, status;
+};
+
+/* The replies on one channel that carry one correlation id, and those who wait for them. */
+struct grid_thread {
+    struct grid_table_entry entry;
+    struct grid_heap ready;
+    struct grid_list takers;
+    struct grid_list link; /* among its queue's stirred ones */
+    struct grid_queue *queue;
+    size_t use_count;
+    size_t size;
+    char correlation[];
+};
+
+/* What only some messages need, and most only for a while. */
+struct grid_detail {
+    struct grid_queued *queued;
+    struct grid_timer timer;
+    uint64_t due_ms;     /* when its delay or lease ends */
+    uint64_t expires_ms; /* or GRID_NEVER */
+
+    struct grid_table_entry lease; /* its key is the token */
+    struct grid_list lease_link;
+    struct grid_patron *holder;
+    uint64_t lease_ms;
+
+    struct grid_thread *thread;
+    struct grid_heap_entry thread_entry;
+
+    struct grid_bytes record, state; /* of a volatile one; owned */
+};
+
+struct grid_queue {
+    struct grid_list link, stirred_link;
+    struct grid_table_entry entry;
+    struct grid_line lines[GRID_LEASED];
+    size_t counts[GRID_PHASE_COUNT];
+    uint64_t size; /* of the bodies that are not dead */
+    struct grid_list takers, stirred_threads;
+    struct grid_list running;       /* the details of those that the grid has leased */
+    size_t taker_count, wait_count; /* in `takers`; with those in threads */
+    struct grid_timer idle_timer;
+    uint64_t blamed; /* the last occasion on which a consumer's end cost a message an attempt */
+    uint64_t put_count, ack_count, expired_count;
+
+    uint64_t record_id; /* zero until it has a setting */
+    uint64_t settings[GRID_QUEUE_SETTING_COUNT];
+    char task[GRID_TASK_NAME_MAX + 1];
+    char *blocked; /* why that task cannot run, or NULL */
+    char name[];
+};
+
+struct grid_patron {
+    struct grid_list link, changed_link;
+    struct grid_table_entry by_id, by_serial;
+    uint8_t id[GRID_PATRON_ID_SIZE];
+    bool is_task, away, stored, lapsed;
+    uint64_t replayed_sequence, replayed_size;
+    struct grid_buffer receipts; /* in order of sequence number */
+    struct grid_list leases, waits, open_jobs;
+    size_t wait_count;
+    struct grid_timer timer;
+};
+
+/* A take or a watch that is waiting. */
+struct grid_wait {
+    struct grid_list link, patron_link;
+    struct grid_asker asker;
+    struct grid_timer timer;
+    /* Replies, as time is up or with this failure, and frees it. */
+    void (*end)(struct grid_broker *broker, struct grid_wait *wait, enum grid_status status);
+};
+
+enum grid_job_flag {
+    GRID_JOB_IS_OPEN = 1 << 8,
+    GRID_JOB_IS_DISCARDED = 1 << 9
+}; /* and grid_submit_flag */
+
+struct grid_log_piece {
+    uint64_t serial, size;
+};
+
+struct grid_job {
+    struct grid_list link, stirred_link, open_link;
+    struct grid_table_entry by_serial, by_key;
+    struct grid_recipe *recipe;
+    struct grid_patron *writer; /* while it is open */
+    unsigned flags, rank, attempts;
+    uint64_t timeout_ms;
+    uint64_t created_at, due_at, ended_at; /* by the wall clock */
+    enum grid_status halt;                 /* why its unfinished items will not run */
+    char *halt_reason;
+
+    struct grid_line own_line, *line;
+    struct grid_timer timer; /* for its delay */
+    struct grid_heap_entry ended;
+    struct grid_queued **items, *only_item;
+    size_t count, capacity, counts[GRID_PHASE_COUNT];
+    uint64_t size, kept_size; /* what keeping it counts for: now, and as of its end */
+    uint64_t done, total;
+
+    struct grid_buffer log; /* of grid_log_piece */
+    uint64_t log_size, log_dropped;
+    struct grid_list watchers;
+    const char *key, *reply_to, *correlation, *note; /* in `texts` */
+    char texts[];
+};
+
+static inline uint64_t grid_queued_serial(const struct grid_queued *queued)
+{
+    return queued->entry.key & GRID_SERIAL_MASK;
+}
+
+static inline unsigned grid_queued_rank(const struct grid_queued *queued)
+{
+    return GRID_RANK_MAX - (unsigned)(queued->entry.key >> GRID_SERIAL_BITS);
+}
+
+/* The most that it can add to a reply, with its texts and a reason. */
+static inline uint64_t grid_queued_reply_size(const struct grid_queued *queued)
+{
+    return queued->size + (queued->phase == GRID_DEAD ? GRID_MESSAGE_SIZE : 0) +
+           2 * GRID_CHANNEL_MAX + 100;
+}
+
+static inline struct grid_queued *grid_line_first(const struct grid_line *line)
+{
+    return line->heap.least ? GRID_OWNER(line->heap.least, struct grid_queued, entry) : NULL;
+}
+
+/* broker.c */
+
+/* Zeroed memory, or NULL with the records marked as failed. */
+void *grid_broker_allocate(struct grid_broker *broker, size_t size);
+char *grid_broker_copy_text(struct grid_broker *broker, struct grid_bytes text);
+
+/* For a message, a token or another record. */
+uint64_t grid_broker_serial(struct grid_broker *broker);
+uint64_t grid_broker_id(const struct grid_broker *broker, uint64_t serial);
+uint64_t grid_broker_job_id(const struct grid_broker *broker, uint64_t serial);
+
+/* GRID_NEVER clears it. */
+void grid_timer_set(struct grid_broker *broker, struct grid_timer *timer, uint64_t at_ms);
+
+/* Between monotonic time and the wall clock. GRID_NEVER is stored as zero. */
+uint64_t grid_broker_to_wall(const struct grid_broker *broker, uint64_t at_ms);
+uint64_t grid_broker_from_wall(const struct grid_broker *broker, uint64_t wall_ms);
+
+static inline uint64_t grid_broker_after(const struct grid_broker *broker, uint64_t duration_ms)
+{
+    return duration_ms < GRID_NEVER / 4 ? grid_deadline(broker->now_ms, duration_ms) : GRID_NEVER;
+}
+
+/* Fails with GRID_ERR_FULL, or counts so many bytes against the store's room. */
+enum grid_status grid_broker_take_room(struct grid_broker *broker, uint64_t size);
+
+/* A handler returns the status for its reply, whose body it has left in broker->scratch. Or it sees
+ * to the reply itself, and returns GRID_ERR_PENDING. */
+typedef enum grid_status grid_broker_handler(struct grid_broker *broker,
+                                             const struct grid_asker *asker,
+                                             const struct grid_packet *packet);
+grid_broker_handler grid_serve_put, grid_serve_take, grid_serve_settle, grid_serve_configure,
+    grid_serve_queue_list, grid_serve_peek, grid_serve_sweep, grid_serve_submit, grid_serve_append,
+    grid_serve_watch, grid_serve_job_show, grid_serve_job_list, grid_serve_cancel, grid_serve_retry;
+
+/* effects.c. A reply's body is whatever was added since the reply before. */
+
+void grid_effects_add_bytes(struct grid_broker *broker, struct grid_bytes bytes);
+
+enum grid_fetch { GRID_FETCH_BODY = 1, GRID_FETCH_REASON = 2 };
+
+/* Adds a delivery. With a `reason`, that and delivery.status stand in for the message's own. */
+void grid_effects_add_message(struct grid_broker *broker, const struct grid_queued *queued,
+                              struct grid_delivery delivery, unsigned fetch);
+void grid_effects_add_log(struct grid_broker *broker, uint64_t serial);
+void grid_effects_reply(struct grid_broker *broker, uint64_t address, uint64_t sequence,
+                        enum grid_status status, struct grid_bytes more);
+
+/* messages.c */
+
+/* clang-format off */
+#define GRID_STORED_MESSAGE(NUMBER, BYTES)                                                        \
+    BYTES(channel) NUMBER(job) NUMBER(rank) NUMBER(due_at) NUMBER(expires_at) NUMBER(finished_at) \
+    NUMBER(attempts) NUMBER(status) NUMBER(size) BYTES(reply_to) BYTES(correlation) BYTES(body)
+#define GRID_STORED_STATE(NUMBER, BYTES)                                                          \
+    NUMBER(phase) NUMBER(flags) NUMBER(attempts) NUMBER(at) NUMBER(token) NUMBER(lease_ms)        \
+    NUMBER(holder) NUMBER(status) BYTES(reason)
+#define GRID_STORED_LOG(NUMBER, BYTES) NUMBER(job) NUMBER(number) BYTES(text)
+
+/* An item that is done has its result in place of its input, and a finished_at. */
+struct grid_stored_message { GRID_MEMBERS(GRID_STORED_MESSAGE) };
+struct grid_stored_state { GRID_MEMBERS(GRID_STORED_STATE) };
+struct grid_stored_log { GRID_MEMBERS(GRID_STORED_LOG) };
+/* clang-format on */
+
+/* Makes and stores a message of the queue, or else an item of the job. NULL for no memory. */
+struct grid_queued *grid_queued_add(struct grid_broker *broker, struct grid_queue *queue,
+                                    struct grid_job *job, struct grid_stored_message stored);
+enum grid_status grid_queued_load(struct grid_broker *broker, struct grid_record record);
+enum grid_status grid_queued_load_state(struct grid_broker *broker, struct grid_record record);
+
+void grid_queued_write(struct grid_broker *broker, struct grid_queued *queued,
+                       struct grid_stored_message stored);
+
+/* Fills in the phase, flags and attempts. */
+void grid_queued_write_state(struct grid_broker *broker, struct grid_queued *queued,
+                             struct grid_stored_state state);
+void grid_queued_drop_state(struct grid_broker *broker, struct grid_queued *queued);
+
+/* `due_ms` is when a delay or a lease ends. */
+void grid_queued_move(struct grid_broker *broker, struct grid_queued *queued, enum grid_phase phase,
+                      uint64_t due_ms);
+
+/* Makes it if there is none. NULL for no memory. */
+struct grid_detail *grid_queued_detail(struct grid_broker *broker, struct grid_queued *queued);
+
+/* Deletes its records too, or only frees it. */
+void grid_queued_delete(struct grid_broker *broker, struct grid_queued *queued);
+void grid_queued_free(struct grid_broker *broker, struct grid_queued *queued);
+
+void grid_line_add(struct grid_broker *broker, struct grid_line *line, struct grid_queued *queued);
+void grid_line_remove(struct grid_broker *broker, struct grid_line *line,
+                      struct grid_queued *queued);
+
+/* Brings its place among the runnable lines up to date. */
+void grid_line_update(struct grid_broker *broker, struct grid_line *line);
+
+/* leases.c */
+
+/* Counts an attempt and returns the token. With no `holder`, the grid itself has it. */
+uint64_t grid_lease_grant(struct grid_broker *broker, struct grid_queued *queued,
+                          struct grid_patron *holder, uint64_t lease_ms);
+void grid_lease_restore(struct grid_broker *broker, struct grid_queued *queued,
+                        const struct grid_stored_state *state);
+
+void grid_lease_restart(struct grid_broker *broker, struct grid_detail *detail);
+unsigned grid_queued_max_attempts(const struct grid_queued *queued);
+
+/* Fails with GRID_ERR_EXPIRED unless the patron holds it. */
+enum grid_status grid_lease_find(const struct grid_broker *broker, const struct grid_patron *patron,
+                                 uint64_t token, struct grid_queued **queued);
+
+/* Unlinks a lease, as its message leaves that phase. */
+void grid_lease_forget(struct grid_broker *broker, struct grid_detail *detail);
+
+void grid_lease_ack(struct grid_broker *broker, struct grid_queued *queued);
+void grid_lease_release(struct grid_broker *broker, struct grid_queued *queued, uint64_t delay_ms);
+
+enum grid_retry { GRID_RETRY_NEVER, GRID_RETRY_AT_ONCE, GRID_RETRY_LATER };
+
+/* The attempt has failed. Returns whether that made it a dead letter. */
+bool grid_lease_fail(struct grid_broker *broker, struct grid_queued *queued, enum grid_retry retry,
+                     enum grid_status status, struct grid_bytes reason);
+void grid_leases_abandon(struct grid_broker *broker, struct grid_patron *patron);
+
+/* queues.c */
+
+enum grid_status grid_channel_check(struct grid_bytes name, const char *what, size_t limit);
+struct grid_queue *grid_queue_find(const struct grid_broker *broker, struct grid_bytes name);
+enum grid_status grid_queue_need(const struct grid_broker *broker, struct grid_bytes name,
+                                 struct grid_queue **queue);
+enum grid_status grid_queue_open(struct grid_broker *broker, struct grid_bytes name,
+                                 struct grid_queue **queue);
+enum grid_status grid_queue_load(struct grid_broker *broker, struct grid_record record);
+void grid_queue_free(struct grid_broker *broker, struct grid_queue *queue);
+void grid_queue_forget_if_unused(struct grid_broker *broker, struct grid_queue *queue);
+uint64_t grid_queue_setting(const struct grid_queue *queue, enum grid_queue_setting setting);
+
+/* Its takers may have something to take. */
+void grid_queue_stir(struct grid_broker *broker, struct grid_queue *queue,
+                     struct grid_thread *thread);
+
+/* After a change of its task, or of whether it is paused or blocked. */
+void grid_queue_update(struct grid_broker *broker, struct grid_queue *queue);
+
+/* Adds a use, which grid_thread_release ends. NULL for no memory. */
+struct grid_thread *grid_thread_hold(struct grid_broker *broker, struct grid_queue *queue,
+                                     struct grid_bytes correlation);
+void grid_thread_release(struct grid_broker *broker, struct grid_thread *thread);
+
+/* puts.c */
+
+/* Puts the grid's own reply, which no cap refuses. The body is a failure's message if it is one. */
+void grid_put_reply(struct grid_broker *broker, struct grid_bytes channel,
+                    struct grid_bytes correlation, enum grid_status status, struct grid_bytes body);
+enum grid_status grid_key_load(struct grid_broker *broker, struct grid_record record);
+void grid_keys_free(struct grid_broker *broker);
+
+/* takes.c */
+
+void grid_takers_serve(struct grid_broker *broker);
+
+void grid_takers_stir_all(struct grid_broker *broker);
+
+/* Stirs what a wait is waiting on, if it is a take. */
+void grid_taker_stir(struct grid_broker *broker, struct grid_wait *wait);
+
+/* patrons.c */
+
+enum grid_status grid_patron_load(struct grid_broker *broker, struct grid_record record);
+struct grid_patron *grid_patron_by_serial(const struct grid_broker *broker, uint64_t serial);
+void grid_patron_free(struct grid_broker *broker, struct grid_patron *patron);
+
+/* For a record that names it. Zero for a task, which does not outlive a restart. */
+uint64_t grid_patron_reference(struct grid_broker *broker, struct grid_patron *patron);
+
+/* Whether a resent request has a receipt, which then is its reply. */
+bool grid_patron_replay(struct grid_broker *broker, const struct grid_asker *asker);
+void grid_patron_keep_receipt(struct grid_broker *broker, const struct grid_asker *asker,
+                              uint64_t settled, enum grid_status status, struct grid_bytes body,
+                              bool durably);
+void grid_patrons_write(struct grid_broker *broker);
+void grid_patrons_finish_loading(struct grid_broker *broker);
+
+/* Set `end` first. The caller puts wait->link on its own list. */
+enum grid_status grid_wait_begin(struct grid_broker *broker, struct grid_wait *wait,
+                                 const struct grid_asker *asker, uint64_t wait_ms);
+void grid_wait_unlink(struct grid_broker *broker, struct grid_wait *wait);
+
+/* jobs.c */
+
+enum grid_status grid_job_load(struct grid_broker *broker, struct grid_record record);
+void grid_job_finish_loading(struct grid_broker *broker, struct grid_job *job);
+struct grid_job *grid_job_by_serial(const struct grid_broker *broker, uint64_t serial);
+enum grid_status grid_job_need(const struct grid_broker *broker, uint64_t id,
+                               struct grid_job **job);
+enum grid_job_state grid_job_state(const struct grid_job *job);
+bool grid_job_adopt(struct grid_broker *broker, struct grid_job *job, struct grid_queued *item);
+
+/* An item has come to its end, at this time by the wall clock. */
+void grid_job_note_end(const struct grid_queued *item, uint64_t at);
+
+/* After any change: puts it in the right line, ends it if it is over, and stirs its watchers. */
+void grid_job_update(struct grid_broker *broker, struct grid_job *job);
+void grid_job_halt(struct grid_broker *broker, struct grid_job *job, enum grid_status status,
+                   const char *reason);
+void grid_job_discard(struct grid_broker *broker, struct grid_job *job);
+void grid_job_free(struct grid_broker *broker, struct grid_job *job);
+
+/* Sends an item's outcome, or with NULL the whole job's, to its reply channel if it has one. */
+void grid_job_reply(struct grid_broker *broker, const struct grid_job *job,
+                    const struct grid_queued *item, enum grid_status status,
+                    struct grid_bytes body);
+
+/* Lets go of old results. Returns when there is next something to do. */
+uint64_t grid_jobs_tidy(struct grid_broker *broker);
+
+/* job_watch.c */
+
+struct grid_standing grid_job_standing(const struct grid_job *job);
+void grid_job_log(struct grid_broker *broker, struct grid_job *job, struct grid_bytes text);
+enum grid_status grid_job_load_log(struct grid_broker *broker, struct grid_record record);
+
+/* Deletes the oldest piece. False if there is none. */
+bool grid_job_drop_log(struct grid_broker *broker, struct grid_job *job);
+void grid_watchers_serve(struct grid_broker *broker);

@@ -1,0 +1,600 @@
+/* A job's life: submitted, lined up, ended, kept for a while and discarded. A single job waits in
+ * the line that they all share. A batch has its own, and lines of one priority take turns. */
+#include "broker_internal.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/units.h"
+
+/* clang-format off */
+#define JOB(NUMBER, BYTES)                                                                        \
+    BYTES(hash) BYTES(module) BYTES(version) BYTES(task) BYTES(signature) NUMBER(flags)           \
+    NUMBER(rank) NUMBER(attempts) NUMBER(timeout_ms) NUMBER(created_at) NUMBER(due_at)            \
+    NUMBER(halted_at) NUMBER(halt) BYTES(halt_reason) NUMBER(writer) BYTES(key) BYTES(reply_to)   \
+    BYTES(correlation) BYTES(note)
+/* clang-format on */
+
+struct stored_job {
+    GRID_MEMBERS(JOB)
+};
+
+enum {
+    DEFAULT_ATTEMPTS = 3,
+    ITEMS_MAX = 1 << 30,
+    JOB_COST = 1024, /* about what a job takes in memory and on disk, besides its items */
+    RECORD_OVERHEAD = 128,
+    TIDY_RECORDS_SIZE = 1 << 20 /* tidying waits while so much is waiting for the store */
+};
+
+static struct grid_recipe *hold_recipe(struct grid_broker *broker, const struct grid_recipe *model)
+{
+    struct grid_recipe *found = NULL;
+    grid_list_each (recipe, &broker->recipes, struct grid_recipe, link)
+        if (grid_hash_equal(&recipe->hash, &model->hash) && strcmp(recipe->task, model->task) == 0)
+            found = recipe;
+    if (!found && (found = grid_broker_allocate(broker, sizeof *found))) {
+        *found = *model;
+        found->job_count = 0;
+        grid_list_append(&broker->recipes, &found->link);
+    }
+    if (found)
+        found->job_count++;
+    return found;
+}
+
+static void release_recipe(struct grid_broker *broker, struct grid_recipe *recipe)
+{
+    if (--recipe->job_count > 0)
+        return;
+    grid_list_remove(&recipe->link);
+    free(recipe);
+    broker->recipe_dropped = true;
+}
+
+static uint64_t record_id(const struct grid_job *job)
+{
+    return grid_record_id(GRID_RECORD_JOB, job->by_serial.key);
+}
+
+static void write_job(struct grid_broker *broker, const struct grid_job *job)
+{
+    const struct grid_recipe *recipe = job->recipe;
+    struct stored_job stored = {.hash = {&recipe->hash, sizeof recipe->hash},
+                                .module = grid_bytes_text(recipe->module),
+                                .version = grid_bytes_text(recipe->version),
+                                .task = grid_bytes_text(recipe->task),
+                                .signature = grid_bytes_text(recipe->signature),
+                                .flags = job->flags,
+                                .rank = job->rank,
+                                .attempts = job->attempts,
+                                .timeout_ms = job->timeout_ms,
+                                .created_at = job->created_at,
+                                .due_at = job->due_at,
+                                .halted_at = job->ended_at,
+                                .halt = job->halt,
+                                .halt_reason = grid_bytes_text(job->halt_reason),
+                                .writer =
+                                    job->writer ? grid_patron_reference(broker, job->writer) : 0,
+                                .key = grid_bytes_text(job->key),
+                                .reply_to = grid_bytes_text(job->reply_to),
+                                .correlation = grid_bytes_text(job->correlation),
+                                .note = grid_bytes_text(job->note)};
+    grid_records_put(&broker->records, record_id(job), GRID_LAYOUT(JOB), &stored);
+}
+
+static struct grid_job *find_by_key(const struct grid_broker *broker,
+                                    const struct grid_recipe *recipe, struct grid_bytes key)
+{
+    const struct grid_table *table = &broker->jobs_by_key;
+    for (struct grid_table_entry *entry =
+             key.size ? grid_table_find(table, grid_table_key(table, key)) : NULL;
+         entry; entry = grid_table_find_next(entry)) {
+        struct grid_job *job = GRID_OWNER(entry, struct grid_job, by_key);
+        if (grid_bytes_are(key, job->key) && !(job->flags & GRID_JOB_IS_DISCARDED) &&
+            strcmp(job->recipe->module, recipe->module) == 0 &&
+            strcmp(job->recipe->task, recipe->task) == 0)
+            return job;
+    }
+    return NULL;
+}
+
+static void on_delay_over(struct grid_broker *broker, struct grid_timer *timer)
+{
+    grid_job_update(broker, GRID_OWNER(timer, struct grid_job, timer));
+}
+
+static const char *place_text(char **room, struct grid_bytes text)
+{
+    char *start = *room;
+    grid_bytes_to_array(text, start, text.size);
+    *room += text.size + 1;
+    return start;
+}
+
+static void link_job(struct grid_broker *broker, struct grid_job *job, uint64_t serial)
+{
+    grid_list_init(&job->stirred_link);
+    grid_list_init(&job->open_link);
+    grid_list_init(&job->watchers);
+    grid_list_append(&broker->jobs, &job->link);
+    grid_table_add(&broker->jobs_by_serial, &job->by_serial, serial);
+    if (job->key[0])
+        grid_table_add(&broker->jobs_by_key, &job->by_key,
+                       grid_table_key(&broker->jobs_by_key, grid_bytes_text(job->key)));
+    if (job->writer)
+        grid_list_append(&job->writer->open_jobs, &job->open_link);
+    if (job->due_at > broker->wall_ms)
+        grid_timer_set(broker, &job->timer, grid_broker_from_wall(broker, job->due_at));
+}
+
+static struct grid_job *make(struct grid_broker *broker, uint64_t serial,
+                             const struct stored_job *stored, const struct grid_recipe *recipe,
+                             struct grid_patron *writer)
+{
+    size_t texts_size =
+        stored->key.size + stored->reply_to.size + stored->correlation.size + stored->note.size + 4;
+    struct grid_job *job = grid_broker_allocate(broker, sizeof *job + texts_size);
+    if (!job || !(job->recipe = hold_recipe(broker, recipe))) {
+        free(job);
+        return NULL;
+    }
+    char *room = job->texts;
+    job->key = place_text(&room, stored->key);
+    job->reply_to = place_text(&room, stored->reply_to);
+    job->correlation = place_text(&room, stored->correlation);
+    job->note = place_text(&room, stored->note);
+    job->writer = writer;
+    job->flags = (unsigned)stored->flags;
+    job->rank = (unsigned)stored->rank;
+    job->attempts = (unsigned)stored->attempts;
+    job->timeout_ms = stored->timeout_ms;
+    job->created_at = stored->created_at;
+    job->due_at = stored->due_at;
+    job->line = &job->own_line;
+    job->timer.on_due = on_delay_over;
+    job->items = &job->only_item;
+    job->capacity = 1;
+    job->size = JOB_COST + texts_size;
+    link_job(broker, job, serial);
+    return job;
+}
+
+enum grid_status grid_job_load(struct grid_broker *broker, struct grid_record record)
+{
+    struct stored_job stored;
+    struct grid_recipe recipe;
+    GRID_TRY(grid_record_read(record, GRID_LAYOUT(JOB), &stored));
+    if (!grid_bytes_to_array(stored.hash, &recipe.hash, sizeof recipe.hash) ||
+        !grid_bytes_to_text(stored.module, recipe.module, sizeof recipe.module) ||
+        !grid_bytes_to_text(stored.version, recipe.version, sizeof recipe.version) ||
+        !grid_bytes_to_text(stored.task, recipe.task, sizeof recipe.task) ||
+        !grid_bytes_to_text(stored.signature, recipe.signature, sizeof recipe.signature) ||
+        stored.halt >= GRID_STATUS_COUNT)
+        return grid_record_fail(record);
+    struct grid_job *job = make(broker, grid_record_serial(record.id), &stored, &recipe,
+                                grid_patron_by_serial(broker, stored.writer));
+    if (!job)
+        return grid_fail_memory();
+    job->ended_at = stored.halted_at;
+    job->halt = (enum grid_status)stored.halt;
+    job->halt_reason = job->halt ? grid_broker_copy_text(broker, stored.halt_reason) : NULL;
+    return GRID_OK;
+}
+
+void grid_job_finish_loading(struct grid_broker *broker, struct grid_job *job)
+{
+    if ((job->flags & GRID_JOB_IS_DISCARDED) || ((job->flags & GRID_JOB_IS_OPEN) && !job->writer)) {
+        grid_job_discard(broker, job);
+        return;
+    }
+    for (size_t i = 0; job->counts[GRID_LEASED] > 0; i++)
+        if (job->items[i]->phase == GRID_LEASED)
+            grid_work_finish(broker, job->items[i],
+                             &(struct grid_work_outcome){GRID_ERR_UNKNOWN,
+                                                         grid_bytes_text(GRID_NODE_LOST_REASON)});
+    grid_job_update(broker, job);
+}
+
+bool grid_job_adopt(struct grid_broker *broker, struct grid_job *job, struct grid_queued *item)
+{
+    if (job->count == job->capacity) {
+        bool first = job->items == &job->only_item;
+        struct grid_queued **items = reallocarray(first ? NULL : job->items, 2 * job->capacity,
+                                                  sizeof(struct grid_queued *));
+        broker->records.failed |= !items;
+        if (!items)
+            return false;
+        items[0] = first ? job->only_item : items[0];
+        job->items = items;
+        job->capacity *= 2;
+    }
+    item->index = (uint32_t)job->count;
+    job->items[job->count++] = item;
+    return true;
+}
+
+void grid_job_note_end(const struct grid_queued *item, uint64_t at)
+{
+    item->job->ended_at = GRID_MAX(item->job->ended_at, at);
+}
+
+struct grid_job *grid_job_by_serial(const struct grid_broker *broker, uint64_t serial)
+{
+    struct grid_table_entry *entry = grid_table_find(&broker->jobs_by_serial, serial);
+    return entry ? GRID_OWNER(entry, struct grid_job, by_serial) : NULL;
+}
+
+enum grid_status grid_job_need(const struct grid_broker *broker, uint64_t id, struct grid_job **job)
+{
+    uint64_t serial = id & GRID_SERIAL_MASK;
+    if (serial == 0 || serial >= broker->next_job || grid_broker_job_id(broker, serial) != id)
+        return grid_fail(GRID_ERR_NOT_FOUND,
+                         "job %" PRIu64 " is unknown: grid job list shows those that there are",
+                         id);
+    *job = grid_job_by_serial(broker, serial);
+    if (*job && !((*job)->flags & GRID_JOB_IS_DISCARDED))
+        return GRID_OK;
+    return grid_fail(GRID_ERR_EXPIRED,
+                     "job %" PRIu64 " has expired: the node keeps results for %s (--results-ttl), "
+                     "or until newer ones fill %s (--results-size)",
+                     id, grid_duration_text(broker->settings.results_ttl_ms).text,
+                     grid_size_text(broker->settings.results_size).text);
+}
+
+const struct grid_recipe *grid_broker_find_recipe(const struct grid_broker *broker, uint64_t job_id)
+{
+    struct grid_job *job;
+    return grid_job_need(broker, job_id, &job) == GRID_OK ? job->recipe : NULL;
+}
+
+enum grid_job_state grid_job_state(const struct grid_job *job)
+{
+    const size_t *counts = job->counts;
+    if (job->flags & GRID_JOB_IS_OPEN)
+        return GRID_JOB_OPEN;
+    if (counts[GRID_DONE] == job->count)
+        return GRID_JOB_DONE;
+    if (counts[GRID_LEASED] > 0)
+        return GRID_JOB_RUNNING;
+    if (job->halt || counts[GRID_DONE] + counts[GRID_DEAD] == job->count)
+        return job->halt == GRID_ERR_CANCELLED ? GRID_JOB_CANCELLED : GRID_JOB_FAILED;
+    if (job->timer.entry.place || counts[GRID_READY] == 0)
+        return GRID_JOB_DELAYED;
+    return counts[GRID_READY] < job->count ? GRID_JOB_RUNNING : GRID_JOB_QUEUED;
+}
+
+static void choose_line(struct grid_broker *broker, struct grid_job *job)
+{
+    bool runs = !(job->flags & (GRID_JOB_IS_OPEN | GRID_JOB_IS_DISCARDED)) && !job->halt &&
+                !job->timer.entry.place;
+    bool shares = runs && !(job->flags & GRID_SUBMIT_BATCH) && job->own_line.depth == 0;
+    struct grid_line *line = shares ? &broker->singles : &job->own_line;
+    if (line != job->line && job->counts[GRID_READY] > 0) {
+        grid_line_remove(broker, job->line, job->only_item);
+        grid_line_add(broker, line, job->only_item);
+    }
+    job->line = line;
+    job->own_line.runs = runs;
+    grid_line_update(broker, &job->own_line);
+}
+
+static void set_ended(struct grid_broker *broker, struct grid_job *job, bool ended)
+{
+    if (ended == (job->ended.place != NULL))
+        return;
+    if (ended) {
+        job->ended_at = job->ended_at ? job->ended_at : job->created_at; /* an empty batch */
+        job->kept_size = job->size;
+        broker->results_size += job->kept_size;
+        /* Keyed by the wall clock's order, but timed by the monotonic one. */
+        uint64_t age_ms = broker->wall_ms - GRID_MIN(job->ended_at, broker->wall_ms);
+        grid_heap_set(&broker->ended_jobs, &job->ended,
+                      GRID_DURATION_MAX_MS + broker->now_ms -
+                          GRID_MIN(age_ms, GRID_DURATION_MAX_MS));
+    } else {
+        broker->results_size -= job->kept_size;
+        grid_heap_remove(&broker->ended_jobs, &job->ended);
+    }
+}
+
+void grid_job_update(struct grid_broker *broker, struct grid_job *job)
+{
+    choose_line(broker, job);
+    set_ended(broker, job,
+              grid_job_state(job) >= GRID_JOB_DONE && !(job->flags & GRID_JOB_IS_DISCARDED));
+    if (!grid_list_empty(&job->watchers) && !grid_list_linked(&job->stirred_link))
+        grid_list_append(&broker->stirred_jobs, &job->stirred_link);
+}
+
+void grid_job_reply(struct grid_broker *broker, const struct grid_job *job,
+                    const struct grid_queued *item, enum grid_status status, struct grid_bytes body)
+{
+    char correlation[GRID_CHANNEL_MAX + 24];
+    if (!job->reply_to[0])
+        return;
+    int size = job->correlation[0]
+                   ? snprintf(correlation, sizeof correlation, "%s", job->correlation)
+                   : snprintf(correlation, sizeof correlation, "%" PRIu64,
+                              grid_broker_job_id(broker, job->by_serial.key));
+    if (item && (job->flags & GRID_SUBMIT_BATCH))
+        snprintf(correlation + size, sizeof correlation - (size_t)size, ".%" PRIu32,
+                 item->index + 1);
+    grid_put_reply(broker, grid_bytes_text(job->reply_to), grid_bytes_text(correlation), status,
+                   body);
+}
+
+/* Its items stay as they are, so this costs the same for a batch of any size. */
+void grid_job_halt(struct grid_broker *broker, struct grid_job *job, enum grid_status status,
+                   const char *reason)
+{
+    if (job->halt || grid_job_state(job) >= GRID_JOB_DONE || (job->flags & GRID_JOB_IS_OPEN))
+        return;
+    job->halt = status;
+    job->halt_reason = grid_broker_copy_text(broker, grid_bytes_text(reason));
+    job->ended_at = broker->wall_ms;
+    broker->job_halted |= job->counts[GRID_LEASED] > 0;
+    write_job(broker, job);
+    grid_job_reply(broker, job, NULL, status, grid_bytes_text(job->halt_reason));
+    grid_job_update(broker, job);
+}
+
+void grid_job_free(struct grid_broker *broker, struct grid_job *job)
+{
+    while (job->count > 0)
+        grid_queued_free(broker, job->items[--job->count]);
+    set_ended(broker, job, false);
+    grid_timer_set(broker, &job->timer, GRID_NEVER);
+    grid_list_remove(&job->link);
+    grid_list_remove(&job->stirred_link);
+    grid_list_remove(&job->open_link);
+    grid_table_remove(&broker->jobs_by_serial, &job->by_serial);
+    if (job->key[0])
+        grid_table_remove(&broker->jobs_by_key, &job->by_key);
+    release_recipe(broker, job->recipe);
+    if (job->items != &job->only_item)
+        free(job->items);
+    grid_buffer_fini(&job->log);
+    free(job->halt_reason);
+    free(job);
+}
+
+/* Deletes up to *budget of its records, its own last. Returns whether it is gone. */
+static bool delete_some(struct grid_broker *broker, struct grid_job *job, size_t *budget)
+{
+    for (; *budget > 0 && job->count > 0; --*budget)
+        grid_queued_delete(broker, job->items[--job->count]);
+    while (*budget > 0 && grid_job_drop_log(broker, job))
+        --*budget;
+    if (*budget == 0)
+        return false;
+    --*budget;
+    grid_records_delete(&broker->records, record_id(job));
+    grid_job_free(broker, job);
+    return true;
+}
+
+/* A large one goes in steps, so its record first says that it is going. */
+void grid_job_discard(struct grid_broker *broker, struct grid_job *job)
+{
+    size_t budget = 64;
+    for (struct grid_wait *wait; (wait = grid_list_pop(&job->watchers, struct grid_wait, link));)
+        wait->end(broker, wait, grid_fail(GRID_ERR_EXPIRED, "the job has been discarded"));
+    job->flags |= GRID_JOB_IS_DISCARDED;
+    job->writer = NULL;
+    grid_list_remove(&job->open_link);
+    grid_job_update(broker, job);
+    if (delete_some(broker, job, &budget))
+        return;
+    write_job(broker, job);
+    grid_list_move_to_end(&broker->discarded_jobs, &job->link);
+}
+
+/* The oldest result goes for its size only when newer ones fill the space by themselves, so a job
+ * that is larger than all of it can still be collected. */
+uint64_t grid_jobs_tidy(struct grid_broker *broker)
+{
+    size_t budget = GRID_STEP_MAX;
+    while (grid_buffer_size(&broker->records) < TIDY_RECORDS_SIZE && budget > 0) {
+        struct grid_job *job = grid_list_pop(&broker->discarded_jobs, struct grid_job, link);
+        if (job && !delete_some(broker, job, &budget))
+            grid_list_prepend(&broker->discarded_jobs, &job->link);
+        if (job)
+            continue;
+        if (!broker->ended_jobs.least)
+            return GRID_NEVER;
+        job = GRID_OWNER(broker->ended_jobs.least, struct grid_job, ended);
+        uint64_t expiry =
+            job->ended.key + GRID_MIN(broker->settings.results_ttl_ms, GRID_DURATION_MAX_MS);
+        if (expiry > GRID_DURATION_MAX_MS + broker->now_ms &&
+            broker->results_size - job->kept_size < broker->settings.results_size)
+            return expiry - GRID_DURATION_MAX_MS;
+        grid_job_discard(broker, job);
+        budget--;
+    }
+    return GRID_NEVER; /* there are records now, and the owner ticks again when they are committed
+                        */
+}
+
+static enum grid_status check_items(struct grid_broker *broker, struct grid_bytes items,
+                                    size_t *count)
+{
+    struct grid_cursor list = grid_cursor_over(items);
+    *count = 0;
+    for (struct grid_job_item item; grid_codec_next(&list, GRID_LAYOUT(GRID_JOB_ITEM), &item);
+         ++*count) {
+        GRID_TRY(grid_check_size("the argument", item.input.size, GRID_BODY_MAX));
+        GRID_TRY(grid_check_size("an item's label", item.label.size, GRID_LABEL_MAX));
+    }
+    if (list.failed || *count > GRID_STEP_MAX)
+        return grid_fail(GRID_ERR_INVALID, "the list of items is malformed, or has over %d",
+                         GRID_STEP_MAX);
+    return *count ? grid_broker_take_room(broker, items.size + (*count + 1) * RECORD_OVERHEAD)
+                  : GRID_OK;
+}
+
+static void add_items(struct grid_broker *broker, struct grid_job *job, struct grid_bytes items)
+{
+    struct grid_cursor list = grid_cursor_over(items);
+    for (struct grid_job_item item; grid_codec_next(&list, GRID_LAYOUT(GRID_JOB_ITEM), &item);)
+        grid_queued_add(broker, NULL, job,
+                        (struct grid_stored_message){.job = job->by_serial.key,
+                                                     .rank = job->rank,
+                                                     .correlation = item.label,
+                                                     .body = item.input});
+}
+
+static enum grid_status check_submit(const struct stored_job *stored)
+{
+    if (stored->rank > GRID_RANK_MAX)
+        return grid_fail(GRID_ERR_INVALID, "the priority is out of range");
+    if (stored->attempts > UINT16_MAX)
+        return grid_fail(GRID_ERR_LIMIT, "%" PRIu64 " attempts are over the limit of %d",
+                         stored->attempts, UINT16_MAX);
+    GRID_TRY(grid_channel_check(stored->key, "the key", GRID_KEY_MAX));
+    GRID_TRY(grid_channel_check(stored->reply_to, "the reply channel's name", GRID_CHANNEL_MAX));
+    GRID_TRY(grid_channel_check(stored->correlation, "the correlation id", GRID_CHANNEL_MAX - 12));
+    return grid_channel_check(stored->note, "the note", GRID_CHANNEL_MAX);
+}
+
+static enum grid_status accept(struct grid_broker *broker, const struct grid_job *job,
+                               bool duplicate)
+{
+    struct grid_accepted accepted = {grid_broker_job_id(broker, job->by_serial.key), duplicate};
+    grid_codec_append(&broker->scratch, GRID_LAYOUT(GRID_ACCEPTED), &accepted);
+    return GRID_OK;
+}
+
+enum grid_status grid_serve_submit(struct grid_broker *broker, const struct grid_asker *asker,
+                                   const struct grid_packet *packet)
+{
+    bool is_batch = packet->job_submit.flags & GRID_SUBMIT_BATCH;
+    uint64_t delay_ms = GRID_MIN(packet->job_submit.delay_ms, GRID_DURATION_MAX_MS);
+    struct stored_job stored = {
+        .flags = (packet->job_submit.flags & GRID_SUBMIT_FRESH) |
+                 (is_batch ? GRID_SUBMIT_BATCH | GRID_JOB_IS_OPEN : 0),
+        .rank = packet->job_submit.rank,
+        .attempts = packet->job_submit.attempts ? packet->job_submit.attempts : DEFAULT_ATTEMPTS,
+        .timeout_ms = packet->job_submit.timeout_ms,
+        .created_at = broker->wall_ms,
+        .due_at = delay_ms ? broker->wall_ms + delay_ms + 1 : 0,
+        .key = packet->job_submit.key,
+        .reply_to = packet->job_submit.reply_to,
+        .correlation = packet->job_submit.correlation,
+        .note = packet->job_submit.note};
+    size_t count;
+    GRID_TRY(check_submit(&stored));
+    struct grid_job *job = find_by_key(broker, asker->recipe, stored.key);
+    if (job && !(job->flags & GRID_JOB_IS_OPEN))
+        return accept(broker, job, true);
+    GRID_TRY(check_items(broker, packet->job_submit.items, &count));
+    if (!is_batch && count != 1)
+        return grid_fail(GRID_ERR_INVALID, "a single job has one item");
+    if (job) /* its writer may have died, and its id would then lead nowhere */
+        grid_job_discard(broker, job);
+
+    job = make(broker, broker->next_job++, &stored, asker->recipe, is_batch ? asker->patron : NULL);
+    if (!job)
+        return grid_fail_memory();
+    broker->counters_changed = true;
+    write_job(broker, job);
+    add_items(broker, job, packet->job_submit.items);
+    grid_job_update(broker, job);
+    return accept(broker, job, false);
+}
+
+enum grid_status grid_serve_append(struct grid_broker *broker, const struct grid_asker *asker,
+                                   const struct grid_packet *packet)
+{
+    struct grid_job *job;
+    size_t count;
+    if (grid_job_need(broker, packet->job_append.job, &job) != GRID_OK ||
+        job->writer != asker->patron)
+        return grid_fail(GRID_ERR_CONFLICT, "the batch was discarded, as its client was away or "
+                                            "another took its key: submit it again");
+    GRID_TRY(check_items(broker, packet->job_append.items, &count));
+    if (job->count + count > ITEMS_MAX)
+        return grid_fail(GRID_ERR_LIMIT, "a batch may hold %d items at most", ITEMS_MAX);
+    if (packet->job_append.total && packet->job_append.total != job->count + count + 1)
+        return grid_fail(GRID_ERR_CONFLICT, "some of the batch's items were refused");
+    add_items(broker, job, packet->job_append.items);
+    if (packet->job_append.total) {
+        job->flags &= ~(unsigned)GRID_JOB_IS_OPEN;
+        job->writer = NULL;
+        grid_list_remove(&job->open_link);
+        write_job(broker, job);
+    }
+    grid_job_update(broker, job);
+    return GRID_OK;
+}
+
+enum grid_status grid_serve_cancel(struct grid_broker *broker, const struct grid_asker *asker,
+                                   const struct grid_packet *packet)
+{
+    (void)asker;
+    struct grid_job *job;
+    GRID_TRY(grid_job_need(broker, packet->job_cancel.job, &job));
+    enum grid_job_state state = grid_job_state(job);
+    if (state == GRID_JOB_DONE || state == GRID_JOB_FAILED)
+        return grid_fail(GRID_ERR_CONFLICT, "job %" PRIu64 " has already ended: it %s",
+                         packet->job_cancel.job, state == GRID_JOB_DONE ? "is done" : "failed");
+    if (state == GRID_JOB_OPEN)
+        grid_job_discard(broker, job);
+    else
+        grid_job_halt(broker, job, GRID_ERR_CANCELLED, "the job was cancelled");
+    return GRID_OK;
+}
+
+/* Lifts a halt, and moves it to another version. Returns how many items the halt had held. */
+static enum grid_status revive(struct grid_broker *broker, struct grid_job *job,
+                               const struct grid_recipe *model, uint64_t *count)
+{
+    uint64_t id = grid_broker_job_id(broker, job->by_serial.key);
+    if (!job->halt && job->counts[GRID_DEAD] == 0)
+        return grid_fail(GRID_ERR_CONFLICT,
+                         "job %" PRIu64 " has no failed or cancelled item to run again", id);
+    if (job->halt && job->counts[GRID_LEASED] > 0)
+        return grid_fail(GRID_ERR_CONFLICT, "job %" PRIu64 " is still stopping: try again", id);
+    if (strcmp(model->signature, job->recipe->signature) != 0)
+        return grid_fail(GRID_ERR_CONFLICT, "%s.%s has other types in version %s", model->module,
+                         model->task, model->version);
+    struct grid_recipe *recipe = hold_recipe(broker, model);
+    if (!recipe)
+        return grid_fail_memory();
+    release_recipe(broker, job->recipe);
+    job->recipe = recipe;
+    *count = job->halt ? job->counts[GRID_READY] + job->counts[GRID_DELAYED] : 0;
+    free(job->halt_reason);
+    job->halt_reason = NULL;
+    job->halt = GRID_OK;
+    write_job(broker, job);
+    return GRID_OK;
+}
+
+/* Replies with how many will run again, and the item to go on from, or zero at the end. */
+enum grid_status grid_serve_retry(struct grid_broker *broker, const struct grid_asker *asker,
+                                  const struct grid_packet *packet)
+{
+    enum { VISITS_MAX = 1 << 20 };
+    struct grid_job *job;
+    uint64_t figures[2] = {0}, at = packet->job_retry.next_item, retried = 0;
+    GRID_TRY(grid_job_need(broker, packet->job_retry.job, &job));
+    if (at == 0)
+        GRID_TRY(revive(broker, job, asker->recipe, &figures[0]));
+    for (uint64_t end = at + VISITS_MAX; at < GRID_MIN(end, job->count) && retried < GRID_STEP_MAX;
+         at++) {
+        struct grid_queued *item = job->items[at];
+        if (item->phase != GRID_DEAD)
+            continue;
+        item->attempts = item->status = 0;
+        grid_queued_drop_state(broker, item);
+        grid_queued_move(broker, item, GRID_READY, GRID_NEVER);
+        retried++;
+    }
+    figures[0] += retried;
+    figures[1] = at < job->count ? at : 0;
+    grid_job_update(broker, job);
+    grid_codec_append(&broker->scratch, "nn", figures);
+    return GRID_OK;
+}

@@ -1,0 +1,355 @@
+/* One message: its records, its phase, and the line that it stands in. */
+#include "broker_internal.h"
+
+#include <stdlib.h>
+
+enum { TURN_BITS = 41, ITEM_COST = 128 };
+
+void grid_line_update(struct grid_broker *broker, struct grid_line *line)
+{
+    const struct grid_queued *first = line->runs ? grid_line_first(line) : NULL;
+    if (!first) {
+        grid_heap_remove(&broker->runnable, &line->turn);
+        return;
+    }
+    if (!line->turn.place)
+        line->turn_number = broker->next_turn++;
+    uint64_t class =
+        (uint64_t)(GRID_DEPTH_MAX - line->depth) << 16 | first->entry.key >> GRID_SERIAL_BITS;
+    uint64_t key = class << TURN_BITS | (line->turn_number & ((1ULL << TURN_BITS) - 1));
+    if (!line->turn.place || line->turn.key != key)
+        grid_heap_set(&broker->runnable, &line->turn, key);
+}
+
+void grid_line_add(struct grid_broker *broker, struct grid_line *line, struct grid_queued *queued)
+{
+    if (line->last && line->last->entry.key < queued->entry.key) {
+        grid_heap_add_after(&line->last->entry, &queued->entry, queued->entry.key);
+    } else {
+        grid_heap_set(&line->heap, &queued->entry, queued->entry.key);
+        grid_line_update(broker, line);
+    }
+    line->last = queued;
+}
+
+void grid_line_remove(struct grid_broker *broker, struct grid_line *line,
+                      struct grid_queued *queued)
+{
+    if (line->last == queued)
+        line->last = NULL;
+    grid_heap_remove(&line->heap, &queued->entry);
+    grid_line_update(broker, line);
+}
+
+static bool is_job(const struct grid_queued *queued)
+{
+    return queued->flags & GRID_QUEUED_JOB;
+}
+
+static struct grid_line *line_of(const struct grid_queued *queued)
+{
+    if (is_job(queued))
+        return queued->phase == GRID_READY ? queued->job->line : NULL;
+    return queued->phase < GRID_LEASED ? &queued->queue->lines[queued->phase] : NULL;
+}
+
+static void on_due(struct grid_broker *broker, struct grid_timer *timer)
+{
+    struct grid_detail *detail = GRID_OWNER(timer, struct grid_detail, timer);
+    struct grid_queued *queued = detail->queued;
+    if (queued->phase == GRID_LEASED) {
+        grid_lease_fail(broker, queued, GRID_RETRY_AT_ONCE, GRID_ERR_EXPIRED,
+                        grid_bytes_text("its lease ran out"));
+    } else if (detail->expires_ms <= broker->now_ms) {
+        queued->queue->expired_count++;
+        grid_queued_delete(broker, queued);
+    } else {
+        grid_queued_move(broker, queued, GRID_READY, GRID_NEVER);
+        if (is_job(queued))
+            grid_job_update(broker, queued->job);
+    }
+}
+
+struct grid_detail *grid_queued_detail(struct grid_broker *broker, struct grid_queued *queued)
+{
+    if (!queued->detail &&
+        (queued->detail = grid_broker_allocate(broker, sizeof *queued->detail))) {
+        queued->detail->queued = queued;
+        queued->detail->timer.on_due = on_due;
+        queued->detail->expires_ms = GRID_NEVER;
+        grid_list_init(&queued->detail->lease_link);
+    }
+    return queued->detail;
+}
+
+static void leave(struct grid_broker *broker, struct grid_queued *queued)
+{
+    struct grid_line *line = line_of(queued);
+    struct grid_detail *detail = queued->detail;
+    if (line)
+        grid_line_remove(broker, line, queued);
+    (is_job(queued) ? queued->job->counts : queued->queue->counts)[queued->phase]--;
+    if (!is_job(queued) && queued->phase != GRID_DEAD)
+        queued->queue->size -= queued->size;
+    if (!detail)
+        return;
+    grid_timer_set(broker, &detail->timer, GRID_NEVER);
+    grid_lease_forget(broker, detail);
+    if (detail->thread)
+        grid_heap_remove(&detail->thread->ready, &detail->thread_entry);
+}
+
+/* A time to live runs out only while it waits. */
+static void set_timer(struct grid_broker *broker, struct grid_queued *queued, uint64_t due_ms)
+{
+    struct grid_detail *detail =
+        due_ms == GRID_NEVER ? queued->detail : grid_queued_detail(broker, queued);
+    if (!detail)
+        return;
+    detail->due_ms = due_ms;
+    uint64_t at_ms = queued->phase <= GRID_DELAYED ? GRID_MIN(due_ms, detail->expires_ms) : due_ms;
+    grid_timer_set(broker, &detail->timer, at_ms);
+    if (at_ms == GRID_NEVER && queued->phase != GRID_LEASED && !detail->thread &&
+        !(queued->flags & GRID_QUEUED_VOLATILE)) {
+        free(detail);
+        queued->detail = NULL;
+    }
+}
+
+static void enter(struct grid_broker *broker, struct grid_queued *queued, enum grid_phase phase,
+                  uint64_t due_ms)
+{
+    queued->phase = (uint8_t)phase;
+    struct grid_line *line = line_of(queued);
+    if (line)
+        grid_line_add(broker, line, queued);
+    set_timer(broker, queued, due_ms);
+    (is_job(queued) ? queued->job->counts : queued->queue->counts)[phase]++;
+    if (is_job(queued))
+        return;
+
+    struct grid_thread *thread = queued->detail ? queued->detail->thread : NULL;
+    queued->queue->size += phase != GRID_DEAD ? queued->size : 0;
+    if (phase == GRID_READY && thread)
+        grid_heap_set(&thread->ready, &queued->detail->thread_entry, queued->entry.key);
+    if (phase == GRID_READY)
+        grid_queue_stir(broker, queued->queue, thread);
+}
+
+void grid_queued_move(struct grid_broker *broker, struct grid_queued *queued, enum grid_phase phase,
+                      uint64_t due_ms)
+{
+    leave(broker, queued);
+    enter(broker, queued, phase, due_ms);
+}
+
+/* A volatile message keeps what the store would have. */
+static void keep(struct grid_broker *broker, struct grid_bytes *kept, const char *layout,
+                 const void *fields)
+{
+    uint8_t *memory = layout ? malloc(grid_codec_bound(layout, fields)) : NULL;
+    broker->records.failed |= layout && !memory;
+    broker->volatile_size -= kept->size;
+    broker->volatile_count -= kept->size > 0;
+    free((void *)kept->data);
+    *kept = grid_bytes_of(memory,
+                          memory ? (size_t)(grid_codec_put(memory, layout, fields) - memory) : 0);
+    broker->volatile_size += kept->size;
+    broker->volatile_count += kept->size > 0;
+}
+
+static uint64_t record_id(const struct grid_queued *queued, enum grid_record_kind kind)
+{
+    return grid_record_id(kind, grid_queued_serial(queued));
+}
+
+void grid_queued_write(struct grid_broker *broker, struct grid_queued *queued,
+                       struct grid_stored_message stored)
+{
+    stored.size = stored.body.size;
+    if (queued->flags & GRID_QUEUED_VOLATILE) {
+        keep(broker, &queued->detail->record, GRID_LAYOUT(GRID_STORED_MESSAGE), &stored);
+        return;
+    }
+    if (stored.size > GRID_INLINE_MAX) {
+        grid_records_add(&broker->records,
+                         (struct grid_record){record_id(queued, GRID_RECORD_BODY), stored.body});
+        stored.body = GRID_NO_BYTES;
+    } else if (queued->size > GRID_INLINE_MAX) {
+        grid_records_delete(&broker->records, record_id(queued, GRID_RECORD_BODY));
+    }
+    grid_records_put(&broker->records, record_id(queued, GRID_RECORD_MESSAGE),
+                     GRID_LAYOUT(GRID_STORED_MESSAGE), &stored);
+    if (is_job(queued))
+        queued->job->size += stored.size - queued->size;
+    queued->size = (uint32_t)stored.size;
+}
+
+void grid_queued_write_state(struct grid_broker *broker, struct grid_queued *queued,
+                             struct grid_stored_state state)
+{
+    state.phase = queued->phase;
+    state.flags = queued->flags & (GRID_QUEUED_IN_ORDER | GRID_QUEUED_REQUEUED);
+    state.attempts = queued->attempts;
+    if (!(queued->flags & GRID_QUEUED_VOLATILE)) {
+        queued->flags |= GRID_QUEUED_HAS_STATE;
+        grid_records_put(&broker->records, record_id(queued, GRID_RECORD_STATE),
+                         GRID_LAYOUT(GRID_STORED_STATE), &state);
+    } else if (queued->phase == GRID_DEAD) {
+        keep(broker, &queued->detail->state, GRID_LAYOUT(GRID_STORED_STATE), &state);
+    }
+}
+
+void grid_queued_drop_state(struct grid_broker *broker, struct grid_queued *queued)
+{
+    if (queued->flags & GRID_QUEUED_HAS_STATE)
+        grid_records_delete(&broker->records, record_id(queued, GRID_RECORD_STATE));
+    queued->flags &= ~GRID_QUEUED_HAS_STATE;
+}
+
+void grid_queued_free(struct grid_broker *broker, struct grid_queued *queued)
+{
+    struct grid_detail *detail = queued->detail;
+    leave(broker, queued);
+    if (detail) {
+        if (detail->thread)
+            grid_thread_release(broker, detail->thread);
+        keep(broker, &detail->record, NULL, NULL);
+        keep(broker, &detail->state, NULL, NULL);
+    }
+    free(detail);
+    free(queued);
+}
+
+void grid_queued_delete(struct grid_broker *broker, struct grid_queued *queued)
+{
+    if (!(queued->flags & GRID_QUEUED_VOLATILE)) {
+        grid_queued_drop_state(broker, queued);
+        grid_records_delete(&broker->records, record_id(queued, GRID_RECORD_MESSAGE));
+        if (queued->size > GRID_INLINE_MAX)
+            grid_records_delete(&broker->records, record_id(queued, GRID_RECORD_BODY));
+    }
+    grid_queued_free(broker, queued);
+}
+
+/* Only a reply is found by its correlation id. A request merely carries one. */
+static bool add_detail(struct grid_broker *broker, struct grid_queued *queued,
+                       const struct grid_stored_message *stored)
+{
+    bool is_reply = !is_job(queued) && stored->correlation.size > 0 && stored->reply_to.size == 0;
+    bool expires = stored->expires_at && !(queued->flags & GRID_QUEUED_REQUEUED);
+    if (!is_reply && !expires && !(queued->flags & GRID_QUEUED_VOLATILE))
+        return true;
+    if (!grid_queued_detail(broker, queued))
+        return false;
+    queued->detail->expires_ms =
+        expires ? grid_broker_from_wall(broker, stored->expires_at) : GRID_NEVER;
+    queued->detail->thread =
+        is_reply ? grid_thread_hold(broker, queued->queue, stored->correlation) : NULL;
+    return true;
+}
+
+/* `model` has the owner, flags and attempts. */
+static struct grid_queued *make(struct grid_broker *broker, struct grid_queued model,
+                                uint64_t serial, const struct grid_stored_message *stored)
+{
+    struct grid_queued *queued = grid_broker_allocate(broker, sizeof *queued);
+    if (!queued)
+        return NULL;
+    *queued = model;
+    queued->entry.key =
+        (GRID_RANK_MAX - (stored->rank & GRID_RANK_MAX)) << GRID_SERIAL_BITS | serial;
+    queued->size = (uint32_t)stored->size;
+    if (is_job(queued) ? !grid_job_adopt(broker, queued->job, queued)
+                       : !add_detail(broker, queued, stored)) {
+        free(queued);
+        return NULL;
+    }
+    if (is_job(queued))
+        queued->job->size += ITEM_COST + stored->size + stored->correlation.size;
+    return queued;
+}
+
+static void enter_waiting(struct grid_broker *broker, struct grid_queued *queued, uint64_t due_at)
+{
+    bool delayed = due_at > broker->wall_ms;
+    enter(broker, queued, delayed ? GRID_DELAYED : GRID_READY,
+          delayed ? grid_broker_from_wall(broker, due_at) : GRID_NEVER);
+}
+
+struct grid_queued *grid_queued_add(struct grid_broker *broker, struct grid_queue *queue,
+                                    struct grid_job *job, struct grid_stored_message stored)
+{
+    struct grid_queued model = {.job = job, .flags = GRID_QUEUED_JOB};
+    stored.size = stored.body.size;
+    if (queue) {
+        model = (struct grid_queued){
+            .queue = queue,
+            .flags = queue->settings[GRID_QUEUE_VOLATILE] ? GRID_QUEUED_VOLATILE : 0};
+        stored.channel = grid_bytes_text(queue->name);
+    }
+    struct grid_queued *queued = make(broker, model, grid_broker_serial(broker), &stored);
+    if (queued) {
+        grid_queued_write(broker, queued, stored);
+        enter_waiting(broker, queued, stored.due_at);
+    }
+    return queued;
+}
+
+/* States are scanned first, and wait here for their messages, which come in the same order. */
+enum grid_status grid_queued_load_state(struct grid_broker *broker, struct grid_record record)
+{
+    struct grid_stored_state state;
+    GRID_TRY(grid_record_read(record, GRID_LAYOUT(GRID_STORED_STATE), &state));
+    if (state.phase >= GRID_DONE || state.status >= GRID_STATUS_COUNT)
+        return grid_record_fail(record);
+    state.reason = GRID_NO_BYTES;
+    grid_records_put(&broker->loaded_states, grid_record_serial(record.id),
+                     GRID_LAYOUT(GRID_STORED_STATE), &state);
+    return grid_buffer_status(&broker->loaded_states);
+}
+
+static bool take_loaded_state(struct grid_broker *broker, uint64_t serial,
+                              struct grid_stored_state *state)
+{
+    struct grid_cursor states = grid_cursor_over(grid_buffer_bytes(&broker->loaded_states));
+    struct grid_record record;
+    if (!grid_records_next(&states, &record) || record.id != serial)
+        return false;
+    grid_buffer_consume(&broker->loaded_states,
+                        grid_buffer_size(&broker->loaded_states) - states.left);
+    return grid_record_read(record, GRID_LAYOUT(GRID_STORED_STATE), state) == GRID_OK;
+}
+
+enum grid_status grid_queued_load(struct grid_broker *broker, struct grid_record record)
+{
+    struct grid_stored_message stored;
+    GRID_TRY(grid_record_read(record, GRID_LAYOUT(GRID_STORED_MESSAGE), &stored));
+    struct grid_stored_state state = {.phase = stored.finished_at ? GRID_DONE : GRID_READY,
+                                      .attempts = stored.attempts,
+                                      .at =
+                                          stored.finished_at ? stored.finished_at : stored.due_at};
+    bool has_state = take_loaded_state(broker, grid_record_serial(record.id), &state);
+    struct grid_queued model = {.attempts = (uint16_t)state.attempts,
+                                .status = (uint8_t)state.status,
+                                .flags = (uint8_t)(state.flags |
+                                                   (has_state ? GRID_QUEUED_HAS_STATE : 0) |
+                                                   (stored.job ? GRID_QUEUED_JOB : 0))};
+    if (!stored.job)
+        GRID_TRY(grid_queue_open(broker, stored.channel, &model.queue));
+    else if (!(model.job = grid_job_by_serial(broker, stored.job)))
+        return grid_record_fail(record);
+
+    struct grid_queued *queued = make(broker, model, grid_record_serial(record.id), &stored);
+    if (!queued)
+        return grid_fail_memory();
+    if (state.phase <= GRID_DELAYED)
+        enter_waiting(broker, queued, state.at);
+    else
+        enter(broker, queued, (enum grid_phase)state.phase, GRID_NEVER);
+    if (state.phase == GRID_LEASED)
+        grid_lease_restore(broker, queued, &state);
+    else if (stored.job && state.phase >= GRID_DEAD)
+        grid_job_note_end(queued, state.at);
+    return GRID_OK;
+}

@@ -1,0 +1,251 @@
+/* Putting messages, and the keys that keep a message from being put twice. */
+#include "broker_internal.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/units.h"
+
+#define KEY(NUMBER, BYTES) BYTES(text) NUMBER(id) NUMBER(expires_at)
+
+struct stored_key {
+    GRID_MEMBERS(KEY)
+};
+
+/* Its text is the channel, a zero byte, and the key. */
+struct key {
+    struct grid_list link;
+    struct grid_table_entry entry;
+    struct grid_timer timer;
+    uint64_t record_id; /* zero if it is volatile */
+    uint64_t id;
+    size_t size;
+    char text[];
+};
+
+enum { POSTINGS_MAX = 65536, RECORD_OVERHEAD = 96, VOLATILE_OVERHEAD = 300 };
+
+struct key_text {
+    char bytes[GRID_CHANNEL_MAX + 1 + GRID_KEY_MAX];
+};
+
+static struct grid_bytes name_key(struct key_text *text, const struct grid_queue *queue,
+                                  struct grid_bytes key)
+{
+    char *end = mempcpy(stpcpy(text->bytes, queue->name) + 1, key.data, key.size);
+    return grid_bytes_of(text->bytes, (size_t)(end - text->bytes));
+}
+
+static struct key *find_key(const struct grid_broker *broker, const struct grid_queue *queue,
+                            struct grid_bytes key)
+{
+    struct key_text memory;
+    if (key.size == 0)
+        return NULL;
+    struct grid_bytes text = name_key(&memory, queue, key);
+    const struct grid_table *table = &broker->keys_by_text;
+    for (struct grid_table_entry *entry = grid_table_find(table, grid_table_key(table, text));
+         entry; entry = grid_table_find_next(entry)) {
+        struct key *found = GRID_OWNER(entry, struct key, entry);
+        if (grid_bytes_equal(text, grid_bytes_of(found->text, found->size)))
+            return found;
+    }
+    return NULL;
+}
+
+static void on_key_expired(struct grid_broker *broker, struct grid_timer *timer)
+{
+    struct key *key = GRID_OWNER(timer, struct key, timer);
+    if (key->record_id)
+        grid_records_delete(&broker->records, key->record_id);
+    grid_list_remove(&key->link);
+    grid_table_remove(&broker->keys_by_text, &key->entry);
+    free(key);
+}
+
+static void remember_key(struct grid_broker *broker, uint64_t record_id,
+                         const struct stored_key *stored)
+{
+    struct key *key = grid_broker_allocate(broker, sizeof *key + stored->text.size);
+    if (!key)
+        return;
+    *key = (struct key){.timer.on_due = on_key_expired,
+                        .record_id = record_id,
+                        .id = stored->id,
+                        .size = stored->text.size};
+    grid_bytes_to_array(stored->text, key->text, key->size);
+    grid_list_append(&broker->keys, &key->link);
+    grid_table_add(&broker->keys_by_text, &key->entry,
+                   grid_table_key(&broker->keys_by_text, stored->text));
+    grid_timer_set(broker, &key->timer, grid_broker_from_wall(broker, stored->expires_at));
+}
+
+enum grid_status grid_key_load(struct grid_broker *broker, struct grid_record record)
+{
+    struct stored_key stored;
+    GRID_TRY(grid_record_read(record, GRID_LAYOUT(KEY), &stored));
+    remember_key(broker, record.id, &stored);
+    return GRID_OK;
+}
+
+void grid_keys_free(struct grid_broker *broker)
+{
+    for (struct key *key; (key = grid_list_pop(&broker->keys, struct key, link));)
+        free(key);
+}
+
+/* The key of a volatile message goes with it, or a put after a restart would add nothing. */
+static void add_key(struct grid_broker *broker, const struct grid_queued *queued,
+                    struct grid_bytes key, uint64_t id)
+{
+    struct key_text memory;
+    struct stored_key stored = {name_key(&memory, queued->queue, key), id,
+                                broker->wall_ms +
+                                    grid_queue_setting(queued->queue, GRID_QUEUE_KEY_WINDOW_MS)};
+    uint64_t record_id = queued->flags & GRID_QUEUED_VOLATILE
+                             ? 0
+                             : grid_record_id(GRID_RECORD_KEY, grid_queued_serial(queued));
+    if (record_id)
+        grid_records_put(&broker->records, record_id, GRID_LAYOUT(KEY), &stored);
+    remember_key(broker, record_id, &stored);
+}
+
+static struct grid_accepted put(struct grid_broker *broker, struct grid_queue *queue,
+                                const struct grid_posting *posting, enum grid_status status)
+{
+    const struct key *known = find_key(broker, queue, posting->key);
+    if (known)
+        return (struct grid_accepted){known->id, true};
+
+    uint64_t due_at = broker->wall_ms + GRID_MIN(posting->delay_ms, GRID_DURATION_MAX_MS);
+    uint64_t ttl_ms =
+        posting->ttl_ms ? posting->ttl_ms : grid_queue_setting(queue, GRID_QUEUE_TTL_MS);
+    const struct grid_queued *queued = grid_queued_add(
+        broker, queue, NULL,
+        (struct grid_stored_message){
+            .rank = posting->rank,
+            .due_at = posting->delay_ms ? due_at + 1 : 0,
+            .expires_at = ttl_ms ? due_at + GRID_MIN(ttl_ms, GRID_DURATION_MAX_MS) + 1 : 0,
+            .status = status,
+            .reply_to = posting->reply_to,
+            .correlation = posting->correlation,
+            .body = posting->body});
+    struct grid_accepted accepted = {queued ? grid_broker_id(broker, grid_queued_serial(queued))
+                                            : 0};
+    if (queued && posting->key.size > 0)
+        add_key(broker, queued, posting->key, accepted.id);
+    queue->put_count++;
+    return accepted;
+}
+
+void grid_put_reply(struct grid_broker *broker, struct grid_bytes channel,
+                    struct grid_bytes correlation, enum grid_status status, struct grid_bytes body)
+{
+    struct grid_queue *queue;
+    if (channel.size > 0 && grid_queue_open(broker, channel, &queue) == GRID_OK)
+        put(broker, queue,
+            &(struct grid_posting){
+                .rank = GRID_RANK_ZERO, .correlation = correlation, .body = body},
+            status);
+}
+
+static enum grid_status check_posting(const struct grid_posting *posting)
+{
+    if (posting->rank > GRID_RANK_MAX)
+        return grid_fail(GRID_ERR_INVALID, "the priority is out of range");
+    GRID_TRY(grid_check_size("the message", posting->body.size, GRID_BODY_MAX));
+    GRID_TRY(grid_check_size("the key", posting->key.size, GRID_KEY_MAX));
+    GRID_TRY(grid_channel_check(posting->reply_to, "the reply channel's name", GRID_CHANNEL_MAX));
+    return grid_channel_check(posting->correlation, "the correlation id", GRID_CHANNEL_MAX);
+}
+
+/* What a put would add. */
+struct load {
+    uint64_t count, size;
+};
+
+static enum grid_status check_postings(const struct grid_broker *broker,
+                                       const struct grid_queue *queue, struct grid_bytes postings,
+                                       struct load *load)
+{
+    struct grid_cursor list = grid_cursor_over(postings);
+    size_t count = 0;
+    for (struct grid_posting posting;
+         grid_codec_next(&list, GRID_LAYOUT(GRID_POSTING), &posting);) {
+        if (++count > POSTINGS_MAX)
+            return grid_fail(GRID_ERR_LIMIT, "a batch may hold %d messages at most", POSTINGS_MAX);
+        GRID_TRY(check_posting(&posting));
+        if (!find_key(broker, queue, posting.key)) {
+            load->count++;
+            load->size += posting.body.size;
+        }
+    }
+    return list.failed ? grid_fail(GRID_ERR_INVALID, "the list of messages is malformed") : GRID_OK;
+}
+
+static enum grid_status check_caps(const struct grid_queue *queue, struct load load,
+                                   const struct grid_queued *leaving)
+{
+    bool makes_way = leaving && leaving->queue == queue;
+    uint64_t count = queue->counts[GRID_READY] + queue->counts[GRID_DELAYED] +
+                     queue->counts[GRID_LEASED] - makes_way;
+    uint64_t size = queue->size - (makes_way ? leaving->size : 0);
+    uint64_t max_count = queue->settings[GRID_QUEUE_MAX_COUNT],
+             max_size = queue->settings[GRID_QUEUE_MAX_SIZE];
+    if (max_count && count + load.count > max_count)
+        return grid_fail(GRID_ERR_FULL,
+                         "the channel '%s' is full: it holds %" PRIu64 " messages, and %" PRIu64
+                         " more would pass its cap of %" PRIu64,
+                         queue->name, count, load.count, max_count);
+    if (max_size && size + load.size > max_size)
+        return grid_fail(GRID_ERR_FULL,
+                         "the channel '%s' is full: it holds %" PRIu64 " bytes, and %" PRIu64
+                         " more would pass its cap of %" PRIu64,
+                         queue->name, size, load.size, max_size);
+    return GRID_OK;
+}
+
+static enum grid_status check_room(struct grid_broker *broker, const struct grid_queue *queue,
+                                   struct load load, size_t encoded_size)
+{
+    if (!queue->settings[GRID_QUEUE_VOLATILE])
+        return grid_broker_take_room(
+            broker, encoded_size + load.count * (RECORD_OVERHEAD + strlen(queue->name)));
+    uint64_t held =
+        broker->volatile_size + VOLATILE_OVERHEAD * (load.count + broker->volatile_count);
+    if (held + encoded_size <= broker->settings.volatile_size)
+        return GRID_OK;
+    return grid_fail(
+        GRID_ERR_FULL,
+        "the volatile channels are full: they would pass the node's --volatile-size of %s",
+        grid_size_text(broker->settings.volatile_size).text);
+}
+
+enum grid_status grid_serve_put(struct grid_broker *broker, const struct grid_asker *asker,
+                                const struct grid_packet *packet)
+{
+    struct grid_queue *queue;
+    struct grid_queued *acked = NULL;
+    struct load load = {0};
+    if (packet->queue_put.ack)
+        GRID_TRY(grid_lease_find(broker, asker->patron, packet->queue_put.ack, &acked));
+    GRID_TRY(grid_queue_open(broker, packet->queue_put.channel, &queue));
+    GRID_TRY(check_postings(broker, queue, packet->queue_put.postings, &load));
+    if (load.count > 0) {
+        GRID_TRY(check_caps(queue, load, acked));
+        GRID_TRY(check_room(broker, queue, load, packet->queue_put.postings.size));
+    }
+
+    if (acked)
+        grid_lease_ack(broker, acked);
+    broker->only_volatile = queue->settings[GRID_QUEUE_VOLATILE];
+    struct grid_cursor list = grid_cursor_over(packet->queue_put.postings);
+    for (struct grid_posting posting;
+         grid_codec_next(&list, GRID_LAYOUT(GRID_POSTING), &posting);) {
+        struct grid_accepted accepted = put(broker, queue, &posting, GRID_OK);
+        broker->only_volatile &=
+            !accepted.duplicate; /* the first may be durable, and not yet synced */
+        grid_codec_append(&broker->scratch, GRID_LAYOUT(GRID_ACCEPTED), &accepted);
+    }
+    return GRID_OK;
+}

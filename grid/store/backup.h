@@ -1,0 +1,42 @@
+/* Writing a backup of a store that goes on changing, and building a store from one. Every call
+ * blocks, and belongs on the store's thread. */
+#pragma once
+
+#include "blob.h"
+#include "database.h"
+#include "service/registry.h"
+#include "wire/archive.h"
+
+/* Start with it zeroed, but for a blob.fd of -1. */
+struct grid_export {
+    struct grid_archive archive;
+    struct grid_scan scan;
+    struct grid_buffer hashes; /* the owner adds the blobs once the scan has ended */
+    struct grid_sealed blob;
+    size_t blob_offset;
+};
+
+/* Each adds a little to the archive. The second ends it when no blob is left. */
+enum grid_status grid_export_records(struct grid_export *export, struct grid_database *database);
+enum grid_status grid_export_blobs(struct grid_export *export, const char *blob_folder);
+void grid_export_fini(struct grid_export *export, struct grid_database *database);
+
+/* Start with it as for an export. */
+struct grid_import {
+    struct grid_archive archive;
+    struct grid_path folder;
+    struct grid_database *database;
+    struct grid_registry *registry; /* as the backup has it */
+    struct grid_buffer records;
+    struct grid_sealed blob;
+};
+
+/* Takes in what archive.bytes holds. Blobs go straight to their folder, and records to a new store
+ * below `data`. With `is_whole`, success means that the backup is complete and sound. */
+enum grid_status grid_import_absorb(struct grid_import *import, const char *data,
+                                    const char *blob_folder, bool is_whole);
+
+/* Commits `records` too, and puts the new store in the place of *database, which it closes. */
+enum grid_status grid_import_install(struct grid_import *import, const char *data,
+                                     struct grid_database **database);
+void grid_import_fini(struct grid_import *import);

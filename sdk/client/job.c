@@ -1,0 +1,216 @@
+/* Collecting jobs' results and logs, and looking after jobs. */
+#include <grid/job.h>
+
+#include <inttypes.h>
+
+#include "message.h"
+#include "wire/scalar.h"
+
+#define REQUEST(...) (&(struct grid_packet){.type = __VA_ARGS__})
+
+enum { STATUS_MS = 200 };
+
+static enum grid_status fail_pending(uint64_t id)
+{
+    return grid_fail(GRID_ERR_PENDING, "job %" PRIu64 " has not ended yet", id);
+}
+
+/* On success *rest is at the deliveries, which lie in *reply. */
+static enum grid_status watch(struct grid_client *client, const struct grid_packet *request,
+                              struct grid_reply **reply, struct grid_standing *standing,
+                              struct grid_cursor *rest)
+{
+    GRID_TRY(grid_request(client, request, reply));
+    *rest = grid_cursor_over(grid_reply_bytes(*reply));
+    grid_codec_get(rest, GRID_LAYOUT(GRID_STANDING), standing);
+    if (!rest->failed)
+        return GRID_OK;
+    grid_reply_free(*reply);
+    return grid_fail_malformed();
+}
+
+enum grid_status grid_job_wait(struct grid_client *client, uint64_t id, int64_t wait_ms,
+                               struct grid_reply **result)
+{
+    struct grid_reply *reply;
+    struct grid_standing standing;
+    struct grid_cursor rest;
+    struct grid_delivery delivery;
+    if (result)
+        *result = NULL;
+    GRID_TRY(
+        watch(client,
+              REQUEST(GRID_JOB_WATCH, .job_watch = {id, GRID_WATCH_RESULTS | GRID_WATCH_ONE,
+                                                    wait_ms < 0 ? GRID_NEVER : (uint64_t)wait_ms}),
+              &reply, &standing, &rest));
+    enum grid_status status = GRID_OK;
+    if (!grid_codec_next(&rest, GRID_LAYOUT(GRID_DELIVERY), &delivery))
+        status = standing.state < GRID_JOB_DONE
+                     ? fail_pending(id)
+                     : grid_fail(GRID_ERR_EMPTY, "the batch has no item");
+    else if (delivery.status != GRID_OK)
+        status = grid_fail((enum grid_status)delivery.status, "%.*s", GRID_SHOW(delivery.reason));
+    if (status != GRID_OK || !result) {
+        grid_reply_free(reply);
+        return status;
+    }
+    struct grid_buffer *bytes = &reply->future.bytes; /* which becomes the result alone */
+    memmove(bytes->memory, delivery.body.data, delivery.body.size);
+    bytes->end = delivery.body.size;
+    bytes->memory[bytes->end] = '\0';
+    *result = reply;
+    return GRID_OK;
+}
+
+struct collection {
+    const struct grid_collector *collector;
+    struct grid_packet request;
+    struct grid_buffer texts;
+    uint64_t status_due_ms;
+};
+
+static enum grid_status tell_status(struct collection *collection,
+                                    const struct grid_standing *standing)
+{
+    uint64_t now_ms = grid_now_ms();
+    if (!collection->collector->on_status ||
+        (now_ms < collection->status_due_ms && standing->state < GRID_JOB_DONE))
+        return GRID_OK;
+    collection->status_due_ms = now_ms + STATUS_MS;
+    struct grid_job_status status = {.state = (enum grid_job_state)standing->state,
+                                     .is_batch = standing->flags & GRID_SUBMIT_BATCH,
+                                     .item_count = standing->count,
+                                     .finished_count = standing->finished,
+                                     .failed_count = standing->failed,
+                                     .done = standing->done,
+                                     .total = standing->total};
+    grid_bytes_to_text(standing->signature, status.signature, sizeof status.signature);
+    grid_bytes_to_text(standing->note, status.note, sizeof status.note);
+    return collection->collector->on_status(collection->collector->context, &status);
+}
+
+static enum grid_status tell_result(struct collection *collection,
+                                    const struct grid_delivery *delivery)
+{
+    struct grid_buffer *texts = &collection->texts;
+    const struct grid_bytes parts[] = {delivery->body, delivery->reason, delivery->correlation};
+    grid_buffer_clear(texts);
+    for (size_t i = 0; i < GRID_COUNT(parts); i++) {
+        grid_buffer_append(texts, parts[i]);
+        grid_buffer_append(texts, grid_bytes_of("", 1));
+    }
+    GRID_TRY(grid_buffer_status(texts));
+    const char *reason = (const char *)texts->memory + delivery->body.size + 1;
+    struct grid_job_result result = {.index = collection->request.job_watch.next_item++,
+                                     .status = (enum grid_status)delivery->status,
+                                     .reason = reason,
+                                     .label = reason + delivery->reason.size + 1,
+                                     .attempts = (unsigned)delivery->attempts,
+                                     .output = {texts->memory, delivery->body.size}};
+    return collection->collector->on_result(collection->collector->context, &result);
+}
+
+static enum grid_status tell(struct collection *collection, const struct grid_standing *standing,
+                             struct grid_cursor *rest)
+{
+    const struct grid_collector *collector = collection->collector;
+    struct grid_delivery delivery;
+    GRID_TRY(tell_status(collection, standing));
+    if (standing->log_skipped && collector->on_output)
+        collector->on_output(collector->context,
+                             grid_bytes_text("[an older part of this log was dropped]\n"));
+    for (uint64_t i = 0; grid_codec_next(rest, GRID_LAYOUT(GRID_DELIVERY), &delivery); i++) {
+        if (i < standing->log_count && collector->on_output)
+            collector->on_output(collector->context, delivery.body);
+        else if (i >= standing->log_count && collector->on_result)
+            GRID_TRY(tell_result(collection, &delivery));
+    }
+    collection->request.job_watch.next_log = standing->next_log;
+    return rest->failed ? grid_fail_malformed() : GRID_OK;
+}
+
+static enum grid_status follow(struct grid_client *client, struct collection *collection,
+                               uint64_t deadline_ms)
+{
+    const struct grid_collector *collector = collection->collector;
+    for (;;) {
+        struct grid_reply *reply;
+        struct grid_standing standing;
+        struct grid_cursor rest;
+        uint64_t until_ms =
+            collector->on_status ? GRID_MIN(collection->status_due_ms, deadline_ms) : deadline_ms;
+        uint64_t now_ms = grid_now_ms();
+        collection->request.job_watch.wait_ms = until_ms - GRID_MIN(now_ms, until_ms);
+        GRID_TRY(watch(client, &collection->request, &reply, &standing, &rest));
+        enum grid_status status = tell(collection, &standing, &rest);
+        grid_reply_free(reply);
+        GRID_TRY(status);
+        if (standing.log_left > 0)
+            continue;
+        if (standing.state >= GRID_JOB_DONE &&
+            (!collector->on_result || collection->request.job_watch.next_item >= standing.count))
+            return GRID_OK;
+        if (standing.state < GRID_JOB_DONE && grid_now_ms() >= deadline_ms)
+            return fail_pending(collection->request.job_watch.job);
+    }
+}
+
+enum grid_status grid_job_collect(struct grid_client *client, uint64_t id, int64_t wait_ms,
+                                  const struct grid_collector *collector)
+{
+    struct collection collection = {
+        .collector = collector,
+        .request = {.type = GRID_JOB_WATCH,
+                    .job_watch = {.job = id,
+                                  .flags = (collector->on_result ? GRID_WATCH_RESULTS : 0) |
+                                           (collector->on_output ? GRID_WATCH_LOG : 0),
+                                  .next_item = collector->first_index}}};
+    enum grid_status status =
+        follow(client, &collection, wait_ms < 0 ? GRID_NEVER : grid_now_ms() + (uint64_t)wait_ms);
+    grid_buffer_fini(&collection.texts);
+    return status;
+}
+
+enum grid_status grid_job_result_scalar(const struct grid_job_result *result, enum grid_type type,
+                                        union grid_scalar *scalar)
+{
+    if (result->status != GRID_OK)
+        return grid_fail(result->status, "%s", result->reason);
+    return grid_result_decode(result->output, type, scalar);
+}
+
+enum grid_status grid_job_show(struct grid_client *client, uint64_t id, struct grid_reply **report)
+{
+    return grid_request(client, REQUEST(GRID_JOB_SHOW, .job_show = {id}), report);
+}
+
+enum grid_status grid_job_list(struct grid_client *client, const char *state, const char *task,
+                               uint64_t most, struct grid_reply **report)
+{
+    return grid_request(
+        client,
+        REQUEST(GRID_JOB_LIST, .job_list = {most, grid_bytes_text(state), grid_bytes_text(task)}),
+        report);
+}
+
+enum grid_status grid_job_cancel(struct grid_client *client, uint64_t id)
+{
+    return grid_request(client, REQUEST(GRID_JOB_CANCEL, .job_cancel = {id}), NULL);
+}
+
+enum grid_status grid_job_retry(struct grid_client *client, uint64_t id, bool latest,
+                                uint64_t *count)
+{
+    struct {
+        uint64_t count, next_item;
+    } step = {0};
+    *count = 0;
+    do {
+        struct grid_reply *reply;
+        GRID_TRY(grid_request(
+            client, REQUEST(GRID_JOB_RETRY, .job_retry = {id, step.next_item, latest}), &reply));
+        GRID_TRY(grid_reply_read(reply, "nn", &step));
+        *count += step.count;
+    } while (step.next_item > 0);
+    return GRID_OK;
+}

@@ -1,0 +1,272 @@
+/* Putting, taking, requests and replies, and looking after queues. */
+#include "message.h"
+
+#include <sodium.h>
+
+#define REQUEST(...) (&(struct grid_packet){.type = __VA_ARGS__})
+
+enum grid_status grid_priority_rank(int priority, uint64_t *rank)
+{
+    if (priority < GRID_PRIORITY_MIN || priority > GRID_PRIORITY_MAX)
+        return grid_fail(GRID_ERR_INVALID, "invalid priority %d: expected %d to %d", priority,
+                         GRID_PRIORITY_MIN, GRID_PRIORITY_MAX);
+    *rank = (unsigned)(priority + GRID_RANK_ZERO);
+    return GRID_OK;
+}
+
+enum grid_status grid_reply_read(struct grid_reply *reply, const char *layout, void *fields)
+{
+    struct grid_cursor cursor = grid_cursor_over(grid_reply_bytes(reply));
+    grid_codec_get(&cursor, layout, fields);
+    grid_reply_free(reply);
+    return grid_cursor_done(&cursor) ? GRID_OK : grid_fail_malformed();
+}
+
+static enum grid_status encode(struct grid_buffer *postings, const struct grid_message *messages,
+                               size_t count)
+{
+    uint64_t size = 0;
+    for (const struct grid_message *message = messages; message < messages + count; message++) {
+        struct grid_posting posting = {.delay_ms = message->delay_ms,
+                                       .ttl_ms = message->ttl_ms,
+                                       .key = grid_bytes_text(message->key),
+                                       .reply_to = grid_bytes_text(message->reply_to),
+                                       .correlation = grid_bytes_text(message->correlation),
+                                       .body = message->body};
+        GRID_TRY(grid_priority_rank(message->priority, &posting.rank));
+        GRID_TRY(grid_check_size(count == 1 ? "the message" : "the batch",
+                                 size += message->body.size, GRID_BODY_MAX));
+        grid_codec_append(postings, GRID_LAYOUT(GRID_POSTING), &posting);
+    }
+    return grid_buffer_status(postings);
+}
+
+static enum grid_status start_put(struct grid_client *client, uint64_t ack, const char *channel,
+                                  const struct grid_message *messages, size_t count,
+                                  struct grid_future **future)
+{
+    struct grid_buffer postings = {0};
+    *future = NULL;
+    enum grid_status status = encode(&postings, messages, count);
+    if (status == GRID_OK)
+        status =
+            grid_request_start(client,
+                               REQUEST(GRID_QUEUE_PUT, .queue_put = {ack, grid_bytes_text(channel),
+                                                                     grid_buffer_bytes(&postings)}),
+                               NULL, future);
+    grid_buffer_fini(&postings);
+    return status;
+}
+
+static enum grid_status put(struct grid_client *client, uint64_t ack, const char *channel,
+                            struct grid_message *messages, size_t count)
+{
+    struct grid_future *future;
+    struct grid_reply *reply;
+    GRID_TRY(start_put(client, ack, channel, messages, count, &future));
+    GRID_TRY(grid_future_collect(future, &reply));
+    struct grid_cursor list = grid_cursor_over(grid_reply_bytes(reply));
+    for (size_t i = 0; i < count; i++) {
+        struct grid_accepted accepted;
+        grid_codec_get(&list, GRID_LAYOUT(GRID_ACCEPTED), &accepted);
+        messages[i].id = accepted.id;
+        messages[i].duplicate = accepted.duplicate;
+    }
+    grid_reply_free(reply);
+    return grid_cursor_done(&list) ? GRID_OK : grid_fail_malformed();
+}
+
+enum grid_status grid_queue_put_start(struct grid_client *client, const char *channel,
+                                      const struct grid_message *messages, size_t count,
+                                      struct grid_future **future)
+{
+    return start_put(client, 0, channel, messages, count, future);
+}
+
+enum grid_status grid_queue_put_batch(struct grid_client *client, const char *channel,
+                                      struct grid_message *messages, size_t count)
+{
+    return put(client, 0, channel, messages, count);
+}
+
+enum grid_status grid_queue_put(struct grid_client *client, const char *channel,
+                                struct grid_message *message)
+{
+    return put(client, 0, channel, message, 1);
+}
+
+enum grid_status grid_message_ack_and_put(struct grid_message *message, const char *channel,
+                                          struct grid_message *next)
+{
+    const struct grid_held *held = grid_held_of(message);
+    enum grid_status status = held->token ? put(held->client, held->token, channel, next, 1)
+                                          : grid_fail(GRID_ERR_INVALID, "the message has no lease");
+    if (status == GRID_OK || status == GRID_ERR_EXPIRED)
+        grid_held_drop(message, status);
+    else
+        grid_message_free(message);
+    return status;
+}
+
+enum grid_status grid_message_reply(struct grid_message *message, struct grid_bytes body)
+{
+    if (!message->reply_to[0])
+        return grid_message_ack(message);
+    return grid_message_ack_and_put(
+        message, message->reply_to,
+        &(struct grid_message){.body = body, .correlation = message->correlation});
+}
+
+static enum grid_status fetch(struct grid_client *client, const struct grid_packet *request,
+                              struct grid_message **messages, size_t *count)
+{
+    struct grid_fetch fetch;
+    *count = 0;
+    GRID_TRY(grid_fetch_start(client, request, &fetch));
+    return grid_fetch_collect(client, &fetch, messages, count);
+}
+
+enum grid_status grid_queue_take_batch(struct grid_client *client, const char *channel,
+                                       const struct grid_take_options *options,
+                                       struct grid_message **messages, size_t capacity,
+                                       size_t *count)
+{
+    struct grid_take_options chosen = options ? *options : (struct grid_take_options){0};
+    return fetch(client,
+                 REQUEST(GRID_QUEUE_TAKE,
+                         .queue_take = {.count = capacity,
+                                        .wait_ms = chosen.wait_ms < 0 ? GRID_NEVER
+                                                                      : (uint64_t)chosen.wait_ms,
+                                        .lease_ms = chosen.lease_ms,
+                                        .flags = chosen.confirm ? GRID_TAKE_CONFIRM : 0,
+                                        .channel = grid_bytes_text(channel),
+                                        .correlation = grid_bytes_text(chosen.correlation)}),
+                 messages, count);
+}
+
+enum grid_status grid_queue_take(struct grid_client *client, const char *channel,
+                                 const struct grid_take_options *options,
+                                 struct grid_message **message)
+{
+    size_t count;
+    *message = NULL;
+    return grid_queue_take_batch(client, channel, options, message, 1, &count);
+}
+
+/* The reply is taken under a lease, so that a restart of the node cannot lose it. */
+static enum grid_status await_reply(struct grid_client *client, const struct grid_message *request,
+                                    int64_t wait_ms, struct grid_message **reply)
+{
+    struct grid_future *ack;
+    enum grid_status status = grid_queue_take(
+        client, request->reply_to,
+        &(struct grid_take_options){.wait_ms = wait_ms, .correlation = request->correlation},
+        reply);
+    if (status == GRID_ERR_EMPTY)
+        return grid_fail(GRID_ERR_TIMEOUT,
+                         "no reply came in time, and the request may still be served");
+    GRID_TRY(status);
+    if (grid_settle_start(reply, 1, GRID_VERDICT_ACK, 0, NULL, &ack) == GRID_OK)
+        grid_future_collect(ack, NULL);
+    pthread_mutex_lock(&client->lock);
+    grid_list_remove(&grid_held_of(*reply)->link);
+    grid_held_of(*reply)->token = 0;
+    pthread_mutex_unlock(&client->lock);
+    return (*reply)->status == GRID_OK ? GRID_OK
+                                       : grid_fail((*reply)->status, "%s", (*reply)->reason);
+}
+
+enum grid_status grid_queue_request(struct grid_client *client, const char *channel,
+                                    const struct grid_message *request, int64_t wait_ms,
+                                    struct grid_message **reply)
+{
+    uint8_t random[16];
+    char correlation[2 * sizeof random + 1];
+    struct grid_message sent = *request;
+    *reply = NULL;
+    randombytes_buf(random, sizeof random);
+    if (!sent.correlation || !sent.correlation[0])
+        sent.correlation = sodium_bin2hex(correlation, sizeof correlation, random, sizeof random);
+    if (!sent.reply_to || !sent.reply_to[0])
+        sent.reply_to = GRID_REPLY_CHANNEL;
+    GRID_TRY(grid_queue_put(client, channel, &sent));
+    enum grid_status status = await_reply(client, &sent, wait_ms, reply);
+    if (status != GRID_OK) {
+        grid_message_free(*reply);
+        *reply = NULL;
+    }
+    return status;
+}
+
+enum grid_status grid_queue_set(struct grid_client *client, const char *channel,
+                                enum grid_queue_setting setting, uint64_t value)
+{
+    return grid_request(client,
+                        REQUEST(GRID_QUEUE_CONFIGURE,
+                                .queue_configure = {setting, value, grid_bytes_text(channel)}),
+                        NULL);
+}
+
+enum grid_status grid_queue_bind(struct grid_client *client, const char *channel, const char *task)
+{
+    if (task && !*task)
+        return grid_fail(GRID_ERR_INVALID, "the task's name is empty");
+    return grid_request(client,
+                        REQUEST(GRID_QUEUE_CONFIGURE,
+                                .queue_configure = {GRID_QUEUE_BINDING, 0, grid_bytes_text(channel),
+                                                    grid_bytes_text(task)}),
+                        NULL);
+}
+
+enum grid_status grid_queue_stats(struct grid_client *client, const char *channel,
+                                  struct grid_reply **report)
+{
+    if (channel && !*channel)
+        return grid_fail(GRID_ERR_INVALID, "the channel's name is empty");
+    return grid_request(client, REQUEST(GRID_QUEUE_LIST, .queue_list = {grid_bytes_text(channel)}),
+                        report);
+}
+
+enum grid_status grid_queue_peek(struct grid_client *client, const char *channel, bool dead,
+                                 struct grid_message **messages, size_t capacity, size_t *count)
+{
+    return fetch(client,
+                 REQUEST(GRID_QUEUE_PEEK, .queue_peek = {capacity, dead, grid_bytes_text(channel)}),
+                 messages, count);
+}
+
+/* It stops at as many as there were at first, though more may arrive meanwhile. */
+static enum grid_status sweep(struct grid_client *client, const char *channel, enum grid_sweep kind,
+                              uint64_t id, uint64_t *count)
+{
+    *count = 0;
+    for (uint64_t most = UINT64_MAX; most > 0;) {
+        struct grid_reply *reply;
+        struct {
+            uint64_t swept, left;
+        } step;
+        enum grid_status status = grid_request(
+            client,
+            REQUEST(GRID_QUEUE_SWEEP, .queue_sweep = {kind, id, most, grid_bytes_text(channel)}),
+            &reply);
+        if (status == GRID_ERR_EMPTY && !id)
+            break;
+        GRID_TRY(status);
+        GRID_TRY(grid_reply_read(reply, "nn", &step));
+        *count += step.swept;
+        most = GRID_MIN(most - step.swept, step.left);
+    }
+    return GRID_OK;
+}
+
+enum grid_status grid_queue_purge(struct grid_client *client, const char *channel, bool dead,
+                                  uint64_t *count)
+{
+    return sweep(client, channel, dead ? GRID_SWEEP_DEAD : GRID_SWEEP_WAITING, 0, count);
+}
+
+enum grid_status grid_queue_requeue(struct grid_client *client, const char *channel, uint64_t id,
+                                    uint64_t *count)
+{
+    return sweep(client, channel, GRID_SWEEP_REQUEUE, id, count);
+}

@@ -1,0 +1,143 @@
+/* libgrid: jobs, which are calls that the grid keeps until they have run.
+ *
+ * A job is durable once it is submitted, and stays on the version that was active then. It runs at
+ * least once, up to its attempts, and exactly one result stands. Any client can collect that, also
+ * after a restart. A batch is one job with many items, whose results come in order. */
+#ifndef GRID_JOB_H
+#define GRID_JOB_H
+
+#include <grid/queue.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define GRID_LABEL_MAX 4200 /* enough for a path */
+
+/* Zero-initialise it and set what you need. A NULL pointer to it means all defaults. */
+struct grid_job_options {
+    int priority;
+    uint64_t delay_ms;
+    unsigned attempts;   /* for each item; 3 by default */
+    uint64_t timeout_ms; /* for each attempt to run */
+    bool fresh;
+    const char *key;      /* while a job of this task and key is kept, its id comes back instead */
+    const char *reply_to; /* a channel that also gets each result; a function's as text */
+    const char *correlation; /* for those replies; the job's id by default. A batch's add ".ITEM" */
+    const char *note;        /* up to GRID_CHANNEL_MAX bytes that are kept with it */
+};
+
+GRID_API enum grid_status grid_submit(struct grid_client *client, const char *task,
+                                      struct grid_bytes input,
+                                      const struct grid_job_options *options, uint64_t *id);
+GRID_API enum grid_status grid_submit_function(struct grid_client *client, const char *task,
+                                               const char *signature,
+                                               const union grid_scalar *arguments,
+                                               const struct grid_job_options *options,
+                                               uint64_t *id);
+
+/* Returns at once. The future's reply is for grid_reply_job_id. */
+GRID_API enum grid_status grid_submit_start(struct grid_client *client, const char *task,
+                                            struct grid_bytes input,
+                                            const struct grid_job_options *options,
+                                            struct grid_future **future);
+GRID_API uint64_t grid_reply_job_id(const struct grid_reply *reply);
+
+/* Batches. Nothing runs until the batch is submitted, and one that never is gets discarded. */
+
+struct grid_batch;
+
+GRID_API enum grid_status grid_batch_open(struct grid_client *client, const char *task,
+                                          const struct grid_job_options *options,
+                                          struct grid_batch **batch);
+
+/* The label may be NULL, and comes back with the result. */
+GRID_API enum grid_status grid_batch_add(struct grid_batch *batch, struct grid_bytes input,
+                                         const char *label);
+GRID_API enum grid_status grid_batch_add_arguments(struct grid_batch *batch, const char *signature,
+                                                   const union grid_scalar *arguments,
+                                                   const char *label);
+
+/* Both free the batch. */
+GRID_API enum grid_status grid_batch_submit(struct grid_batch *batch, uint64_t *id);
+GRID_API void grid_batch_discard(struct grid_batch *batch);
+
+/* Collecting. An id that was never given out is GRID_ERR_NOT_FOUND, and one whose job is no longer
+ * kept is GRID_ERR_EXPIRED. */
+
+/* Waits for a single job, or a batch's first item, and ends as grid_call would. Gives
+ * GRID_ERR_PENDING if wait_ms passes first. */
+GRID_API enum grid_status grid_job_wait(struct grid_client *client, uint64_t id, int64_t wait_ms,
+                                        struct grid_reply **reply);
+
+/* The numbers cross the wire. The last three are the ends; `failed` holds the dead letters. */
+enum grid_job_state {
+    GRID_JOB_OPEN,
+    GRID_JOB_DELAYED,
+    GRID_JOB_QUEUED,
+    GRID_JOB_RUNNING,
+    GRID_JOB_DONE,
+    GRID_JOB_FAILED,
+    GRID_JOB_CANCELLED
+};
+
+struct grid_job_status {
+    enum grid_job_state state;
+    bool is_batch;
+    uint64_t item_count, finished_count, failed_count;
+    uint64_t done, total; /* a single job's own progress; a batch's finished and all items */
+    char signature[GRID_ARGUMENT_MAX + 2];
+    char note[GRID_CHANNEL_MAX + 1];
+};
+
+struct grid_job_result {
+    uint64_t index; /* from 0 */
+    enum grid_status status;
+    const char *reason; /* for a failure */
+    const char *label;
+    unsigned attempts;
+    struct grid_bytes output; /* followed by a zero byte */
+};
+
+/* What to hear of, each optional. A failure from on_result ends the collecting. */
+struct grid_collector {
+    enum grid_status (*on_result)(void *context, const struct grid_job_result *result);
+    void (*on_output)(void *context, struct grid_bytes text); /* the log, from its start */
+    enum grid_status (*on_status)(
+        void *context, const struct grid_job_status *status); /* first, and 5 times a second */
+    void *context;
+    uint64_t first_index;
+};
+
+/* Calls back on this thread until the job has ended and all is told, or gives GRID_ERR_PENDING
+ * after wait_ms. It succeeds though items have failed. */
+GRID_API enum grid_status grid_job_collect(struct grid_client *client, uint64_t id, int64_t wait_ms,
+                                           const struct grid_collector *collector);
+
+/* Reads a typed function's output. */
+GRID_API enum grid_status grid_job_result_scalar(const struct grid_job_result *result,
+                                                 enum grid_type type, union grid_scalar *scalar);
+
+/* Looking after jobs */
+
+/* Reports (see <grid/admin.h>). A list has the newest `most`, of a state's name and of a module or
+ * task unless those are NULL. */
+GRID_API enum grid_status grid_job_show(struct grid_client *client, uint64_t id,
+                                        struct grid_reply **report);
+GRID_API enum grid_status grid_job_list(struct grid_client *client, const char *state,
+                                        const char *task, uint64_t most,
+                                        struct grid_reply **report);
+
+/* Results that it already has are kept. Gives GRID_ERR_CONFLICT if it has ended. */
+GRID_API enum grid_status grid_job_cancel(struct grid_client *client, uint64_t id);
+
+/* Runs again the items that failed or were cancelled, with all their attempts, and says how many.
+ * With `latest` they run on the version that is active now. */
+GRID_API enum grid_status grid_job_retry(struct grid_client *client, uint64_t id, bool latest,
+                                         uint64_t *count);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
