@@ -1,5 +1,6 @@
 add_executable(grid
-    access.c authority.c bench.c build.c call.c commands.c consume.c help.c home.c items.c job.c
+    access.c authority.c bench.c bench_queue.c build.c call.c commands.c consume.c
+    help.c home.c items.c job.c
     keys.c main.c map.c modules.c node.c progress.c push.c queue.c queue_admin.c report.c results.c
     store.c submit.c terminal.c trust.c)
 target_link_libraries(grid PRIVATE

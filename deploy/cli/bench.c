@@ -1,5 +1,5 @@
 /* grid bench. It uses libgrid as any application would, and checks every reply. */
-#include "cli.h"
+#include "bench.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -11,33 +11,13 @@
 #include "ring/launch.h"
 #include "terminal.h"
 
-enum { PAYLOAD_WORDS = 8, WINDOW = 4096, SAMPLES_MAX = 1 << 21 };
-
-static const uint64_t warm_up_ns = 200000000, measured_ns = 2000000000;
-
-struct bench {
-    struct cli *cli;
-    struct grid_buffer task;
-    double value, extra;
-};
-
-/* A payload is its serial number, eight times over. */
-struct payload {
-    uint64_t words[PAYLOAD_WORDS];
-};
-
-static struct grid_bytes fill(struct payload *payload, uint64_t serial)
-{
-    for (size_t i = 0; i < PAYLOAD_WORDS; i++)
-        payload->words[i] = serial;
-    return grid_bytes_of(payload, sizeof *payload);
-}
+enum { WINDOW = 4096, SAMPLES_MAX = 1 << 21 };
 
 /* Frees the reply. */
 static enum grid_status check(struct grid_reply *reply, uint64_t serial)
 {
-    struct payload expected;
-    bool same = grid_bytes_equal(grid_reply_bytes(reply), fill(&expected, serial));
+    struct cli_payload expected;
+    bool same = grid_bytes_equal(grid_reply_bytes(reply), cli_payload_fill(&expected, serial));
     grid_reply_free(reply);
     return same ? GRID_OK
                 : grid_fail(GRID_ERR_TASK,
@@ -45,7 +25,7 @@ static enum grid_status check(struct grid_reply *reply, uint64_t serial)
 }
 
 /* With no demo module on the grid, the one that was installed serves without a label. */
-static enum grid_status choose_task(struct bench *bench)
+static enum grid_status choose_task(struct cli_bench *bench)
 {
     struct cli *cli = bench->cli;
     struct grid_task_info info;
@@ -67,18 +47,19 @@ static int ascending(const void *a, const void *b)
            (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
-static enum grid_status measure_latency(struct bench *bench)
+static enum grid_status measure_latency(struct cli_bench *bench)
 {
     static uint64_t samples[SAMPLES_MAX];
     GRID_TRY(choose_task(bench));
     const char *task = grid_buffer_text(&bench->task);
     size_t count = 0;
-    uint64_t now = grid_now_ns(), begin = now + warm_up_ns;
-    for (uint64_t serial = 0; count == 0 || (now < begin + measured_ns && count < SAMPLES_MAX);
+    uint64_t now = grid_now_ns(), begin = now + CLI_WARM_UP_NS;
+    for (uint64_t serial = 0; count == 0 || (now < begin + CLI_MEASURED_NS && count < SAMPLES_MAX);
          serial++) {
-        struct payload payload;
+        struct cli_payload payload;
         struct grid_reply *reply;
-        GRID_TRY(grid_call(bench->cli->client, task, fill(&payload, serial), NULL, &reply));
+        GRID_TRY(
+            grid_call(bench->cli->client, task, cli_payload_fill(&payload, serial), NULL, &reply));
         GRID_TRY(check(reply, serial));
         uint64_t before = now;
         now = grid_now_ns();
@@ -98,7 +79,7 @@ struct pipeline {
 };
 
 /* Collects the oldest call, once the window is full, and starts one in its place. */
-static enum grid_status slide(struct bench *bench, struct pipeline *pipeline, uint64_t for_ns,
+static enum grid_status slide(struct cli_bench *bench, struct pipeline *pipeline, uint64_t for_ns,
                               double *rate)
 {
     const char *task = grid_buffer_text(&bench->task);
@@ -106,7 +87,7 @@ static enum grid_status slide(struct bench *bench, struct pipeline *pipeline, ui
     while (pipeline->started % 64 != 0 || grid_now_ns() < begin + for_ns) {
         struct grid_future **place = &pipeline->futures[pipeline->started % WINDOW],
                            *oldest = *place;
-        struct payload payload;
+        struct cli_payload payload;
         struct grid_reply *reply;
         *place = NULL;
         if (oldest) {
@@ -114,20 +95,20 @@ static enum grid_status slide(struct bench *bench, struct pipeline *pipeline, ui
             GRID_TRY(check(reply, pipeline->started - WINDOW));
             count++;
         }
-        GRID_TRY(grid_call_start(bench->cli->client, task, fill(&payload, pipeline->started++),
-                                 NULL, place));
+        GRID_TRY(grid_call_start(bench->cli->client, task,
+                                 cli_payload_fill(&payload, pipeline->started++), NULL, place));
     }
     *rate = round((double)count * 1e9 / (double)(grid_now_ns() - begin));
     return GRID_OK;
 }
 
-static enum grid_status measure_throughput(struct bench *bench)
+static enum grid_status measure_throughput(struct cli_bench *bench)
 {
     static struct pipeline pipeline;
     GRID_TRY(choose_task(bench));
-    enum grid_status status = slide(bench, &pipeline, warm_up_ns, &bench->value);
+    enum grid_status status = slide(bench, &pipeline, CLI_WARM_UP_NS, &bench->value);
     if (status == GRID_OK)
-        status = slide(bench, &pipeline, measured_ns, &bench->value);
+        status = slide(bench, &pipeline, CLI_MEASURED_NS, &bench->value);
     for (size_t i = 0; i < WINDOW; i++)
         grid_future_free(pipeline.futures[i]);
     return status;
@@ -148,7 +129,7 @@ static enum grid_status read_resident(pid_t pid, double *mib)
     return status;
 }
 
-static enum grid_status measure_idle(struct bench *bench)
+static enum grid_status measure_idle(struct cli_bench *bench)
 {
     struct grid_path data;
     struct grid_settings settings = {.no_sandbox = grid_landlock_version() == 0};
@@ -173,21 +154,24 @@ static enum grid_status measure_idle(struct bench *bench)
 static const struct workload {
     const char *name, *unit, *extra_name;
     int decimals;
-    enum grid_status (*measure)(struct bench *bench);
+    enum grid_status (*measure)(struct cli_bench *bench);
 } workloads[] = {
     {"call-latency", "us", "p99", 1, measure_latency},
     {"call-throughput", "tasks/s", NULL, 0, measure_throughput},
+    {"queue-durable", "messages/s", "pipelined", 0, cli_measure_queue},
+    {"jobs", "jobs/s", "singly", 0, cli_measure_jobs},
     {"idle", "MiB", "startup_ms", 1, measure_idle},
 };
 
-static void print_figures(const struct workload *workload, const struct bench *bench)
+static void print_figures(const struct workload *workload, const struct cli_bench *bench)
 {
     bool json = bench->cli->json;
     printf(json ? "{\"workload\": \"%s\", \"peer\": \"grid\", \"value\": %.*f, \"unit\": \"%s\""
                 : "%s: %.*f %s",
            workload->name, workload->decimals, bench->value, workload->unit);
     if (workload->extra_name)
-        printf(json ? ", \"%s\": %.1f" : ", %s %.1f", workload->extra_name, bench->extra);
+        printf(json ? ", \"%s\": %.*f" : ", %s %.*f", workload->extra_name, workload->decimals,
+               bench->extra);
     puts(json ? "}" : "");
 }
 
@@ -199,7 +183,7 @@ enum grid_status cli_bench(struct cli *cli)
         grid_guess_offer(&guess, workload->name);
         if (strcmp(workload->name, cli->words[0]) != 0)
             continue;
-        struct bench bench = {.cli = cli};
+        struct cli_bench bench = {.cli = cli};
         enum grid_status status = workload->measure(&bench);
         if (status == GRID_OK)
             print_figures(workload, &bench);

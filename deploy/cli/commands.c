@@ -256,9 +256,11 @@ const struct cli_command cli_commands[] = {
      "grid access revoke laptop"},
 
     {"bench", "WORKLOAD", 1, 1, cli_bench, 0, "task json",
-     "Measure the grid for two seconds",
+     "Measure the grid for a few seconds",
      "call-latency times one 64-byte echo at a time. call-throughput pipelines them. idle starts a\n"
-     "node of its own, and gives its resident memory and start-up time.",
+     "node of its own, and gives its resident memory and start-up time. queue-durable puts, takes and\n"
+     "acks on 16 connections, singly and then 64 at a time, on the channel grid.bench. jobs submits\n"
+     "and collects a batch of echoes, and then single jobs; their results are kept as any others.",
      "grid bench call-latency --json"},
     {"manual", "", 0, 0, cli_manual, 0, "",
      "Print the manual page, in roff", NULL,

@@ -15,7 +15,7 @@ enum grid_status grid_exec_init(struct grid_exec *exec, uv_loop_t *loop, struct 
     exec->alarms = alarms;
     exec->cores = grid_core_count();
     exec->now_ns = grid_now_ns();
-    exec->recheck_ms = GRID_NEVER;
+    exec->recheck_ms = exec->deadlock_ms = GRID_NEVER;
     for (size_t depth = 0; depth <= GRID_DEPTH_MAX; depth++)
         grid_list_init(&exec->ready[depth]);
     grid_list_init(&exec->spare_flows);

@@ -46,7 +46,8 @@ struct grid_exec {
     size_t worker_count, busy_count, idle_count, waiting_count, call_count;
     uint64_t slots_used;
     uint64_t started_count, finished_count, crashed_count;
-    uint64_t recheck_ms; /* when work that is queued behind a task may be worth taking back */
+    uint64_t deadlock_ms; /* when nested work that is held back starts anyway */
+    uint64_t recheck_ms;  /* when work that is queued behind a task may be worth taking back */
 };
 
 /* One build of a module, and its workers. */

@@ -7,6 +7,7 @@
 
 enum {
     WAKE_NS = 50000,       /* work too small to be worth waking another worker for */
+    DEADLOCK_MS = 20,      /* how long every worker may wait while nested work is held back */
     BATCH_NS = 1000000,    /* the most that is queued for one worker, and so a flow's turn */
     PREFETCH_NS = 10000000 /* a task shorter than this has its successor ready and waiting */
 };
@@ -65,12 +66,14 @@ static struct grid_worker *least_busy(struct grid_exec *exec, const struct grid_
 }
 
 /* Past the cap on waiting workers, each deeper level gets one more. The children of the deepest
- * waiter can then always start, so nesting neither deadlocks nor floods the machine. */
+ * waiter can then always start, so nesting neither deadlocks nor floods the machine. Tasks that
+ * wait for jobs need not form a tree, so when all of them stay waiting, one more starts anyway. */
 static bool may_add_worker(struct grid_exec *exec, const struct grid_call *call)
 {
     if (exec->slots_used + grid_pool_slots(call->pool, call->task) > exec->settings->slots)
         return false;
-    if (exec->waiting_count < exec->settings->max_waiting)
+    if (exec->waiting_count < exec->settings->max_waiting ||
+        (exec->slots_used == 0 && call->depth > 0 && grid_exec_now_ms(exec) >= exec->deadlock_ms))
         return true;
     grid_list_each (worker, &exec->busy, struct grid_worker, state_link)
         if (worker->depth >= call->depth)
@@ -196,9 +199,20 @@ static void wake_workers(struct grid_exec *exec)
     }
 }
 
+static void watch_for_deadlock(struct grid_exec *exec)
+{
+    uint64_t now_ms = grid_exec_now_ms(exec);
+    if (exec->slots_used > 0 || !next_flow(exec) || exec->deepest == 0)
+        exec->deadlock_ms = GRID_NEVER;
+    else if (exec->deadlock_ms == GRID_NEVER || exec->deadlock_ms <= now_ms)
+        exec->deadlock_ms = now_ms + DEADLOCK_MS;
+    exec->recheck_ms = GRID_MIN(exec->recheck_ms, exec->deadlock_ms);
+}
+
 void grid_schedule(struct grid_exec *exec)
 {
     take_back_misplaced(exec);
     hand_out(exec);
     wake_workers(exec);
+    watch_for_deadlock(exec);
 }

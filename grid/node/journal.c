@@ -31,8 +31,8 @@ static void on_reply(struct grid_effect_sink *sink, uint64_t address, uint64_t s
 static void on_damaged(struct grid_effect_sink *sink, uint64_t token)
 {
     grid_log(GRID_LOG_ERROR,
-             "a stored message is damaged, and is now a dead letter: run grid store check");
-    if (node_of(sink)->journal.broker)
+             "a stored message is damaged, and was not delivered: run grid store check");
+    if (token && node_of(sink)->journal.broker)
         grid_broker_bury_damaged(node_of(sink)->journal.broker, token);
 }
 

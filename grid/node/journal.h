@@ -28,7 +28,7 @@ bool grid_journal_is_idle(const struct grid_node *node);
 /* patronage.c: sessions as the broker's patrons. */
 
 grid_handler grid_handle_brokered;
-void grid_patronage_reclaim(struct grid_session *session, struct grid_bytes tokens);
+void grid_patronage_reclaim(struct grid_session *session, const struct grid_packet *packet);
 void grid_patronage_cancel(struct grid_session *session, uint64_t sequence);
 
 /* Call when it may have lost or regained its connection, or stopped or started reading. */

@@ -28,28 +28,24 @@ static enum grid_status enrol(struct grid_session *session, struct grid_broker *
     return session->patron ? GRID_OK : attach(session, *broker);
 }
 
-void grid_patronage_reclaim(struct grid_session *session, struct grid_bytes tokens)
+/* A list of open takes is searched for each lease, so it has a limit. */
+void grid_patronage_reclaim(struct grid_session *session, const struct grid_packet *packet)
 {
     struct grid_broker *broker;
-    session->owes_reclaim = enrol(session, &broker) != GRID_OK;
-    grid_buffer_fini(&session->reclaimed);
-    if (session->owes_reclaim)
-        grid_buffer_append(&session->reclaimed, tokens);
-    else
-        grid_patron_reclaim(broker, session->patron, tokens);
+    if (packet->reclaim.open_takes.size <= GRID_SMALL_FILE_MAX &&
+        enrol(session, &broker) == GRID_OK)
+        grid_patron_reclaim(broker, session->patron, packet->reclaim.tokens,
+                            packet->reclaim.open_takes);
 }
 
+/* The store may hold leases that a client has ended or never heard of, so each is asked again. */
 void grid_patronage_renew(struct grid_node *node)
 {
     struct grid_broker *broker = node->journal.broker;
     grid_list_each (session, &node->journal.patrons, struct grid_session, patron_link) {
         session->patron = NULL;
-        if (!broker || attach(session, broker) != GRID_OK)
-            continue;
-        if (session->owes_reclaim)
-            grid_patron_reclaim(broker, session->patron, grid_buffer_bytes(&session->reclaimed));
-        session->owes_reclaim = false;
-        grid_patronage_review(session);
+        if (broker && attach(session, broker) == GRID_OK)
+            grid_session_send(session, &(struct grid_packet){.type = GRID_RECLAIM});
     }
 }
 
@@ -75,7 +71,6 @@ void grid_patronage_end(struct grid_session *session)
     if (grid_list_linked(&session->patron_link))
         grid_table_remove(&node->journal.patrons_by_token, &session->patron_entry);
     grid_list_remove(&session->patron_link);
-    grid_buffer_fini(&session->reclaimed);
 }
 
 static enum grid_status write_recipe(struct grid_session *session, struct grid_bytes name,
@@ -142,14 +137,16 @@ enum grid_status grid_handle_brokered(struct grid_incoming *incoming)
     const struct grid_call *parent =
         session->worker ? grid_worker_running(session->worker, incoming->packet.envelope.parent)
                         : NULL;
-    struct grid_asker asker = {.patron = session->patron,
-                               .address = session->token,
-                               .sequence = incoming->packet.envelope.sequence,
-                               .depth = parent ? parent->depth + 1 : 0,
-                               .may_wait = !session->worker ||
-                                           exec->waiting_count + 1 < exec->settings->max_waiting,
-                               .recipe = &recipe,
-                               .refusal = look_up_task(session, &incoming->packet, &recipe)};
+    struct grid_asker asker = {
+        .patron = session->patron,
+        .address = session->token,
+        .sequence = incoming->packet.envelope.sequence,
+        .depth = parent ? parent->depth + 1 : 0,
+        .may_wait = !session->worker || exec->waiting_count + 1 < exec->settings->max_waiting,
+        .may_watch = !session->worker ||
+                     exec->waiting_count < 4 * (exec->settings->max_waiting + GRID_DEPTH_MAX),
+        .recipe = &recipe,
+        .refusal = look_up_task(session, &incoming->packet, &recipe)};
     grid_broker_serve(broker, &asker, &incoming->packet);
     return GRID_ERR_PENDING;
 }

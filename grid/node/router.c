@@ -89,7 +89,7 @@ static enum grid_status on_notice(struct grid_session *session, const struct gri
             grid_patronage_cancel(session, packet->cancel.sequence);
         return GRID_OK;
     case GRID_RECLAIM:
-        grid_patronage_reclaim(session, packet->reclaim.tokens);
+        grid_patronage_reclaim(session, packet);
         return GRID_OK;
     case GRID_CREDIT:
         request = grid_request_find(session, packet->credit.stream);

@@ -44,6 +44,18 @@ static void destroy(struct run *run)
     free(run);
 }
 
+static bool is_unstarted(const struct run *run)
+{
+    return !run->call.worker;
+}
+
+/* Its job has been stopped, or has become too urgent for its place in the executor. */
+static bool is_outdated(const struct run *run)
+{
+    return grid_work_is_halted(run->queued) ||
+           (is_unstarted(run) && grid_work_depth(run->queued) > run->call.depth);
+}
+
 /* The body is copied first, since a worker may still be changing it. */
 static void finish(struct run *run, enum grid_status status, struct grid_bytes body)
 {
@@ -130,7 +142,7 @@ void grid_runner_deliver(struct grid_node *node, enum grid_status status, struct
     if (!run)
         return; /* the broker has been dropped */
     node->runner.awaited_count--;
-    run->is_withdrawn = node->state != GRID_NODE_SERVING || grid_work_is_halted(run->queued);
+    run->is_withdrawn = node->state != GRID_NODE_SERVING || is_outdated(run);
     if (run->is_withdrawn) {
         finish(run, GRID_ERR_CANCELLED, GRID_NO_BYTES);
         return;
@@ -243,16 +255,6 @@ static void withdraw(struct grid_node *node, bool (*is_chosen)(const struct run 
     }
 }
 
-static bool is_halted(const struct run *run)
-{
-    return grid_work_is_halted(run->queued);
-}
-
-static bool is_unstarted(const struct run *run)
-{
-    return !run->call.worker;
-}
-
 static bool is_stuck(const struct run *run)
 {
     return run->is_ahead && is_unstarted(run) && grid_now_ms() >= run->leased_ms + STUCK_MS;
@@ -273,9 +275,9 @@ static void on_alarm(struct grid_alarm *alarm)
 
 void grid_runner_step(struct grid_node *node, struct grid_broker *broker)
 {
-    if (broker->job_halted)
-        withdraw(node, is_halted);
-    broker->job_halted = false;
+    if (broker->has_outdated_work)
+        withdraw(node, is_outdated);
+    broker->has_outdated_work = false;
     broker->hold_up = node->state != GRID_NODE_SERVING ? "the node is stopping" : NULL;
     if (node->state == GRID_NODE_DRAINING)
         withdraw(node, is_unstarted);

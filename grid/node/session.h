@@ -61,8 +61,6 @@ struct grid_session {
     struct grid_patron *patron;
     struct grid_list patron_link;
     struct grid_table_entry patron_entry;
-    struct grid_buffer reclaimed; /* the tokens that it named while there was no broker */
-    bool owes_reclaim;
     bool parted; /* it has said goodbye */
 };
 

@@ -58,6 +58,8 @@ void grid_state_collect_garbage(struct grid_node *node)
 {
     if (!node->has_garbage || node->push_count > 0 || node->transfer || !node->store.writable)
         return;
+    if (node->journal.committing || !node->journal.broker || node->journal.broker->recipe_dropped)
+        return; /* the store may still have a job that memory has not */
     struct sweep *sweep = malloc(sizeof *sweep);
     if (!sweep)
         return;

@@ -69,7 +69,7 @@ struct grid_broker {
     /* The owner takes these. Prompt effects rest on no record, and may be applied at once. If any
      * has failed for lack of memory, it counts as a failed commit. */
     struct grid_buffer records, effects, prompt_effects;
-    bool recipe_dropped, job_halted; /* for the owner to act on and clear */
+    bool recipe_dropped, has_outdated_work; /* for the owner to act on and clear */
     struct grid_list recipes;
 
     struct grid_broker_settings settings;
@@ -141,9 +141,10 @@ void grid_patron_detach(struct grid_broker *broker, struct grid_patron *patron, 
 /* While it is away, its takes get nothing. */
 void grid_patron_set_away(struct grid_broker *broker, struct grid_patron *patron, bool away);
 
-/* Releases its leases that are not among these tokens, whose messages never reached it. */
+/* Releases the leases that it does not know of: all but those of these tokens, and those of the
+ * takes with these sequence numbers, whose replies may be on their way. */
 void grid_patron_reclaim(struct grid_broker *broker, struct grid_patron *patron,
-                         struct grid_bytes tokens);
+                         struct grid_bytes tokens, struct grid_bytes open_takes);
 
 /* Ends one of its waiting requests, if that is still waiting. */
 void grid_patron_cancel(struct grid_broker *broker, struct grid_patron *patron, uint64_t sequence);
@@ -155,6 +156,7 @@ struct grid_asker {
     uint64_t address, sequence;       /* which its reply carries */
     unsigned depth;                   /* zero unless a task asks */
     bool may_wait;                    /* for a message; false for a task past the cap on waiting */
+    bool may_watch;                   /* for a job; false only far past it */
     const struct grid_recipe *recipe; /* for a submit or a retry: what to run */
     enum grid_status
         refusal; /* with the last error: why it fails, unless it has been done before */
@@ -175,8 +177,7 @@ const struct grid_recipe *grid_broker_find_recipe(const struct grid_broker *brok
 struct grid_effect_sink {
     void (*reply)(struct grid_effect_sink *sink, uint64_t address, uint64_t sequence,
                   enum grid_status status, struct grid_bytes body);
-    void (*damaged)(struct grid_effect_sink *sink,
-                    uint64_t token); /* a taken message is unreadable */
+    void (*damaged)(struct grid_effect_sink *sink, uint64_t token); /* zero if it is not leased */
     struct grid_buffer body;
 };
 
@@ -225,6 +226,9 @@ void grid_work_condemn(struct grid_broker *broker, const struct grid_recipe *rec
 
 /* Whether its job has been cancelled or condemned since it began. */
 bool grid_work_is_halted(const struct grid_queued *queued);
+
+/* It rises when a task comes to wait for its job. */
+unsigned grid_work_depth(const struct grid_queued *queued);
 
 void grid_work_log(struct grid_broker *broker, struct grid_queued *queued, struct grid_bytes text);
 void grid_work_progress(struct grid_queued *queued, uint64_t done, uint64_t total);

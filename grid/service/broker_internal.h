@@ -12,6 +12,7 @@ enum {
     GRID_INLINE_MAX = 16 << 10,  /* a larger body has a record of its own */
     GRID_REPLY_TARGET = 8 << 20, /* a reply takes no further message once it is this large */
     GRID_STEP_MAX = 8192,        /* messages that one request or tick deals with */
+    GRID_VOLATILE_OVERHEAD = 300,
     GRID_DEFAULT_BACKOFF_MS = 500
 };
 
@@ -71,7 +72,7 @@ struct grid_detail {
     struct grid_table_entry lease; /* its key is the token */
     struct grid_list lease_link;
     struct grid_patron *holder;
-    uint64_t lease_ms;
+    uint64_t lease_ms, take_sequence;
 
     struct grid_thread *thread;
     struct grid_heap_entry thread_entry;
@@ -104,8 +105,8 @@ struct grid_patron {
     struct grid_table_entry by_id, by_serial;
     uint8_t id[GRID_PATRON_ID_SIZE];
     bool is_task, away, stored, lapsed;
-    uint64_t replayed_sequence, replayed_size;
-    struct grid_buffer receipts; /* in order of sequence number */
+    uint64_t highest_sequence, replayed_size;
+    struct grid_buffer receipts;
     struct grid_list leases, waits, open_jobs;
     size_t wait_count;
     struct grid_timer timer;
@@ -203,6 +204,12 @@ static inline uint64_t grid_broker_after(const struct grid_broker *broker, uint6
 /* Fails with GRID_ERR_FULL, or counts so many bytes against the store's room. */
 enum grid_status grid_broker_take_room(struct grid_broker *broker, uint64_t size);
 
+static inline uint64_t grid_broker_volatile_room(const struct grid_broker *broker)
+{
+    uint64_t held = broker->volatile_size + GRID_VOLATILE_OVERHEAD * broker->volatile_count;
+    return broker->settings.volatile_size - GRID_MIN(held, broker->settings.volatile_size);
+}
+
 /* A handler returns the status for its reply, whose body it has left in broker->scratch. Or it sees
  * to the reply itself, and returns GRID_ERR_PENDING. */
 typedef enum grid_status grid_broker_handler(struct grid_broker *broker,
@@ -280,7 +287,8 @@ void grid_line_update(struct grid_broker *broker, struct grid_line *line);
 uint64_t grid_lease_grant(struct grid_broker *broker, struct grid_queued *queued,
                           struct grid_patron *holder, uint64_t lease_ms);
 void grid_lease_restore(struct grid_broker *broker, struct grid_queued *queued,
-                        const struct grid_stored_state *state);
+                        const struct grid_stored_state *state,
+                        const struct grid_stored_message *message);
 
 void grid_lease_restart(struct grid_broker *broker, struct grid_detail *detail);
 unsigned grid_queued_max_attempts(const struct grid_queued *queued);

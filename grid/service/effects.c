@@ -119,8 +119,7 @@ static void add_delivery(struct grid_cursor *effects, struct grid_cursor *found,
     if (!found)
         return;
     if (!complete(&delivery, sources, found)) {
-        if (delivery.token)
-            sink->damaged(sink, delivery.token);
+        sink->damaged(sink, delivery.token);
         delivery = (struct grid_delivery){.id = delivery.id,
                                           .rank = delivery.rank,
                                           .status = GRID_ERR_DAMAGED,

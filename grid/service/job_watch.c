@@ -199,6 +199,7 @@ static enum grid_status deepen(struct grid_broker *broker, struct grid_job *job,
     if (depth > GRID_DEPTH_MAX)
         return grid_fail(GRID_ERR_LIMIT, "waits are nested %u deep, over the depth limit of %d",
                          depth, GRID_DEPTH_MAX);
+    broker->has_outdated_work |= depth > job->own_line.depth && job->counts[GRID_LEASED] > 0;
     job->own_line.depth = GRID_MAX(job->own_line.depth, depth);
     grid_job_update(broker, job);
     return GRID_OK;
@@ -215,6 +216,9 @@ enum grid_status grid_serve_watch(struct grid_broker *broker, const struct grid_
         answer(broker, asker, &watch);
         return GRID_ERR_PENDING;
     }
+    if (!asker->may_watch)
+        return grid_fail(GRID_ERR_LIMIT,
+                         "too many tasks are waiting on this node: raise its --max-waiting");
     GRID_TRY(deepen(broker, watch.job, asker->depth));
     struct watcher *watcher = grid_broker_allocate(broker, sizeof *watcher);
     if (!watcher)

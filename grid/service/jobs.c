@@ -334,7 +334,7 @@ void grid_job_halt(struct grid_broker *broker, struct grid_job *job, enum grid_s
     job->halt = status;
     job->halt_reason = grid_broker_copy_text(broker, grid_bytes_text(reason));
     job->ended_at = broker->wall_ms;
-    broker->job_halted |= job->counts[GRID_LEASED] > 0;
+    broker->has_outdated_work |= job->counts[GRID_LEASED] > 0;
     write_job(broker, job);
     grid_job_reply(broker, job, NULL, status, grid_bytes_text(job->halt_reason));
     grid_job_update(broker, job);
@@ -585,14 +585,14 @@ enum grid_status grid_serve_retry(struct grid_broker *broker, const struct grid_
     for (uint64_t end = at + VISITS_MAX; at < GRID_MIN(end, job->count) && retried < GRID_STEP_MAX;
          at++) {
         struct grid_queued *item = job->items[at];
-        if (item->phase != GRID_DEAD)
+        if (item->phase >= GRID_LEASED || (item->phase == GRID_READY && item->attempts == 0))
             continue;
+        figures[0] += item->phase == GRID_DEAD;
         item->attempts = item->status = 0;
         grid_queued_drop_state(broker, item);
         grid_queued_move(broker, item, GRID_READY, GRID_NEVER);
         retried++;
     }
-    figures[0] += retried;
     figures[1] = at < job->count ? at : 0;
     grid_job_update(broker, job);
     grid_codec_append(&broker->scratch, "nn", figures);

@@ -46,14 +46,17 @@ uint64_t grid_lease_grant(struct grid_broker *broker, struct grid_queued *queued
 /* The grid's own leases, and its tasks', went with the node. The others start again in full once
  * the loading is over. */
 void grid_lease_restore(struct grid_broker *broker, struct grid_queued *queued,
-                        const struct grid_stored_state *state)
+                        const struct grid_stored_state *state,
+                        const struct grid_stored_message *message)
 {
     struct grid_patron *holder = grid_patron_by_serial(broker, state->holder);
+    struct grid_bytes reason = grid_bytes_text(GRID_NODE_LOST_REASON);
     if (holder)
         hold(broker, queued, holder, state->token, state->lease_ms);
-    else if (!(queued->flags & GRID_QUEUED_JOB))
-        grid_lease_fail(broker, queued, GRID_RETRY_AT_ONCE, GRID_ERR_UNKNOWN,
-                        grid_bytes_text(GRID_NODE_LOST_REASON));
+    else if (!(queued->flags & GRID_QUEUED_JOB) &&
+             grid_lease_fail(broker, queued, GRID_RETRY_AT_ONCE, GRID_ERR_UNKNOWN, reason) &&
+             state->token == 0)
+        grid_put_reply(broker, message->reply_to, message->correlation, GRID_ERR_UNKNOWN, reason);
 }
 
 void grid_lease_forget(struct grid_broker *broker, struct grid_detail *detail)
@@ -167,8 +170,17 @@ void grid_leases_abandon(struct grid_broker *broker, struct grid_patron *patron)
     }
 }
 
+static bool is_listed(struct grid_bytes numbers, uint64_t wanted)
+{
+    struct grid_cursor list = grid_cursor_over(numbers);
+    for (uint64_t number; grid_codec_next(&list, "n", &number);)
+        if (number == wanted)
+            return true;
+    return false;
+}
+
 void grid_patron_reclaim(struct grid_broker *broker, struct grid_patron *patron,
-                         struct grid_bytes tokens)
+                         struct grid_bytes tokens, struct grid_bytes open_takes)
 {
     struct grid_list kept;
     grid_list_init(&kept);
@@ -180,7 +192,10 @@ void grid_patron_reclaim(struct grid_broker *broker, struct grid_patron *patron,
     }
     for (struct grid_detail *lost;
          (lost = grid_list_pop(&patron->leases, struct grid_detail, lease_link));)
-        grid_lease_release(broker, lost->queued, 0);
+        if (is_listed(open_takes, lost->take_sequence))
+            grid_list_append(&kept, &lost->lease_link);
+        else
+            grid_lease_release(broker, lost->queued, 0);
     for (struct grid_detail *detail;
          (detail = grid_list_pop(&kept, struct grid_detail, lease_link));)
         grid_list_append(&patron->leases, &detail->lease_link);

@@ -283,9 +283,11 @@ struct grid_queued *grid_queued_add(struct grid_broker *broker, struct grid_queu
     struct grid_queued model = {.job = job, .flags = GRID_QUEUED_JOB};
     stored.size = stored.body.size;
     if (queue) {
-        model = (struct grid_queued){
-            .queue = queue,
-            .flags = queue->settings[GRID_QUEUE_VOLATILE] ? GRID_QUEUED_VOLATILE : 0};
+        /* The grid's own replies cannot be refused, so past the budget they go to disk. */
+        bool is_volatile =
+            queue->settings[GRID_QUEUE_VOLATILE] && stored.size < grid_broker_volatile_room(broker);
+        model =
+            (struct grid_queued){.queue = queue, .flags = is_volatile ? GRID_QUEUED_VOLATILE : 0};
         stored.channel = grid_bytes_text(queue->name);
     }
     struct grid_queued *queued = make(broker, model, grid_broker_serial(broker), &stored);
@@ -348,7 +350,7 @@ enum grid_status grid_queued_load(struct grid_broker *broker, struct grid_record
     else
         enter(broker, queued, (enum grid_phase)state.phase, GRID_NEVER);
     if (state.phase == GRID_LEASED)
-        grid_lease_restore(broker, queued, &state);
+        grid_lease_restore(broker, queued, &state, &stored);
     else if (stored.job && state.phase >= GRID_DEAD)
         grid_job_note_end(queued, state.at);
     return GRID_OK;

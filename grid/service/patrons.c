@@ -118,6 +118,20 @@ enum grid_status grid_patron_attach(struct grid_broker *broker, const uint8_t *i
     return *patron ? GRID_OK : grid_fail_memory();
 }
 
+static bool find_receipt(struct grid_patron *patron, size_t from, uint64_t sequence,
+                         struct receipt *receipt)
+{
+    struct grid_cursor list =
+        grid_cursor_over(grid_bytes_from(grid_buffer_bytes(&patron->receipts), from));
+    while (grid_codec_next(&list, GRID_LAYOUT(RECEIPT), receipt)) {
+        patron->highest_sequence = GRID_MAX(patron->highest_sequence, receipt->sequence);
+        patron->replayed_size = grid_buffer_size(&patron->receipts) - list.left;
+        if (receipt->sequence == sequence)
+            return true;
+    }
+    return false;
+}
+
 enum grid_status grid_patron_load(struct grid_broker *broker, struct grid_record record)
 {
     struct stored_patron stored;
@@ -129,6 +143,8 @@ enum grid_status grid_patron_load(struct grid_broker *broker, struct grid_record
         return grid_fail_memory();
     patron->stored = true;
     grid_buffer_append(&patron->receipts, stored.receipts);
+    find_receipt(patron, 0, 0,
+                 &(struct receipt){0}); /* which passes them all, noting the highest */
     return grid_buffer_status(&patron->receipts);
 }
 
@@ -182,30 +198,20 @@ static void drop_receipts_below(struct grid_patron *patron, uint64_t sequence)
         grid_buffer_consume(&patron->receipts, grid_buffer_size(&patron->receipts) - list.left);
 }
 
-/* Resends come in order, so each search starts where the last one ended. */
+/* Resends come in order, as receipts nearly always do, so a search starts where the last ended. */
 bool grid_patron_replay(struct grid_broker *broker, const struct grid_asker *asker)
 {
     struct grid_patron *patron = asker->patron;
-    if (asker->sequence <= patron->replayed_sequence)
-        patron->replayed_size = 0;
-    patron->replayed_sequence = asker->sequence;
-    struct grid_cursor list = grid_cursor_over(
-        grid_bytes_from(grid_buffer_bytes(&patron->receipts), patron->replayed_size));
     struct receipt receipt;
-    while (grid_codec_next(&list, GRID_LAYOUT(RECEIPT), &receipt) &&
-           receipt.sequence <= asker->sequence) {
-        patron->replayed_size = grid_buffer_size(&patron->receipts) - list.left;
-        if (receipt.sequence == asker->sequence) {
-            grid_effects_reply(broker, asker->address, asker->sequence,
-                               (enum grid_status)receipt.status, receipt.body);
-            return true;
-        }
-    }
-    return false;
+    if (asker->sequence > patron->highest_sequence ||
+        (!find_receipt(patron, patron->replayed_size, asker->sequence, &receipt) &&
+         !find_receipt(patron, 0, asker->sequence, &receipt)))
+        return false;
+    grid_effects_reply(broker, asker->address, asker->sequence, (enum grid_status)receipt.status,
+                       receipt.body);
+    return true;
 }
 
-/* Commits hold a prefix of a client's requests, so one with no receipt comes after all that have.
- */
 void grid_patron_keep_receipt(struct grid_broker *broker, const struct grid_asker *asker,
                               uint64_t settled, enum grid_status status, struct grid_bytes body,
                               bool durably)
@@ -214,6 +220,7 @@ void grid_patron_keep_receipt(struct grid_broker *broker, const struct grid_aske
     if (patron->is_task)
         return;
     patron->replayed_size = 0;
+    patron->highest_sequence = GRID_MAX(patron->highest_sequence, asker->sequence);
     drop_receipts_below(patron, settled);
     grid_codec_append(&patron->receipts, GRID_LAYOUT(RECEIPT),
                       &(struct receipt){asker->sequence, status, body});

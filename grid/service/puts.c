@@ -23,7 +23,7 @@ struct key {
     char text[];
 };
 
-enum { POSTINGS_MAX = 65536, RECORD_OVERHEAD = 96, VOLATILE_OVERHEAD = 300 };
+enum { POSTINGS_MAX = 65536, RECORD_OVERHEAD = 96 };
 
 struct key_text {
     char bytes[GRID_CHANNEL_MAX + 1 + GRID_KEY_MAX];
@@ -58,6 +58,8 @@ static void on_key_expired(struct grid_broker *broker, struct grid_timer *timer)
     struct key *key = GRID_OWNER(timer, struct key, timer);
     if (key->record_id)
         grid_records_delete(&broker->records, key->record_id);
+    else
+        broker->volatile_size -= sizeof *key + key->size;
     grid_list_remove(&key->link);
     grid_table_remove(&broker->keys_by_text, &key->entry);
     free(key);
@@ -74,6 +76,7 @@ static void remember_key(struct grid_broker *broker, uint64_t record_id,
                         .id = stored->id,
                         .size = stored->text.size};
     grid_bytes_to_array(stored->text, key->text, key->size);
+    broker->volatile_size += record_id ? 0 : sizeof *key + key->size;
     grid_list_append(&broker->keys, &key->link);
     grid_table_add(&broker->keys_by_text, &key->entry,
                    grid_table_key(&broker->keys_by_text, stored->text));
@@ -211,9 +214,7 @@ static enum grid_status check_room(struct grid_broker *broker, const struct grid
     if (!queue->settings[GRID_QUEUE_VOLATILE])
         return grid_broker_take_room(
             broker, encoded_size + load.count * (RECORD_OVERHEAD + strlen(queue->name)));
-    uint64_t held =
-        broker->volatile_size + VOLATILE_OVERHEAD * (load.count + broker->volatile_count);
-    if (held + encoded_size <= broker->settings.volatile_size)
+    if (encoded_size + GRID_VOLATILE_OVERHEAD * load.count <= grid_broker_volatile_room(broker))
         return GRID_OK;
     return grid_fail(
         GRID_ERR_FULL,

@@ -43,6 +43,8 @@ static void hand_over(struct grid_broker *broker, const struct grid_asker *asker
     }
     queued->flags |= take->flags & GRID_TAKE_IN_ORDER ? GRID_QUEUED_IN_ORDER : 0;
     delivery.token = grid_lease_grant(broker, queued, asker->patron, take->lease_ms);
+    if (queued->detail)
+        queued->detail->take_sequence = asker->sequence;
     grid_effects_add_message(broker, queued, delivery, GRID_FETCH_BODY);
 }
 

@@ -79,6 +79,11 @@ bool grid_work_is_halted(const struct grid_queued *queued)
     return job_of(queued) && queued->job->halt;
 }
 
+unsigned grid_work_depth(const struct grid_queued *queued)
+{
+    return job_of(queued) ? queued->job->own_line.depth : 0;
+}
+
 /* A log must not use up the room that results need. */
 void grid_work_log(struct grid_broker *broker, struct grid_queued *queued, struct grid_bytes text)
 {

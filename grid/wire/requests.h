@@ -68,7 +68,7 @@
     X(18, CREDIT, credit, ORDERED, NUMBER(stream) NUMBER(limit))                                  \
     X(19, CANCEL, cancel, ORDERED, NUMBER(sequence))                                              \
     X(20, WAIT, wait, ORDERED, NUMBER(waiting) NUMBER(received))                                  \
-    X(21, RECLAIM, reclaim, ORDERED, BYTES(tokens))
+    X(21, RECLAIM, reclaim, ORDERED, BYTES(tokens) BYTES(open_takes))
 
 /* A request's identity and context. The client id is the session's. `parent` is the ring entry of
  * the task that asks. If a node which is now lost may have seen it, `resent` is one more than the

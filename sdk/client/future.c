@@ -109,6 +109,7 @@ static void answer(struct grid_future *future, enum grid_status status, struct g
     grid_heap_remove(&future->client->timers, &future->timer);
     future->state = GRID_FUTURE_ANSWERED;
     if (future->abandoned) {
+        future->client->owes_reclaim |= future->type == GRID_QUEUE_SETTLE && status != GRID_OK;
         grid_future_recycle_if_unused(future);
         return;
     }
@@ -274,6 +275,10 @@ enum grid_status grid_requests_receive(struct grid_client *client, const struct 
 {
     if (packet->type == GRID_ITEM)
         return receive_item(client, packet);
+    if (packet->type == GRID_RECLAIM) {
+        client->owes_reclaim = true;
+        return GRID_OK;
+    }
     if (packet->type != GRID_REPLY || packet->reply.status >= GRID_STATUS_COUNT)
         return grid_fail(GRID_ERR_PROTOCOL, "it sent a stray %s",
                          grid_packet_kinds[packet->type].name);
@@ -325,7 +330,8 @@ void grid_requests_resume(struct grid_client *client, uint64_t last_sequence)
     while ((future = last_sent(client)) && future->sequence > last_sequence)
         requeue(future);
 
-    /* Cancels and credit may have been lost with the connection, and are safe to repeat. */
+    /* These may have been lost with the connection, and are safe to repeat. */
+    client->owes_reclaim |= client->has_taken;
     grid_list_each (sent, &client->sent, struct grid_future, link) {
         if (sent->cancelled)
             grid_link_tell(client,
@@ -337,7 +343,7 @@ void grid_requests_resume(struct grid_client *client, uint64_t last_sequence)
 
 void grid_requests_restart(struct grid_client *client)
 {
-    client->owes_reclaim = client->has_taken;
+    client->owes_reclaim = client->has_taken || client->batch_count > 0;
     for (struct grid_future *future; (future = last_sent(client));) {
         future->doubtful = true;
         grid_stream_restart(&future->stream);

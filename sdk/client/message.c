@@ -97,14 +97,19 @@ enum grid_status grid_fetch_collect(struct grid_client *client, struct grid_fetc
 
 void grid_leases_reclaim(struct grid_client *client)
 {
-    struct grid_buffer tokens = {0};
+    struct grid_buffer tokens = {0}, takes = {0};
     grid_list_each (held, &client->leases, struct grid_held, link)
         grid_codec_append(&tokens, "n", &held->token);
-    client->owes_reclaim = tokens.failed;
-    if (!tokens.failed)
+    grid_list_each (future, &client->sent, struct grid_future, link)
+        if (future->type == GRID_QUEUE_TAKE)
+            grid_codec_append(&takes, "n", &future->sequence);
+    client->owes_reclaim = tokens.failed || takes.failed;
+    if (!client->owes_reclaim)
         grid_link_tell(client, &(struct grid_packet){.type = GRID_RECLAIM,
-                                                     .reclaim = {grid_buffer_bytes(&tokens)}});
+                                                     .reclaim = {grid_buffer_bytes(&tokens),
+                                                                 grid_buffer_bytes(&takes)}});
     grid_buffer_fini(&tokens);
+    grid_buffer_fini(&takes);
 }
 
 void grid_held_drop(struct grid_message *message, enum grid_status status)

@@ -190,6 +190,9 @@ enum grid_status grid_queue_request(struct grid_client *client, const char *chan
     if (!sent.reply_to || !sent.reply_to[0])
         sent.reply_to = GRID_REPLY_CHANNEL;
     GRID_TRY(grid_queue_put(client, channel, &sent));
+    if (sent.duplicate && sent.correlation == correlation)
+        return grid_fail(GRID_ERR_CONFLICT, "a request with that key was made before: to wait for "
+                                            "its reply, give both the same correlation id");
     enum grid_status status = await_reply(client, &sent, wait_ms, reply);
     if (status != GRID_OK) {
         grid_message_free(*reply);

@@ -15,6 +15,7 @@ struct grid_batch {
     struct grid_buffer piece, arguments;
     uint64_t count, sent_count, piece_number;
     struct grid_future *pieces[PIECES_IN_FLIGHT];
+    bool is_sealed; /* its last piece has left */
     struct grid_outcome failure;
 };
 
@@ -191,6 +192,7 @@ static enum grid_status seal(struct grid_batch *batch)
 {
     GRID_TRY(grid_outcome_raise(&batch->failure));
     GRID_TRY(send_piece(batch, true));
+    batch->is_sealed = true;
     for (size_t i = 0; i < PIECES_IN_FLIGHT; i++)
         GRID_TRY(collect(&batch->pieces[(batch->piece_number + i) % PIECES_IN_FLIGHT]));
     return GRID_OK;
@@ -200,7 +202,7 @@ enum grid_status grid_batch_submit(struct grid_batch *batch, uint64_t *id)
 {
     enum grid_status status = batch->accepted.duplicate ? GRID_OK : seal(batch);
     *id = batch->accepted.id;
-    if (status == GRID_OK || status == GRID_ERR_UNKNOWN)
+    if (status == GRID_OK || (status == GRID_ERR_UNKNOWN && batch->is_sealed))
         destroy(batch);
     else
         grid_batch_discard(batch);

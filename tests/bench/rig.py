@@ -69,7 +69,7 @@ class Rig:
             child = subprocess.Popen([str(word) for word in words], cwd=self.folder, env=self.env,
                                      stdin=subprocess.DEVNULL, stdout=out, stderr=out)
         self.children.append(child)
-        deadline = time.monotonic() + 10
+        deadline = time.monotonic() + 60
         while not until(log):
             if child.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{words[0]} did not start: {log.read_text()}")
@@ -88,11 +88,14 @@ class Rig:
         self.run("cc", "-O2", "-o", program, ROOT / "tests/bench/peers" / f"{driver}.c", *libraries)
         return program
 
+    def gridd(self) -> subprocess.Popen[bytes]:
+        return self.start(BUILD / "bin/gridd", "--listen", f"{HOST}:{self.port}",
+                          until=lambda log: "serves" in log.read_text())
+
     def node(self, *plugins: str) -> subprocess.Popen[bytes]:
         """Starts a confined node. From here on, commands reach it over TCP with TLS."""
         self.run(GRID, "init")
-        node = self.start(BUILD / "bin/gridd", "--listen", f"{HOST}:{self.port}",
-                          until=lambda log: "serves" in log.read_text())
+        node = self.gridd()
         credential = self.folder / "bench.credential"
         credential.write_bytes(self.run(GRID, "access", "issue", "bench", "--role", "client"))
         self.env["GRID_CREDENTIAL"] = str(credential)

@@ -14,6 +14,7 @@ from rig import GRID, HOST, ROOT, Figures, Rig, Word, cpu_ms, status_mib
 
 Contender = Callable[[Rig], Figures]
 GZIP_INPUT_MIB = 96
+BACKLOG = 10_000_000
 
 
 def gearman_server(rig: Rig) -> subprocess.Popen[bytes]:
@@ -106,6 +107,43 @@ def map_memory(count: int, rig: Rig) -> Figures:
             "items_a_second": round(count / seconds)}
 
 
+def grid_queue(rig: Rig) -> Figures:
+    rig.node()
+    return rig.figures(GRID, "bench", "queue-durable", "--json")
+
+
+def redis_streams(rig: Rig) -> Figures:
+    program = rig.compile("redis", "-lhiredis")
+    rig.serve("redis-server", "--bind", HOST, "--port", rig.port, "--save", "", "--appendonly",
+              "yes", "--appendfsync", "always", "--auto-aof-rewrite-percentage", 0)
+    return rig.figures(program, rig.port)
+
+
+def beanstalkd(rig: Rig) -> Figures:
+    program = rig.compile("beanstalkd")
+    rig.serve("beanstalkd", "-l", HOST, "-p", rig.port, "-b", ".", "-f0")
+    return rig.figures(program, rig.port)
+
+
+def grid_backlog(rig: Rig) -> Figures:
+    """The queue workload behind a backlog on its own channel, and what that backlog costs."""
+    node = rig.node()
+    empty_mib = status_mib(node.pid, "VmRSS")
+    rig.run("sh", "-c", f'yes {"x" * 64} | head -n {BACKLOG} | "$0" queue put grid.bench --lines -',
+            GRID)
+    held_mib = status_mib(node.pid, "VmRSS") - empty_mib
+    node.kill()
+    node.wait()
+    begin = time.perf_counter()
+    rig.gridd()
+    seconds = time.perf_counter() - begin
+    if rig.figures(GRID, "queue", "stats", "grid.bench", "--json")["ready"] != BACKLOG:
+        raise RuntimeError("the backlog did not outlive the restart")
+    return {**rig.figures(GRID, "bench", "queue-durable", "--json"),
+            "bytes_each": round(held_mib * 2**20 / BACKLOG, 1),
+            "restart_s_a_million": round(seconds * 1e6 / BACKLOG, 2)}
+
+
 @dataclass
 class Mark:
     """The first contender's figure, or its ratio to `peer`'s, must be within the bounds."""
@@ -144,4 +182,12 @@ WORKLOADS = {
         "grid-10M": partial(map_memory, 10_000_000),
         "grid-1M": partial(map_memory, 1_000_000),
     }, [Mark("grid-1M", at_most=1.05)]),
+    "queue-durable": Workload("messages/s", {
+        "grid": grid_queue, "redis-streams": redis_streams, "beanstalkd": beanstalkd,
+    }, [Mark("redis-streams", at_least=1.2), Mark("redis-streams", 1.2, figure="pipelined")]),
+    "jobs": Workload("jobs/s", {"grid": partial(grid_calls, "jobs")},
+                     [Mark(at_least=100_000), Mark(at_least=100_000, figure="singly")]),
+    "backlog": Workload("messages/s", {"grid-10M": grid_backlog, "grid-empty": grid_queue}, [
+        Mark("grid-empty", at_least=0.8), Mark("grid-empty", at_least=0.8, figure="pipelined"),
+        Mark(at_most=100, figure="bytes_each"), Mark(at_most=2, figure="restart_s_a_million")]),
 }

@@ -2,11 +2,13 @@
  * break things between the steps.
  *
  *     start N TASK TIMEOUT_MS INPUT    an INPUT of @SIZE is so many zeros
+ *     put N CHANNEL BODY
+ *     take N CHANNEL                   holds a message as N, under an hour's lease
  *     wait N MS
  *     cancel N
  *     collect N                        answers with the status, and the result or message
  */
-#include <grid/client.h>
+#include <grid/queue.h>
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,6 +17,7 @@ enum { FUTURE_COUNT = 4096, SHOWN_MAX = 400 };
 
 static struct grid_client *client;
 static struct grid_future *futures[FUTURE_COUNT];
+static struct grid_message *messages[FUTURE_COUNT];
 
 static void answer(enum grid_status status, struct grid_bytes result)
 {
@@ -60,6 +63,14 @@ static void obey(char *line)
     enum grid_status status = GRID_OK;
     if (strcmp(verb, "start") == 0) {
         status = start(future, line);
+    } else if (strcmp(verb, "put") == 0) {
+        const char *channel = word(&line);
+        status = grid_queue_put_start(
+            client, channel, &(struct grid_message){.body = grid_bytes_text(line)}, 1, future);
+    } else if (strcmp(verb, "take") == 0) {
+        status =
+            grid_queue_take(client, word(&line), &(struct grid_take_options){.lease_ms = 3600000},
+                            &messages[future - futures]);
     } else if (strcmp(verb, "wait") == 0) {
         if (!grid_future_wait(*future, (int)strtol(word(&line), NULL, 10)))
             status = grid_fail(GRID_ERR_PENDING, "not yet");
@@ -83,7 +94,9 @@ int main(void)
         obey(line);
     }
     grid_disconnect(client);
-    for (size_t i = 0; i < FUTURE_COUNT; i++)
+    for (size_t i = 0; i < FUTURE_COUNT; i++) {
         grid_future_free(futures[i]);
+        grid_message_free(messages[i]);
+    }
     return status != GRID_OK;
 }

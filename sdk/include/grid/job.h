@@ -19,7 +19,7 @@ struct grid_job_options {
     int priority;
     uint64_t delay_ms;
     unsigned attempts;   /* for each item; 3 by default */
-    uint64_t timeout_ms; /* for each attempt to run */
+    uint64_t timeout_ms; /* an item that runs for longer fails, and is not retried */
     bool fresh;
     const char *key;      /* while a job of this task and key is kept, its id comes back instead */
     const char *reply_to; /* a channel that also gets each result; a function's as text */

@@ -28,7 +28,7 @@ struct payload {
 };
 
 /* Replies may come in any order, so the books are kept by a sum that a loss or a repeat upsets. */
-static uint64_t last_serial, owed;
+static _Thread_local uint64_t last_serial, owed;
 
 static inline uint64_t scramble(uint64_t serial)
 {
