@@ -1,7 +1,7 @@
 """Jobs and batches."""
 import pytest
 
-from harness import GRID, MIB, needs_plain_build, resident_mib, wait_for
+from harness import BUILD, GRID, MIB, ROOT, needs_plain_build, resident_mib, wait_for
 
 
 def submit(grid, *words, **how):
@@ -205,3 +205,12 @@ def test_an_open_batch_outlives_a_restart_and_a_long_silence(grid):
     grid.up().fails("job", "wait", 1, "--timeout", "11s", status=5)
     assert submitter.communicate("a\nb\n", timeout=30) == ("1\n", "")
     assert grid.out("job", "wait", 1) == "a\nb\n"
+
+
+@needs_plain_build
+@pytest.mark.parametrize("page, printed", [("queues", "buy 100 XYZ\n"), ("jobs", "hello\n")])
+def test_the_example_in_the_docs_runs(grid, page, printed):
+    source = (ROOT / f"docs/{page}.md").read_text().split("```c\n")[1].split("```")[0]
+    grid.shell("cc", "-std=c11", "-Wall", "-Wextra", "-Werror", "-xc", "-", f"-I{BUILD}/include",
+               f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lgrid", stdin=source)
+    assert grid.shell("./a.out").out == printed
