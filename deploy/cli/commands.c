@@ -43,6 +43,7 @@ const struct grid_option cli_options[] = {
     {"count", GRID_OPTION_COUNT, AT(count), "N", "At most this many"},
     {"wait", GRID_OPTION_DURATION, AT(wait_ms), "D", "Wait this long for a message"},
     {"prefetch", GRID_OPTION_COUNT, AT(prefetch), "N", "Messages to hold at once (default 1)"},
+    {"label", GRID_OPTION_FLAG, AT(label), NULL, "Put the correlation id and a tab before each body"},
     {"raw", GRID_OPTION_FLAG, AT(raw), NULL, "Add no newline after a body"},
     {"dead", GRID_OPTION_FLAG, AT(dead), NULL, "The dead letters instead"},
     {"follow", GRID_OPTION_FLAG, AT(follow), NULL, "Go on printing until the job ends", 'f'},
@@ -150,7 +151,7 @@ const struct cli_command cli_commands[] = {
      "Put a message on a queue",
      "With no BODY it is all of stdin. It is on disk when this returns.",
      "grid queue put orders 'buy 100 XYZ' --priority 5"},
-    {"queue take", "CHANNEL", 1, 1, cli_queue_take, CLI_CONNECTS, "count wait raw correlation",
+    {"queue take", "CHANNEL", 1, 1, cli_queue_take, CLI_CONNECTS, "count wait raw correlation label:",
      "Take messages and print them, one a line",
      "Each is acknowledged once it is written. It waits only for the first, and exits 3 with none.",
      "grid queue take orders --count 10 --wait 5s"},
@@ -290,7 +291,7 @@ static bool is_chosen(const char *names, const struct grid_option *row)
     char name[64];
     for (const struct grid_option *earlier = cli_options; earlier < row; earlier++) {
         if (strcmp(earlier->name, row->name) == 0) {
-            snprintf(name, sizeof name, "%s:%s", row->name, row->value_name);
+            snprintf(name, sizeof name, "%s:%s", row->name, row->value_name ? row->value_name : "");
             return lists(names, name);
         }
     }

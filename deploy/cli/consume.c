@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -83,7 +84,14 @@ static void stop(struct consumption *consumption, struct grid_consumer *consumer
     consumption->is_over = true;
 }
 
-/* A command that cannot start is no fault of the message's. */
+static enum grid_status check_stdout(void)
+{
+    if (poll(&(struct pollfd){STDOUT_FILENO, 0, 0}, 1, 0) > 0)
+        return grid_fail(GRID_ERR_SYSTEM, "stdout has been closed");
+    return GRID_OK;
+}
+
+/* A command that cannot start, or has nowhere to write, is no fault of the message's. */
 static enum grid_status on_message(struct grid_consumer *consumer,
                                    const struct grid_message *message, void *context)
 {
@@ -93,9 +101,11 @@ static enum grid_status on_message(struct grid_consumer *consumer,
     int input = memfd_create("message", MFD_CLOEXEC),
         output = replies ? memfd_create("reply", MFD_CLOEXEC) : dup(STDOUT_FILENO);
     pid_t pid;
-    enum grid_status started = start_command(cli, message, input, output, &pid);
+    enum grid_status obstacle = start_command(cli, message, input, output, &pid);
     enum grid_status status =
-        started == GRID_OK ? await_command(cli->words[1], pid) : GRID_ERR_CANCELLED;
+        obstacle == GRID_OK ? await_command(cli->words[1], pid) : GRID_ERR_CANCELLED;
+    if (status == GRID_ERR_TASK && !replies && (obstacle = check_stdout()) != GRID_OK)
+        status = GRID_ERR_CANCELLED;
     if (status == GRID_OK && replies)
         status = reply_with(consumer, output);
     grid_fd_close(&input);
@@ -104,8 +114,8 @@ static enum grid_status on_message(struct grid_consumer *consumer,
         cli_note("message %" PRIu64 ", attempt %u: %s", message->id, message->attempts,
                  grid_last_error());
     consumption->last_error = GRID_OK;
-    if (started != GRID_OK || ++consumption->served_count == cli->count || cli_interruption())
-        stop(consumption, consumer, started);
+    if (obstacle != GRID_OK || ++consumption->served_count == cli->count || cli_interruption())
+        stop(consumption, consumer, obstacle);
     return status;
 }
 

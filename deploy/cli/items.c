@@ -158,7 +158,7 @@ void cli_items_close(struct cli_items *items)
 
 void cli_items_await(const struct cli_items *items)
 {
-    poll(&(struct pollfd){items->reader.fd, POLLIN, 0}, 1, -1);
+    poll(&(struct pollfd){items->reader.fd, POLLIN, 0}, 1, 100);
 }
 
 /* Reads only what is there, so that results keep coming while a pipe is silent. */

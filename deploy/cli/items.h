@@ -46,7 +46,7 @@ void cli_items_close(struct cli_items *items);
  * read. For a function, the input is its encoded arguments. */
 enum grid_status cli_items_next(struct cli_items *items, struct cli_item *item);
 
-/* Sleeps until there is something to read. */
+/* Sleeps until there is something to read, or for a tenth of a second. */
 void cli_items_await(const struct cli_items *items);
 
 /* A file's label marks with "/./" where the folder of --files ends, as rsync's paths do, so that a

@@ -141,7 +141,7 @@ enum grid_status cli_job_list(struct cli *cli)
         cli_note("these are the newest %d; --count shows more", DEFAULT_COUNT);
     return cli_print_report(cli, report, report,
                             "id task version state items done failed submitted",
-                            "there is no such job");
+                            "there is no job to list");
 }
 
 enum grid_status cli_job_cancel(struct cli *cli)

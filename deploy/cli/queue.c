@@ -58,7 +58,8 @@ static enum grid_status put_gathered(struct cli *cli, struct lines *lines)
 static enum grid_status put_lines(struct cli *cli, struct lines *lines, struct grid_message model)
 {
     GRID_TRY(cli_items_open(&lines->items, cli, ""));
-    for (;;) {
+    cli_catch_interruptions();
+    while (!cli_interruption()) {
         struct cli_item item;
         struct grid_outcome taken;
         grid_outcome_keep(&taken, cli_items_next(&lines->items, &item));
@@ -75,6 +76,7 @@ static enum grid_status put_lines(struct cli *cli, struct lines *lines, struct g
         lines->messages[lines->count++] = model;
         grid_buffer_append(&lines->bodies, item.input);
     }
+    return grid_fail(GRID_ERR_CANCELLED, "interrupted");
 }
 
 static enum grid_status put_file(struct cli *cli, const struct grid_message *model)
@@ -124,6 +126,8 @@ static enum grid_status print_message(const struct cli *cli, const struct grid_m
         return GRID_OK;
     }
     struct grid_buffer line = {0};
+    if (cli->label)
+        grid_buffer_printf(&line, "%s\t", message->correlation);
     grid_buffer_append(&line, message->body);
     grid_buffer_append(&line, grid_bytes_text(cli->raw ? "" : "\n"));
     enum grid_status status =

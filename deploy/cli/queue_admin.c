@@ -53,13 +53,17 @@ enum grid_status cli_queue_peek(struct cli *cli)
     GRID_TRY(grid_queue_peek(cli->client, cli->words[0], cli->dead, messages,
                              cli->count ? cli->count : 10, &count));
     json_t *rows = json_array();
+    bool has_replies = false;
     for (size_t i = 0; i < count; i++) {
         json_array_append_new(rows, describe(cli, messages[i]));
+        has_replies |= messages[i]->correlation[0] && !messages[i]->reply_to[0];
         grid_message_free(messages[i]);
     }
-    return cli_print_report(
-        cli, rows, rows,
-        cli->dead ? "id attempts size body reason" : "id priority attempts size body", NULL);
+    return cli_print_report(cli, rows, rows,
+                            cli->dead     ? "id attempts size body reason"
+                            : has_replies ? "id correlation size body reason"
+                                          : "id priority attempts size body",
+                            NULL);
 }
 
 enum grid_status cli_queue_requeue(struct cli *cli)
@@ -135,7 +139,8 @@ static enum grid_status read_setting(const char *name, const char *text,
         grid_guess_offer(&guess, settings[*setting].name);
         if (strcmp(settings[*setting].name, name) != 0)
             continue;
-        if (strcmp(text, "default") == 0)
+        bool is_limit = *setting <= GRID_QUEUE_MAX_SIZE || *setting == GRID_QUEUE_TTL_MS;
+        if (strcmp(text, "default") == 0 || (is_limit && strcmp(text, "none") == 0))
             return GRID_OK;
         GRID_TRY(grid_within(settings[*setting].parse(text, value), "invalid %s '%s'", name, text));
         if (*value == 0 && *setting != GRID_QUEUE_VOLATILE)

@@ -185,5 +185,5 @@ enum grid_status cli_print_fields(const struct cli *cli, json_t *report)
          at = json_object_iter_next(report, at))
         if (!json_is_null(json_object_iter_value(at)))
             print_field(report, json_object_iter_key(at));
-    return cli_print_report(cli, report, NULL, NULL, NULL);
+    return cli_print_report(cli, report, NULL, "", NULL);
 }

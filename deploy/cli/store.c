@@ -21,6 +21,24 @@ static enum grid_status put_in_place(int fd, const char *draft, const char *path
     return status;
 }
 
+/* Only a backup is replaced, so that a slip of the hand costs no other file. */
+static enum grid_status check_replaceable(const char *path)
+{
+    struct grid_archive archive = {0};
+    struct grid_frame entry;
+    uint8_t start[64];
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd >= 0 ? read(fd, start, sizeof start) : 0;
+    grid_fd_close(&fd);
+    grid_buffer_append(&archive.bytes, grid_bytes_of(start, (size_t)GRID_MAX(size, 0)));
+    grid_archive_take(&archive, true, &entry);
+    grid_buffer_fini(&archive.bytes);
+    if (size != 0 && !archive.started)
+        return grid_fail(GRID_ERR_CONFLICT, "%s exists and is not a backup: name another file",
+                         path);
+    return GRID_OK;
+}
+
 /* An earlier backup of that name stays until the new one is whole. */
 enum grid_status cli_store_backup(struct cli *cli)
 {
@@ -33,6 +51,7 @@ enum grid_status cli_store_backup(struct cli *cli)
         return cli_misuse(
             cli, grid_fail(GRID_ERR_INVALID,
                            "cannot write a backup to '%s': name a file, or - for a pipe", path));
+    GRID_TRY(check_replaceable(path));
     GRID_TRY(grid_path_format(&draft, "%s.partial-XXXXXX", path));
     int fd = mkostemp(draft.text, O_CLOEXEC);
     if (fd < 0)

@@ -59,6 +59,7 @@ static inline bool grid_bytes_to_array(struct grid_bytes bytes, void *array, siz
 {
     if (bytes.size != size)
         return false;
-    memcpy(array, bytes.data, size);
+    if (bytes.size > 0)
+        memcpy(array, bytes.data, size);
     return true;
 }

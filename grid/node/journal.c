@@ -1,14 +1,25 @@
 #include "journal.h"
 
 #include <sodium.h>
+#include <stdlib.h>
 
 #include "base/log.h"
 #include "state.h"
 
 enum {
     KEPT_SIZE = 2 << 20,
+    HANDED_MAX =
+        1 << 20, /* beyond this, records stay with the broker, which then slows its tidying */
     BACKLOG_MAX = 512 << 20, /* of records that wait for the store */
     ROOM_CHECK_MS = 250      /* how often a nearly full disk is looked at */
+};
+
+struct journal_commit {
+    struct grid_commit commit;
+    struct grid_list link;
+    struct grid_node *node;
+    size_t effects_size;
+    bool drops_recipe;
 };
 
 static struct grid_node *node_of(struct grid_effect_sink *sink)
@@ -57,11 +68,12 @@ static void empty(struct grid_buffer *buffer)
     grid_buffer_trim(buffer, KEPT_SIZE);
 }
 
-static void apply(struct grid_journal *journal, struct grid_buffer *effects,
-                  struct grid_bytes found)
+static void apply(struct grid_journal *journal, struct grid_buffer *effects, size_t size,
+                  struct grid_cursor *found)
 {
-    grid_effects_apply(grid_buffer_bytes(effects), found, &journal->sink);
-    empty(effects);
+    grid_effects_apply(grid_bytes_of(grid_buffer_bytes(effects).data, size), found, &journal->sink);
+    grid_buffer_consume(effects, size);
+    grid_buffer_trim(effects, KEPT_SIZE);
 }
 
 static void fail_effects(struct grid_journal *journal, struct grid_buffer *effects)
@@ -95,7 +107,7 @@ void grid_journal_drop(struct grid_node *node)
 static void update_room(struct grid_node *node, struct grid_broker *broker)
 {
     uint64_t room = GRID_MIN(node->store.room, BACKLOG_MAX);
-    broker->room = room - GRID_MIN(grid_buffer_size(&broker->records), room);
+    broker->room = room - GRID_MIN(broker->records.end + node->store.pending_size, room);
     node->journal.room_check_ms =
         room < GRID_FRAME_MAX ? grid_now_ms() + ROOM_CHECK_MS : GRID_NEVER;
 }
@@ -103,37 +115,60 @@ static void update_room(struct grid_node *node, struct grid_broker *broker)
 /* After a failure, the store's on_lost comes next. */
 static void on_committed(struct grid_commit *commit, enum grid_status status)
 {
-    struct grid_node *node = GRID_OWNER(commit, struct grid_node, journal.commit);
+    struct journal_commit *own = GRID_OWNER(commit, struct journal_commit, commit);
+    struct grid_node *node = own->node;
     struct grid_journal *journal = &node->journal;
-    journal->committing = false;
+    size_t effects_size = own->effects_size;
+    journal->dropping_count -= own->drops_recipe;
+    grid_list_remove(&own->link);
+    free(own);
     if (status != GRID_OK || !grid_journal_broker(node))
         return;
     journal->has_committed = true;
     update_room(node, journal->broker);
-    apply(journal, &journal->effects, grid_buffer_bytes(&node->store.found));
+    apply(journal, &journal->effects, effects_size, &node->store.found);
     grid_state_collect_garbage(node);
 }
 
-static enum grid_status commit(struct grid_node *node, struct grid_broker *broker)
+static enum grid_status start_commit(struct grid_node *node, struct grid_broker *broker)
+{
+    struct grid_journal *journal = &node->journal;
+    struct journal_commit *own = malloc(sizeof *own);
+    if (!own)
+        return grid_fail_memory();
+    *own = (struct journal_commit){
+        .commit.on_done = on_committed, .node = node, .drops_recipe = broker->recipe_dropped};
+    enum grid_status status =
+        grid_store_commit(&node->store, grid_buffer_bytes(&broker->records), &own->commit);
+    if (status != GRID_OK) {
+        free(own);
+        return status;
+    }
+    grid_list_append(&journal->commits, &own->link);
+    empty(&broker->records);
+    journal->room_check_ms = GRID_NEVER;
+    journal->dropping_count += own->drops_recipe;
+    node->has_garbage |= own->drops_recipe;
+    broker->recipe_dropped = false;
+    return GRID_OK;
+}
+
+/* Effects with no records of their own may still rest on those before them. */
+static enum grid_status hand_over(struct grid_node *node, struct grid_broker *broker)
 {
     struct grid_journal *journal = &node->journal;
     grid_broker_seal(broker);
-    if (broker->records.failed || broker->effects.failed || broker->prompt_effects.failed)
+    grid_buffer_reserve(&journal->effects, broker->effects.end);
+    if (broker->records.failed || broker->effects.failed || broker->prompt_effects.failed ||
+        journal->effects.failed)
         return grid_fail_memory();
-    bool needs_store = broker->records.end > 0 || broker->now_ms >= journal->room_check_ms;
-    if (needs_store)
-        GRID_TRY(
-            grid_store_commit(&node->store, grid_buffer_bytes(&broker->records), &journal->commit));
-    struct grid_buffer spare = journal->effects;
-    journal->effects = broker->effects;
-    broker->effects = spare;
-    if (!needs_store)
-        return GRID_OK;
-    empty(&broker->records);
-    journal->committing = true;
-    journal->room_check_ms = GRID_NEVER;
-    node->has_garbage |= broker->recipe_dropped;
-    broker->recipe_dropped = false;
+    if (broker->records.end > 0 || broker->now_ms >= journal->room_check_ms)
+        GRID_TRY(start_commit(node, broker));
+    struct journal_commit *last = grid_list_last(&journal->commits, struct journal_commit, link);
+    if (last)
+        last->effects_size += broker->effects.end;
+    grid_buffer_append(&journal->effects, grid_buffer_bytes(&broker->effects));
+    empty(&broker->effects);
     return GRID_OK;
 }
 
@@ -141,19 +176,20 @@ void grid_journal_step(struct grid_node *node)
 {
     struct grid_journal *journal = &node->journal;
     struct grid_broker *broker = grid_journal_broker(node);
+    struct grid_cursor nothing = grid_cursor_over(GRID_NO_BYTES);
     if (!broker)
         return;
     uint64_t due_ms = node->state == GRID_NODE_CLOSING ? GRID_NEVER : grid_broker_tick(broker);
     grid_runner_step(node, broker);
     /* Until the first commit, not even the ids of volatile messages are reserved. */
     if (broker->prompt_effects.end > 0 && !broker->prompt_effects.failed && journal->has_committed)
-        apply(journal, &broker->prompt_effects, GRID_NO_BYTES);
-    if (!journal->committing && commit(node, broker) != GRID_OK) {
+        apply(journal, &broker->prompt_effects, broker->prompt_effects.end, &nothing);
+    if (node->store.pending_size < HANDED_MAX && hand_over(node, broker) != GRID_OK) {
         grid_state_recover(node, 0);
         return;
     }
-    if (!journal->committing && journal->effects.end > 0) {
-        apply(journal, &journal->effects, GRID_NO_BYTES);
+    if (grid_list_empty(&journal->commits) && journal->effects.end > 0) {
+        apply(journal, &journal->effects, grid_buffer_size(&journal->effects), &nothing);
         due_ms = 0; /* they may have given the executor work */
     }
     due_ms = GRID_MIN(due_ms, journal->room_check_ms);
@@ -164,7 +200,7 @@ void grid_journal_step(struct grid_node *node)
 bool grid_journal_is_idle(const struct grid_node *node)
 {
     const struct grid_journal *journal = &node->journal;
-    return !journal->committing && grid_list_empty(&node->runner.runs) &&
+    return grid_list_empty(&journal->commits) && grid_list_empty(&node->runner.runs) &&
            (!journal->broker || journal->broker->records.end == 0);
 }
 
@@ -196,7 +232,7 @@ static void on_due(struct grid_alarm *alarm)
 enum grid_status grid_journal_init(struct grid_node *node)
 {
     struct grid_journal *journal = &node->journal;
-    journal->commit.on_done = on_committed;
+    grid_list_init(&journal->commits);
     journal->sink = (struct grid_effect_sink){.reply = on_reply, .damaged = on_damaged};
     journal->alarm.on_due = on_due;
     grid_list_init(&journal->patrons);

@@ -1,5 +1,5 @@
-/* The broker's place in the node. One commit of its records is under way at a time, and the replies
- * and dispatches that rest on them leave when it is done. Meanwhile the next one fills. */
+/* The broker's place in the node. Each turn of the loop hands its records to the store, and the
+ * replies and dispatches that rest on them leave when that commit is done. */
 #pragma once
 
 #include "router.h"

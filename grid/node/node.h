@@ -18,10 +18,11 @@ struct grid_listener {
 
 struct grid_journal {
     struct grid_broker *broker, *scanned;
-    struct grid_commit commit;
-    struct grid_buffer effects; /* of that commit */
+    struct grid_list commits;   /* those under way */
+    struct grid_buffer effects; /* theirs, in order */
     struct grid_effect_sink sink;
-    bool committing, has_committed;
+    size_t dropping_count; /* of the commits that let go of a module */
+    bool has_committed;
     bool is_sealed; /* the node is about to close, and takes no more requests */
     uint64_t room_check_ms;
     struct grid_alarm alarm;

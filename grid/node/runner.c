@@ -281,9 +281,8 @@ void grid_runner_step(struct grid_node *node, struct grid_broker *broker)
     broker->hold_up = node->state != GRID_NODE_SERVING ? "the node is stopping" : NULL;
     if (node->state == GRID_NODE_DRAINING)
         withdraw(node, is_unstarted);
-    /* A lease is of no use until its commit starts, and by then more slots may be free. */
-    for (struct grid_work work; !broker->hold_up && !node->journal.committing &&
-                                grid_work_peek(broker, &work) && lease(node, broker, &work);)
+    for (struct grid_work work;
+         !broker->hold_up && grid_work_peek(broker, &work) && lease(node, broker, &work);)
         continue;
 }
 

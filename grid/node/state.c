@@ -58,7 +58,8 @@ void grid_state_collect_garbage(struct grid_node *node)
 {
     if (!node->has_garbage || node->push_count > 0 || node->transfer || !node->store.writable)
         return;
-    if (node->journal.committing || !node->journal.broker || node->journal.broker->recipe_dropped)
+    if (node->journal.dropping_count > 0 || !node->journal.broker ||
+        node->journal.broker->recipe_dropped)
         return; /* the store may still have a job that memory has not */
     struct sweep *sweep = malloc(sizeof *sweep);
     if (!sweep)
@@ -221,7 +222,7 @@ static void on_recovery_due(struct grid_alarm *alarm)
     struct grid_node *node = GRID_OWNER(alarm, struct grid_node, recovery_alarm);
     if (node->state == GRID_NODE_CLOSING || node->is_restoring)
         return;
-    if (node->store.syncing)
+    if (node->store.batch_count > 0)
         grid_alarm_set(&node->alarms, alarm, grid_now_ms() + 10);
     else if (acquire(node) != GRID_OK)
         grid_state_recover(node, RECOVERY_PAUSE_MS);

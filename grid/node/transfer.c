@@ -207,7 +207,7 @@ static void on_imported(struct grid_errand *errand, enum grid_status status)
     if (status == GRID_OK && transfer->is_whole)
         grid_state_change(transfer->node, &transfer->barrier);
     else
-        conclude(transfer, status);
+        conclude(transfer, grid_within(status, "nothing was changed"));
 }
 
 enum grid_status grid_handle_import(struct grid_incoming *incoming)

@@ -44,11 +44,15 @@ enum grid_status grid_broker_new(const struct grid_broker_settings *settings, ui
     broker->random = seed | 1;
     broker->next_serial = broker->next_job = broker->incarnation_count = 1;
     broker->singles.runs = true;
-    struct grid_list *lists[] = {&broker->recipes, &broker->queues,       &broker->stirred_queues,
-                                 &broker->keys,    &broker->patrons,      &broker->changed_patrons,
-                                 &broker->jobs,    &broker->stirred_jobs, &broker->discarded_jobs};
-    for (size_t i = 0; i < GRID_COUNT(lists); i++)
-        grid_list_init(lists[i]);
+    grid_list_init(&broker->recipes);
+    grid_list_init(&broker->queues);
+    grid_list_init(&broker->stirred_queues);
+    grid_list_init(&broker->keys);
+    grid_list_init(&broker->patrons);
+    grid_list_init(&broker->changed_patrons);
+    grid_list_init(&broker->jobs);
+    grid_list_init(&broker->stirred_jobs);
+    grid_list_init(&broker->discarded_jobs);
     for (size_t i = 0; i < GRID_BROKER_TABLE_COUNT; i++) {
         if (grid_table_init(&broker->tables[i]) != GRID_OK) {
             grid_broker_free(broker);
@@ -77,10 +81,11 @@ void grid_broker_free(struct grid_broker *broker)
     grid_keys_free(broker);
     for (size_t i = 0; i < GRID_BROKER_TABLE_COUNT; i++)
         grid_table_fini(&broker->tables[i]);
-    struct grid_buffer *buffers[] = {&broker->records, &broker->effects, &broker->prompt_effects,
-                                     &broker->loaded_states, &broker->scratch};
-    for (size_t i = 0; i < GRID_COUNT(buffers); i++)
-        grid_buffer_fini(buffers[i]);
+    grid_buffer_fini(&broker->records);
+    grid_buffer_fini(&broker->effects);
+    grid_buffer_fini(&broker->prompt_effects);
+    grid_buffer_fini(&broker->loaded_states);
+    grid_buffer_fini(&broker->scratch);
     free(broker);
 }
 

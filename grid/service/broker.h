@@ -104,7 +104,7 @@ struct grid_broker {
 
 /* `seed` is for the jitter of retries. Set the time before loading. */
 enum grid_status grid_broker_new(const struct grid_broker_settings *settings, uint64_t seed,
-                                 struct grid_broker **broker);
+                                 struct grid_broker **made);
 void grid_broker_free(struct grid_broker *broker);
 
 /* Give it every scanned record of its kinds, in order. Finishing yields records, which must be
@@ -181,8 +181,8 @@ struct grid_effect_sink {
     struct grid_buffer body;
 };
 
-/* `found` holds a record for each read, empty if that failed. */
-void grid_effects_apply(struct grid_bytes effects, struct grid_bytes found,
+/* Takes from `found` a record for each read, empty if that failed. */
+void grid_effects_apply(struct grid_bytes effects, struct grid_cursor *found,
                         struct grid_effect_sink *sink);
 
 /* Gives each reply this failure and the last error instead. */

@@ -317,7 +317,7 @@ struct grid_queue *grid_queue_find(const struct grid_broker *broker, struct grid
 enum grid_status grid_queue_need(const struct grid_broker *broker, struct grid_bytes name,
                                  struct grid_queue **queue);
 enum grid_status grid_queue_open(struct grid_broker *broker, struct grid_bytes name,
-                                 struct grid_queue **queue);
+                                 struct grid_queue **opened);
 enum grid_status grid_queue_load(struct grid_broker *broker, struct grid_record record);
 void grid_queue_free(struct grid_broker *broker, struct grid_queue *queue);
 void grid_queue_forget_if_unused(struct grid_broker *broker, struct grid_queue *queue);

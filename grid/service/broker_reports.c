@@ -124,7 +124,9 @@ static void put_job(const struct grid_broker *broker, struct grid_buffer *out,
     grid_value_field_bool(out, "batch", standing.flags);
     grid_value_field_u64(out, "items", job->count);
     grid_value_field_u64(out, "done", job->counts[GRID_DONE]);
-    grid_value_field_u64(out, "failed", standing.failed);
+    uint64_t failed = job->halt == GRID_ERR_CANCELLED ? job->counts[GRID_DEAD] : standing.failed;
+    grid_value_field_u64(out, "failed", failed);
+    grid_value_field_u64(out, "cancelled", standing.failed - failed);
     grid_value_field_u64(out, "running", job->counts[GRID_LEASED]);
     if (!standing.flags && job->count == 1)
         grid_value_field_u64(out, "attempts", job->items[0]->attempts);

@@ -176,11 +176,10 @@ static void walk(struct grid_bytes bytes, struct grid_cursor *found,
     grid_buffer_trim(&sink->body, GRID_REPLY_TARGET / 8);
 }
 
-void grid_effects_apply(struct grid_bytes effects, struct grid_bytes found,
+void grid_effects_apply(struct grid_bytes effects, struct grid_cursor *found,
                         struct grid_effect_sink *sink)
 {
-    struct grid_cursor cursor = grid_cursor_over(found);
-    walk(effects, &cursor, NULL, sink);
+    walk(effects, found, NULL, sink);
 }
 
 void grid_effects_fail(struct grid_bytes effects, enum grid_status status,

@@ -237,8 +237,9 @@ enum grid_status grid_job_need(const struct grid_broker *broker, uint64_t id, st
     if (*job && !((*job)->flags & GRID_JOB_IS_DISCARDED))
         return GRID_OK;
     return grid_fail(GRID_ERR_EXPIRED,
-                     "job %" PRIu64 " has expired: the node keeps results for %s (--results-ttl), "
-                     "or until newer ones fill %s (--results-size)",
+                     "job %" PRIu64
+                     " has expired, or its submit was given up. Results are kept for %s "
+                     "(--results-ttl), or until newer ones fill %s (--results-size)",
                      id, grid_duration_text(broker->settings.results_ttl_ms).text,
                      grid_size_text(broker->settings.results_size).text);
 }
@@ -569,6 +570,7 @@ static enum grid_status revive(struct grid_broker *broker, struct grid_job *job,
     job->halt_reason = NULL;
     job->halt = GRID_OK;
     write_job(broker, job);
+    grid_job_log(broker, job, grid_bytes_text("[asked to run again]\n"));
     return GRID_OK;
 }
 

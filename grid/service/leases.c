@@ -225,10 +225,12 @@ static void settle(struct grid_broker *broker, struct grid_queued *queued,
         write_lease(broker, queued, detail->holder, detail->lease.key, duration_ms);
         break;
     default:
-        grid_lease_fail(broker, queued,
-                        packet->queue_settle.verdict == GRID_VERDICT_FAIL ? GRID_RETRY_LATER
-                                                                          : GRID_RETRY_NEVER,
-                        GRID_ERR_TASK, packet->queue_settle.reason);
+        if (grid_lease_fail(broker, queued,
+                            packet->queue_settle.verdict == GRID_VERDICT_FAIL ? GRID_RETRY_LATER
+                                                                              : GRID_RETRY_NEVER,
+                            GRID_ERR_TASK, packet->queue_settle.reason))
+            grid_put_reply(broker, packet->queue_settle.reply_to, packet->queue_settle.correlation,
+                           GRID_ERR_TASK, packet->queue_settle.reason);
     }
 }
 
@@ -238,6 +240,9 @@ enum grid_status grid_serve_settle(struct grid_broker *broker, const struct grid
     if (packet->queue_settle.verdict > GRID_VERDICT_EXTEND)
         return grid_fail(GRID_ERR_INVALID, "unknown verdict %" PRIu64,
                          packet->queue_settle.verdict);
+    GRID_TRY(grid_check_size("the reason", packet->queue_settle.reason.size, GRID_MESSAGE_SIZE));
+    GRID_TRY(grid_channel_check(packet->queue_settle.correlation, "the correlation id",
+                                GRID_CHANNEL_MAX));
     size_t count = 0, ended_count = 0;
     struct grid_cursor tokens = grid_cursor_over(packet->queue_settle.tokens);
     for (uint64_t token; grid_codec_next(&tokens, "n", &token); count++) {

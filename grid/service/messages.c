@@ -46,11 +46,14 @@ static bool is_job(const struct grid_queued *queued)
     return queued->flags & GRID_QUEUED_JOB;
 }
 
+static bool is_in_line(const struct grid_queued *queued)
+{
+    return is_job(queued) ? queued->phase == GRID_READY : queued->phase < GRID_LEASED;
+}
+
 static struct grid_line *line_of(const struct grid_queued *queued)
 {
-    if (is_job(queued))
-        return queued->phase == GRID_READY ? queued->job->line : NULL;
-    return queued->phase < GRID_LEASED ? &queued->queue->lines[queued->phase] : NULL;
+    return is_job(queued) ? queued->job->line : &queued->queue->lines[queued->phase];
 }
 
 static void on_due(struct grid_broker *broker, struct grid_timer *timer)
@@ -84,10 +87,9 @@ struct grid_detail *grid_queued_detail(struct grid_broker *broker, struct grid_q
 
 static void leave(struct grid_broker *broker, struct grid_queued *queued)
 {
-    struct grid_line *line = line_of(queued);
     struct grid_detail *detail = queued->detail;
-    if (line)
-        grid_line_remove(broker, line, queued);
+    if (is_in_line(queued))
+        grid_line_remove(broker, line_of(queued), queued);
     (is_job(queued) ? queued->job->counts : queued->queue->counts)[queued->phase]--;
     if (!is_job(queued) && queued->phase != GRID_DEAD)
         queued->queue->size -= queued->size;
@@ -120,9 +122,8 @@ static void enter(struct grid_broker *broker, struct grid_queued *queued, enum g
                   uint64_t due_ms)
 {
     queued->phase = (uint8_t)phase;
-    struct grid_line *line = line_of(queued);
-    if (line)
-        grid_line_add(broker, line, queued);
+    if (is_in_line(queued))
+        grid_line_add(broker, line_of(queued), queued);
     set_timer(broker, queued, due_ms);
     (is_job(queued) ? queued->job->counts : queued->queue->counts)[phase]++;
     if (is_job(queued))

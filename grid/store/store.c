@@ -1,14 +1,31 @@
 #include "store.h"
 
 #include <assert.h>
+#include <stdlib.h>
 
 enum { KEPT_SIZE = 2 << 20 };
+
+struct grid_store_batch {
+    struct grid_errand errand;
+    struct grid_store *store;
+    struct grid_buffer records, found;
+    struct grid_list commits;
+    uint64_t room;
+};
+
+static void free_batch(struct grid_store_batch *batch)
+{
+    if (!batch)
+        return;
+    grid_buffer_fini(&batch->records);
+    grid_buffer_fini(&batch->found);
+    free(batch);
+}
 
 enum grid_status grid_store_init(struct grid_store *store, uv_loop_t *loop, const char *folder)
 {
     store->folder = folder;
-    grid_list_init(&store->filling.commits);
-    grid_list_init(&store->synced.commits);
+    pthread_mutex_init(&store->lock, NULL);
     return grid_errands_init(&store->thread, loop);
 }
 
@@ -16,9 +33,8 @@ void grid_store_close(struct grid_store *store)
 {
     grid_errands_close(&store->thread);
     grid_database_close(store->database);
-    grid_buffer_fini(&store->filling.records);
-    grid_buffer_fini(&store->synced.records);
-    grid_buffer_fini(&store->found);
+    free_batch(store->spare);
+    pthread_mutex_destroy(&store->lock);
 }
 
 static struct grid_store *store_of(struct grid_errand *errand)
@@ -32,7 +48,8 @@ static enum grid_status read_page(struct grid_errand *errand)
     if (store->scan.epoch == 0) {
         grid_database_close(store->database);
         GRID_TRY(grid_database_open(store->folder, &store->database));
-        store->measured_room = grid_database_room(store->database);
+        store->has_failed = false;
+        store->room = grid_database_room(store->database); /* which nobody reads during a scan */
     }
     grid_buffer_clear(&store->scan.records);
     return grid_database_scan(store->database, &store->scan);
@@ -49,36 +66,17 @@ static void on_page(struct grid_errand *errand, enum grid_status status)
         return;
     }
     grid_scan_fini(&store->scan, NULL);
-    store->room = store->measured_room;
     store->writable = status == GRID_OK;
     store->on_acquired(store, status);
 }
 
 void grid_store_acquire(struct grid_store *store)
 {
-    assert(!store->syncing);
+    assert(store->batch_count == 0);
     store->writable = false;
     store->scan = (struct grid_scan){.next_id = GRID_FIRST_SCANNED_ID};
     store->errand = (struct grid_errand){.work = read_page, .on_done = on_page};
     grid_errands_add(&store->thread, &store->errand);
-}
-
-static enum grid_status sync_batch(struct grid_errand *errand)
-{
-    struct grid_store *store = store_of(errand);
-    GRID_TRY(grid_database_commit(store->database, grid_buffer_bytes(&store->synced.records),
-                                  &store->found));
-    store->measured_room = grid_database_room(store->database);
-    return GRID_OK;
-}
-
-static void report(struct grid_store_batch *batch, const struct grid_outcome *outcome)
-{
-    grid_buffer_clear(&batch->records);
-    grid_buffer_trim(&batch->records, KEPT_SIZE);
-    for (struct grid_commit *commit;
-         (commit = grid_list_pop(&batch->commits, struct grid_commit, link));)
-        commit->on_done(commit, grid_outcome_raise(outcome));
 }
 
 static enum grid_status fail_unwritable(void)
@@ -86,43 +84,77 @@ static enum grid_status fail_unwritable(void)
     return grid_fail(GRID_ERR_FULL, "the store cannot be written now: the node's log says why");
 }
 
-static void start_batch(struct grid_store *store);
+static enum grid_status sync_batch(struct grid_errand *errand)
+{
+    struct grid_store_batch *batch = GRID_OWNER(errand, struct grid_store_batch, errand);
+    struct grid_store *store = batch->store;
+    pthread_mutex_lock(&store->lock);
+    store->filling = NULL;
+    pthread_mutex_unlock(&store->lock);
+    if (store->has_failed)
+        return fail_unwritable();
+    enum grid_status status =
+        grid_database_commit(store->database, grid_buffer_bytes(&batch->records), &batch->found);
+    store->has_failed = status != GRID_OK;
+    batch->room = grid_database_room(store->database);
+    return status;
+}
 
 static void on_synced(struct grid_errand *errand, enum grid_status status)
 {
-    struct grid_store *store = store_of(errand);
-    store->writable &= status == GRID_OK;
-    store->room = store->measured_room;
-    report(&store->synced, &errand->outcome);
-    grid_buffer_clear(&store->found);
-    grid_buffer_trim(&store->found, KEPT_SIZE);
-    store->syncing = false;
-    if (store->writable) {
-        start_batch(store);
-        return;
-    }
-    if (status == GRID_OK) /* the owner has given up the right to write */
-        grid_outcome_keep(&errand->outcome, fail_unwritable());
-    report(&store->filling, &errand->outcome); /* it may rest on the batch that failed */
-    if (status != GRID_OK) {
+    struct grid_store_batch *batch = GRID_OWNER(errand, struct grid_store_batch, errand);
+    struct grid_store *store = batch->store;
+    bool is_lost = store->writable && status != GRID_OK;
+    store->writable &= !is_lost;
+    store->room = batch->room;
+    store->found = grid_cursor_over(grid_buffer_bytes(&batch->found));
+    store->pending_size -= batch->records.end;
+    store->batch_count--;
+    for (struct grid_commit *commit;
+         (commit = grid_list_pop(&batch->commits, struct grid_commit, link));)
+        commit->on_done(commit, grid_outcome_raise(&errand->outcome));
+    if (is_lost) {
         grid_outcome_raise(&errand->outcome);
         store->on_lost(store);
     }
+    if (store->spare || batch->records.capacity + batch->found.capacity > KEPT_SIZE)
+        free_batch(batch);
+    else
+        store->spare = batch;
 }
 
-static void start_batch(struct grid_store *store)
+static bool fill(struct grid_store_batch *batch, struct grid_bytes records,
+                 struct grid_commit *commit)
 {
-    if (store->syncing || grid_list_empty(&store->filling.commits))
-        return;
-    struct grid_buffer spare = store->synced.records;
-    store->synced.records = store->filling.records;
-    store->filling.records = spare;
-    grid_list_each (commit, &store->filling.commits, struct grid_commit, link)
-        grid_list_move_to_end(&store->synced.commits, &commit->link);
-    store->syncing = true;
-    store->errand.work = sync_batch;
-    store->errand.on_done = on_synced;
-    grid_errands_add(&store->thread, &store->errand);
+    grid_buffer_append(&batch->records, records);
+    if (batch->records.failed) {
+        batch->records.failed = false; /* what it held before is intact */
+        return false;
+    }
+    batch->store->pending_size += records.size;
+    grid_list_append(&batch->commits, &commit->link);
+    return true;
+}
+
+static enum grid_status start_batch(struct grid_store *store, struct grid_bytes records,
+                                    struct grid_commit *commit)
+{
+    if (!store->spare && !(store->spare = calloc(1, sizeof *store->spare)))
+        return grid_fail_memory();
+    struct grid_store_batch *batch = store->spare;
+    batch->errand.work = sync_batch;
+    batch->errand.on_done = on_synced;
+    batch->store = store;
+    grid_list_init(&batch->commits);
+    grid_buffer_clear(&batch->records);
+    grid_buffer_clear(&batch->found);
+    if (!fill(batch, records, commit))
+        return grid_fail_memory();
+    store->spare = NULL;
+    store->filling = batch; /* the thread looks only once it has the errand */
+    store->batch_count++;
+    grid_errands_add(&store->thread, &batch->errand);
+    return GRID_OK;
 }
 
 enum grid_status grid_store_commit(struct grid_store *store, struct grid_bytes records,
@@ -130,12 +162,11 @@ enum grid_status grid_store_commit(struct grid_store *store, struct grid_bytes r
 {
     if (!store->writable)
         return fail_unwritable();
-    grid_buffer_append(&store->filling.records, records);
-    if (store->filling.records.failed) {
-        store->filling.records.failed = false; /* what it held before is intact */
-        return grid_fail_memory();
-    }
-    grid_list_append(&store->filling.commits, &commit->link);
-    start_batch(store);
-    return GRID_OK;
+    pthread_mutex_lock(&store->lock);
+    bool is_filling = store->filling,
+         is_added = is_filling && fill(store->filling, records, commit);
+    pthread_mutex_unlock(&store->lock);
+    if (!is_filling)
+        return start_batch(store, records, commit);
+    return is_added ? GRID_OK : grid_fail_memory();
 }

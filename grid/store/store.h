@@ -14,10 +14,7 @@ struct grid_commit {
     void (*on_done)(struct grid_commit *commit, enum grid_status status);
 };
 
-struct grid_store_batch {
-    struct grid_buffer records;
-    struct grid_list commits;
-};
+struct grid_store_batch;
 
 struct grid_store {
     /* The owner's. The scan stops at a record that is refused, and yields to the loop as it goes.
@@ -28,18 +25,26 @@ struct grid_store {
 
     const char *folder;
     struct grid_errands thread;
-    struct grid_database *database; /* the thread's */
-    bool writable, syncing;
+    bool writable;
 
-    struct grid_errand errand; /* the scan, or the batch being synced */
-    struct grid_store_batch filling, synced;
+    /* The thread's. */
+    struct grid_database *database;
+    bool has_failed; /* so the batches that rest on that one must fail too */
+
+    /* The thread takes the filling batch itself, since a trip through the loop would leave the disk
+     * idle between syncs. */
+    pthread_mutex_t lock;
+    struct grid_store_batch *filling; /* under the lock */
+    struct grid_store_batch *spare;
+    size_t batch_count, pending_size; /* that have not been reported yet */
+
+    struct grid_errand errand;
     struct grid_scan scan;
-    uint64_t measured_room; /* the thread's */
 
-    /* The owner reads these: how many bytes it can take on, and during on_done what the batch's
-     * reads found. */
+    /* The owner reads these: how many bytes it could take on after the last batch, and during
+     * on_done what the reads found, which each commit's owner consumes in turn. */
     uint64_t room;
-    struct grid_buffer found;
+    struct grid_cursor found;
 };
 
 /* Set the three callbacks first. `folder` is borrowed. */
@@ -48,7 +53,8 @@ enum grid_status grid_store_init(struct grid_store *store, uv_loop_t *loop, cons
 /* Call once nothing is under way. */
 void grid_store_close(struct grid_store *store);
 
-/* Commits a new epoch, scans the records in order of id, and ends with on_acquired. */
+/* Commits a new epoch, scans the records in order of id, and ends with on_acquired. No batch may be
+ * under way. */
 void grid_store_acquire(struct grid_store *store);
 
 /* Copies the records, which then land together or not at all. On failure it does nothing. */

@@ -2,17 +2,30 @@
 #include <grid/job.h>
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "message.h"
 #include "wire/scalar.h"
 
 #define REQUEST(...) (&(struct grid_packet){.type = __VA_ARGS__})
 
-enum { STATUS_MS = 200 };
+enum { STATUS_MS = 200, RELOAD_MS = 30000 };
 
 static enum grid_status fail_pending(uint64_t id)
 {
     return grid_fail(GRID_ERR_PENDING, "job %" PRIu64 " has not ended yet", id);
+}
+
+/* A watch changes nothing, so it sits out a node that is reloading its store. */
+static enum grid_status ask_patiently(struct grid_client *client, const struct grid_packet *request,
+                                      struct grid_reply **reply)
+{
+    for (int waited_ms = 0;; waited_ms += STATUS_MS) {
+        enum grid_status status = grid_request(client, request, reply);
+        if ((status != GRID_ERR_UNKNOWN && status != GRID_ERR_FULL) || waited_ms >= RELOAD_MS)
+            return status;
+        usleep(STATUS_MS * 1000);
+    }
 }
 
 /* On success *rest is at the deliveries, which lie in *reply. */
@@ -20,7 +33,7 @@ static enum grid_status watch(struct grid_client *client, const struct grid_pack
                               struct grid_reply **reply, struct grid_standing *standing,
                               struct grid_cursor *rest)
 {
-    GRID_TRY(grid_request(client, request, reply));
+    GRID_TRY(ask_patiently(client, request, reply));
     *rest = grid_cursor_over(grid_reply_bytes(*reply));
     grid_codec_get(rest, GRID_LAYOUT(GRID_STANDING), standing);
     if (!rest->failed)

@@ -143,6 +143,10 @@ enum grid_status grid_settle_start(struct grid_message **messages, size_t count,
     struct grid_packet request = {
         .type = GRID_QUEUE_SETTLE,
         .queue_settle = {verdict, duration_ms, why, grid_buffer_bytes(&tokens)}};
+    if (verdict == GRID_VERDICT_FAIL || verdict == GRID_VERDICT_REJECT) {
+        request.queue_settle.reply_to = grid_bytes_text(messages[0]->reply_to);
+        request.queue_settle.correlation = grid_bytes_text(messages[0]->correlation);
+    }
     enum grid_status status =
         tokens.failed ? grid_fail_memory() : grid_request_start(client, &request, NULL, future);
     if (status == GRID_OK)

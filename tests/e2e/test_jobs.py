@@ -102,6 +102,7 @@ def test_show_says_why_it_waits_and_a_cancel_frees_the_slot(probed):
     grid.run("job", "cancel", hog)
     assert grid.out("job", "wait", job) == "3\n"
     assert (follower.wait(30), show(grid, hog)["state"]) == (0, "cancelled")
+    assert (show(grid, hog)["failed"], show(grid, hog)["cancelled"]) == (0, 1)
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -148,7 +149,7 @@ def test_results_go_to_a_reply_channel(grid):
     job = submit(grid, "probe.halve", "--range", "2:3", "--reply-to", "out")
     grid.run("job", "wait", job, status=1)
     assert "3 is odd" in grid.fails("queue", "take", "out", "--correlation", f"{job}.2")
-    assert grid.out("queue", "take", "out") == "1\n"
+    assert grid.out("queue", "take", "out", "--label") == f"{job}.1\t1\n"
 
 
 def test_a_job_stays_on_its_version_though_that_is_removed(grid):

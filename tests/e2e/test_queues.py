@@ -229,3 +229,28 @@ def test_replies_past_the_volatile_budget_go_to_disk(probed):
     wait_for(lambda: stats(grid)["ready"] == 50)
     grid.run("down")
     assert stats(grid.up())["ready"] == 40
+
+
+def test_a_consumer_whose_stdout_closes_stops_and_blames_no_message(node):
+    node.run("queue", "put", "q", "--lines", "-", stdin="a\nb\n")
+    consumer = node.start(GRID, "queue", "consume", "q", "--", "sh", "-c",
+                          "until test -e go; do sleep 0.02; done; cat")
+    consumer.stdout.close()
+    (node.folder / "go").touch()
+    assert consumer.wait(30) == 1 and "stdout has been closed" in consumer.stderr.read()
+    consumer.stdin.close()
+    assert [m["attempts"] for m in node.json("queue", "peek", "q")] == [0, 0]
+
+
+def test_a_requester_hears_when_a_consumer_gives_up(node):
+    node.run("queue", "set", "q", "attempts", 1)
+    node.start(GRID, "queue", "consume", "q", "--", "false")
+    assert "false exited with status 1" in node.fails("queue", "request", "q", "x")
+
+
+def test_an_interrupted_put_says_how_far_it_got(node):
+    putter = node.start(GRID, "queue", "put", "q", "--lines", "-")
+    print("a\nb", file=putter.stdin, flush=True)
+    wait_for(lambda: stats(node)["ready"] == 2)
+    putter.send_signal(signal.SIGTERM)
+    assert putter.wait(30) == -signal.SIGTERM and "The first 2 lines" in putter.stderr.read()

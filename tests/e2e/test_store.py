@@ -175,7 +175,8 @@ def test_a_check_covers_modules(grid):
 
 
 def test_a_backup_under_load_is_of_one_moment_and_moves_to_another_grid(grid, homes):
-    grid.run("queue", "put", "q", "--lines", "-", stdin="".join(f"{n:0200}\n" for n in range(40000)))
+    lines = "".join(f"{number:0200}\n" for number in range(40000))
+    grid.run("queue", "put", "q", "--lines", "-", stdin=lines)
     job = submit(grid, "probe.square", "--range", "1:40000")
     mover = grid.start("sh", "-c", "grid queue take q --count 20000 > taken")
     grid.run("store", "backup", "b")
@@ -240,3 +241,15 @@ def test_a_restored_lease_that_its_holder_has_since_ended_is_freed(node):
     wait_for(lambda: stats(node)["acked"] == 2)
     node.run("store", "restore", "b")
     wait_for(lambda: [stats(node)[count] for count in ("acked", "ready", "leased")] == [2, 0, 0])
+
+
+def test_a_backup_replaces_only_a_backup_and_a_wait_sits_out_a_restore(grid):
+    (grid.folder / "notes").write_text("mine")
+    assert "not a backup" in grid.fails("store", "backup", "notes")
+    assert (grid.folder / "notes").read_text() == "mine"
+    job = submit(grid, "demo.add", 1, 2, "--delay", "1h")
+    waiter = grid.start(GRID, "job", "wait", job)
+    for command in "backup", "backup", "restore":
+        grid.run("store", command, "b")
+    grid.run("job", "cancel", job)
+    assert "was cancelled" in waiter.communicate(timeout=30)[1]

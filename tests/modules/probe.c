@@ -273,14 +273,12 @@ TASK(die)
 {
     const char *how = input.data;
     pthread_t thread;
-    if (strcmp(how, "segv") == 0)
+    if (strcmp(how, "segv") == 0 || (strcmp(how, "mid-line") == 0 && printf("so far") > 0))
         write_nowhere();
     else if (strcmp(how, "null-call") == 0)
         no_function();
     else if (strcmp(how, "large-frame") == 0)
         use_large_frame();
-    else if (strcmp(how, "mid-line") == 0 && printf("so far") > 0)
-        write_nowhere();
     else if (strcmp(how, "abort") == 0)
         abort();
     else if (strcmp(how, "exit") == 0)

@@ -70,8 +70,9 @@ static void commit(void)
     struct grid_cursor records = grid_cursor_over(grid_buffer_bytes(&f.broker->records));
     for (struct grid_record record; grid_records_next(&records, &record);)
         store(record, &found);
-    grid_effects_apply(grid_buffer_bytes(&f.broker->prompt_effects), GRID_NO_BYTES, &f.sink);
-    grid_effects_apply(grid_buffer_bytes(&f.broker->effects), grid_buffer_bytes(&found), &f.sink);
+    struct grid_cursor cursor = grid_cursor_over(grid_buffer_bytes(&found));
+    grid_effects_apply(grid_buffer_bytes(&f.broker->prompt_effects), &cursor, &f.sink);
+    grid_effects_apply(grid_buffer_bytes(&f.broker->effects), &cursor, &f.sink);
     grid_buffer_clear(&f.broker->records);
     grid_buffer_clear(&f.broker->effects);
     grid_buffer_clear(&f.broker->prompt_effects);

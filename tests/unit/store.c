@@ -125,8 +125,8 @@ TEST(commits_finish_in_order_and_a_scan_finds_just_what_they_left)
 static void on_read(struct grid_commit *commit, enum grid_status status)
 {
     (void)commit;
-    struct grid_cursor found = grid_cursor_over(grid_buffer_bytes(&f.store.found));
-    for (struct grid_record record; status == GRID_OK && grid_records_next(&found, &record);)
+    for (struct grid_record record;
+         status == GRID_OK && grid_records_next(&f.store.found, &record);)
         f.sizes[f.done_count++] = record.body.size;
 }
 

@@ -81,7 +81,8 @@ GRID_API enum grid_status grid_message_ack_batch(struct grid_message **messages,
 /* Gives it back without costing it an attempt. */
 GRID_API enum grid_status grid_message_release(struct grid_message *message, uint64_t delay_ms);
 
-/* It comes again after a backoff, or once out of attempts becomes a dead letter with this reason.
+/* It comes again after a backoff, or once out of attempts becomes a dead letter with this reason,
+ * which then also goes to its reply channel.
  */
 GRID_API enum grid_status grid_message_fail(struct grid_message *message, const char *reason);
 
