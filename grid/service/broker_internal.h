@@ -376,6 +376,23 @@ void grid_wait_unlink(struct grid_broker *broker, struct grid_wait *wait);
 
 /* jobs.c */
 
+/* clang-format off */
+#define GRID_STORED_JOB(NUMBER, BYTES)                                                            \
+    BYTES(hash) BYTES(module) BYTES(version) BYTES(task) BYTES(signature) NUMBER(flags)           \
+    NUMBER(rank) NUMBER(attempts) NUMBER(timeout_ms) NUMBER(created_at) NUMBER(due_at)            \
+    NUMBER(halted_at) NUMBER(halt) BYTES(halt_reason) NUMBER(writer) BYTES(key) BYTES(reply_to)   \
+    BYTES(correlation) BYTES(note)
+struct grid_stored_job { GRID_MEMBERS(GRID_STORED_JOB) };
+/* clang-format on */
+
+/* `writer` is the patron of a batch that is open. NULL for no memory. */
+struct grid_job *grid_job_make(struct grid_broker *broker, uint64_t serial,
+                               const struct grid_stored_job *stored,
+                               const struct grid_recipe *recipe, struct grid_patron *writer);
+void grid_job_write(struct grid_broker *broker, const struct grid_job *job);
+enum grid_status grid_job_repin(struct grid_broker *broker, struct grid_job *job,
+                                const struct grid_recipe *model);
+
 enum grid_status grid_job_load(struct grid_broker *broker, struct grid_record record);
 void grid_job_finish_loading(struct grid_broker *broker, struct grid_job *job);
 struct grid_job *grid_job_by_serial(const struct grid_broker *broker, uint64_t serial);

@@ -169,6 +169,7 @@ class Home:
                 time.sleep(0.01)
             wait_for(lambda: not is_running(pid))
             assert self.log().endswith("stopped\n"), self.log()[-3000:]
+        (self.data / "store.reserve").unlink(missing_ok=True)  # pytest keeps the folders
         if (self.data / "gridd.log").exists():
             assert "Sanitizer" not in self.log() and "runtime error" not in self.log(), self.log()
             assert "Assertion" not in self.log(), self.log()

@@ -1,0 +1,203 @@
+/* The requests that make and change jobs: submit, append, cancel and retry. */
+#include "broker_internal.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { DEFAULT_ATTEMPTS = 3, ITEMS_MAX = 1 << 30, RECORD_OVERHEAD = 128 };
+
+static struct grid_job *find_by_key(const struct grid_broker *broker,
+                                    const struct grid_recipe *recipe, struct grid_bytes key)
+{
+    const struct grid_table *table = &broker->jobs_by_key;
+    for (struct grid_table_entry *entry =
+             key.size ? grid_table_find(table, grid_table_key(table, key)) : NULL;
+         entry; entry = grid_table_find_next(entry)) {
+        struct grid_job *job = GRID_OWNER(entry, struct grid_job, by_key);
+        if (grid_bytes_are(key, job->key) && !(job->flags & GRID_JOB_IS_DISCARDED) &&
+            strcmp(job->recipe->module, recipe->module) == 0 &&
+            strcmp(job->recipe->task, recipe->task) == 0)
+            return job;
+    }
+    return NULL;
+}
+
+static enum grid_status check_items(struct grid_broker *broker, struct grid_bytes items,
+                                    size_t *count)
+{
+    struct grid_cursor list = grid_cursor_over(items);
+    *count = 0;
+    for (struct grid_job_item item; grid_codec_next(&list, GRID_LAYOUT(GRID_JOB_ITEM), &item);
+         ++*count) {
+        GRID_TRY(grid_check_size("the argument", item.input.size, GRID_BODY_MAX));
+        GRID_TRY(grid_check_size("an item's label", item.label.size, GRID_LABEL_MAX));
+    }
+    if (list.failed || *count > GRID_STEP_MAX)
+        return grid_fail(GRID_ERR_INVALID, "the list of items is malformed, or has over %d",
+                         GRID_STEP_MAX);
+    return *count ? grid_broker_take_room(broker, items.size + (*count + 1) * RECORD_OVERHEAD)
+                  : GRID_OK;
+}
+
+static void add_items(struct grid_broker *broker, struct grid_job *job, struct grid_bytes items)
+{
+    struct grid_cursor list = grid_cursor_over(items);
+    for (struct grid_job_item item; grid_codec_next(&list, GRID_LAYOUT(GRID_JOB_ITEM), &item);)
+        grid_queued_add(broker, NULL, job,
+                        (struct grid_stored_message){.job = job->by_serial.key,
+                                                     .rank = job->rank,
+                                                     .correlation = item.label,
+                                                     .body = item.input});
+}
+
+static enum grid_status check_submit(const struct grid_stored_job *stored)
+{
+    if (stored->rank > GRID_RANK_MAX)
+        return grid_fail(GRID_ERR_INVALID, "the priority is out of range");
+    if (stored->attempts > UINT16_MAX)
+        return grid_fail(GRID_ERR_LIMIT, "%" PRIu64 " attempts are over the limit of %d",
+                         stored->attempts, UINT16_MAX);
+    GRID_TRY(grid_channel_check(stored->key, "the key", GRID_KEY_MAX));
+    GRID_TRY(grid_channel_check(stored->reply_to, "the reply channel's name", GRID_CHANNEL_MAX));
+    GRID_TRY(grid_channel_check(stored->correlation, "the correlation id", GRID_CHANNEL_MAX - 12));
+    return grid_channel_check(stored->note, "the note", GRID_CHANNEL_MAX);
+}
+
+static enum grid_status acknowledge(struct grid_broker *broker, const struct grid_job *job,
+                                    bool duplicate)
+{
+    struct grid_accepted accepted = {grid_broker_job_id(broker, job->by_serial.key), duplicate};
+    grid_codec_append(&broker->scratch, GRID_LAYOUT(GRID_ACCEPTED), &accepted);
+    return GRID_OK;
+}
+
+enum grid_status grid_serve_submit(struct grid_broker *broker, const struct grid_asker *asker,
+                                   const struct grid_packet *packet)
+{
+    bool is_batch = packet->job_submit.flags & GRID_SUBMIT_BATCH;
+    uint64_t delay_ms = GRID_MIN(packet->job_submit.delay_ms, GRID_DURATION_MAX_MS);
+    struct grid_stored_job stored = {
+        .flags = (packet->job_submit.flags & GRID_SUBMIT_FRESH) |
+                 (is_batch ? GRID_SUBMIT_BATCH | GRID_JOB_IS_OPEN : 0),
+        .rank = packet->job_submit.rank,
+        .attempts = packet->job_submit.attempts ? packet->job_submit.attempts : DEFAULT_ATTEMPTS,
+        .timeout_ms = packet->job_submit.timeout_ms,
+        .created_at = broker->wall_ms,
+        .due_at = delay_ms ? broker->wall_ms + delay_ms + 1 : 0,
+        .key = packet->job_submit.key,
+        .reply_to = packet->job_submit.reply_to,
+        .correlation = packet->job_submit.correlation,
+        .note = packet->job_submit.note};
+    size_t count;
+    GRID_TRY(check_submit(&stored));
+    struct grid_job *job = find_by_key(broker, asker->recipe, stored.key);
+    if (job && !(job->flags & GRID_JOB_IS_OPEN))
+        return acknowledge(broker, job, true);
+    GRID_TRY(check_items(broker, packet->job_submit.items, &count));
+    if (!is_batch && count != 1)
+        return grid_fail(GRID_ERR_INVALID, "a single job has one item");
+    if (job) /* its writer may have died, and its id would then lead nowhere */
+        grid_job_discard(broker, job);
+
+    job = grid_job_make(broker, broker->next_job++, &stored, asker->recipe,
+                        is_batch ? asker->patron : NULL);
+    if (!job)
+        return grid_fail_memory();
+    broker->counters_changed = true;
+    grid_job_write(broker, job);
+    add_items(broker, job, packet->job_submit.items);
+    grid_job_update(broker, job);
+    return acknowledge(broker, job, false);
+}
+
+enum grid_status grid_serve_append(struct grid_broker *broker, const struct grid_asker *asker,
+                                   const struct grid_packet *packet)
+{
+    struct grid_job *job;
+    size_t count;
+    if (grid_job_need(broker, packet->job_append.job, &job) != GRID_OK ||
+        job->writer != asker->patron)
+        return grid_fail(GRID_ERR_CONFLICT, "the batch was discarded, as its client was away or "
+                                            "another took its key: submit it again");
+    GRID_TRY(check_items(broker, packet->job_append.items, &count));
+    if (job->count + count > ITEMS_MAX)
+        return grid_fail(GRID_ERR_LIMIT, "a batch may hold %d items at most", ITEMS_MAX);
+    if (packet->job_append.total && packet->job_append.total != job->count + count + 1)
+        return grid_fail(GRID_ERR_CONFLICT, "some of the batch's items were refused");
+    add_items(broker, job, packet->job_append.items);
+    if (packet->job_append.total) {
+        job->flags &= ~(unsigned)GRID_JOB_IS_OPEN;
+        job->writer = NULL;
+        grid_list_remove(&job->open_link);
+        grid_job_write(broker, job);
+    }
+    grid_job_update(broker, job);
+    return GRID_OK;
+}
+
+enum grid_status grid_serve_cancel(struct grid_broker *broker, const struct grid_asker *asker,
+                                   const struct grid_packet *packet)
+{
+    (void)asker;
+    struct grid_job *job;
+    GRID_TRY(grid_job_need(broker, packet->job_cancel.job, &job));
+    enum grid_job_state state = grid_job_state(job);
+    if (state == GRID_JOB_DONE || state == GRID_JOB_FAILED)
+        return grid_fail(GRID_ERR_CONFLICT, "job %" PRIu64 " has already ended: it %s",
+                         packet->job_cancel.job, state == GRID_JOB_DONE ? "is done" : "failed");
+    if (state == GRID_JOB_OPEN)
+        grid_job_discard(broker, job);
+    else
+        grid_job_halt(broker, job, GRID_ERR_CANCELLED, "the job was cancelled");
+    return GRID_OK;
+}
+
+/* Lifts a halt, and moves it to another version. Returns how many items the halt had held. */
+static enum grid_status revive(struct grid_broker *broker, struct grid_job *job,
+                               const struct grid_recipe *model, uint64_t *count)
+{
+    uint64_t id = grid_broker_job_id(broker, job->by_serial.key);
+    if (!job->halt && job->counts[GRID_DEAD] == 0)
+        return grid_fail(GRID_ERR_CONFLICT,
+                         "job %" PRIu64 " has no failed or cancelled item to run again", id);
+    if (job->halt && job->counts[GRID_LEASED] > 0)
+        return grid_fail(GRID_ERR_CONFLICT, "job %" PRIu64 " is still stopping: try again", id);
+    if (strcmp(model->signature, job->recipe->signature) != 0)
+        return grid_fail(GRID_ERR_CONFLICT, "%s.%s has other types in version %s", model->module,
+                         model->task, model->version);
+    GRID_TRY(grid_job_repin(broker, job, model));
+    *count = job->halt ? job->counts[GRID_READY] + job->counts[GRID_DELAYED] : 0;
+    free(job->halt_reason);
+    job->halt_reason = NULL;
+    job->halt = GRID_OK;
+    grid_job_write(broker, job);
+    grid_job_log(broker, job, grid_bytes_text("[asked to run again]\n"));
+    return GRID_OK;
+}
+
+/* Replies with how many will run again, and the item to go on from, or zero at the end. */
+enum grid_status grid_serve_retry(struct grid_broker *broker, const struct grid_asker *asker,
+                                  const struct grid_packet *packet)
+{
+    enum { VISITS_MAX = 1 << 20 };
+    struct grid_job *job;
+    uint64_t figures[2] = {0}, at = packet->job_retry.next_item, retried = 0;
+    GRID_TRY(grid_job_need(broker, packet->job_retry.job, &job));
+    if (at == 0)
+        GRID_TRY(revive(broker, job, asker->recipe, &figures[0]));
+    for (uint64_t end = at + VISITS_MAX; at < GRID_MIN(end, job->count) && retried < GRID_STEP_MAX;
+         at++) {
+        struct grid_queued *item = job->items[at];
+        if (item->phase >= GRID_LEASED || (item->phase == GRID_READY && item->attempts == 0))
+            continue;
+        figures[0] += item->phase == GRID_DEAD;
+        item->attempts = item->status = 0;
+        grid_queued_drop_state(broker, item);
+        grid_queued_move(broker, item, GRID_READY, GRID_NEVER);
+        retried++;
+    }
+    figures[1] = at < job->count ? at : 0;
+    grid_job_update(broker, job);
+    grid_codec_append(&broker->scratch, "nn", figures);
+    return GRID_OK;
+}
