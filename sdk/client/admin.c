@@ -10,16 +10,14 @@
 
 enum { PIECE_SIZE = 1 << 20, PIECES_IN_FLIGHT = 4 };
 
-#define REQUEST(...) (&(struct grid_packet){.type = __VA_ARGS__})
-
 enum grid_status grid_cluster_status(struct grid_client *client, struct grid_reply **report)
 {
-    return grid_request(client, REQUEST(GRID_STATUS), report);
+    return grid_request(client, GRID_PACKET(GRID_STATUS), report);
 }
 
 enum grid_status grid_node_stop(struct grid_client *client)
 {
-    return grid_request(client, REQUEST(GRID_STOP), NULL);
+    return grid_request(client, GRID_PACKET(GRID_STOP), NULL);
 }
 
 static enum grid_status upload(struct grid_client *client, uint64_t id, struct grid_bytes module)
@@ -39,8 +37,8 @@ static enum grid_status upload(struct grid_client *client, uint64_t id, struct g
         struct grid_bytes piece = grid_bytes_from(module, i * PIECE_SIZE);
         piece.size = GRID_MIN(piece.size, PIECE_SIZE);
         status = grid_request_start(
-            client, REQUEST(GRID_UPLOAD, .upload = {id, module.size, i * PIECE_SIZE, piece}), NULL,
-            future);
+            client, GRID_PACKET(GRID_UPLOAD, .upload = {id, module.size, i * PIECE_SIZE, piece}),
+            NULL, future);
     }
     return status;
 }
@@ -57,19 +55,19 @@ enum grid_status grid_module_push(struct grid_client *client, struct grid_bytes 
         return grid_fail(GRID_ERR_MODULE, "the module is empty: make one with grid build");
     GRID_TRY(grid_check_size("the module", module.size, GRID_MODULE_MAX));
     GRID_TRY(upload(client, id, module));
-    return grid_request(client, REQUEST(GRID_PUSH, .push = {id, mode, signature}), report);
+    return grid_request(client, GRID_PACKET(GRID_PUSH, .push = {id, mode, signature}), report);
 }
 
 enum grid_status grid_module_list(struct grid_client *client, struct grid_reply **report)
 {
-    return grid_request(client, REQUEST(GRID_MODULE_LIST), report);
+    return grid_request(client, GRID_PACKET(GRID_MODULE_LIST), report);
 }
 
 enum grid_status grid_module_show(struct grid_client *client, const char *name,
                                   struct grid_reply **report)
 {
-    return grid_request(client, REQUEST(GRID_MODULE_SHOW, .module_show = {grid_bytes_text(name)}),
-                        report);
+    return grid_request(
+        client, GRID_PACKET(GRID_MODULE_SHOW, .module_show = {grid_bytes_text(name)}), report);
 }
 
 enum grid_status grid_module_activate(struct grid_client *client, const char *name,
@@ -77,15 +75,16 @@ enum grid_status grid_module_activate(struct grid_client *client, const char *na
 {
     return grid_request(
         client,
-        REQUEST(GRID_MODULE_ACTIVATE,
-                .module_activate = {grid_bytes_text(name), grid_bytes_text(version)}),
+        GRID_PACKET(GRID_MODULE_ACTIVATE,
+                    .module_activate = {grid_bytes_text(name), grid_bytes_text(version)}),
         NULL);
 }
 
 enum grid_status grid_module_rollback(struct grid_client *client, const char *name)
 {
     return grid_request(
-        client, REQUEST(GRID_MODULE_ROLLBACK, .module_rollback = {grid_bytes_text(name)}), NULL);
+        client, GRID_PACKET(GRID_MODULE_ROLLBACK, .module_rollback = {grid_bytes_text(name)}),
+        NULL);
 }
 
 enum grid_status grid_module_remove(struct grid_client *client, const char *name,
@@ -94,15 +93,16 @@ enum grid_status grid_module_remove(struct grid_client *client, const char *name
     /* On the wire an empty version means all, which an unset shell variable must not. */
     if (version && !*version)
         return grid_fail(GRID_ERR_INVALID, "the version is empty: name one, or leave it out");
-    return grid_request(client,
-                        REQUEST(GRID_MODULE_REMOVE,
-                                .module_remove = {grid_bytes_text(name), grid_bytes_text(version)}),
-                        NULL);
+    return grid_request(
+        client,
+        GRID_PACKET(GRID_MODULE_REMOVE,
+                    .module_remove = {grid_bytes_text(name), grid_bytes_text(version)}),
+        NULL);
 }
 
 enum grid_status grid_trust_list(struct grid_client *client, struct grid_reply **report)
 {
-    return grid_request(client, REQUEST(GRID_TRUST_LIST), report);
+    return grid_request(client, GRID_PACKET(GRID_TRUST_LIST), report);
 }
 
 enum grid_status grid_trust_add(struct grid_client *client, struct grid_bytes public_key,
@@ -111,29 +111,30 @@ enum grid_status grid_trust_add(struct grid_client *client, struct grid_bytes pu
     if (prefix && !*prefix)
         return grid_fail(GRID_ERR_INVALID, "the prefix is empty: give one, or leave it out");
     return grid_request(
-        client, REQUEST(GRID_TRUST_ADD, .trust_add = {public_key, grid_bytes_text(prefix)}), NULL);
+        client, GRID_PACKET(GRID_TRUST_ADD, .trust_add = {public_key, grid_bytes_text(prefix)}),
+        NULL);
 }
 
 enum grid_status grid_trust_revoke(struct grid_client *client, const char *key_id)
 {
     return grid_request(
-        client, REQUEST(GRID_TRUST_REVOKE, .trust_revoke = {grid_bytes_text(key_id)}), NULL);
+        client, GRID_PACKET(GRID_TRUST_REVOKE, .trust_revoke = {grid_bytes_text(key_id)}), NULL);
 }
 
 enum grid_status grid_access_list(struct grid_client *client, struct grid_reply **report)
 {
-    return grid_request(client, REQUEST(GRID_ACCESS_LIST), report);
+    return grid_request(client, GRID_PACKET(GRID_ACCESS_LIST), report);
 }
 
 enum grid_status grid_access_add(struct grid_client *client, struct grid_bytes certificate)
 {
-    return grid_request(client, REQUEST(GRID_ACCESS_ADD, .access_add = {certificate}), NULL);
+    return grid_request(client, GRID_PACKET(GRID_ACCESS_ADD, .access_add = {certificate}), NULL);
 }
 
 enum grid_status grid_access_revoke(struct grid_client *client, const char *name)
 {
     return grid_request(
-        client, REQUEST(GRID_ACCESS_REVOKE, .access_revoke = {grid_bytes_text(name)}), NULL);
+        client, GRID_PACKET(GRID_ACCESS_REVOKE, .access_revoke = {grid_bytes_text(name)}), NULL);
 }
 
 enum grid_status grid_store_backup(struct grid_client *client, int fd)
@@ -141,7 +142,7 @@ enum grid_status grid_store_backup(struct grid_client *client, int fd)
     for (uint64_t offset = 0;;) {
         struct grid_reply *reply;
         GRID_TRY(
-            grid_request(client, REQUEST(GRID_STORE_EXPORT, .store_export = {offset}), &reply));
+            grid_request(client, GRID_PACKET(GRID_STORE_EXPORT, .store_export = {offset}), &reply));
         struct grid_bytes chunk = grid_reply_bytes(reply);
         enum grid_status status = fd >= 0 ? grid_fd_write(fd, "the backup", chunk) : GRID_OK;
         grid_reply_free(reply);
@@ -167,8 +168,8 @@ static enum grid_status send_backup(struct grid_client *client, struct grid_read
             chunk = GRID_NO_BYTES;
         else
             GRID_TRY(status);
-        GRID_TRY(grid_request(client, REQUEST(GRID_STORE_IMPORT, .store_import = {offset, chunk}),
-                              NULL));
+        GRID_TRY(grid_request(
+            client, GRID_PACKET(GRID_STORE_IMPORT, .store_import = {offset, chunk}), NULL));
         offset += chunk.size;
         if (chunk.size == 0)
             return GRID_OK;

@@ -297,6 +297,8 @@ void grid_notices_deliver(struct grid_client *client);
 
 /* call.c, without the lock */
 
+#define GRID_PACKET(...) (&(struct grid_packet){.type = __VA_ARGS__})
+
 /* Sends a request and waits for its reply. `reply` may be NULL. */
 enum grid_status grid_request(struct grid_client *client, const struct grid_packet *request,
                               struct grid_reply **reply);

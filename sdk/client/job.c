@@ -7,8 +7,6 @@
 #include "message.h"
 #include "wire/scalar.h"
 
-#define REQUEST(...) (&(struct grid_packet){.type = __VA_ARGS__})
-
 enum { STATUS_MS = 200, RELOAD_MS = 30000 };
 
 static enum grid_status fail_pending(uint64_t id)
@@ -51,11 +49,11 @@ enum grid_status grid_job_wait(struct grid_client *client, uint64_t id, int64_t 
     struct grid_delivery delivery;
     if (result)
         *result = NULL;
-    GRID_TRY(
-        watch(client,
-              REQUEST(GRID_JOB_WATCH, .job_watch = {id, GRID_WATCH_RESULTS | GRID_WATCH_ONE,
-                                                    wait_ms < 0 ? GRID_NEVER : (uint64_t)wait_ms}),
-              &reply, &standing, &rest));
+    GRID_TRY(watch(
+        client,
+        GRID_PACKET(GRID_JOB_WATCH, .job_watch = {id, GRID_WATCH_RESULTS | GRID_WATCH_ONE,
+                                                  wait_ms < 0 ? GRID_NEVER : (uint64_t)wait_ms}),
+        &reply, &standing, &rest));
     enum grid_status status = GRID_OK;
     if (!grid_codec_next(&rest, GRID_LAYOUT(GRID_DELIVERY), &delivery))
         status = standing.state < GRID_JOB_DONE
@@ -194,21 +192,21 @@ enum grid_status grid_job_result_scalar(const struct grid_job_result *result, en
 
 enum grid_status grid_job_show(struct grid_client *client, uint64_t id, struct grid_reply **report)
 {
-    return grid_request(client, REQUEST(GRID_JOB_SHOW, .job_show = {id}), report);
+    return grid_request(client, GRID_PACKET(GRID_JOB_SHOW, .job_show = {id}), report);
 }
 
 enum grid_status grid_job_list(struct grid_client *client, const char *state, const char *task,
                                uint64_t most, struct grid_reply **report)
 {
-    return grid_request(
-        client,
-        REQUEST(GRID_JOB_LIST, .job_list = {most, grid_bytes_text(state), grid_bytes_text(task)}),
-        report);
+    return grid_request(client,
+                        GRID_PACKET(GRID_JOB_LIST, .job_list = {most, grid_bytes_text(state),
+                                                                grid_bytes_text(task)}),
+                        report);
 }
 
 enum grid_status grid_job_cancel(struct grid_client *client, uint64_t id)
 {
-    return grid_request(client, REQUEST(GRID_JOB_CANCEL, .job_cancel = {id}), NULL);
+    return grid_request(client, GRID_PACKET(GRID_JOB_CANCEL, .job_cancel = {id}), NULL);
 }
 
 enum grid_status grid_job_retry(struct grid_client *client, uint64_t id, bool latest,
@@ -221,7 +219,8 @@ enum grid_status grid_job_retry(struct grid_client *client, uint64_t id, bool la
     do {
         struct grid_reply *reply;
         GRID_TRY(grid_request(
-            client, REQUEST(GRID_JOB_RETRY, .job_retry = {id, step.next_item, latest}), &reply));
+            client, GRID_PACKET(GRID_JOB_RETRY, .job_retry = {id, step.next_item, latest}),
+            &reply));
         GRID_TRY(grid_reply_read(reply, "nn", &step));
         *count += step.count;
     } while (step.next_item > 0);

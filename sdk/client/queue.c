@@ -3,8 +3,6 @@
 
 #include <sodium.h>
 
-#define REQUEST(...) (&(struct grid_packet){.type = __VA_ARGS__})
-
 enum grid_status grid_priority_rank(int priority, uint64_t *rank)
 {
     if (priority < GRID_PRIORITY_MIN || priority > GRID_PRIORITY_MAX)
@@ -49,11 +47,11 @@ static enum grid_status start_put(struct grid_client *client, uint64_t ack, cons
     *future = NULL;
     enum grid_status status = encode(&postings, messages, count);
     if (status == GRID_OK)
-        status =
-            grid_request_start(client,
-                               REQUEST(GRID_QUEUE_PUT, .queue_put = {ack, grid_bytes_text(channel),
-                                                                     grid_buffer_bytes(&postings)}),
-                               NULL, future);
+        status = grid_request_start(
+            client,
+            GRID_PACKET(GRID_QUEUE_PUT,
+                        .queue_put = {ack, grid_bytes_text(channel), grid_buffer_bytes(&postings)}),
+            NULL, future);
     grid_buffer_fini(&postings);
     return status;
 }
@@ -132,16 +130,17 @@ enum grid_status grid_queue_take_batch(struct grid_client *client, const char *c
                                        size_t *count)
 {
     struct grid_take_options chosen = options ? *options : (struct grid_take_options){0};
-    return fetch(client,
-                 REQUEST(GRID_QUEUE_TAKE,
-                         .queue_take = {.count = capacity,
-                                        .wait_ms = chosen.wait_ms < 0 ? GRID_NEVER
-                                                                      : (uint64_t)chosen.wait_ms,
-                                        .lease_ms = chosen.lease_ms,
-                                        .flags = chosen.confirm ? GRID_TAKE_CONFIRM : 0,
-                                        .channel = grid_bytes_text(channel),
-                                        .correlation = grid_bytes_text(chosen.correlation)}),
-                 messages, count);
+    return fetch(
+        client,
+        GRID_PACKET(
+            GRID_QUEUE_TAKE,
+            .queue_take = {.count = capacity,
+                           .wait_ms = chosen.wait_ms < 0 ? GRID_NEVER : (uint64_t)chosen.wait_ms,
+                           .lease_ms = chosen.lease_ms,
+                           .flags = chosen.confirm ? GRID_TAKE_CONFIRM : 0,
+                           .channel = grid_bytes_text(channel),
+                           .correlation = grid_bytes_text(chosen.correlation)}),
+        messages, count);
 }
 
 enum grid_status grid_queue_take(struct grid_client *client, const char *channel,
@@ -205,8 +204,8 @@ enum grid_status grid_queue_set(struct grid_client *client, const char *channel,
                                 enum grid_queue_setting setting, uint64_t value)
 {
     return grid_request(client,
-                        REQUEST(GRID_QUEUE_CONFIGURE,
-                                .queue_configure = {setting, value, grid_bytes_text(channel)}),
+                        GRID_PACKET(GRID_QUEUE_CONFIGURE,
+                                    .queue_configure = {setting, value, grid_bytes_text(channel)}),
                         NULL);
 }
 
@@ -214,11 +213,12 @@ enum grid_status grid_queue_bind(struct grid_client *client, const char *channel
 {
     if (task && !*task)
         return grid_fail(GRID_ERR_INVALID, "the task's name is empty");
-    return grid_request(client,
-                        REQUEST(GRID_QUEUE_CONFIGURE,
-                                .queue_configure = {GRID_QUEUE_BINDING, 0, grid_bytes_text(channel),
-                                                    grid_bytes_text(task)}),
-                        NULL);
+    return grid_request(
+        client,
+        GRID_PACKET(GRID_QUEUE_CONFIGURE,
+                    .queue_configure = {GRID_QUEUE_BINDING, 0, grid_bytes_text(channel),
+                                        grid_bytes_text(task)}),
+        NULL);
 }
 
 enum grid_status grid_queue_stats(struct grid_client *client, const char *channel,
@@ -226,16 +226,17 @@ enum grid_status grid_queue_stats(struct grid_client *client, const char *channe
 {
     if (channel && !*channel)
         return grid_fail(GRID_ERR_INVALID, "the channel's name is empty");
-    return grid_request(client, REQUEST(GRID_QUEUE_LIST, .queue_list = {grid_bytes_text(channel)}),
-                        report);
+    return grid_request(
+        client, GRID_PACKET(GRID_QUEUE_LIST, .queue_list = {grid_bytes_text(channel)}), report);
 }
 
 enum grid_status grid_queue_peek(struct grid_client *client, const char *channel, bool dead,
                                  struct grid_message **messages, size_t capacity, size_t *count)
 {
-    return fetch(client,
-                 REQUEST(GRID_QUEUE_PEEK, .queue_peek = {capacity, dead, grid_bytes_text(channel)}),
-                 messages, count);
+    return fetch(
+        client,
+        GRID_PACKET(GRID_QUEUE_PEEK, .queue_peek = {capacity, dead, grid_bytes_text(channel)}),
+        messages, count);
 }
 
 /* It stops at as many as there were at first, though more may arrive meanwhile. */
@@ -248,10 +249,11 @@ static enum grid_status sweep(struct grid_client *client, const char *channel, e
         struct {
             uint64_t swept, left;
         } step;
-        enum grid_status status = grid_request(
-            client,
-            REQUEST(GRID_QUEUE_SWEEP, .queue_sweep = {kind, id, most, grid_bytes_text(channel)}),
-            &reply);
+        enum grid_status status =
+            grid_request(client,
+                         GRID_PACKET(GRID_QUEUE_SWEEP,
+                                     .queue_sweep = {kind, id, most, grid_bytes_text(channel)}),
+                         &reply);
         if (status == GRID_ERR_EMPTY && !id)
             break;
         GRID_TRY(status);
