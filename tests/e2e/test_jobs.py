@@ -215,3 +215,9 @@ def test_the_example_in_the_docs_runs(grid, page, printed):
     grid.shell("cc", "-std=c11", "-Wall", "-Wextra", "-Werror", "-xc", "-", f"-I{BUILD}/include",
                f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lgrid", stdin=source)
     assert grid.shell("./a.out").out == printed
+
+
+def test_a_long_job_runs_once_and_its_wait_draws_a_bar(grid):
+    job = submit(grid, "probe.steps", 200)
+    status, screen = grid.at_terminal("job", "wait", job)
+    assert status == 0 and "%" in screen and show(grid, job)["attempts"] == 1

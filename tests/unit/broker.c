@@ -383,6 +383,42 @@ TEST(a_queue_does_what_its_model_does_and_leaves_no_record_behind)
     assert_int_equal(count_rows(GRID_RECORD_JOB, GRID_RECORD_MESSAGE), 0);
 }
 
+/* Fails the one message that there is, and returns how long it then takes to come back. */
+static uint64_t time_a_retry(struct grid_delivery *delivery)
+{
+    uint8_t token[16];
+    struct grid_bytes tokens = {token,
+                                (size_t)(grid_codec_put(token, "n", &delivery->token) - token)};
+    ASK(0, GRID_QUEUE_SETTLE, .queue_settle = {GRID_VERDICT_FAIL, .tokens = tokens});
+    for (uint64_t waited_ms = 0; waited_ms < 10000; waited_ms++, pass_time(1)) {
+        struct grid_cursor reply =
+            ASK(0, GRID_QUEUE_TAKE, .queue_take = {.count = 1, .channel = CHANNEL});
+        if (f.status == GRID_OK && grid_codec_next(&reply, GRID_LAYOUT(GRID_DELIVERY), delivery))
+            return waited_ms;
+    }
+    return UINT64_MAX;
+}
+
+TEST(a_backoff_doubles_and_has_jitter)
+{
+    struct grid_buffer postings = {0};
+    struct grid_delivery delivery;
+    size_t jittered_count = 0;
+    grid_codec_append(&postings, GRID_LAYOUT(GRID_POSTING), &(struct grid_posting){0});
+    ASK(0, GRID_QUEUE_PUT, .queue_put = {0, CHANNEL, grid_buffer_bytes(&postings)});
+    grid_buffer_fini(&postings);
+    struct grid_cursor reply =
+        ASK(0, GRID_QUEUE_TAKE, .queue_take = {.count = 1, .channel = CHANNEL});
+    grid_codec_get(&reply, GRID_LAYOUT(GRID_DELIVERY), &delivery);
+    for (uint64_t full_ms = 500; full_ms <= 4000; full_ms *= 2) {
+        uint64_t waited_ms = time_a_retry(&delivery);
+        assert_in_range(waited_ms, full_ms / 2, full_ms);
+        jittered_count += waited_ms < full_ms;
+    }
+    assert_true(jittered_count > 0);
+    assert_int_equal(time_a_retry(&delivery), UINT64_MAX); /* the fifth attempt was its last */
+}
+
 /* Jobs */
 
 enum { ITEM_COUNT = 3, JOB_MAX = 1000 };
@@ -562,6 +598,7 @@ int main(void)
             a_queue_does_what_its_model_does_and_leaves_no_record_behind, set_up, tear_down),
         cmocka_unit_test_setup_teardown(
             jobs_do_what_their_model_does_and_leave_no_record_when_they_expire, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_backoff_doubles_and_has_jitter, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
