@@ -10,6 +10,7 @@ function(grid_require name)
     endif()
 endfunction()
 
-foreach(name inih jansson libcbor libdw libelf libseccomp libsodium libuv openssl sqlite3 zlib)
+foreach(name inih jansson libcbor libdw libelf libpcre2-8 libseccomp libsodium libuv openssl
+        sqlite3 zlib)
     grid_require(${name})
 endforeach()

@@ -10,3 +10,10 @@ endfunction()
 
 grid_plugin(demo)
 grid_plugin(gzip PkgConfig::zlib)
+grid_plugin(video)
+
+add_executable(video-front-end video/front_end.c)
+target_link_libraries(video-front-end PRIVATE libgrid grid_flags)
+set_target_properties(video-front-end PROPERTIES
+    INSTALL_RPATH $ORIGIN/../.. RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/grid/plugins)
+install(TARGETS video-front-end DESTINATION lib/grid/plugins)

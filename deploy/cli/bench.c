@@ -13,11 +13,22 @@
 
 enum { WINDOW = 4096, SAMPLES_MAX = 1 << 21 };
 
+enum grid_status cli_measure_rate(enum grid_status (*step)(size_t count), size_t count,
+                                  double *rate)
+{
+    for (uint64_t end_ns = grid_now_ns() + CLI_WARM_UP_NS; grid_now_ns() < end_ns;)
+        GRID_TRY(step(count));
+    uint64_t begin_ns = grid_now_ns(), done = 0;
+    for (; grid_now_ns() < begin_ns + CLI_MEASURED_NS; done += count)
+        GRID_TRY(step(count));
+    *rate = (double)done * 1e9 / (double)(grid_now_ns() - begin_ns);
+    return GRID_OK;
+}
+
 /* Frees the reply. */
 static enum grid_status check(struct grid_reply *reply, uint64_t serial)
 {
-    struct cli_payload expected;
-    bool same = grid_bytes_equal(grid_reply_bytes(reply), cli_payload_fill(&expected, serial));
+    bool same = cli_payload_is(grid_reply_bytes(reply), serial);
     grid_reply_free(reply);
     return same ? GRID_OK
                 : grid_fail(GRID_ERR_TASK,
@@ -69,7 +80,7 @@ static enum grid_status measure_latency(struct cli_bench *bench)
     qsort(samples, count, sizeof *samples, ascending);
     uint64_t median = samples[count / 2], tail = samples[count * 99 / 100];
     bench->value = (double)median / 1000;
-    bench->extra = (double)tail / 1000;
+    bench->extras[0] = (double)tail / 1000;
     return GRID_OK;
 }
 
@@ -140,7 +151,7 @@ static enum grid_status measure_idle(struct cli_bench *bench)
         return grid_fail_errno("cannot make %s", data.text);
     uint64_t begin = grid_now_ns();
     enum grid_status status = cli_start_node(data.text, &settings, &pid);
-    bench->extra = (double)(grid_now_ns() - begin) / 1e6;
+    bench->extras[0] = (double)(grid_now_ns() - begin) / 1e6;
     if (status == GRID_OK) {
         sleep(1);
         status = read_resident(pid, &bench->value);
@@ -152,15 +163,18 @@ static enum grid_status measure_idle(struct cli_bench *bench)
 }
 
 static const struct workload {
-    const char *name, *unit, *extra_name;
+    const char *name, *unit, *extra_names[4];
     int decimals;
-    enum grid_status (*measure)(struct cli_bench *bench);
+    cli_measure *measure;
 } workloads[] = {
-    {"call-latency", "us", "p99", 1, measure_latency},
-    {"call-throughput", "tasks/s", NULL, 0, measure_throughput},
-    {"queue-durable", "messages/s", "pipelined", 0, cli_measure_queue},
-    {"jobs", "jobs/s", "singly", 0, cli_measure_jobs},
-    {"idle", "MiB", "startup_ms", 1, measure_idle},
+    {"call-latency", "us", {"p99"}, 1, measure_latency},
+    {"call-throughput", "tasks/s", {0}, 0, measure_throughput},
+    {"queue-durable", "messages/s", {"pipelined"}, 0, cli_measure_queue},
+    {"jobs", "jobs/s", {"singly"}, 0, cli_measure_jobs},
+    {"cache", "ops/s", {"put", "get_64", "put_64", "near"}, 0, cli_measure_cache},
+    {"bulletin", "deliveries/s", {"batched"}, 0, cli_measure_bulletins},
+    {"space", "pairs/s", {"random", "leased"}, 0, cli_measure_space},
+    {"idle", "MiB", {"startup_ms"}, 1, measure_idle},
 };
 
 static void print_figures(const struct workload *workload, const struct cli_bench *bench)
@@ -169,9 +183,9 @@ static void print_figures(const struct workload *workload, const struct cli_benc
     printf(json ? "{\"workload\": \"%s\", \"peer\": \"grid\", \"value\": %.*f, \"unit\": \"%s\""
                 : "%s: %.*f %s",
            workload->name, workload->decimals, bench->value, workload->unit);
-    if (workload->extra_name)
-        printf(json ? ", \"%s\": %.*f" : ", %s %.*f", workload->extra_name, workload->decimals,
-               bench->extra);
+    for (size_t i = 0; i < GRID_COUNT(bench->extras) && workload->extra_names[i]; i++)
+        printf(json ? ", \"%s\": %.*f" : ", %s %.*f", workload->extra_names[i], workload->decimals,
+               bench->extras[i]);
     puts(json ? "}" : "");
 }
 

@@ -28,9 +28,8 @@ static uint64_t scramble(uint64_t serial)
 
 static enum grid_status read_payload(struct grid_bytes bytes, uint64_t *serial)
 {
-    struct cli_payload got, expected;
-    if (!grid_bytes_to_array(bytes, &got, sizeof got) ||
-        !grid_bytes_equal(bytes, cli_payload_fill(&expected, got.words[0])))
+    struct cli_payload got;
+    if (!grid_bytes_to_array(bytes, &got, sizeof got) || !cli_payload_is(bytes, got.words[0]))
         return grid_fail(GRID_ERR_TASK, "what came back is not a payload of the benchmark's");
     *serial = got.words[0];
     return GRID_OK;
@@ -109,7 +108,7 @@ static enum grid_status measure_lanes(struct cli_bench *bench, struct lane *lane
     grid_queue_peek(lanes[0].client, CHANNEL, false, &first, 1, &backlog);
     grid_message_free(first);
     GRID_TRY(run_lanes(lanes, 1, &bench->value));
-    GRID_TRY(run_lanes(lanes, DEPTH, &bench->extra));
+    GRID_TRY(run_lanes(lanes, DEPTH, &bench->extras[0]));
     for (size_t i = 0; i < LANE_COUNT; i++)
         owed += lanes[i].owed;
     return owed == 0 || backlog > 0
@@ -195,7 +194,7 @@ enum grid_status cli_measure_jobs(struct cli_bench *bench)
     for (uint64_t left = SINGLE_COUNT; left > 0; left--) {
         GRID_TRY(collect_one(client, ids, left - 1));
         if (left == SINGLE_COUNT - LAST_FEW)
-            bench->extra = SINGLE_COUNT * 1e9 / (double)(grid_now_ns() - begin_ns);
+            bench->extras[0] = SINGLE_COUNT * 1e9 / (double)(grid_now_ns() - begin_ns);
     }
     return GRID_OK;
 }

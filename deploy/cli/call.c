@@ -44,11 +44,7 @@ enum grid_status cli_print_result(const char *signature, struct grid_bytes resul
     }
     if (status == GRID_OK)
         status = grid_fd_write(STDOUT_FILENO, "the result", result);
-
-    /* The bytes stay as they are, but the prompt gets a line of its own. */
-    if (result.size > 0 && ((const char *)result.data)[result.size - 1] != '\n' &&
-        isatty(STDOUT_FILENO) && isatty(STDERR_FILENO))
-        fputc('\n', stderr);
+    cli_end_result(result);
     grid_buffer_fini(&text);
     return status;
 }

@@ -2,7 +2,10 @@
 #pragma once
 
 #include <grid/admin.h>
+#include <grid/bulletin.h>
+#include <grid/cache.h>
 #include <grid/job.h>
+#include <grid/space.h>
 
 #include <jansson.h>
 
@@ -34,6 +37,11 @@ struct cli {
     uint64_t delay_ms, ttl_ms, wait_ms, attempts, count, prefetch;
     bool raw, dead, follow, latest;
 
+    const char *loader, *if_equal, *answer;
+    struct grid_texts events;
+    uint64_t stamp;
+    bool if_absent, if_newer, ordered, hold, is_volatile, ids, all;
+
     char **words; /* the arguments */
     size_t word_count;
     char **flags; /* what followed "--", for a command that compiles */
@@ -49,6 +57,11 @@ static inline enum grid_status cli_misuse(struct cli *cli, enum grid_status stat
 {
     cli->misused |= status != GRID_OK;
     return status;
+}
+
+static inline enum grid_status cli_misuse_if_invalid(struct cli *cli, enum grid_status status)
+{
+    return status == GRID_ERR_INVALID ? cli_misuse(cli, status) : status;
 }
 
 enum grid_status cli_connect(struct cli *cli);
@@ -79,7 +92,7 @@ struct cli_command {
 extern const struct cli_command cli_commands[];
 extern const struct grid_option cli_options[];
 
-enum { CLI_OPTIONS_MAX = 40 };
+enum { CLI_OPTIONS_MAX = 48 };
 
 /* Fills `table` with all the options that a command takes. */
 void cli_command_options(const struct cli_command *command,
@@ -111,6 +124,22 @@ cli_run cli_queue_consume;                                /* consume.c */
 cli_run cli_queue_list, cli_queue_stats, cli_queue_peek, cli_queue_requeue, cli_queue_purge,
     cli_queue_pause, cli_queue_resume, cli_queue_set, cli_queue_bind; /* queue_admin.c */
 cli_run cli_store_backup, cli_store_restore, cli_store_check;         /* store.c */
+
+cli_run cli_cache_put, cli_cache_get, cli_cache_extract, cli_cache_invalidate, cli_cache_clear,
+    cli_cache_listen, cli_cache_stats;
+cli_run cli_bulletin_send, cli_bulletin_listen, cli_bulletin_ask;
+cli_run cli_space_write, cli_space_read, cli_space_take, cli_space_count, cli_space_renew,
+    cli_space_cancel, cli_space_notify, cli_space_purge, cli_space_list;
+
+/* listen.c */
+
+/* Prints events until --count or --wait says to stop, and frees the listener. */
+enum grid_status cli_print_events(struct cli *cli, struct grid_listener *listener);
+
+/* The same for the outcome of opening one, after saying that it is listening. */
+enum grid_status cli_listen(struct cli *cli, enum grid_status opened,
+                            struct grid_listener **listener);
+const char *cli_event_name(enum grid_event_kind kind);
 
 /* submit.c */
 

@@ -2,13 +2,11 @@
 #include "cli.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
-#include "items.h"
+#include "batches.h"
 #include "terminal.h"
-#include "wire/scalar.h"
 
-enum { BATCH_COUNT = 4096, BATCH_SIZE = 1 << 20, REQUEST_WAIT_MS = 30000 };
+enum { REQUEST_WAIT_MS = 30000 };
 
 static enum grid_status describe_message(struct cli *cli, struct grid_message *message)
 {
@@ -23,80 +21,20 @@ static enum grid_status describe_message(struct cli *cli, struct grid_message *m
 static enum grid_status gather_body(struct cli *cli, struct grid_buffer *body,
                                     struct grid_message *message)
 {
-    if (cli->word_count == 1 && isatty(STDIN_FILENO))
-        cli_note("reading the message from the terminal; end it with Ctrl-D");
-    GRID_TRY(grid_input_gather("", cli->words + 1, cli->word_count - 1, body));
+    GRID_TRY(cli_read_body(cli, 1, body));
     message->body = grid_buffer_bytes(body);
     return GRID_OK;
 }
 
-struct lines {
-    struct cli_items items;
-    struct grid_message messages[BATCH_COUNT];
-    struct grid_buffer bodies;
-    size_t count;
-    uint64_t stored_count;
-};
-
-static enum grid_status put_gathered(struct cli *cli, struct lines *lines)
+static enum grid_status put_lines(struct cli *cli, const struct grid_bytes *lines, size_t count,
+                                  const void *model)
 {
-    GRID_TRY(grid_buffer_status(&lines->bodies));
-    struct grid_bytes rest = grid_buffer_bytes(&lines->bodies);
-    for (size_t i = 0; i < lines->count; i++) {
-        lines->messages[i].body.data = rest.data;
-        rest = grid_bytes_from(rest, lines->messages[i].body.size);
+    static struct grid_message messages[CLI_BATCH_MAX];
+    for (size_t i = 0; i < count; i++) {
+        messages[i] = *(const struct grid_message *)model;
+        messages[i].body = lines[i];
     }
-    if (lines->count > 0)
-        GRID_TRY(grid_queue_put_batch(cli->client, cli->words[0], lines->messages, lines->count));
-    lines->stored_count += lines->count;
-    lines->count = 0;
-    grid_buffer_clear(&lines->bodies);
-    return GRID_OK;
-}
-
-/* What has been read is put before any wait for more, so a slow pipe's lines do not linger. */
-static enum grid_status put_lines(struct cli *cli, struct lines *lines, struct grid_message model)
-{
-    GRID_TRY(cli_items_open(&lines->items, cli, ""));
-    cli_catch_interruptions();
-    while (!cli_interruption()) {
-        struct cli_item item;
-        struct grid_outcome taken;
-        grid_outcome_keep(&taken, cli_items_next(&lines->items, &item));
-        if (taken.status != GRID_OK || lines->count == BATCH_COUNT ||
-            lines->bodies.end + item.input.size > BATCH_SIZE)
-            GRID_TRY(put_gathered(cli, lines));
-        if (taken.status == GRID_ERR_PENDING) {
-            cli_items_await(&lines->items);
-            continue;
-        }
-        if (taken.status != GRID_OK)
-            return taken.status == GRID_ERR_EMPTY ? GRID_OK : grid_outcome_raise(&taken);
-        model.body.size = item.input.size;
-        lines->messages[lines->count++] = model;
-        grid_buffer_append(&lines->bodies, item.input);
-    }
-    return grid_fail(GRID_ERR_CANCELLED, "interrupted");
-}
-
-static enum grid_status put_file(struct cli *cli, const struct grid_message *model)
-{
-    static struct lines lines;
-    if (cli->word_count > 1 || cli->key)
-        return cli_misuse(
-            cli, grid_fail(GRID_ERR_INVALID,
-                           "--lines gives many messages, so a BODY and --key do not apply"));
-    enum grid_status status = put_lines(cli, &lines, *model);
-    if (status == GRID_ERR_UNKNOWN)
-        grid_fail(status,
-                  "%s\nThe first %" PRIu64 " lines were put, and the next %zu may have been",
-                  grid_last_error(), lines.stored_count, lines.count);
-    else if (status != GRID_OK && lines.stored_count > 0)
-        grid_fail(status, "%s\nThe first %" PRIu64 " lines were put, and no others",
-                  grid_last_error(), lines.stored_count);
-    cli_items_close(&lines.items);
-    grid_buffer_fini(&lines.bodies);
-    return status;
+    return grid_queue_put_batch(cli->client, cli->words[0], messages, count);
 }
 
 enum grid_status cli_queue_put(struct cli *cli)
@@ -104,8 +42,11 @@ enum grid_status cli_queue_put(struct cli *cli)
     struct grid_message message;
     struct grid_buffer body = {0};
     GRID_TRY(describe_message(cli, &message));
+    if (cli->lines && cli->key)
+        return cli_misuse(cli, grid_fail(GRID_ERR_INVALID,
+                                         "--lines gives many messages, so --key does not apply"));
     if (cli->lines)
-        return put_file(cli, &message);
+        return cli_send_lines(cli, &(struct cli_batcher){"put", NULL, put_lines, &message});
     enum grid_status status = gather_body(cli, &body, &message);
     if (status == GRID_OK)
         status = grid_queue_put(cli->client, cli->words[0], &message);
@@ -154,7 +95,7 @@ static enum grid_status print_and_ack(const struct cli *cli, struct grid_message
 
 enum grid_status cli_queue_take(struct cli *cli)
 {
-    static struct grid_message *messages[BATCH_COUNT];
+    static struct grid_message *messages[CLI_BATCH_MAX];
     struct grid_take_options options = {.wait_ms = (int64_t)cli->wait_ms,
                                         .lease_ms = GRID_WHILE_CONNECTED,
                                         .correlation = cli->correlation};
@@ -165,7 +106,7 @@ enum grid_status cli_queue_take(struct cli *cli)
         size_t count;
         enum grid_status status =
             grid_queue_take_batch(cli->client, cli->words[0], &options, messages,
-                                  GRID_MIN(wanted - taken, BATCH_COUNT), &count);
+                                  GRID_MIN(wanted - taken, CLI_BATCH_MAX), &count);
         if (status == GRID_ERR_EMPTY && taken > 0)
             break;
         GRID_TRY(status);

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "terminal.h"
-#include "wire/value.h"
+#include "wire/cbor.h"
 
 enum { DEPTH_MAX = 32, COLUMNS_MAX = 12 };
 
@@ -19,14 +19,14 @@ static bool decode_member(struct grid_cursor *cursor, struct grid_token token, j
         return json_array_append_new(container, decode(cursor, token, depth)) == 0;
     return token.kind == GRID_TOKEN_TEXT &&
            json_object_setn_new(container, token.text.data, token.text.size,
-                                decode(cursor, grid_value_next(cursor), depth)) == 0;
+                                decode(cursor, grid_cbor_next(cursor), depth)) == 0;
 }
 
 static json_t *decode_container(struct grid_cursor *cursor, json_t *container, uint64_t count,
                                 int depth)
 {
     for (uint64_t i = 0; i < count; i++) {
-        struct grid_token token = grid_value_next(cursor);
+        struct grid_token token = grid_cbor_next(cursor);
         if (token.kind == GRID_TOKEN_END && count == GRID_UNCOUNTED)
             break;
         if (depth == DEPTH_MAX || !decode_member(cursor, token, container, depth + 1)) {
@@ -78,7 +78,7 @@ enum grid_status cli_decode(enum grid_status status, struct grid_reply **reply, 
     *report = NULL;
     GRID_TRY(status);
     struct grid_cursor cursor = grid_cursor_over(grid_reply_bytes(*reply));
-    *report = decode(&cursor, grid_value_next(&cursor), 0);
+    *report = decode(&cursor, grid_cbor_next(&cursor), 0);
     grid_reply_free(*reply);
     return *report ? GRID_OK : grid_fail(GRID_ERR_PROTOCOL, "the node's report is malformed");
 }

@@ -152,3 +152,10 @@ enum grid_status cli_print_text(struct grid_bytes text)
 {
     return write_text(STDOUT_FILENO, "stdout", text);
 }
+
+void cli_end_result(struct grid_bytes result)
+{
+    if (result.size > 0 && ((const char *)result.data)[result.size - 1] != '\n' &&
+        isatty(STDOUT_FILENO) && isatty(STDERR_FILENO))
+        fputc('\n', stderr);
+}

@@ -40,6 +40,9 @@ void cli_pass_output(void *unused, struct grid_bytes text);
 /* Writes to stdout, escaped if that is a terminal. */
 enum grid_status cli_print_text(struct grid_bytes text);
 
+/* A result stays as it is, but the prompt after it gets a line of its own. */
+void cli_end_result(struct grid_bytes result);
+
 /* The progress bar shows only on a terminal, once the work has taken a moment. */
 bool cli_progress_wanted(void);
 void cli_progress_begin(void);

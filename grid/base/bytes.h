@@ -54,6 +54,17 @@ static inline bool grid_bytes_to_text(struct grid_bytes bytes, char *text, size_
     return true;
 }
 
+/* Copies bytes and a zero to *room, and steps past them. */
+static inline const char *grid_bytes_place(char **room, struct grid_bytes bytes)
+{
+    char *start = *room;
+    if (bytes.size > 0)
+        memcpy(start, bytes.data, bytes.size);
+    start[bytes.size] = '\0';
+    *room += bytes.size + 1;
+    return start;
+}
+
 /* Copies bytes that must be exactly `size` long. */
 static inline bool grid_bytes_to_array(struct grid_bytes bytes, void *array, size_t size)
 {

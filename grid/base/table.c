@@ -1,14 +1,15 @@
+/* Linear hashing: the table grows and shrinks by a bucket at a time, so no one change is slow. */
 #include "table.h"
 
 #include <sodium.h>
 #include <stdlib.h>
 
-enum { FIRST_BITS = 4 };
+enum { FIRST_SIZE = 16, KEPT_SIZE = 1 << 16 };
 
 enum grid_status grid_table_init(struct grid_table *table)
 {
-    *table = (struct grid_table){.bits = FIRST_BITS};
-    table->buckets = calloc(1U << FIRST_BITS, sizeof(struct grid_table_entry *));
+    *table = (struct grid_table){.size = FIRST_SIZE, .mask = FIRST_SIZE - 1};
+    table->buckets = calloc(FIRST_SIZE, sizeof(struct grid_table_entry *));
     if (!table->buckets)
         return grid_fail_memory();
     randombytes_buf(table->secret, sizeof table->secret);
@@ -34,7 +35,8 @@ static struct grid_table_entry **bucket(const struct grid_table *table, uint64_t
 {
     uint64_t mixed = (key >> 3) * table->multiplier;
     mixed = (mixed ^ (mixed >> 32)) * table->multiplier;
-    return &table->buckets[(mixed >> (64 - table->bits)) ^ (key & 7)];
+    size_t place = ((mixed >> 32) ^ (key & 7)) & table->mask;
+    return &table->buckets[place < table->size ? place : place & table->mask / 2];
 }
 
 static void link_entry(struct grid_table *table, struct grid_table_entry *entry)
@@ -44,28 +46,51 @@ static void link_entry(struct grid_table *table, struct grid_table_entry *entry)
     *head = entry;
 }
 
-static void grow(struct grid_table *table)
+static void relink(struct grid_table *table, size_t place)
 {
-    size_t old_count = (size_t)1 << table->bits;
-    struct grid_table_entry **old = table->buckets;
-    struct grid_table_entry **buckets = calloc(old_count * 2, sizeof(struct grid_table_entry *));
-    if (!buckets)
-        return;
-    table->buckets = buckets;
-    table->bits++;
-    for (size_t i = 0; i < old_count; i++) {
-        for (struct grid_table_entry *entry = old[i], *next; entry; entry = next) {
-            next = entry->next;
-            link_entry(table, entry);
-        }
+    struct grid_table_entry *entry = table->buckets[place];
+    table->buckets[place] = NULL;
+    for (struct grid_table_entry *next; entry; entry = next) {
+        next = entry->next;
+        link_entry(table, entry);
     }
-    free(old);
+}
+
+static bool set_capacity(struct grid_table *table, size_t capacity)
+{
+    struct grid_table_entry **buckets =
+        realloc(table->buckets, capacity * sizeof(struct grid_table_entry *));
+    table->buckets = buckets ? buckets : table->buckets;
+    return buckets != NULL;
+}
+
+static bool split(struct grid_table *table)
+{
+    if (table->size > table->mask) {
+        if (!set_capacity(table, 2 * table->size))
+            return false;
+        table->mask = 2 * table->size - 1;
+    }
+    size_t added = table->size++;
+    table->buckets[added] = NULL;
+    relink(table, added & table->mask / 2);
+    return true;
+}
+
+static void merge(struct grid_table *table)
+{
+    relink(table, --table->size);
+    if (table->size - 1 == table->mask / 2) {
+        table->mask /= 2;
+        set_capacity(table, table->size);
+    }
 }
 
 void grid_table_add(struct grid_table *table, struct grid_table_entry *entry, uint64_t key)
 {
-    if (++table->count > (size_t)1 << (table->bits - 1))
-        grow(table);
+    table->count++;
+    while (2 * table->size < 3 * table->count && split(table))
+        continue;
     entry->key = key;
     link_entry(table, entry);
 }
@@ -77,6 +102,8 @@ void grid_table_remove(struct grid_table *table, struct grid_table_entry *entry)
         place = &(*place)->next;
     *place = entry->next;
     table->count--;
+    while (table->size > KEPT_SIZE && table->size > 4 * table->count)
+        merge(table);
 }
 
 static struct grid_table_entry *search(struct grid_table_entry *entry, uint64_t key)

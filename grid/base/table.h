@@ -10,10 +10,12 @@ struct grid_table_entry {
     uint64_t key;
 };
 
+/* What an entry takes of its table, as that grows. */
+enum { GRID_TABLE_OVERHEAD = 12 };
+
 struct grid_table {
-    struct grid_table_entry **buckets;
-    size_t count;
-    unsigned bits;
+    struct grid_table_entry **buckets; /* `size` chains, which any add or remove may rearrange */
+    size_t count, size, mask;
     uint64_t multiplier;
     uint8_t secret[16];
 };
@@ -22,6 +24,12 @@ enum grid_status grid_table_init(struct grid_table *table);
 void grid_table_fini(struct grid_table *table);
 
 uint64_t grid_table_key(const struct grid_table *table, struct grid_bytes bytes);
+
+/* The key of a thing that is known by two numbers, of which either may be a key. */
+static inline uint64_t grid_table_pair(const struct grid_table *table, uint64_t a, uint64_t b)
+{
+    return grid_table_key(table, grid_bytes_of((const uint64_t[]){a, b}, 2 * sizeof a));
+}
 
 /* Cannot fail: a table that finds no memory to grow only gets slower. */
 void grid_table_add(struct grid_table *table, struct grid_table_entry *entry, uint64_t key);

@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "state.h"
-#include "wire/value.h"
+#include "wire/cbor.h"
 
 enum grid_status grid_handle_nothing(struct grid_incoming *incoming)
 {
@@ -23,38 +23,38 @@ static void put_node(const struct grid_node *node, struct grid_buffer *out)
 {
     const struct grid_config *config = node->config;
     const struct grid_exec *exec = &node->exec;
-    grid_value_begin_object(out);
-    grid_value_field_text(out, "address", config->listens ? node->address.text : "local");
-    grid_value_field_bool(out, "up", true);
-    grid_value_field_bool(out, "coordinator", true);
-    grid_value_field_text(out, "state", node->state == GRID_NODE_SERVING ? "serving" : "draining");
-    grid_value_field_text(out, "version", GRID_VERSION);
-    grid_value_field_text(out, "architecture", grid_architecture());
-    grid_value_field_u64(out, "pid", (uint64_t)getpid());
-    grid_value_field_u64(out, "uptime_ms", grid_now_ms() - node->started_ms);
-    grid_value_field_bool(out, "sandbox", !config->exec.no_sandbox);
-    grid_value_field_bool(out, "store_writable", node->store.writable);
-    grid_value_field_u64(out, "slots", config->exec.slots);
-    grid_value_field_u64(out, "busy", exec->slots_used);
-    grid_value_field_u64(out, "workers", exec->worker_count);
-    grid_value_field_u64(out, "waiting", exec->waiting_count);
-    grid_value_field_u64(out, "calls", exec->call_count);
-    grid_value_field_u64(out, "finished", exec->finished_count);
-    grid_value_field_u64(out, "crashed", exec->crashed_count);
-    grid_value_field_u64(out, "workers_started", exec->started_count);
-    grid_value_field_u64(out, "connections", node->connection_count);
-    grid_value_field_u64(out, "buffered", node->buffered);
-    grid_value_field_texts(out, "tags", config->exec.tags.items, config->exec.tags.count);
-    grid_value_end(out);
+    grid_cbor_begin_object(out);
+    grid_cbor_field_text(out, "address", config->listens ? node->address.text : "local");
+    grid_cbor_field_bool(out, "up", true);
+    grid_cbor_field_bool(out, "coordinator", true);
+    grid_cbor_field_text(out, "state", node->state == GRID_NODE_SERVING ? "serving" : "draining");
+    grid_cbor_field_text(out, "version", GRID_VERSION);
+    grid_cbor_field_text(out, "architecture", grid_architecture());
+    grid_cbor_field_u64(out, "pid", (uint64_t)getpid());
+    grid_cbor_field_u64(out, "uptime_ms", grid_now_ms() - node->started_ms);
+    grid_cbor_field_bool(out, "sandbox", !config->exec.no_sandbox);
+    grid_cbor_field_bool(out, "store_writable", node->store.writable);
+    grid_cbor_field_u64(out, "slots", config->exec.slots);
+    grid_cbor_field_u64(out, "busy", exec->slots_used);
+    grid_cbor_field_u64(out, "workers", exec->worker_count);
+    grid_cbor_field_u64(out, "waiting", exec->waiting_count);
+    grid_cbor_field_u64(out, "calls", exec->call_count);
+    grid_cbor_field_u64(out, "finished", exec->finished_count);
+    grid_cbor_field_u64(out, "crashed", exec->crashed_count);
+    grid_cbor_field_u64(out, "workers_started", exec->started_count);
+    grid_cbor_field_u64(out, "connections", node->connection_count);
+    grid_cbor_field_u64(out, "buffered", node->buffered);
+    grid_cbor_field_texts(out, "tags", config->exec.tags.items, config->exec.tags.count);
+    grid_cbor_end(out);
 }
 
 enum grid_status grid_handle_status(struct grid_incoming *incoming)
 {
-    grid_value_begin_object(&incoming->report);
-    grid_value_field(&incoming->report, "nodes");
-    grid_value_put_array(&incoming->report, 1);
-    put_node(incoming->session->node, &incoming->report);
-    grid_value_end(&incoming->report);
+    grid_cbor_begin_object(incoming->report);
+    grid_cbor_field(incoming->report, "nodes");
+    grid_cbor_put_array(incoming->report, 1);
+    put_node(incoming->session->node, incoming->report);
+    grid_cbor_end(incoming->report);
     return GRID_OK;
 }
 
@@ -65,7 +65,7 @@ static const struct grid_registry *registry_of(const struct grid_incoming *incom
 
 enum grid_status grid_handle_module_list(struct grid_incoming *incoming)
 {
-    grid_report_modules(registry_of(incoming), &incoming->report);
+    grid_report_modules(registry_of(incoming), incoming->report);
     return GRID_OK;
 }
 
@@ -73,19 +73,19 @@ enum grid_status grid_handle_module_show(struct grid_incoming *incoming)
 {
     const struct grid_module *module;
     GRID_TRY(grid_module_need(registry_of(incoming), incoming->packet.module_show.name, &module));
-    grid_report_module(registry_of(incoming), module, &incoming->report);
+    grid_report_module(registry_of(incoming), module, incoming->report);
     return GRID_OK;
 }
 
 enum grid_status grid_handle_trust_list(struct grid_incoming *incoming)
 {
-    grid_report_signers(registry_of(incoming), &incoming->report);
+    grid_report_signers(registry_of(incoming), incoming->report);
     return GRID_OK;
 }
 
 enum grid_status grid_handle_access_list(struct grid_incoming *incoming)
 {
-    grid_report_holders(registry_of(incoming), (uint64_t)time(NULL), &incoming->report);
+    grid_report_holders(registry_of(incoming), (uint64_t)time(NULL), incoming->report);
     return GRID_OK;
 }
 

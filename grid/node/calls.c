@@ -308,6 +308,6 @@ enum grid_status grid_handle_describe(struct grid_incoming *incoming)
                                            .signature = grid_bytes_text(task->signature),
                                            .flags = task->flags,
                                            .slots = incoming->session->node->config->exec.slots};
-    grid_codec_append(&incoming->report, GRID_LAYOUT(GRID_DESCRIPTION), &description);
+    grid_codec_append(incoming->report, GRID_LAYOUT(GRID_DESCRIPTION), &description);
     return GRID_OK;
 }

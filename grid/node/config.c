@@ -31,6 +31,8 @@ static enum grid_status set_numbers(struct grid_config *config,
     config->broker.results_ttl_ms = or_default(settings->results_ttl_ms, 24 * 3600000ULL);
     config->broker.results_size = or_default(settings->results_size, 2ULL << 30);
     config->broker.volatile_size = or_default(settings->volatile_size, 1 << 30);
+    config->broker.space_size = or_default(settings->space_size, 2ULL << 30);
+    config->cache_size = or_default(settings->cache_size, 256 << 20);
     if (exec->memory < MEMORY_MIN)
         return grid_fail(GRID_ERR_INVALID, "invalid --memory %s: a worker needs 16MiB at least",
                          grid_size_text(exec->memory).text);

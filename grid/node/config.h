@@ -11,7 +11,7 @@ struct grid_config {
     struct grid_path data, blobs, scratch, worker;
     struct grid_exec_settings exec;
     struct grid_broker_settings broker;
-    uint64_t max_buffered, drain_timeout_ms;
+    uint64_t max_buffered, cache_size, drain_timeout_ms;
 
     bool listens;
     struct grid_address listen;

@@ -104,13 +104,19 @@ static enum grid_status on_control(struct grid_connection *connection, struct gr
     }
 }
 
+/* libgrid has only so much unanswered, so a client that sends more can only be ignoring its
+ * replies. */
 static enum grid_status take_ordered(struct grid_connection *connection)
 {
     struct grid_frame frame;
-    enum grid_status status;
-    while ((status = grid_frame_take(&connection->inbox, GRID_FRAME_MAX, &frame)) == GRID_OK)
+    while (connection->session && !grid_session_is_behind(connection->session)) {
+        enum grid_status status = grid_frame_take(&connection->inbox, GRID_FRAME_MAX, &frame);
+        if (status != GRID_OK)
+            return status == GRID_ERR_PENDING ? GRID_OK : status;
         GRID_TRY(grid_route(connection->session, frame));
-    return status == GRID_ERR_PENDING ? GRID_OK : status;
+    }
+    return grid_check_size("what this client has sent without reading its replies",
+                           grid_buffer_size(&connection->inbox), GRID_BUFFER_MAX);
 }
 
 static enum grid_status take_frames(struct grid_connection *connection)

@@ -4,9 +4,11 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "caching.h"
 #include "calls.h"
 #include "images.h"
 #include "journal.h"
+#include "listeners.h"
 #include "state.h"
 
 enum { DRAIN_CHECK_MS = 20 };
@@ -33,7 +35,7 @@ static void begin_closing(struct grid_node *node)
 {
     node->state = GRID_NODE_CLOSING;
     grid_alarm_set(&node->alarms, &node->drain_alarm, GRID_NEVER);
-    grid_listeners_close(node);
+    grid_acceptors_close(node);
     grid_sessions_dismiss(node);
     grid_runner_stop(node);
 }
@@ -60,6 +62,8 @@ static void on_before_sleep(uv_prepare_t *handle)
     struct grid_node *node = handle->data;
     grid_exec_step(&node->exec);
     grid_journal_step(node);
+    grid_caching_step(node);
+    grid_listeners_step(node);
     bool changed = grid_sessions_flush(node);
     if (node->state >= GRID_NODE_DRAINING && advance_stop(node))
         return;
@@ -108,7 +112,7 @@ void grid_node_start_serving(struct grid_node *node, enum grid_status status)
     if (node->state != GRID_NODE_STARTING)
         return;
     if (status == GRID_OK)
-        status = grid_listeners_open(node);
+        status = grid_acceptors_open(node);
     if (status != GRID_OK) {
         grid_outcome_keep(&node->fate, status);
         begin_closing(node);
@@ -152,6 +156,9 @@ static enum grid_status start(struct grid_node *node)
     GRID_TRY(grid_sessions_init(node));
     GRID_TRY(grid_exec_init(&node->exec, &node->loop, &node->alarms, &node->config->exec));
     GRID_TRY(grid_images_init(node));
+    GRID_TRY(grid_board_init(&node->board));
+    GRID_TRY(grid_table_init(&node->listeners));
+    GRID_TRY(grid_caching_init(node));
     GRID_TRY(grid_journal_init(node));
     return grid_state_init(node);
 }
@@ -169,6 +176,11 @@ enum grid_status grid_node_run(const struct grid_config *config,
     uv_loop_close(&node.loop);
     grid_calls_trim(&node);
     grid_table_fini(&node.sessions_by_client);
+    grid_board_fini(&node.board);
+    grid_table_fini(&node.listeners);
+    grid_buffer_fini(&node.page);
+    grid_buffer_fini(&node.report);
+    grid_caching_fini(&node);
     grid_journal_fini(&node);
     grid_registry_free(node.registry);
     grid_registry_free(node.scanned);

@@ -5,11 +5,13 @@
 
 #include "config.h"
 #include "exec/poller.h"
+#include "service/board.h"
 #include "service/broker.h"
+#include "service/cache.h"
 #include "service/registry.h"
 #include "store/store.h"
 
-struct grid_listener {
+struct grid_acceptor {
     struct grid_node *node;
     int fd;
     struct grid_poller *poller;
@@ -40,6 +42,14 @@ struct grid_runner {
     struct grid_buffer result;
 };
 
+struct grid_caching {
+    struct grid_cache cache;
+    struct grid_alarm alarm;
+    struct grid_caller caller; /* of loaders */
+    struct grid_list loads;
+    struct grid_table loads_by_key;
+};
+
 enum grid_node_state {
     GRID_NODE_STARTING,
     GRID_NODE_SERVING,
@@ -62,9 +72,9 @@ struct grid_node {
     struct grid_alarm drain_alarm;
     struct grid_exec exec;
 
-    /* listener.c */
+    /* acceptor.c */
     int folder_fd; /* locked, so that a data folder has one node */
-    struct grid_listener local, remote;
+    struct grid_acceptor local, remote;
     struct grid_address address; /* where `remote` listens */
 
     /* connection.c and session.c */
@@ -74,6 +84,7 @@ struct grid_node {
     struct grid_table sessions_by_client;
     struct grid_alarm sweep_alarm;
     uint64_t buffered;
+    struct grid_buffer report; /* lent to each request in turn */
 
     /* calls.c */
     struct grid_list spare_calls;
@@ -96,6 +107,12 @@ struct grid_node {
     uint64_t lost_ms;
     bool has_garbage;
 
+    /* listeners.c */
+    struct grid_board board;
+    struct grid_table listeners;
+    struct grid_buffer page;
+
+    struct grid_caching caching;
     struct grid_journal journal;
     struct grid_runner runner;
     struct grid_transfer *transfer;
@@ -113,14 +130,14 @@ void grid_node_start_serving(struct grid_node *node, enum grid_status status);
  */
 void grid_node_drain(struct grid_node *node);
 
-/* listener.c */
+/* acceptor.c */
 
 /* Locks the data folder and tidies it. */
 enum grid_status grid_node_claim_folder(struct grid_node *node);
 void grid_node_release_folder(struct grid_node *node);
 
-enum grid_status grid_listeners_open(struct grid_node *node);
-void grid_listeners_close(struct grid_node *node);
+enum grid_status grid_acceptors_open(struct grid_node *node);
+void grid_acceptors_close(struct grid_node *node);
 
 /* After running out of descriptors. */
-void grid_listeners_resume(struct grid_node *node);
+void grid_acceptors_resume(struct grid_node *node);

@@ -1,10 +1,14 @@
 #include "router.h"
 
 #include "admin.h"
+#include "caching.h"
 #include "calls.h"
 #include "journal.h"
+#include "listeners.h"
 #include "push.h"
 #include "transfer.h"
+
+enum { KEPT_SIZE = 64 << 10 };
 
 /* The requests that are neither the broker's nor changes to the registry. A lone node is its own
  * coordinator, and the peer with room for every call. */
@@ -23,6 +27,15 @@ static grid_handler *const handlers[GRID_TYPE_COUNT] = {
     [GRID_ACCESS_LIST] = grid_handle_access_list,
     [GRID_STORE_EXPORT] = grid_handle_export,
     [GRID_STORE_IMPORT] = grid_handle_import,
+    [GRID_CACHE_GET] = grid_handle_cache_get,
+    [GRID_CACHE_PUT] = grid_handle_cache_put,
+    [GRID_CACHE_EXTRACT] = grid_handle_cache_extract,
+    [GRID_CACHE_INVALIDATE] = grid_handle_cache_invalidate,
+    [GRID_CACHE_CLEAR] = grid_handle_cache_clear,
+    [GRID_CACHE_STATS] = grid_handle_cache_stats,
+    [GRID_SEND] = grid_handle_send,
+    [GRID_LISTEN] = grid_handle_listen,
+    [GRID_POLL] = grid_handle_poll,
 };
 
 static enum grid_status serve(struct grid_incoming *incoming)
@@ -42,7 +55,6 @@ static enum grid_status on_request(struct grid_incoming *incoming)
     uint64_t sequence = incoming->packet.envelope.sequence;
     if (sequence <= session->last_sequence)
         return grid_fail(GRID_ERR_PROTOCOL, "the sequence numbers do not rise");
-    GRID_TRY(grid_session_check_reading(session));
     session->last_sequence = sequence;
 
     enum grid_status status = serve(incoming);
@@ -55,11 +67,12 @@ static enum grid_status on_request(struct grid_incoming *incoming)
                            "the connection was down too long, and %s",
                            grid_last_error());
     if (status == GRID_OK)
-        status = grid_buffer_status(&incoming->report);
+        status = grid_buffer_status(incoming->report);
     grid_session_reply(session, sequence, status,
-                       status == GRID_OK ? grid_buffer_bytes(&incoming->report)
+                       status == GRID_OK ? grid_buffer_bytes(incoming->report)
                                          : grid_bytes_text(grid_last_error()));
-    grid_buffer_fini(&incoming->report);
+    grid_buffer_clear(incoming->report);
+    grid_buffer_trim(incoming->report, KEPT_SIZE);
     return GRID_OK;
 }
 
@@ -109,7 +122,7 @@ enum grid_status grid_route(struct grid_session *session, struct grid_frame fram
     struct grid_incoming incoming;
     incoming.session = session;
     incoming.frame = frame;
-    incoming.report = (struct grid_buffer){0};
+    incoming.report = &session->node->report;
     GRID_TRY(grid_packet_decode(frame, GRID_LANE_ORDERED, &incoming.packet));
     return grid_packet_kinds[frame.type].right ? on_request(&incoming)
                                                : on_notice(session, &incoming.packet);

@@ -7,8 +7,8 @@
 struct grid_incoming {
     struct grid_session *session;
     struct grid_packet packet;
-    struct grid_frame frame; /* which the message points into */
-    struct grid_buffer report;
+    struct grid_frame frame;    /* which the message points into */
+    struct grid_buffer *report; /* empty at first */
 };
 
 /* Returns the status to reply with, along with `report` or the last error. To reply later, it

@@ -7,6 +7,7 @@
 #include "calls.h"
 #include "connection.h"
 #include "journal.h"
+#include "listeners.h"
 #include "push.h"
 #include "transfer.h"
 
@@ -33,6 +34,7 @@ static enum grid_status make(struct grid_node *node, const struct grid_identity 
     grid_list_init(&session->unflushed_link);
     grid_list_init(&session->requests);
     grid_list_init(&session->uploads);
+    grid_list_init(&session->listeners);
     grid_list_init(&session->patron_link);
     grid_caller_init(&session->caller);
     return GRID_OK;
@@ -49,6 +51,7 @@ void grid_session_end(struct grid_session *session, enum grid_status status)
     struct grid_node *node = session->node;
     hang_up(session, status);
     grid_requests_abandon(session);
+    grid_listeners_drop(session);
     grid_uploads_drop(session);
     grid_transfer_drop(session);
     grid_patronage_end(session);
@@ -175,14 +178,6 @@ enum grid_status grid_session_check_room(const struct grid_session *session, siz
     return GRID_OK;
 }
 
-/* Its calls are paused at GRID_BUFFER_MAX, and those already running can add only so much. */
-enum grid_status grid_session_check_reading(const struct grid_session *session)
-{
-    size_t limit = GRID_BUFFER_MAX + 2 * GRID_BODY_MAX * session->node->config->exec.slots;
-    return grid_check_size("what this client has left unread", grid_buffer_size(&session->outbox),
-                           limit);
-}
-
 static void recount(struct grid_session *session)
 {
     size_t size = session->request_cost + grid_buffer_size(&session->outbox) +
@@ -273,7 +268,7 @@ void grid_sessions_dismiss(struct grid_node *node)
 static void on_sweep(struct grid_alarm *alarm)
 {
     struct grid_node *node = GRID_OWNER(alarm, struct grid_node, sweep_alarm);
-    grid_listeners_resume(node);
+    grid_acceptors_resume(node);
     grid_connections_sweep(node, grid_now_ms());
     grid_sessions_review(node);
     if (node->exec.call_count == 0)

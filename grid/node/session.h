@@ -55,7 +55,8 @@ struct grid_session {
 
     struct grid_caller caller;
     struct grid_name_memo memo;
-    struct grid_list uploads;
+    struct grid_list uploads, listeners;
+    size_t listener_count;
 
     /* patronage.c */
     struct grid_patron *patron;
@@ -102,8 +103,11 @@ void grid_session_reply(struct grid_session *session, uint64_t sequence, enum gr
 /* Fails if the session, or the node, holds too much already to take on `cost` more. */
 enum grid_status grid_session_check_room(const struct grid_session *session, size_t cost);
 
-/* Fails if it has so much unconfirmed that it can only be ignoring its replies. */
-enum grid_status grid_session_check_reading(const struct grid_session *session);
+/* Whether it has so much unconfirmed that its next requests must wait. */
+static inline bool grid_session_is_behind(const struct grid_session *session)
+{
+    return grid_buffer_size(&session->outbox) > GRID_BUFFER_MAX;
+}
 
 /* Writes the outboxes. Returns whether that changed what can be scheduled. */
 bool grid_sessions_flush(struct grid_node *node);

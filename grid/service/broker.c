@@ -53,6 +53,7 @@ enum grid_status grid_broker_new(const struct grid_broker_settings *settings, ui
     grid_list_init(&broker->jobs);
     grid_list_init(&broker->stirred_jobs);
     grid_list_init(&broker->discarded_jobs);
+    grid_spaces_init(broker);
     for (size_t i = 0; i < GRID_BROKER_TABLE_COUNT; i++) {
         if (grid_table_init(&broker->tables[i]) != GRID_OK) {
             grid_broker_free(broker);
@@ -68,6 +69,7 @@ void grid_broker_free(struct grid_broker *broker)
     if (!broker)
         return;
     grid_broker_end_waits(broker);
+    grid_spaces_fini(broker);
     for (struct grid_patron *patron;
          (patron = grid_list_pop(&broker->patrons, struct grid_patron, link));)
         grid_patron_free(broker, patron);
@@ -183,6 +185,8 @@ enum grid_status grid_broker_load(struct grid_broker *broker, struct grid_record
         [GRID_RECORD_JOB] = grid_job_load,
         [GRID_RECORD_LOG] = grid_job_load_log,
         [GRID_RECORD_STATE] = grid_queued_load_state,
+        [GRID_RECORD_TUPLE] = grid_written_load,
+        [GRID_RECORD_TUPLE_STATE] = grid_written_load_state,
         [GRID_RECORD_MESSAGE] = grid_queued_load};
     enum grid_record_kind kind = grid_record_kind(record.id);
     if (kind >= GRID_COUNT(loaders) || !loaders[kind])
@@ -242,13 +246,14 @@ uint64_t grid_broker_tick(struct grid_broker *broker)
     }
     grid_takers_serve(broker);
     uint64_t tidy_ms = grid_jobs_tidy(broker);
-    return GRID_MIN(grid_heap_least(&broker->timers), tidy_ms);
+    return grid_spaces_tick(broker) ? 0 : GRID_MIN(grid_heap_least(&broker->timers), tidy_ms);
 }
 
 void grid_broker_seal(struct grid_broker *broker)
 {
     grid_takers_serve(broker);
     grid_watchers_serve(broker);
+    grid_watches_serve(broker);
     grid_patrons_write(broker);
     if (broker->counters_changed)
         write_counters(broker);
@@ -256,12 +261,15 @@ void grid_broker_seal(struct grid_broker *broker)
 
 static grid_broker_handler *const handlers[GRID_TYPE_COUNT] = {
     [GRID_QUEUE_PUT] = grid_serve_put,         [GRID_QUEUE_TAKE] = grid_serve_take,
-    [GRID_QUEUE_SETTLE] = grid_serve_settle,   [GRID_QUEUE_CONFIGURE] = grid_serve_configure,
+    [GRID_SETTLE] = grid_serve_settle,         [GRID_QUEUE_CONFIGURE] = grid_serve_configure,
     [GRID_QUEUE_LIST] = grid_serve_queue_list, [GRID_QUEUE_PEEK] = grid_serve_peek,
     [GRID_QUEUE_SWEEP] = grid_serve_sweep,     [GRID_JOB_SUBMIT] = grid_serve_submit,
     [GRID_JOB_APPEND] = grid_serve_append,     [GRID_JOB_WATCH] = grid_serve_watch,
     [GRID_JOB_SHOW] = grid_serve_job_show,     [GRID_JOB_LIST] = grid_serve_job_list,
     [GRID_JOB_CANCEL] = grid_serve_cancel,     [GRID_JOB_RETRY] = grid_serve_retry,
+    [GRID_SPACE_WRITE] = grid_serve_write,     [GRID_SPACE_FIND] = grid_serve_find,
+    [GRID_SPACE_RENEW] = grid_serve_renew,     [GRID_SPACE_NOTIFY] = grid_serve_notify,
+    [GRID_SPACE_POLL] = grid_serve_space_poll, [GRID_SPACE_LIST] = grid_serve_space_list,
 };
 
 bool grid_broker_serves(enum grid_packet_type type)
@@ -290,6 +298,7 @@ void grid_broker_serve(struct grid_broker *broker, const struct grid_asker *aske
     size_t records_before = broker->records.end, effects_before = broker->effects.end;
     grid_buffer_clear(&broker->scratch);
     broker->only_volatile = false;
+    grid_spaces_begin_request(broker);
     enum grid_status status = handle(broker, asker, packet);
     if (status != GRID_ERR_PENDING) {
         struct grid_bytes body = status == GRID_OK ? grid_buffer_bytes(&broker->scratch)
@@ -306,4 +315,5 @@ void grid_broker_serve(struct grid_broker *broker, const struct grid_asker *aske
                            grid_bytes_from(grid_buffer_bytes(&broker->effects), effects_before));
         broker->effects.end = effects_before;
     }
+    grid_spaces_end_request(broker);
 }

@@ -1,11 +1,11 @@
-/* The broker: queues, and jobs, which are messages whose taker is the grid itself.
+/* The broker: queues, tuple spaces, and jobs, which are messages whose taker is the grid itself.
  *
  * It is a state machine with no I/O or clock. Requests and the time come in; a list of records and
  * a list of effects come out. Its memory changes at once, so the owner must commit the records
  * before it applies the effects, and must throw the broker away if a commit fails.
  *
- * Bodies are not kept in memory. The records include reads, and the effects take what those found.
- */
+ * Messages' bodies are not kept in memory. The records include reads, and the effects take what
+ * those found. */
 #pragma once
 
 #include <grid/job.h>
@@ -13,6 +13,7 @@
 #include "base/heap.h"
 #include "base/list.h"
 #include "base/table.h"
+#include "feed.h"
 #include "module/manifest.h"
 #include "module/signature.h"
 #include "records.h"
@@ -29,11 +30,11 @@ enum {
     GRID_RECLAIM_MS = 10000,  /* how long holders have to come back after a restart */
     GRID_RECEIPT_MS = 600000, /* how long after its first sending a request can be resent */
     GRID_INCARNATIONS_MAX = 1024,
-    GRID_BROKER_TABLE_COUNT = 8
+    GRID_BROKER_TABLE_COUNT = 14
 };
 
 struct grid_broker_settings {
-    uint64_t results_ttl_ms, results_size, volatile_size;
+    uint64_t results_ttl_ms, results_size, volatile_size, space_size;
 };
 
 /* A task that jobs are pinned to. Its module's file must be kept while this is listed. */
@@ -58,6 +59,15 @@ struct grid_line {
 /* Ids carry the tag of the incarnation that gave them out, so that a restore repeats none. */
 struct grid_incarnation {
     uint64_t tag, first_serial, first_job;
+};
+
+struct grid_spaces {
+    struct grid_list all, stirred;
+    struct grid_feeds feeds;
+    uint64_t size, observer_count;
+    int64_t effort, spent; /* steps of matching: left for now; taken by requests since the tick */
+    bool was_stirred;
+    struct grid_buffer keys, scratch, cursors;
 };
 
 struct grid_broker {
@@ -86,6 +96,8 @@ struct grid_broker {
         struct {
             struct grid_table queues_by_name, keys_by_text, threads, leases;
             struct grid_table patrons_by_id, patrons_by_serial, jobs_by_serial, jobs_by_key;
+            struct grid_table spaces_by_name, tuples_by_serial, watches;
+            struct grid_table index, search_index, watch_index;
         };
     };
 
@@ -99,6 +111,7 @@ struct grid_broker {
     struct grid_heap runnable, ended_jobs;
     uint64_t next_turn, results_size;
 
+    struct grid_spaces spaces;
     struct grid_buffer loaded_states, scratch;
 };
 
@@ -123,7 +136,7 @@ uint64_t grid_broker_tick(struct grid_broker *broker);
 /* Whether a tick would find a taker to serve. */
 static inline bool grid_broker_is_stirred(const struct grid_broker *broker)
 {
-    return !grid_list_empty(&broker->stirred_queues);
+    return !grid_list_empty(&broker->stirred_queues) || !grid_list_empty(&broker->spaces.stirred);
 }
 
 /* Adds what is written once a commit. Call it just before taking the records. */

@@ -6,13 +6,14 @@
 
 #include "base/clock.h"
 #include "broker.h"
+#include "names.h"
 
 enum {
     GRID_SERIAL_BITS = 48,
     GRID_INLINE_MAX = 16 << 10,  /* a larger body has a record of its own */
     GRID_REPLY_TARGET = 8 << 20, /* a reply takes no further message once it is this large */
     GRID_STEP_MAX = 8192,        /* messages that one request or tick deals with */
-    GRID_VOLATILE_OVERHEAD = 300,
+    GRID_VOLATILE_OVERHEAD = 350,
     GRID_DEFAULT_BACKOFF_MS = 500
 };
 
@@ -24,6 +25,24 @@ enum {
 struct grid_timer {
     struct grid_heap_entry entry;
     void (*on_due)(struct grid_broker *broker, struct grid_timer *timer);
+};
+
+/* A patron's hold on a message or a tuple. */
+struct grid_lease {
+    const struct grid_lease_kind *kind;
+    struct grid_table_entry entry; /* its key is the token */
+    struct grid_list link;
+    struct grid_patron *holder; /* NULL while there is none, or if the grid itself has it */
+    uint64_t duration_ms, take_sequence;
+    struct grid_timer timer;
+};
+
+struct grid_lease_kind {
+    /* Carries out a SETTLE. An extension has only to be written down. */
+    void (*settle)(struct grid_broker *broker, struct grid_lease *lease,
+                   const struct grid_packet *packet);
+    /* It has run out, or with an `occasion` its holder has gone. */
+    void (*lapse)(struct grid_broker *broker, struct grid_lease *lease, uint64_t occasion);
 };
 
 /* The numbers are part of the store's format. A queue has a line for each of the first three. */
@@ -65,14 +84,9 @@ struct grid_thread {
 /* What only some messages need, and most only for a while. */
 struct grid_detail {
     struct grid_queued *queued;
-    struct grid_timer timer;
-    uint64_t due_ms;     /* when its delay or lease ends */
-    uint64_t expires_ms; /* or GRID_NEVER */
-
-    struct grid_table_entry lease; /* its key is the token */
-    struct grid_list lease_link;
-    struct grid_patron *holder;
-    uint64_t lease_ms, take_sequence;
+    struct grid_timer timer; /* for its delay or its time to live */
+    uint64_t expires_ms;     /* or GRID_NEVER */
+    struct grid_lease lease;
 
     struct grid_thread *thread;
     struct grid_heap_entry thread_entry;
@@ -107,18 +121,20 @@ struct grid_patron {
     bool is_task, away, stored, lapsed;
     uint64_t highest_sequence, replayed_size;
     struct grid_buffer receipts;
-    struct grid_list leases, waits, open_jobs;
-    size_t wait_count;
+    struct grid_list leases, waits, open_jobs, tuples, watches;
+    size_t wait_count, watch_count;
     struct grid_timer timer;
 };
 
-/* A take or a watch that is waiting. */
+/* A request that is waiting. */
 struct grid_wait {
     struct grid_list link, patron_link;
     struct grid_asker asker;
     struct grid_timer timer;
     /* Replies, as time is up or with this failure, and frees it. */
     void (*end)(struct grid_broker *broker, struct grid_wait *wait, enum grid_status status);
+    /* Optional: its patron is no longer away. */
+    void (*on_back)(struct grid_broker *broker, struct grid_wait *wait);
 };
 
 enum grid_job_flag {
@@ -217,11 +233,14 @@ typedef enum grid_status grid_broker_handler(struct grid_broker *broker,
                                              const struct grid_packet *packet);
 grid_broker_handler grid_serve_put, grid_serve_take, grid_serve_settle, grid_serve_configure,
     grid_serve_queue_list, grid_serve_peek, grid_serve_sweep, grid_serve_submit, grid_serve_append,
-    grid_serve_watch, grid_serve_job_show, grid_serve_job_list, grid_serve_cancel, grid_serve_retry;
+    grid_serve_watch, grid_serve_job_show, grid_serve_job_list, grid_serve_cancel, grid_serve_retry,
+    grid_serve_write, grid_serve_find, grid_serve_renew, grid_serve_notify, grid_serve_space_poll,
+    grid_serve_space_list;
 
 /* effects.c. A reply's body is whatever was added since the reply before. */
 
 void grid_effects_add_bytes(struct grid_broker *broker, struct grid_bytes bytes);
+void grid_effects_add_struct(struct grid_broker *broker, const char *layout, const void *fields);
 
 enum grid_fetch { GRID_FETCH_BODY = 1, GRID_FETCH_REASON = 2 };
 
@@ -263,7 +282,7 @@ void grid_queued_write_state(struct grid_broker *broker, struct grid_queued *que
                              struct grid_stored_state state);
 void grid_queued_drop_state(struct grid_broker *broker, struct grid_queued *queued);
 
-/* `due_ms` is when a delay or a lease ends. */
+/* `due_ms` is when a delay ends. */
 void grid_queued_move(struct grid_broker *broker, struct grid_queued *queued, enum grid_phase phase,
                       uint64_t due_ms);
 
@@ -283,36 +302,55 @@ void grid_line_update(struct grid_broker *broker, struct grid_line *line);
 
 /* leases.c */
 
-/* Counts an attempt and returns the token. With no `holder`, the grid itself has it. */
-uint64_t grid_lease_grant(struct grid_broker *broker, struct grid_queued *queued,
-                          struct grid_patron *holder, uint64_t lease_ms);
-void grid_lease_restore(struct grid_broker *broker, struct grid_queued *queued,
-                        const struct grid_stored_state *state,
-                        const struct grid_stored_message *message);
+void grid_lease_init(struct grid_lease *lease, const struct grid_lease_kind *kind);
 
-void grid_lease_restart(struct grid_broker *broker, struct grid_detail *detail);
-unsigned grid_queued_max_attempts(const struct grid_queued *queued);
+/* Gives it a new token, and starts its time. A duration of zero is the default. */
+void grid_lease_grant(struct grid_broker *broker, struct grid_lease *lease,
+                      const struct grid_asker *asker, uint64_t duration_ms);
+
+/* For a stored one, whose time starts again once the loading is over. */
+void grid_lease_hold(struct grid_broker *broker, struct grid_lease *lease,
+                     struct grid_patron *holder, uint64_t token, uint64_t duration_ms);
+void grid_lease_restart(struct grid_broker *broker, struct grid_lease *lease);
+
+/* Unlinks it. Safe to repeat. */
+void grid_lease_forget(struct grid_broker *broker, struct grid_lease *lease);
+struct grid_lease *grid_lease_find(const struct grid_broker *broker, uint64_t token);
 
 /* Fails with GRID_ERR_EXPIRED unless the patron holds it. */
-enum grid_status grid_lease_find(const struct grid_broker *broker, const struct grid_patron *patron,
-                                 uint64_t token, struct grid_queued **queued);
+enum grid_status grid_lease_need(const struct grid_broker *broker, const struct grid_patron *patron,
+                                 uint64_t token, struct grid_lease **lease);
+void grid_lease_settle(struct grid_broker *broker, struct grid_lease *lease,
+                       enum grid_verdict verdict);
+void grid_leases_abandon(struct grid_broker *broker, struct grid_patron *patron);
 
-/* Unlinks a lease, as its message leaves that phase. */
-void grid_lease_forget(struct grid_broker *broker, struct grid_detail *detail);
+/* attempts.c */
 
-void grid_lease_ack(struct grid_broker *broker, struct grid_queued *queued);
-void grid_lease_release(struct grid_broker *broker, struct grid_queued *queued, uint64_t delay_ms);
+extern const struct grid_lease_kind grid_message_lease;
+
+/* NULL unless it is a lease on a message. */
+struct grid_queued *grid_lease_message(struct grid_lease *lease);
+
+/* Counts an attempt and returns the token. With no `asker`, the grid itself has it. */
+uint64_t grid_queued_lease(struct grid_broker *broker, struct grid_queued *queued,
+                           const struct grid_asker *asker, uint64_t lease_ms);
+void grid_queued_restore_lease(struct grid_broker *broker, struct grid_queued *queued,
+                               const struct grid_stored_state *state,
+                               const struct grid_stored_message *message);
+
+unsigned grid_queued_max_attempts(const struct grid_queued *queued);
+
+void grid_queued_ack(struct grid_broker *broker, struct grid_queued *queued);
+void grid_queued_release(struct grid_broker *broker, struct grid_queued *queued, uint64_t delay_ms);
 
 enum grid_retry { GRID_RETRY_NEVER, GRID_RETRY_AT_ONCE, GRID_RETRY_LATER };
 
 /* The attempt has failed. Returns whether that made it a dead letter. */
-bool grid_lease_fail(struct grid_broker *broker, struct grid_queued *queued, enum grid_retry retry,
-                     enum grid_status status, struct grid_bytes reason);
-void grid_leases_abandon(struct grid_broker *broker, struct grid_patron *patron);
+bool grid_queued_fail(struct grid_broker *broker, struct grid_queued *queued, enum grid_retry retry,
+                      enum grid_status status, struct grid_bytes reason);
 
 /* queues.c */
 
-enum grid_status grid_channel_check(struct grid_bytes name, const char *what, size_t limit);
 struct grid_queue *grid_queue_find(const struct grid_broker *broker, struct grid_bytes name);
 enum grid_status grid_queue_need(const struct grid_broker *broker, struct grid_bytes name,
                                  struct grid_queue **queue);
@@ -349,8 +387,26 @@ void grid_takers_serve(struct grid_broker *broker);
 
 void grid_takers_stir_all(struct grid_broker *broker);
 
-/* Stirs what a wait is waiting on, if it is a take. */
-void grid_taker_stir(struct grid_broker *broker, struct grid_wait *wait);
+/* spaces.c, tuples.c and watches.c */
+
+void grid_spaces_init(struct grid_broker *broker);
+void grid_spaces_fini(struct grid_broker *broker);
+
+/* Around each request, which may do only so much matching. */
+void grid_spaces_begin_request(struct grid_broker *broker);
+void grid_spaces_end_request(struct grid_broker *broker);
+
+/* Does a part of what is left, and returns whether there is more. */
+bool grid_spaces_tick(struct grid_broker *broker);
+
+enum grid_status grid_written_load(struct grid_broker *broker, struct grid_record record);
+enum grid_status grid_written_load_state(struct grid_broker *broker, struct grid_record record);
+
+/* Ends the time of the tuples that live by its connection. */
+void grid_tuples_orphan(struct grid_broker *broker, struct grid_patron *patron);
+
+void grid_watches_serve(struct grid_broker *broker);
+void grid_watches_drop(struct grid_broker *broker, struct grid_patron *patron);
 
 /* patrons.c */
 
@@ -368,6 +424,9 @@ void grid_patron_keep_receipt(struct grid_broker *broker, const struct grid_aske
                               bool durably);
 void grid_patrons_write(struct grid_broker *broker);
 void grid_patrons_finish_loading(struct grid_broker *broker);
+
+/* Fails for a task that is past the cap on waiting. */
+enum grid_status grid_asker_check_waiting(const struct grid_asker *asker);
 
 /* Set `end` first. The caller puts wait->link on its own list. */
 enum grid_status grid_wait_begin(struct grid_broker *broker, struct grid_wait *wait,

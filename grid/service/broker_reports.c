@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "base/units.h"
-#include "wire/value.h"
+#include "wire/cbor.h"
 
 static const char *const state_names[] = {
     [GRID_JOB_OPEN] = "open",          [GRID_JOB_DELAYED] = "delayed", [GRID_JOB_QUEUED] = "queued",
@@ -18,24 +18,24 @@ static void put_queue(struct grid_buffer *out, const struct grid_queue *queue)
 {
     static const char *const setting_names[GRID_QUEUE_VOLATILE] = {
         "max_count", "max_size", "attempts", "backoff_ms", "ttl_ms", "key_window_ms"};
-    grid_value_begin_object(out);
-    grid_value_field_text(out, "channel", queue->name);
-    grid_value_field_u64(out, "ready", queue->counts[GRID_READY]);
-    grid_value_field_u64(out, "delayed", queue->counts[GRID_DELAYED]);
-    grid_value_field_u64(out, "leased", queue->counts[GRID_LEASED]);
-    grid_value_field_u64(out, "dead", queue->counts[GRID_DEAD]);
-    grid_value_field_u64(out, "size", queue->size);
-    grid_value_field_u64(out, "takers", queue->wait_count);
-    grid_value_field_u64(out, "put", queue->put_count);
-    grid_value_field_u64(out, "acked", queue->ack_count);
-    grid_value_field_u64(out, "expired", queue->expired_count);
+    grid_cbor_begin_object(out);
+    grid_cbor_field_text(out, "channel", queue->name);
+    grid_cbor_field_u64(out, "ready", queue->counts[GRID_READY]);
+    grid_cbor_field_u64(out, "delayed", queue->counts[GRID_DELAYED]);
+    grid_cbor_field_u64(out, "leased", queue->counts[GRID_LEASED]);
+    grid_cbor_field_u64(out, "dead", queue->counts[GRID_DEAD]);
+    grid_cbor_field_u64(out, "size", queue->size);
+    grid_cbor_field_u64(out, "takers", queue->wait_count);
+    grid_cbor_field_u64(out, "put", queue->put_count);
+    grid_cbor_field_u64(out, "acked", queue->ack_count);
+    grid_cbor_field_u64(out, "expired", queue->expired_count);
     for (enum grid_queue_setting setting = 0; setting < GRID_QUEUE_VOLATILE; setting++)
-        grid_value_field_limit(out, setting_names[setting], grid_queue_setting(queue, setting));
-    grid_value_field_bool(out, "volatile", queue->settings[GRID_QUEUE_VOLATILE]);
-    grid_value_field_bool(out, "paused", queue->settings[GRID_QUEUE_PAUSED]);
-    grid_value_field_text(out, "task", queue->task[0] ? queue->task : NULL);
-    grid_value_field_text(out, "blocked", queue->blocked);
-    grid_value_end(out);
+        grid_cbor_field_limit(out, setting_names[setting], grid_queue_setting(queue, setting));
+    grid_cbor_field_bool(out, "volatile", queue->settings[GRID_QUEUE_VOLATILE]);
+    grid_cbor_field_bool(out, "paused", queue->settings[GRID_QUEUE_PAUSED]);
+    grid_cbor_field_text(out, "task", queue->task[0] ? queue->task : NULL);
+    grid_cbor_field_text(out, "blocked", queue->blocked);
+    grid_cbor_end(out);
 }
 
 enum grid_status grid_serve_queue_list(struct grid_broker *broker, const struct grid_asker *asker,
@@ -49,13 +49,13 @@ enum grid_status grid_serve_queue_list(struct grid_broker *broker, const struct 
         grid_queue_forget_if_unused(broker, queue);
         return GRID_OK;
     }
-    grid_value_begin_array(&broker->scratch);
+    grid_cbor_begin_array(&broker->scratch);
     grid_list_each (queue, &broker->queues, struct grid_queue, link) {
         put_queue(&broker->scratch, queue);
         GRID_TRY(grid_check_size("the list of channels", grid_buffer_size(&broker->scratch),
                                  LIST_SIZE_MAX));
     }
-    grid_value_end(&broker->scratch);
+    grid_cbor_end(&broker->scratch);
     return GRID_OK;
 }
 
@@ -99,14 +99,14 @@ static void field_identity(const struct grid_broker *broker, struct grid_buffer 
 {
     char text[2 * GRID_NAME_MAX + 2];
     snprintf(text, sizeof text, "%" PRIu64, grid_broker_job_id(broker, job->by_serial.key));
-    grid_value_field_text(out, "id", text);
+    grid_cbor_field_text(out, "id", text);
     snprintf(text, sizeof text, "%s.%s", job->recipe->module, job->recipe->task);
-    grid_value_field_text(out, "task", text);
-    grid_value_field_text(out, "version", job->recipe->version);
-    grid_value_field_text(out, "key", job->key[0] ? job->key : NULL);
-    grid_value_field_text(out, "reply_to", job->reply_to[0] ? job->reply_to : NULL);
-    grid_value_field(out, "priority");
-    grid_value_put_i64(out, (int64_t)job->rank - GRID_RANK_ZERO);
+    grid_cbor_field_text(out, "task", text);
+    grid_cbor_field_text(out, "version", job->recipe->version);
+    grid_cbor_field_text(out, "key", job->key[0] ? job->key : NULL);
+    grid_cbor_field_text(out, "reply_to", job->reply_to[0] ? job->reply_to : NULL);
+    grid_cbor_field(out, "priority");
+    grid_cbor_put_i64(out, (int64_t)job->rank - GRID_RANK_ZERO);
 }
 
 static void put_job(const struct grid_broker *broker, struct grid_buffer *out,
@@ -116,29 +116,29 @@ static void put_job(const struct grid_broker *broker, struct grid_buffer *out,
     bool ended = standing.state >= GRID_JOB_DONE;
     char waiting[200];
     explain_wait(broker, job, waiting, sizeof waiting);
-    grid_value_begin_object(out);
+    grid_cbor_begin_object(out);
     field_identity(broker, out, job);
-    grid_value_field_text(out, "state", state_names[standing.state]);
-    grid_value_field_text(out, "waiting", waiting[0] ? waiting : NULL);
-    grid_value_field_text(out, "error", job->halt && standing.failed ? job->halt_reason : NULL);
-    grid_value_field_bool(out, "batch", standing.flags);
-    grid_value_field_u64(out, "items", job->count);
-    grid_value_field_u64(out, "done", job->counts[GRID_DONE]);
+    grid_cbor_field_text(out, "state", state_names[standing.state]);
+    grid_cbor_field_text(out, "waiting", waiting[0] ? waiting : NULL);
+    grid_cbor_field_text(out, "error", job->halt && standing.failed ? job->halt_reason : NULL);
+    grid_cbor_field_bool(out, "batch", standing.flags);
+    grid_cbor_field_u64(out, "items", job->count);
+    grid_cbor_field_u64(out, "done", job->counts[GRID_DONE]);
     uint64_t failed = job->halt == GRID_ERR_CANCELLED ? job->counts[GRID_DEAD] : standing.failed;
-    grid_value_field_u64(out, "failed", failed);
-    grid_value_field_u64(out, "cancelled", standing.failed - failed);
-    grid_value_field_u64(out, "running", job->counts[GRID_LEASED]);
+    grid_cbor_field_u64(out, "failed", failed);
+    grid_cbor_field_u64(out, "cancelled", standing.failed - failed);
+    grid_cbor_field_u64(out, "running", job->counts[GRID_LEASED]);
     if (!standing.flags && job->count == 1)
-        grid_value_field_u64(out, "attempts", job->items[0]->attempts);
-    grid_value_field_u64(out, "max_attempts", job->attempts);
-    grid_value_field_limit(out, "timeout_ms", job->timeout_ms);
-    grid_value_field_text(out, "submitted", grid_time_text(job->created_at / 1000).text);
-    grid_value_field_text(out, "ended", ended ? grid_time_text(job->ended_at / 1000).text : NULL);
-    grid_value_field_text(
+        grid_cbor_field_u64(out, "attempts", job->items[0]->attempts);
+    grid_cbor_field_u64(out, "max_attempts", job->attempts);
+    grid_cbor_field_limit(out, "timeout_ms", job->timeout_ms);
+    grid_cbor_field_text(out, "submitted", grid_time_text(job->created_at / 1000).text);
+    grid_cbor_field_text(out, "ended", ended ? grid_time_text(job->ended_at / 1000).text : NULL);
+    grid_cbor_field_text(
         out, "kept_until",
         ended ? grid_time_text((job->ended_at + broker->settings.results_ttl_ms) / 1000).text
               : NULL);
-    grid_value_end(out);
+    grid_cbor_end(out);
 }
 
 enum grid_status grid_serve_job_show(struct grid_broker *broker, const struct grid_asker *asker,
@@ -175,7 +175,7 @@ enum grid_status grid_serve_job_list(struct grid_broker *broker, const struct gr
         return grid_fail(GRID_ERR_LIMIT, "a list may hold %d jobs at most", LIST_MAX);
 
     uint64_t left = packet->job_list.most;
-    grid_value_begin_array(&broker->scratch);
+    grid_cbor_begin_array(&broker->scratch);
     for (struct grid_list *link = broker->jobs.previous; link != &broker->jobs && left > 0;
          link = link->previous) {
         const struct grid_job *job = GRID_OWNER(link, struct grid_job, link);
@@ -187,6 +187,6 @@ enum grid_status grid_serve_job_list(struct grid_broker *broker, const struct gr
             left--;
         }
     }
-    grid_value_end(&broker->scratch);
+    grid_cbor_end(&broker->scratch);
     return GRID_OK;
 }

@@ -27,6 +27,11 @@ void grid_effects_add_bytes(struct grid_broker *broker, struct grid_bytes bytes)
     add(broker, ADD_BYTES, "b", &bytes);
 }
 
+void grid_effects_add_struct(struct grid_broker *broker, const char *layout, const void *fields)
+{
+    grid_records_put(&broker->effects, ADD_BYTES, layout, fields); /* a number, and then bytes */
+}
+
 void grid_effects_add_log(struct grid_broker *broker, uint64_t serial)
 {
     grid_records_read(&broker->records, grid_record_id(GRID_RECORD_LOG, serial));

@@ -57,10 +57,10 @@ static enum grid_status check_submit(const struct grid_stored_job *stored)
     if (stored->attempts > UINT16_MAX)
         return grid_fail(GRID_ERR_LIMIT, "%" PRIu64 " attempts are over the limit of %d",
                          stored->attempts, UINT16_MAX);
-    GRID_TRY(grid_channel_check(stored->key, "the key", GRID_KEY_MAX));
-    GRID_TRY(grid_channel_check(stored->reply_to, "the reply channel's name", GRID_CHANNEL_MAX));
-    GRID_TRY(grid_channel_check(stored->correlation, "the correlation id", GRID_CHANNEL_MAX - 12));
-    return grid_channel_check(stored->note, "the note", GRID_CHANNEL_MAX);
+    GRID_TRY(grid_label_check(stored->key, "the key", GRID_KEY_MAX));
+    GRID_TRY(grid_label_check(stored->reply_to, "the reply channel's name", GRID_CHANNEL_MAX));
+    GRID_TRY(grid_label_check(stored->correlation, "the correlation id", GRID_CHANNEL_MAX - 12));
+    return grid_label_check(stored->note, "the note", GRID_CHANNEL_MAX);
 }
 
 static enum grid_status acknowledge(struct grid_broker *broker, const struct grid_job *job,

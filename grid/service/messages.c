@@ -60,10 +60,7 @@ static void on_due(struct grid_broker *broker, struct grid_timer *timer)
 {
     struct grid_detail *detail = GRID_OWNER(timer, struct grid_detail, timer);
     struct grid_queued *queued = detail->queued;
-    if (queued->phase == GRID_LEASED) {
-        grid_lease_fail(broker, queued, GRID_RETRY_AT_ONCE, GRID_ERR_EXPIRED,
-                        grid_bytes_text("its lease ran out"));
-    } else if (detail->expires_ms <= broker->now_ms) {
+    if (detail->expires_ms <= broker->now_ms) {
         queued->queue->expired_count++;
         grid_queued_delete(broker, queued);
     } else {
@@ -80,7 +77,7 @@ struct grid_detail *grid_queued_detail(struct grid_broker *broker, struct grid_q
         queued->detail->queued = queued;
         queued->detail->timer.on_due = on_due;
         queued->detail->expires_ms = GRID_NEVER;
-        grid_list_init(&queued->detail->lease_link);
+        grid_lease_init(&queued->detail->lease, &grid_message_lease);
     }
     return queued->detail;
 }
@@ -96,7 +93,7 @@ static void leave(struct grid_broker *broker, struct grid_queued *queued)
     if (!detail)
         return;
     grid_timer_set(broker, &detail->timer, GRID_NEVER);
-    grid_lease_forget(broker, detail);
+    grid_lease_forget(broker, &detail->lease);
     if (detail->thread)
         grid_heap_remove(&detail->thread->ready, &detail->thread_entry);
 }
@@ -108,7 +105,6 @@ static void set_timer(struct grid_broker *broker, struct grid_queued *queued, ui
         due_ms == GRID_NEVER ? queued->detail : grid_queued_detail(broker, queued);
     if (!detail)
         return;
-    detail->due_ms = due_ms;
     uint64_t at_ms = queued->phase <= GRID_DELAYED ? GRID_MIN(due_ms, detail->expires_ms) : due_ms;
     grid_timer_set(broker, &detail->timer, at_ms);
     if (at_ms == GRID_NEVER && queued->phase != GRID_LEASED && !detail->thread &&
@@ -351,7 +347,7 @@ enum grid_status grid_queued_load(struct grid_broker *broker, struct grid_record
     else
         enter(broker, queued, (enum grid_phase)state.phase, GRID_NEVER);
     if (state.phase == GRID_LEASED)
-        grid_lease_restore(broker, queued, &state, &stored);
+        grid_queued_restore_lease(broker, queued, &state, &stored);
     else if (stored.job && state.phase >= GRID_DEAD)
         grid_job_note_end(queued, state.at);
     return GRID_OK;

@@ -37,9 +37,9 @@ void grid_broker_end_waits(struct grid_broker *broker)
 
 void grid_patron_free(struct grid_broker *broker, struct grid_patron *patron)
 {
-    for (struct grid_detail *detail;
-         (detail = grid_list_pop(&patron->leases, struct grid_detail, lease_link));)
-        grid_queued_free(broker, detail->queued);
+    for (struct grid_lease *lease;
+         (lease = grid_list_pop(&patron->leases, struct grid_lease, link));)
+        grid_queued_free(broker, grid_lease_message(lease)); /* the tuples have gone already */
     grid_list_remove(&patron->open_jobs);
     grid_list_remove(&patron->link);
     grid_list_remove(&patron->changed_link);
@@ -60,6 +60,8 @@ static void forget(struct grid_broker *broker, struct grid_patron *patron)
 void grid_patron_detach(struct grid_broker *broker, struct grid_patron *patron, bool for_good)
 {
     end_waits(broker, patron);
+    grid_watches_drop(broker, patron);
+    grid_tuples_orphan(broker, patron);
     grid_leases_abandon(broker, patron);
     for (struct grid_job *job;
          (job = grid_list_pop(&patron->open_jobs, struct grid_job, open_link));)
@@ -95,6 +97,8 @@ static struct grid_patron *make(struct grid_broker *broker, const uint8_t *id, u
     grid_list_init(&patron->leases);
     grid_list_init(&patron->waits);
     grid_list_init(&patron->open_jobs);
+    grid_list_init(&patron->tuples);
+    grid_list_init(&patron->watches);
     grid_list_append(&broker->patrons, &patron->link);
     grid_table_add(&broker->patrons_by_id, &patron->by_id, id ? key_of(broker, id) : serial);
     grid_table_add(&broker->patrons_by_serial, &patron->by_serial, serial);
@@ -152,8 +156,8 @@ void grid_patrons_finish_loading(struct grid_broker *broker)
 {
     grid_list_each (patron, &broker->patrons, struct grid_patron, link) {
         grid_timer_set(broker, &patron->timer, grid_broker_after(broker, GRID_RECLAIM_MS));
-        grid_list_each (detail, &patron->leases, struct grid_detail, lease_link)
-            grid_lease_restart(broker, detail);
+        grid_list_each (lease, &patron->leases, struct grid_lease, link)
+            grid_lease_restart(broker, lease);
     }
 }
 
@@ -233,7 +237,8 @@ void grid_patron_set_away(struct grid_broker *broker, struct grid_patron *patron
 {
     if (patron->away && !away)
         grid_list_each (wait, &patron->waits, struct grid_wait, patron_link)
-            grid_taker_stir(broker, wait);
+            if (wait->on_back)
+                wait->on_back(broker, wait);
     patron->away = away;
 }
 
@@ -248,6 +253,14 @@ static void on_wait_over(struct grid_broker *broker, struct grid_timer *timer)
 {
     struct grid_wait *wait = GRID_OWNER(timer, struct grid_wait, timer);
     wait->end(broker, wait, GRID_OK);
+}
+
+enum grid_status grid_asker_check_waiting(const struct grid_asker *asker)
+{
+    if (asker->may_wait)
+        return GRID_OK;
+    return grid_fail(GRID_ERR_LIMIT,
+                     "too many tasks are waiting on this node: raise its --max-waiting");
 }
 
 enum grid_status grid_wait_begin(struct grid_broker *broker, struct grid_wait *wait,

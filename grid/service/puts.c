@@ -158,8 +158,8 @@ static enum grid_status check_posting(const struct grid_posting *posting)
         return grid_fail(GRID_ERR_INVALID, "the priority is out of range");
     GRID_TRY(grid_check_size("the message", posting->body.size, GRID_BODY_MAX));
     GRID_TRY(grid_check_size("the key", posting->key.size, GRID_KEY_MAX));
-    GRID_TRY(grid_channel_check(posting->reply_to, "the reply channel's name", GRID_CHANNEL_MAX));
-    return grid_channel_check(posting->correlation, "the correlation id", GRID_CHANNEL_MAX);
+    GRID_TRY(grid_label_check(posting->reply_to, "the reply channel's name", GRID_CHANNEL_MAX));
+    return grid_label_check(posting->correlation, "the correlation id", GRID_CHANNEL_MAX);
 }
 
 /* What a put would add. */
@@ -226,19 +226,19 @@ enum grid_status grid_serve_put(struct grid_broker *broker, const struct grid_as
                                 const struct grid_packet *packet)
 {
     struct grid_queue *queue;
-    struct grid_queued *acked = NULL;
+    struct grid_lease *acked = NULL;
     struct load load = {0};
     if (packet->queue_put.ack)
-        GRID_TRY(grid_lease_find(broker, asker->patron, packet->queue_put.ack, &acked));
+        GRID_TRY(grid_lease_need(broker, asker->patron, packet->queue_put.ack, &acked));
     GRID_TRY(grid_queue_open(broker, packet->queue_put.channel, &queue));
     GRID_TRY(check_postings(broker, queue, packet->queue_put.postings, &load));
     if (load.count > 0) {
-        GRID_TRY(check_caps(queue, load, acked));
+        GRID_TRY(check_caps(queue, load, grid_lease_message(acked)));
         GRID_TRY(check_room(broker, queue, load, packet->queue_put.postings.size));
     }
 
     if (acked)
-        grid_lease_ack(broker, acked);
+        grid_lease_settle(broker, acked, GRID_VERDICT_ACK);
     broker->only_volatile = queue->settings[GRID_QUEUE_VOLATILE];
     struct grid_cursor list = grid_cursor_over(packet->queue_put.postings);
     for (struct grid_posting posting;

@@ -14,16 +14,6 @@ struct stored_queue {
 
 enum { IDLE_MS = 600000, QUEUES_MAX = 1 << 20 };
 
-enum grid_status grid_channel_check(struct grid_bytes name, const char *what, size_t limit)
-{
-    GRID_TRY(grid_check_size(what, name.size, limit));
-    for (size_t i = 0; i < name.size; i++)
-        if (((const uint8_t *)name.data)[i] < ' ')
-            return grid_fail(GRID_ERR_INVALID, "%s, '%.*s', holds a control character", what,
-                             GRID_SHOW(name));
-    return GRID_OK;
-}
-
 struct grid_queue *grid_queue_find(const struct grid_broker *broker, struct grid_bytes name)
 {
     const struct grid_table *table = &broker->queues_by_name;
@@ -54,7 +44,7 @@ enum grid_status grid_queue_need(const struct grid_broker *broker, struct grid_b
 void grid_queue_free(struct grid_broker *broker, struct grid_queue *queue)
 {
     for (struct grid_detail *detail;
-         (detail = grid_list_pop(&queue->running, struct grid_detail, lease_link));)
+         (detail = grid_list_pop(&queue->running, struct grid_detail, lease.link));)
         grid_queued_free(broker, detail->queued);
     for (size_t i = 0; i < GRID_COUNT(queue->lines); i++)
         while (grid_line_first(&queue->lines[i]))
@@ -96,9 +86,7 @@ enum grid_status grid_queue_open(struct grid_broker *broker, struct grid_bytes n
 {
     if ((*opened = grid_queue_find(broker, name)))
         return GRID_OK;
-    GRID_TRY(grid_channel_check(name, "the channel's name", GRID_CHANNEL_MAX));
-    if (name.size == 0)
-        return grid_fail(GRID_ERR_INVALID, "the channel's name is empty");
+    GRID_TRY(grid_name_check(name, "the channel's name"));
     if (broker->queues_by_name.count >= QUEUES_MAX && broker->loaded)
         return grid_fail(GRID_ERR_LIMIT, "there are %d channels, which is the limit", QUEUES_MAX);
     struct grid_queue *queue = *opened =
@@ -228,8 +216,7 @@ enum grid_status grid_serve_configure(struct grid_broker *broker, const struct g
     if (setting == GRID_QUEUE_ATTEMPTS && value > UINT16_MAX)
         return grid_fail(GRID_ERR_LIMIT, "%" PRIu64 " attempts are over the limit of %d", value,
                          UINT16_MAX);
-    GRID_TRY(
-        grid_channel_check(packet->queue_configure.task, "the task's name", GRID_TASK_NAME_MAX));
+    GRID_TRY(grid_label_check(packet->queue_configure.task, "the task's name", GRID_TASK_NAME_MAX));
     GRID_TRY(grid_queue_open(broker, packet->queue_configure.channel, &queue));
     if (setting == GRID_QUEUE_BINDING) {
         grid_bytes_to_text(packet->queue_configure.task, queue->task, sizeof queue->task);

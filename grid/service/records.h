@@ -18,6 +18,8 @@ enum grid_record_kind {
     GRID_RECORD_JOB = 32,
     GRID_RECORD_LOG = 36,
     GRID_RECORD_STATE = 40,
+    GRID_RECORD_TUPLE = 60,
+    GRID_RECORD_TUPLE_STATE = 64,
     GRID_RECORD_MESSAGE = 100
 };
 

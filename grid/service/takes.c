@@ -38,13 +38,11 @@ static void hand_over(struct grid_broker *broker, const struct grid_asker *asker
     if (take->flags & GRID_TAKE_CONFIRM) {
         queued->attempts++;
         grid_effects_add_message(broker, queued, delivery, GRID_FETCH_BODY);
-        grid_lease_ack(broker, queued);
+        grid_queued_ack(broker, queued);
         return;
     }
     queued->flags |= take->flags & GRID_TAKE_IN_ORDER ? GRID_QUEUED_IN_ORDER : 0;
-    delivery.token = grid_lease_grant(broker, queued, asker->patron, take->lease_ms);
-    if (queued->detail)
-        queued->detail->take_sequence = asker->sequence;
+    delivery.token = grid_queued_lease(broker, queued, asker, take->lease_ms);
     grid_effects_add_message(broker, queued, delivery, GRID_FETCH_BODY);
 }
 
@@ -90,18 +88,18 @@ static void end_taker(struct grid_broker *broker, struct grid_wait *wait, enum g
     free_taker(broker, taker);
 }
 
-void grid_taker_stir(struct grid_broker *broker, struct grid_wait *wait)
+static void on_back(struct grid_broker *broker, struct grid_wait *wait)
 {
     const struct take *take = &GRID_OWNER(wait, struct taker, wait)->take;
-    if (wait->end == end_taker)
-        grid_queue_stir(broker, take->queue, take->thread);
+    grid_queue_stir(broker, take->queue, take->thread);
 }
 
 void grid_takers_stir_all(struct grid_broker *broker)
 {
     grid_list_each (patron, &broker->patrons, struct grid_patron, link)
         grid_list_each (wait, &patron->waits, struct grid_wait, patron_link)
-            grid_taker_stir(broker, wait);
+            if (wait->on_back == on_back)
+                on_back(broker, wait);
 }
 
 /* Each gets an even share of what is ready, so that a burst does not all go to the first. */
@@ -136,13 +134,11 @@ void grid_takers_serve(struct grid_broker *broker)
 static enum grid_status wait_for_message(struct grid_broker *broker, const struct grid_asker *asker,
                                          const struct take *take, uint64_t wait_ms)
 {
-    if (!asker->may_wait)
-        return grid_fail(GRID_ERR_LIMIT,
-                         "too many tasks are waiting on this node: raise its --max-waiting");
+    GRID_TRY(grid_asker_check_waiting(asker));
     struct taker *taker = grid_broker_allocate(broker, sizeof *taker);
     if (!taker)
         return grid_fail_memory();
-    *taker = (struct taker){.wait.end = end_taker, .take = *take};
+    *taker = (struct taker){.wait = {.end = end_taker, .on_back = on_back}, .take = *take};
     if (grid_wait_begin(broker, &taker->wait, asker, wait_ms) != GRID_OK) {
         free(taker);
         return GRID_ERR_LIMIT;
@@ -168,8 +164,8 @@ enum grid_status grid_serve_take(struct grid_broker *broker, const struct grid_a
     if (packet->envelope.resent && (take.flags & GRID_TAKE_CONFIRM))
         return grid_fail(GRID_ERR_UNKNOWN, "outcome unknown: the node was lost, and may have "
                                            "confirmed a message that never arrived");
-    GRID_TRY(grid_channel_check(correlation, "the correlation id", GRID_CHANNEL_MAX));
-    GRID_TRY(grid_channel_check(channel, "the channel's name", GRID_CHANNEL_MAX));
+    GRID_TRY(grid_label_check(correlation, "the correlation id", GRID_CHANNEL_MAX));
+    GRID_TRY(grid_label_check(channel, "the channel's name", GRID_CHANNEL_MAX));
     GRID_TRY(wait_ms ? grid_queue_open(broker, channel, &take.queue)
                      : grid_queue_need(broker, channel, &take.queue));
     if (correlation.size > 0 && !(take.thread = grid_thread_hold(broker, take.queue, correlation)))

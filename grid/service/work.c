@@ -37,7 +37,7 @@ void grid_work_begin(struct grid_broker *broker, struct grid_queued *queued)
 {
     struct grid_job *job = job_of(queued);
     (job ? job->line : &queued->queue->lines[GRID_READY])->turn_number = broker->next_turn++;
-    grid_lease_grant(broker, queued, NULL, GRID_WHILE_CONNECTED);
+    grid_queued_lease(broker, queued, NULL, 0);
     grid_effects_add_message(broker, queued, (struct grid_delivery){0}, GRID_FETCH_BODY);
     grid_effects_reply(broker, 0, 0, GRID_OK, GRID_NO_BYTES);
     if (job)
@@ -101,7 +101,7 @@ void grid_work_progress(struct grid_queued *queued, uint64_t done, uint64_t tota
 
 void grid_work_give_back(struct grid_broker *broker, struct grid_queued *queued)
 {
-    grid_lease_release(broker, queued, 0);
+    grid_queued_release(broker, queued, 0);
     if (job_of(queued))
         grid_job_update(broker, queued->job);
 }
@@ -132,7 +132,7 @@ static void succeed(struct grid_broker *broker, struct grid_queued *queued,
 {
     send_reply(broker, queued, outcome, GRID_OK);
     if (!job_of(queued)) {
-        grid_lease_ack(broker, queued);
+        grid_queued_ack(broker, queued);
         return;
     }
     grid_queued_drop_state(broker, queued);
@@ -181,7 +181,7 @@ static void fail(struct grid_broker *broker, struct grid_queued *queued,
                  const struct grid_work_outcome *outcome)
 {
     enum grid_status status = outcome->status == GRID_ERR_RETRY ? GRID_ERR_TASK : outcome->status;
-    bool dead = grid_lease_fail(broker, queued, retry_for(outcome->status), status, outcome->body);
+    bool dead = grid_queued_fail(broker, queued, retry_for(outcome->status), status, outcome->body);
     if (dead)
         send_reply(broker, queued, outcome, status);
     if (dead && job_of(queued))
@@ -197,7 +197,7 @@ void grid_work_finish(struct grid_broker *broker, struct grid_queued *queued,
     if (outcome->status == GRID_OK)
         succeed(broker, queued, outcome);
     else if (grid_work_is_halted(queued))
-        grid_lease_release(broker, queued, 0);
+        grid_queued_release(broker, queued, 0);
     else
         fail(broker, queued, outcome);
     if (job)

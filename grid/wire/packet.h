@@ -37,6 +37,9 @@ struct grid_accepted { GRID_MEMBERS(GRID_ACCEPTED) };
 struct grid_job_item { GRID_MEMBERS(GRID_JOB_ITEM) };
 struct grid_delivery { GRID_MEMBERS(GRID_DELIVERY) };
 struct grid_standing { GRID_MEMBERS(GRID_STANDING) };
+struct grid_cached { GRID_MEMBERS(GRID_CACHED) };
+struct grid_page { GRID_MEMBERS(GRID_PAGE) };
+struct grid_news { GRID_MEMBERS(GRID_NEWS) };
 /* clang-format on */
 
 #define GRID_PACKET_MEMBER_(number, NAME, name, lane, fields) \
@@ -62,6 +65,7 @@ enum grid_lane { GRID_LANE_CONTROL, GRID_LANE_ORDERED };
 enum grid_route {
     GRID_ROUTE_HERE,       /* the node that the client is connected to */
     GRID_ROUTE_ANYWHERE,   /* any node with a free slot */
+    GRID_ROUTE_OWNER,      /* the node that has the cache key */
     GRID_ROUTE_COORDINATOR /* the owner of the durable state */
 };
 

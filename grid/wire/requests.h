@@ -32,7 +32,7 @@
     X(60, QUEUE_PUT, queue_put, USE, COORDINATOR, ONCE, NUMBER(ack) BYTES(channel) BYTES(postings))\
     X(61, QUEUE_TAKE, queue_take, USE, COORDINATOR, ALWAYS,                                       \
       NUMBER(count) NUMBER(wait_ms) NUMBER(lease_ms) NUMBER(flags) BYTES(channel) BYTES(correlation))\
-    X(62, QUEUE_SETTLE, queue_settle, USE, COORDINATOR, ONCE,                                     \
+    X(62, SETTLE, settle, USE, COORDINATOR, ONCE,                                     \
       NUMBER(verdict) NUMBER(duration_ms) BYTES(reason) BYTES(tokens) BYTES(reply_to)             \
       BYTES(correlation))                                                                         \
     X(63, QUEUE_CONFIGURE, queue_configure, USE, COORDINATOR, ALWAYS,                             \
@@ -52,7 +52,33 @@
     X(75, JOB_CANCEL, job_cancel, USE, COORDINATOR, ONCE, NUMBER(job))                            \
     X(76, JOB_RETRY, job_retry, USE, COORDINATOR, ONCE, NUMBER(job) NUMBER(next_item) NUMBER(latest))\
     X(80, STORE_EXPORT, store_export, ADMIN, COORDINATOR, NEVER, NUMBER(offset))                  \
-    X(81, STORE_IMPORT, store_import, ADMIN, COORDINATOR, NEVER, NUMBER(offset) BYTES(chunk))
+    X(81, STORE_IMPORT, store_import, ADMIN, COORDINATOR, NEVER, NUMBER(offset) BYTES(chunk))    \
+    X(90, CACHE_GET, cache_get, USE, OWNER, ALWAYS,                                               \
+      BYTES(channel) BYTES(key) NUMBER(ttl_ms) BYTES(loader))                                     \
+    X(91, CACHE_PUT, cache_put, USE, OWNER, NEVER,                                                \
+      BYTES(channel) BYTES(key) NUMBER(ttl_ms) NUMBER(stamp) NUMBER(condition) BYTES(expected)    \
+      BYTES(value))                                                                               \
+    X(92, CACHE_EXTRACT, cache_extract, USE, OWNER, NEVER, BYTES(channel) BYTES(key))             \
+    X(93, CACHE_INVALIDATE, cache_invalidate, USE, OWNER, ALWAYS,                                 \
+      BYTES(channel) BYTES(key) NUMBER(older_than))                                               \
+    X(94, CACHE_CLEAR, cache_clear, USE, HERE, ALWAYS, BYTES(channel))                            \
+    X(95, CACHE_STATS, cache_stats, LOOK, HERE, ALWAYS, BYTES(channel))                           \
+    X(100, SEND, send, USE, HERE, NEVER,                                                          \
+      NUMBER(ordered) BYTES(channel) BYTES(reply_to) BYTES(bodies))                               \
+    X(101, LISTEN, listen, USE, HERE, ALWAYS, NUMBER(listener) NUMBER(kind) BYTES(channel))       \
+    X(102, POLL, poll, USE, HERE, ALWAYS, NUMBER(listener) NUMBER(wait_ms) NUMBER(close))         \
+    X(110, SPACE_WRITE, space_write, USE, COORDINATOR, ONCE,                                      \
+      NUMBER(ack) NUMBER(ttl_ms) NUMBER(is_volatile) BYTES(space) BYTES(tuples))                  \
+    X(111, SPACE_FIND, space_find, USE, COORDINATOR, ALWAYS,                                      \
+      NUMBER(mode) NUMBER(count) NUMBER(wait_ms) NUMBER(lease_ms) NUMBER(after) BYTES(space)      \
+      BYTES(pattern))                                                                             \
+    X(112, SPACE_RENEW, space_renew, USE, COORDINATOR, ONCE,                                      \
+      NUMBER(id) NUMBER(ttl_ms) NUMBER(cancel) BYTES(space))                                      \
+    X(113, SPACE_NOTIFY, space_notify, USE, COORDINATOR, ALWAYS,                                  \
+      NUMBER(listener) NUMBER(kinds) BYTES(space) BYTES(pattern))                                 \
+    X(114, SPACE_POLL, space_poll, USE, COORDINATOR, ALWAYS,                                      \
+      NUMBER(listener) NUMBER(wait_ms) NUMBER(close))                                             \
+    X(115, SPACE_LIST, space_list, LOOK, COORDINATOR, ALWAYS, )
 
 /* The other packets. A CONTROL one belongs to the connection and overtakes what is queued; an
  * ORDERED one belongs to the session, as requests do. Columns: number, name, lane, fields. */
@@ -97,7 +123,21 @@
     NUMBER(done) NUMBER(total) NUMBER(log_count) NUMBER(log_skipped) NUMBER(next_log)             \
     NUMBER(log_left) BYTES(signature) BYTES(note)
 
+/* The reply to a CACHE_GET or CACHE_EXTRACT. `ttl_ms` is what is left, or GRID_NEVER. */
+#define GRID_CACHED(NUMBER, BYTES) NUMBER(stamp) NUMBER(ttl_ms) BYTES(value)
+
+/* The reply to a LISTEN, a SPACE_NOTIFY or a poll is a page and then its news. `first` numbers the
+ * first of those, and `more` says that others are waiting. `detail` is a stamp or a tuple's id. */
+#define GRID_PAGE(NUMBER, BYTES) NUMBER(first) NUMBER(more)
+#define GRID_NEWS(NUMBER, BYTES) NUMBER(kind) NUMBER(detail) BYTES(channel) BYTES(reply_to) BYTES(body)
+
 /* clang-format on */
+
+/* A SPACE_FIND gives deliveries, or for a count one number. */
+enum grid_find_mode { GRID_FIND_READ, GRID_FIND_TAKE, GRID_FIND_CONFIRM, GRID_FIND_COUNT };
+
+/* Of the bulletins or tuples in one request. */
+enum { GRID_BATCH_SIZE_MAX = 4 << 20 };
 
 enum { GRID_RANK_ZERO = 1 << 15, GRID_RANK_MAX = (1 << 16) - 1 };
 

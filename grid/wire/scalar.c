@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "value.h"
+#include "cbor.h"
 
 const char *grid_type_name(enum grid_type type)
 {
@@ -45,19 +45,19 @@ void grid_scalar_encode(struct grid_buffer *out, enum grid_type type, union grid
 {
     switch (type) {
     case GRID_I64:
-        grid_value_put_i64(out, scalar.i64);
+        grid_cbor_put_i64(out, scalar.i64);
         break;
     case GRID_U64:
-        grid_value_put_u64(out, scalar.u64);
+        grid_cbor_put_u64(out, scalar.u64);
         break;
     case GRID_F64:
-        grid_value_put_f64(out, scalar.f64);
+        grid_cbor_put_f64(out, scalar.f64);
         break;
     case GRID_BOOL:
-        grid_value_put_bool(out, scalar.boolean);
+        grid_cbor_put_bool(out, scalar.boolean);
         break;
     case GRID_STR:
-        grid_value_put_text(out, grid_bytes_text(scalar.str));
+        grid_cbor_put_text(out, grid_bytes_text(scalar.str));
         break;
     }
 }
@@ -66,7 +66,7 @@ void grid_arguments_encode(struct grid_buffer *out, const char *signature,
                            const union grid_scalar *arguments)
 {
     size_t count = strlen(signature) - 1;
-    grid_value_put_array(out, count);
+    grid_cbor_put_array(out, count);
     for (size_t i = 0; i < count; i++)
         grid_scalar_encode(out, (enum grid_type)signature[i + 1], arguments[i]);
 }
@@ -98,7 +98,7 @@ enum grid_status grid_result_decode(struct grid_bytes bytes, enum grid_type type
                                     union grid_scalar *result)
 {
     struct grid_cursor cursor = grid_cursor_over(bytes);
-    if (convert(grid_value_next(&cursor), type, result) && grid_cursor_done(&cursor))
+    if (convert(grid_cbor_next(&cursor), type, result) && grid_cursor_done(&cursor))
         return GRID_OK;
     return grid_fail(GRID_ERR_INVALID, "the result is not of type %s", grid_type_name(type));
 }
@@ -113,11 +113,11 @@ enum grid_status grid_arguments_decode(struct grid_bytes bytes, const char *sign
         return grid_fail_memory();
 
     struct grid_cursor cursor = grid_cursor_over(bytes);
-    struct grid_token token = grid_value_next(&cursor);
+    struct grid_token token = grid_cbor_next(&cursor);
     size_t count = strlen(signature) - 1;
     bool fits = token.kind == GRID_TOKEN_ARRAY && token.number == count;
     for (size_t i = 0; fits && i < count; i++) {
-        token = grid_value_next(&cursor);
+        token = grid_cbor_next(&cursor);
         fits = convert(token, (enum grid_type)signature[i + 1], &arguments[i]);
         if (fits && token.kind == GRID_TOKEN_TEXT) {
             grid_bytes_to_text(token.text, room, token.text.size + 1);

@@ -1,188 +1,125 @@
 #include "value.h"
 
-#include <cbor.h>
+#include "cbor.h"
 
-enum { HEAD_MAX = 9 };
-
-/* Appends what one of libcbor's encoders writes; `head` is the room for it. */
-#define PUT(out, encoded)                                   \
-    do {                                                    \
-        uint8_t *head = grid_buffer_reserve(out, HEAD_MAX); \
-        if (head)                                           \
-            grid_buffer_commit(out, encoded);               \
-    } while (0)
-
-void grid_value_put_null(struct grid_buffer *out)
+static enum grid_status fail_deep(void)
 {
-    PUT(out, cbor_encode_null(head, HEAD_MAX));
+    return grid_fail(GRID_ERR_LIMIT, "a value is nested deeper than the limit of %d",
+                     GRID_VALUE_DEPTH_MAX);
 }
 
-void grid_value_put_bool(struct grid_buffer *out, bool value)
+static void put_head(struct grid_buffer *out, const struct grid_value *value)
 {
-    PUT(out, cbor_encode_bool(value, head, HEAD_MAX));
-}
-
-void grid_value_put_u64(struct grid_buffer *out, uint64_t value)
-{
-    PUT(out, cbor_encode_uint(value, head, HEAD_MAX));
-}
-
-void grid_value_put_i64(struct grid_buffer *out, int64_t value)
-{
-    if (value >= 0)
-        grid_value_put_u64(out, (uint64_t)value);
+    if (value->kind == GRID_VALUE_BOOL)
+        grid_cbor_put_bool(out, value->as.i64);
+    else if (value->kind == GRID_VALUE_I64)
+        grid_cbor_put_i64(out, value->as.i64);
+    else if (value->kind == GRID_VALUE_F64)
+        grid_cbor_put_f64(out, value->as.f64);
+    else if (value->kind == GRID_VALUE_STR)
+        grid_cbor_put_text(out, grid_value_bytes(*value));
+    else if (value->kind == GRID_VALUE_BYTES)
+        grid_cbor_put_bytes(out, grid_value_bytes(*value));
+    else if (value->kind == GRID_VALUE_ARRAY)
+        grid_cbor_put_array(out, value->size);
+    else if (value->kind == GRID_VALUE_OBJECT)
+        grid_cbor_put_object(out, value->size);
     else
-        PUT(out, cbor_encode_negint(~(uint64_t)value, head, HEAD_MAX));
+        grid_cbor_put_null(out);
 }
 
-void grid_value_put_f64(struct grid_buffer *out, double value)
+/* NOLINTBEGIN(misc-no-recursion): bounded by GRID_VALUE_DEPTH_MAX */
+static enum grid_status encode(struct grid_buffer *out, const struct grid_value *value, int depth)
 {
-    PUT(out, cbor_encode_double(value, head, HEAD_MAX));
-}
-
-void grid_value_put_text(struct grid_buffer *out, struct grid_bytes text)
-{
-    PUT(out, cbor_encode_string_start(text.size, head, HEAD_MAX));
-    grid_buffer_append(out, text);
-}
-
-void grid_value_put_array(struct grid_buffer *out, size_t count)
-{
-    PUT(out, cbor_encode_array_start(count, head, HEAD_MAX));
-}
-
-void grid_value_begin_array(struct grid_buffer *out)
-{
-    PUT(out, cbor_encode_indef_array_start(head, HEAD_MAX));
-}
-
-void grid_value_begin_object(struct grid_buffer *out)
-{
-    PUT(out, cbor_encode_indef_map_start(head, HEAD_MAX));
-}
-
-void grid_value_end(struct grid_buffer *out)
-{
-    PUT(out, cbor_encode_break(head, HEAD_MAX));
-}
-
-void grid_value_field(struct grid_buffer *out, const char *name)
-{
-    grid_value_put_text(out, grid_bytes_text(name));
-}
-
-void grid_value_field_bool(struct grid_buffer *out, const char *name, bool value)
-{
-    grid_value_field(out, name);
-    grid_value_put_bool(out, value);
-}
-
-void grid_value_field_u64(struct grid_buffer *out, const char *name, uint64_t value)
-{
-    grid_value_field(out, name);
-    grid_value_put_u64(out, value);
-}
-
-void grid_value_field_text(struct grid_buffer *out, const char *name, const char *text)
-{
-    grid_value_field(out, name);
-    if (text)
-        grid_value_put_text(out, grid_bytes_text(text));
-    else
-        grid_value_put_null(out);
-}
-
-void grid_value_field_limit(struct grid_buffer *out, const char *name, uint64_t value)
-{
-    if (value > 0)
-        grid_value_field_u64(out, name, value);
-    else
-        grid_value_field_text(out, name, NULL);
-}
-
-void grid_value_field_texts(struct grid_buffer *out, const char *name, const char *const *texts,
-                            size_t count)
-{
-    grid_value_field(out, name);
-    grid_value_put_array(out, count);
-    for (size_t i = 0; i < count; i++)
-        grid_value_put_text(out, grid_bytes_text(texts[i]));
-}
-
-/* libcbor calls back with one function for each kind and width of item. */
-#define ON_VALUE(name, type, token_kind, member)                                        \
-    static void name(void *token, type value)                                           \
-    {                                                                                   \
-        *(struct grid_token *)token = (struct grid_token){token_kind, .member = value}; \
+    put_head(out, value);
+    if (value->kind != GRID_VALUE_ARRAY && value->kind != GRID_VALUE_OBJECT)
+        return grid_buffer_status(out);
+    if (depth == GRID_VALUE_DEPTH_MAX)
+        return fail_deep();
+    for (size_t i = 0; i < value->size; i++) {
+        const struct grid_value *item = &value->as.items[i];
+        if (value->kind == GRID_VALUE_OBJECT && !item->name)
+            return grid_fail(GRID_ERR_INVALID, "a field has no name: make it with grid_field");
+        if (value->kind == GRID_VALUE_OBJECT)
+            grid_cbor_field(out, item->name);
+        GRID_TRY(encode(out, item, depth + 1));
     }
-#define ON_MARK(name, token_kind)                                                                \
-    static void name(void *token)                                                                \
-    {                                                                                            \
-        *(struct grid_token *)token = (struct grid_token){token_kind, .number = GRID_UNCOUNTED}; \
-    }
-
-ON_VALUE(on_u8, uint8_t, GRID_TOKEN_UNSIGNED, number)
-ON_VALUE(on_u16, uint16_t, GRID_TOKEN_UNSIGNED, number)
-ON_VALUE(on_u32, uint32_t, GRID_TOKEN_UNSIGNED, number)
-ON_VALUE(on_u64, uint64_t, GRID_TOKEN_UNSIGNED, number)
-ON_VALUE(on_n8, uint8_t, GRID_TOKEN_NEGATIVE, number)
-ON_VALUE(on_n16, uint16_t, GRID_TOKEN_NEGATIVE, number)
-ON_VALUE(on_n32, uint32_t, GRID_TOKEN_NEGATIVE, number)
-ON_VALUE(on_n64, uint64_t, GRID_TOKEN_NEGATIVE, number)
-ON_VALUE(on_float, float, GRID_TOKEN_FLOAT, real)
-ON_VALUE(on_double, double, GRID_TOKEN_FLOAT, real)
-ON_VALUE(on_bool, bool, GRID_TOKEN_BOOL, number)
-ON_VALUE(on_array, size_t, GRID_TOKEN_ARRAY, number)
-ON_VALUE(on_object, size_t, GRID_TOKEN_OBJECT, number)
-ON_MARK(on_null, GRID_TOKEN_NULL)
-ON_MARK(on_open_array, GRID_TOKEN_ARRAY)
-ON_MARK(on_open_object, GRID_TOKEN_OBJECT)
-ON_MARK(on_end, GRID_TOKEN_END)
-
-static void on_text(void *token, cbor_data data, size_t size)
-{
-    *(struct grid_token *)token = (struct grid_token){GRID_TOKEN_TEXT, .text = {data, size}};
+    return grid_buffer_status(out);
 }
 
-static const struct cbor_callbacks callbacks = {
-    .uint8 = on_u8,
-    .uint16 = on_u16,
-    .uint32 = on_u32,
-    .uint64 = on_u64,
-    .negint8 = on_n8,
-    .negint16 = on_n16,
-    .negint32 = on_n32,
-    .negint64 = on_n64,
-    .float2 = on_float,
-    .float4 = on_float,
-    .float8 = on_double,
-    .boolean = on_bool,
-    .null = on_null,
-    .string = on_text,
-    .array_start = on_array,
-    .map_start = on_object,
-    .indef_array_start = on_open_array,
-    .indef_map_start = on_open_object,
-    .indef_break = on_end,
-    .byte_string = cbor_null_byte_string_callback,
-    .byte_string_start = cbor_null_byte_string_start_callback,
-    .string_start = cbor_null_string_start_callback,
-    .tag = cbor_null_tag_callback,
-    .undefined = cbor_null_undefined_callback,
+enum grid_status grid_value_encode(struct grid_buffer *out, struct grid_value value,
+                                   const char *what, size_t limit)
+{
+    size_t before = grid_buffer_size(out);
+    GRID_TRY(encode(out, &value, 0));
+    return grid_check_size(what, grid_buffer_size(out) - before, limit);
+}
+
+/* Room for a tree: its items from the front, and its texts after them. */
+struct room {
+    struct grid_cursor cursor;
+    struct grid_value *items, *items_end;
+    char *text;
 };
 
-struct grid_token grid_value_next(struct grid_cursor *cursor)
+static enum grid_status fail_malformed(void)
 {
-    struct grid_token token = {GRID_TOKEN_INVALID};
-    if (!cursor->failed && cursor->left > 0) {
-        struct cbor_decoder_result result =
-            cbor_stream_decode(cursor->at, cursor->left, &callbacks, &token);
-        /* libcbor 0.8 adds a text's size to its head's unchecked, so a huge one can wrap. */
-        if (result.status == CBOR_DECODER_FINISHED && token.text.size < result.read)
-            grid_cursor_take(cursor, result.read);
-        else
-            token.kind = GRID_TOKEN_INVALID;
+    return grid_fail(GRID_ERR_INVALID, "a value is malformed");
+}
+
+static enum grid_status decode(struct room *room, struct grid_value *value, int depth);
+
+static enum grid_status decode_items(struct room *room, struct grid_value *value,
+                                     struct grid_token token, int depth)
+{
+    struct grid_value *items = room->items;
+    if (depth == GRID_VALUE_DEPTH_MAX)
+        return fail_deep();
+    if (token.number > (size_t)(room->items_end - items))
+        return fail_malformed();
+    room->items += token.number;
+    *value = (token.kind == GRID_TOKEN_ARRAY ? grid_array : grid_object)(items, token.number);
+    for (size_t i = 0; i < token.number; i++) {
+        const char *name = NULL;
+        if (token.kind == GRID_TOKEN_OBJECT) {
+            struct grid_token field = grid_cbor_next(&room->cursor);
+            if (field.kind != GRID_TOKEN_TEXT ||
+                strlen(name = grid_bytes_place(&room->text, field.text)) != field.text.size)
+                return fail_malformed();
+        }
+        GRID_TRY(decode(room, &items[i], depth + 1));
+        items[i].name = name;
     }
-    cursor->failed |= token.kind == GRID_TOKEN_INVALID;
-    return cursor->failed ? (struct grid_token){GRID_TOKEN_INVALID} : token;
+    return GRID_OK;
+}
+
+static enum grid_status decode(struct room *room, struct grid_value *value, int depth)
+{
+    struct grid_token token = grid_cbor_next(&room->cursor);
+    if (token.kind == GRID_TOKEN_ARRAY || token.kind == GRID_TOKEN_OBJECT)
+        return decode_items(room, value, token, depth);
+    if (!grid_token_scalar(token, value))
+        return fail_malformed();
+    if (token.kind == GRID_TOKEN_TEXT || token.kind == GRID_TOKEN_BYTES)
+        value->as.data = grid_bytes_place(&room->text, token.text);
+    return GRID_OK;
+}
+/* NOLINTEND(misc-no-recursion) */
+
+/* There are fewer items than tokens, and each text has a head to make way for its terminator. */
+enum grid_status grid_value_decode(struct grid_bytes bytes, struct grid_buffer *memory,
+                                   struct grid_value *value)
+{
+    size_t count = 0;
+    struct grid_cursor tokens = grid_cursor_over(bytes);
+    while (grid_cbor_next(&tokens).kind != GRID_TOKEN_INVALID)
+        count++;
+    grid_buffer_clear(memory);
+    struct grid_value *items =
+        (void *)grid_buffer_reserve(memory, count * sizeof *items + bytes.size);
+    if (!items)
+        return grid_fail_memory();
+    struct room room = {grid_cursor_over(bytes), items, items + count, (char *)(items + count)};
+    GRID_TRY(decode(&room, value, 0));
+    return grid_cursor_done(&room.cursor) ? GRID_OK : fail_malformed();
 }

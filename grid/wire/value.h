@@ -1,56 +1,14 @@
-/* Values in CBOR, written and read one item at a time with no tree in between. */
+/* Values as trees, to and from CBOR in which every array and object has its count. */
 #pragma once
 
+#include <grid/value.h>
+
 #include "base/buffer.h"
-#include "base/cursor.h"
 
-void grid_value_put_null(struct grid_buffer *out);
-void grid_value_put_bool(struct grid_buffer *out, bool value);
-void grid_value_put_u64(struct grid_buffer *out, uint64_t value);
-void grid_value_put_i64(struct grid_buffer *out, int64_t value);
-void grid_value_put_f64(struct grid_buffer *out, double value);
-void grid_value_put_text(struct grid_buffer *out, struct grid_bytes text);
+/* Fails once it has added more than `limit` bytes. `what` names it in a message. */
+enum grid_status grid_value_encode(struct grid_buffer *out, struct grid_value value,
+                                   const char *what, size_t limit);
 
-/* An array of the `count` values that follow. */
-void grid_value_put_array(struct grid_buffer *out, size_t count);
-
-/* An array or object of whatever follows, up to the matching grid_value_end. */
-void grid_value_begin_array(struct grid_buffer *out);
-void grid_value_begin_object(struct grid_buffer *out);
-void grid_value_end(struct grid_buffer *out);
-
-/* The fields of an object. A NULL text is written as null. */
-void grid_value_field(struct grid_buffer *out, const char *name);
-void grid_value_field_bool(struct grid_buffer *out, const char *name, bool value);
-void grid_value_field_u64(struct grid_buffer *out, const char *name, uint64_t value);
-void grid_value_field_limit(struct grid_buffer *out, const char *name,
-                            uint64_t value); /* 0 as null */
-void grid_value_field_text(struct grid_buffer *out, const char *name, const char *text);
-void grid_value_field_texts(struct grid_buffer *out, const char *name, const char *const *texts,
-                            size_t count);
-
-enum grid_token_kind {
-    GRID_TOKEN_INVALID, /* malformed, cut short, or a part of CBOR that the grid does not use */
-    GRID_TOKEN_NULL,
-    GRID_TOKEN_BOOL,
-    GRID_TOKEN_UNSIGNED,
-    GRID_TOKEN_NEGATIVE, /* the value is -1 - number */
-    GRID_TOKEN_FLOAT,
-    GRID_TOKEN_TEXT,
-    GRID_TOKEN_ARRAY,
-    GRID_TOKEN_OBJECT,
-    GRID_TOKEN_END
-};
-
-/* As the count of an array or object: it runs to a GRID_TOKEN_END. */
-#define GRID_UNCOUNTED UINT64_MAX
-
-struct grid_token {
-    enum grid_token_kind kind;
-    uint64_t number; /* an integer, a bool or a count */
-    double real;
-    struct grid_bytes text;
-};
-
-/* An invalid token also fails the cursor. */
-struct grid_token grid_value_next(struct grid_cursor *cursor);
+/* The tree and its texts, each followed by a zero, replace what `memory` held. */
+enum grid_status grid_value_decode(struct grid_bytes bytes, struct grid_buffer *memory,
+                                   struct grid_value *value);

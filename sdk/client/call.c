@@ -191,7 +191,7 @@ static void let_go(struct grid_future *future, void (*how)(struct grid_future *)
         return;
     bool unanswered = future->state != GRID_FUTURE_ANSWERED;
     how(future);
-    if (unanswered)
+    if (unanswered || (client->owes_reclaim && !client->closed))
         grid_drive_send_soon(client);
     grid_client_unlock(client);
 }
@@ -215,6 +215,14 @@ void grid_reply_free(struct grid_reply *reply)
 struct grid_bytes grid_reply_bytes(const struct grid_reply *reply)
 {
     return grid_buffer_bytes(&reply->future.bytes);
+}
+
+enum grid_status grid_reply_read(struct grid_reply *reply, const char *layout, void *fields)
+{
+    struct grid_cursor cursor = grid_cursor_over(grid_reply_bytes(reply));
+    grid_codec_get(&cursor, layout, fields);
+    grid_reply_free(reply);
+    return grid_cursor_done(&cursor) ? GRID_OK : grid_fail_malformed();
 }
 
 enum grid_status grid_reply_scalar(struct grid_reply *reply, enum grid_type type,

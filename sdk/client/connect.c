@@ -11,6 +11,7 @@
 #include <sys/eventfd.h>
 
 #include "base/file.h"
+#include "near.h"
 #include "wire/tls.h"
 
 unsigned grid_fork_count;
@@ -71,6 +72,7 @@ void grid_disconnect(struct grid_client *client)
     grid_link_close(client);
     grid_link_flush(client);
     grid_notices_deliver(client);
+    grid_nears_free(client);
     for (struct grid_future *spare;
          (spare = grid_list_pop(&client->spare, struct grid_future, link));) {
         grid_buffer_fini(&spare->bytes);
@@ -114,6 +116,8 @@ static enum grid_status make_client(struct grid_client **made)
     grid_list_init(&client->spare);
     grid_list_init(&client->unsettled);
     grid_list_init(&client->leases);
+    grid_list_init(&client->uncollected);
+    grid_list_init(&client->nears);
     grid_list_init(&client->notices);
     grid_list_init(&client->waiters);
     GRID_TRY(open_descriptors(client));

@@ -15,7 +15,7 @@ struct grid_consumer {
     /* Under the client's lock. */
     pthread_cond_t changed;
     bool paused, cancelled;
-    struct grid_fetch fetch;
+    struct grid_future *take;
 
     /* The thread's. A verdict is NULL for a message that is gone already. */
     struct grid_message **messages;
@@ -40,8 +40,8 @@ static bool goes_on(struct grid_consumer *consumer)
     struct grid_client *client = consumer->client;
     pthread_mutex_lock(&client->lock);
     bool stopped = consumer->paused || consumer->cancelled;
-    if (stopped && consumer->fetch.future) {
-        grid_future_request_cancel(consumer->fetch.future);
+    if (stopped && consumer->take) {
+        grid_future_request_cancel(consumer->take);
         grid_drive_send_soon(client);
     }
     pthread_mutex_unlock(&client->lock);
@@ -65,11 +65,11 @@ static void serve(struct grid_consumer *consumer, struct grid_message *message,
     const char *reason = status == GRID_OK    ? NULL
                          : *grid_last_error() ? grid_last_error()
                                               : grid_status_name(status);
-    status = grid_settle_start(&message, 1,
+    status = grid_settle_start(message,
                                status == GRID_OK              ? GRID_VERDICT_ACK
                                : status == GRID_ERR_CANCELLED ? GRID_VERDICT_RELEASE
                                                               : GRID_VERDICT_FAIL,
-                               0, reason, verdict);
+                               reason, verdict);
     if (status != GRID_OK)
         grid_held_drop(message, status);
     report(consumer, status);
@@ -95,11 +95,11 @@ static void take_and_serve(struct grid_consumer *consumer)
                                               .lease_ms = consumer->options.lease_ms,
                                               .flags = GRID_TAKE_IN_ORDER,
                                               .channel = grid_bytes_text(consumer->channel)}};
-    enum grid_status status = grid_fetch_start(consumer->client, &take, &consumer->fetch);
+    enum grid_status status = grid_fetch_start(consumer->client, &take, &consumer->take);
     goes_on(consumer);
     collect_verdicts(consumer);
     if (status == GRID_OK)
-        status = grid_fetch_collect(consumer->client, &consumer->fetch, consumer->messages,
+        status = grid_fetch_collect(&consumer->take, grid_message_make, consumer->messages,
                                     &consumer->count);
     report(consumer, status == GRID_ERR_CANCELLED ? GRID_OK : status);
     for (size_t i = 0; i < consumer->count; i++)
@@ -110,11 +110,9 @@ static void take_and_serve(struct grid_consumer *consumer)
 static bool rest(struct grid_consumer *consumer)
 {
     pthread_mutex_t *lock = &consumer->client->lock;
-    uint64_t until_ms = grid_now_ms() + ERROR_PAUSE_MS;
-    struct timespec until = {(time_t)(until_ms / 1000), (long)(until_ms % 1000) * 1000000};
     pthread_mutex_lock(lock);
     if (consumer->has_failed && !consumer->cancelled)
-        pthread_cond_clockwait(&consumer->changed, lock, CLOCK_MONOTONIC, &until);
+        grid_wait_until(consumer->client, &consumer->changed, grid_now_ms() + ERROR_PAUSE_MS);
     while (consumer->paused && !consumer->cancelled)
         pthread_cond_wait(&consumer->changed, lock);
     bool cancelled = consumer->cancelled;

@@ -40,7 +40,7 @@ struct grid_waiter {
 };
 
 struct grid_future {
-    struct grid_list link; /* among the queued, the sent or the spare */
+    struct grid_list link; /* among the queued, the sent, the uncollected or the spare */
     struct grid_table_entry entry;
     struct grid_client *client;
     struct grid_buffer bytes; /* the request's fields, then the reply's body or message */
@@ -51,6 +51,7 @@ struct grid_future {
     enum grid_status status;
     bool doubtful;           /* a node that is now lost may have run it */
     bool harmless;           /* and that would not matter */
+    bool is_take;            /* its reply holds leases */
     bool cancelled;          /* a cancel is owed or on its way */
     bool abandoned;          /* its owner has let go */
     unsigned notice_count;   /* callbacks that are due, or running for an item */
@@ -135,10 +136,14 @@ struct grid_client {
     uint64_t flush_ms;      /* when held-back requests must leave, or GRID_NEVER */
     uint64_t holding_count; /* how often any were held back */
 
-    struct grid_list unsettled; /* the unanswered requests that take effect once */
-    struct grid_list leases;
-    size_t batch_count; /* that are open */
+    struct grid_list unsettled;           /* the unanswered requests that take effect once */
+    struct grid_list leases, uncollected; /* claims; answered takes that are not claims yet */
+    size_t batch_count;                   /* that are open */
     bool has_taken, owes_reclaim;
+    bool stays_in_touch; /* some tuple may live by its connection */
+
+    struct grid_list nears;
+    uint64_t last_subscription;
 
     struct grid_list notices;
     pthread_t callback_thread;
@@ -214,6 +219,9 @@ static inline bool grid_future_finished(const struct grid_future *future)
 
 void grid_future_request_cancel(struct grid_future *future);
 
+/* Ends it as cancelled now, without the node's word. */
+void grid_future_give_up(struct grid_future *future);
+
 /* The owner lets go. This may release the lock, to wait for a callback that is running. */
 void grid_future_release(struct grid_future *future);
 
@@ -243,17 +251,22 @@ static inline bool grid_requests_pending(const struct grid_client *client)
     return !grid_list_empty(&client->queued) || !grid_list_empty(&client->sent);
 }
 
-/* Leases and open batches last only while their client stays in touch. */
+/* Leases, open batches and some tuples last only while their client stays in touch. */
 static inline bool grid_link_wanted(const struct grid_client *client)
 {
     return grid_requests_pending(client) ||
-           (!client->hosted && (!grid_list_empty(&client->leases) || client->batch_count > 0));
+           (!client->hosted &&
+            (!grid_list_empty(&client->leases) || !grid_list_empty(&client->uncollected) ||
+             client->batch_count > 0 || client->stays_in_touch));
 }
 
 /* drive.c */
 
 /* Waits for the future to finish, driving the socket if nobody else does. */
 bool grid_drive_await(struct grid_future *future, int wait_ms);
+
+/* Sleeps on a condition, without the lock, until it is signalled or the deadline has come. */
+void grid_wait_until(struct grid_client *client, pthread_cond_t *condition, uint64_t deadline_ms);
 
 /* After queueing by a caller that will not wait: sends now, or soon with whatever follows. */
 void grid_drive_send_soon(struct grid_client *client);
@@ -305,6 +318,14 @@ enum grid_status grid_request(struct grid_client *client, const struct grid_pack
 enum grid_status grid_request_start(struct grid_client *client, const struct grid_packet *request,
                                     const struct grid_call_options *options,
                                     struct grid_future **future);
+
+/* Reads a reply that is one flat struct, and frees it. */
+enum grid_status grid_reply_read(struct grid_reply *reply, const char *layout, void *fields);
+
+static inline enum grid_status grid_fail_malformed(void)
+{
+    return grid_fail(GRID_ERR_PROTOCOL, "the node's reply is malformed");
+}
 
 /* Fills in a CALL, after checking its sizes. `signature` may be NULL. */
 enum grid_status grid_call_prepare(struct grid_packet *request, const char *task,

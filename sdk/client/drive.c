@@ -155,15 +155,20 @@ static void drive(struct grid_client *client, struct grid_waiter *waiter, uint64
     grid_link_pump(client, ready);
 }
 
+void grid_wait_until(struct grid_client *client, pthread_cond_t *condition, uint64_t deadline_ms)
+{
+    struct timespec until = {(time_t)(deadline_ms / 1000), (long)(deadline_ms % 1000) * 1000000};
+    if (deadline_ms == GRID_NEVER)
+        pthread_cond_wait(condition, &client->lock);
+    else
+        pthread_cond_clockwait(condition, &client->lock, CLOCK_MONOTONIC, &until);
+}
+
 static void follow(struct grid_client *client, struct grid_waiter *waiter, uint64_t deadline_ms)
 {
     grid_drive_stir(client);
     grid_list_append(&client->waiters, &waiter->link);
-    struct timespec until = {(time_t)(deadline_ms / 1000), (long)(deadline_ms % 1000) * 1000000};
-    if (deadline_ms == GRID_NEVER)
-        pthread_cond_wait(&waiter->wake, &client->lock);
-    else
-        pthread_cond_clockwait(&waiter->wake, &client->lock, CLOCK_MONOTONIC, &until);
+    grid_wait_until(client, &waiter->wake, deadline_ms);
     grid_list_remove(&waiter->link);
 }
 

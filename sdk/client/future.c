@@ -1,6 +1,6 @@
 /* Requests, from queued through sent to answered, and what becomes of them across a reconnect.
  * Sequence numbers rise in the order of queueing, and requests leave in that order. */
-#include "message.h"
+#include "claim.h"
 
 #include <stdlib.h>
 
@@ -30,6 +30,27 @@ static void recycle(struct grid_future *future)
     client->spare_count++;
 }
 
+/* Whether it changes nothing that outlasts its session. */
+static bool is_harmless(const struct grid_packet *request)
+{
+    switch (request->type) {
+    case GRID_QUEUE_TAKE:
+        return !(request->queue_take.flags & GRID_TAKE_CONFIRM);
+    case GRID_SPACE_FIND:
+        return request->space_find.mode != GRID_FIND_CONFIRM;
+    case GRID_QUEUE_PEEK:
+    case GRID_JOB_WATCH:
+    case GRID_CACHE_GET:
+    case GRID_LISTEN:
+    case GRID_POLL:
+    case GRID_SPACE_NOTIFY:
+    case GRID_SPACE_POLL:
+        return true;
+    default:
+        return grid_packet_kinds[request->type].right == GRID_RIGHT_LOOK;
+    }
+}
+
 enum grid_status grid_future_new(struct grid_client *client, const struct grid_packet *request,
                                  struct grid_future **future)
 {
@@ -48,8 +69,7 @@ enum grid_status grid_future_new(struct grid_client *client, const struct grid_p
     client->future_count++;
     made->type = request->type;
     made->parent = client->parent;
-    made->harmless =
-        grid_packet_kinds[made->type].right == GRID_RIGHT_LOOK || made->type == GRID_JOB_WATCH;
+    made->harmless = is_harmless(request);
     grid_list_init(&made->unsettled_link);
     grid_codec_append(&made->bytes, grid_packet_kinds[request->type].layout, &request->fields);
     enum grid_status status = made->bytes.failed ? grid_fail_memory()
@@ -109,7 +129,8 @@ static void answer(struct grid_future *future, enum grid_status status, struct g
     grid_heap_remove(&future->client->timers, &future->timer);
     future->state = GRID_FUTURE_ANSWERED;
     if (future->abandoned) {
-        future->client->owes_reclaim |= future->type == GRID_QUEUE_SETTLE && status != GRID_OK;
+        future->client->owes_reclaim |=
+            status == GRID_OK ? future->is_take : future->type == GRID_SETTLE;
         grid_future_recycle_if_unused(future);
         return;
     }
@@ -119,6 +140,10 @@ static void answer(struct grid_future *future, enum grid_status status, struct g
     grid_buffer_append(&future->bytes, body);
     grid_buffer_text(&future->bytes);
     future->status = future->bytes.failed ? GRID_ERR_NO_MEMORY : status;
+    if (future->is_take && future->status == GRID_OK)
+        grid_list_append(&future->client->uncollected, &future->link);
+    future->client->owes_reclaim |= future->is_take && (future->status == GRID_ERR_UNKNOWN ||
+                                                        future->status == GRID_ERR_NO_MEMORY);
     if (future->on_answered)
         future->on_answered(future->owner, future);
     if (future->options.on_done)
@@ -150,8 +175,7 @@ static void answer_cancelled(struct grid_future *future)
 void grid_future_request_cancel(struct grid_future *future)
 {
     /* A verdict goes on though nobody waits for it, or its lease would be left to run out. */
-    if (future->state == GRID_FUTURE_ANSWERED || future->cancelled ||
-        future->type == GRID_QUEUE_SETTLE)
+    if (future->state == GRID_FUTURE_ANSWERED || future->cancelled || future->type == GRID_SETTLE)
         return;
     future->cancelled = true;
     if (future->state == GRID_FUTURE_SENT)
@@ -159,6 +183,13 @@ void grid_future_request_cancel(struct grid_future *future)
                        &(struct grid_packet){.type = GRID_CANCEL, .cancel = {future->sequence}});
     else
         answer_cancelled(future);
+}
+
+void grid_future_give_up(struct grid_future *future)
+{
+    grid_future_request_cancel(future);
+    if (future->state != GRID_FUTURE_ANSWERED)
+        answer(future, GRID_ERR_CANCELLED, grid_bytes_text("cancelled"));
 }
 
 void grid_future_release(struct grid_future *future)
@@ -172,10 +203,13 @@ void grid_future_release(struct grid_future *future)
            !pthread_equal(client->callback_thread, pthread_self()))
         pthread_cond_wait(&client->callback_over, &client->lock);
     future->abandoned = true;
-    if (future->state == GRID_FUTURE_ANSWERED)
-        grid_future_recycle_if_unused(future);
-    else
+    if (future->state != GRID_FUTURE_ANSWERED) {
         grid_future_request_cancel(future);
+        return;
+    }
+    client->owes_reclaim |= grid_list_linked(&future->link);
+    grid_list_remove(&future->link);
+    grid_future_recycle_if_unused(future);
 }
 
 enum grid_status grid_future_settle(struct grid_future *future, struct grid_reply **reply)

@@ -12,14 +12,6 @@ enum grid_status grid_priority_rank(int priority, uint64_t *rank)
     return GRID_OK;
 }
 
-enum grid_status grid_reply_read(struct grid_reply *reply, const char *layout, void *fields)
-{
-    struct grid_cursor cursor = grid_cursor_over(grid_reply_bytes(reply));
-    grid_codec_get(&cursor, layout, fields);
-    grid_reply_free(reply);
-    return grid_cursor_done(&cursor) ? GRID_OK : grid_fail_malformed();
-}
-
 static enum grid_status encode(struct grid_buffer *postings, const struct grid_message *messages,
                                size_t count)
 {
@@ -97,8 +89,9 @@ enum grid_status grid_message_ack_and_put(struct grid_message *message, const ch
                                           struct grid_message *next)
 {
     const struct grid_held *held = grid_held_of(message);
-    enum grid_status status = held->token ? put(held->client, held->token, channel, next, 1)
-                                          : grid_fail(GRID_ERR_INVALID, "the message has no lease");
+    enum grid_status status = held->claim.token
+                                  ? put(held->claim.client, held->claim.token, channel, next, 1)
+                                  : grid_fail(GRID_ERR_INVALID, "the message has no lease");
     if (status == GRID_OK || status == GRID_ERR_EXPIRED)
         grid_held_drop(message, status);
     else
@@ -118,10 +111,10 @@ enum grid_status grid_message_reply(struct grid_message *message, struct grid_by
 static enum grid_status fetch(struct grid_client *client, const struct grid_packet *request,
                               struct grid_message **messages, size_t *count)
 {
-    struct grid_fetch fetch;
+    struct grid_future *future;
     *count = 0;
-    GRID_TRY(grid_fetch_start(client, request, &fetch));
-    return grid_fetch_collect(client, &fetch, messages, count);
+    GRID_TRY(grid_fetch_start(client, request, &future));
+    return grid_fetch_collect(&future, grid_message_make, messages, count);
 }
 
 enum grid_status grid_queue_take_batch(struct grid_client *client, const char *channel,
@@ -165,11 +158,11 @@ static enum grid_status await_reply(struct grid_client *client, const struct gri
         return grid_fail(GRID_ERR_TIMEOUT,
                          "no reply came in time, and the request may still be served");
     GRID_TRY(status);
-    if (grid_settle_start(reply, 1, GRID_VERDICT_ACK, 0, NULL, &ack) == GRID_OK)
+    if (grid_settle_start(*reply, GRID_VERDICT_ACK, NULL, &ack) == GRID_OK)
         grid_future_collect(ack, NULL);
     pthread_mutex_lock(&client->lock);
-    grid_list_remove(&grid_held_of(*reply)->link);
-    grid_held_of(*reply)->token = 0;
+    grid_list_remove(&grid_held_of(*reply)->claim.link);
+    grid_held_of(*reply)->claim.token = 0;
     pthread_mutex_unlock(&client->lock);
     return (*reply)->status == GRID_OK ? GRID_OK
                                        : grid_fail((*reply)->status, "%s", (*reply)->reason);

@@ -1,6 +1,7 @@
 """Each workload, for the grid and for its peers, and the marks that the grid is held to."""
 from __future__ import annotations
 
+import getpass
 import random
 import statistics
 import subprocess
@@ -15,6 +16,7 @@ from rig import GRID, HOST, ROOT, Figures, Rig, Word, cpu_ms, status_mib
 Contender = Callable[[Rig], Figures]
 GZIP_INPUT_MIB = 96
 BACKLOG = 10_000_000
+CACHED = 1_000_000
 
 
 def gearman_server(rig: Rig) -> subprocess.Popen[bytes]:
@@ -23,6 +25,20 @@ def gearman_server(rig: Rig) -> subprocess.Popen[bytes]:
 
 def nats_server(rig: Rig) -> subprocess.Popen[bytes]:
     return rig.serve("nats-server", "-a", HOST, "-p", rig.port)
+
+
+def redis_server(rig: Rig, *options: Word) -> subprocess.Popen[bytes]:
+    return rig.serve("redis-server", "--bind", HOST, "--port", rig.port, "--save", "", *options)
+
+
+def memcached_server(rig: Rig) -> subprocess.Popen[bytes]:
+    """One thread is its fastest on two shared cores, and it may take a whole pipeline a turn."""
+    return rig.serve("memcached", "-l", HOST, "-p", rig.port, "-U", 0, "-u", getpass.getuser(),
+                     "-t", 1, "-R", 200, "-m", 1024)
+
+
+SERVERS: dict[str, Callable[[Rig], subprocess.Popen[bytes]]] = {
+    "redis": redis_server, "memcached": memcached_server, "nats": nats_server}
 
 
 def peer_calls(driver: str, server: Callable[[Rig], object], window: int, rig: Rig) -> Figures:
@@ -107,15 +123,18 @@ def map_memory(count: int, rig: Rig) -> Figures:
             "items_a_second": round(count / seconds)}
 
 
-def grid_queue(rig: Rig) -> Figures:
+def grid_bench(words: list[Word], rig: Rig) -> Figures:
     rig.node()
-    return rig.figures(GRID, "bench", "queue-durable", "--json")
+    return rig.figures(GRID, "bench", *words, "--json")
+
+
+grid_queue = partial(grid_bench, ["queue-durable"])
 
 
 def redis_streams(rig: Rig) -> Figures:
     program = rig.compile("redis", "-lhiredis")
-    rig.serve("redis-server", "--bind", HOST, "--port", rig.port, "--save", "", "--appendonly",
-              "yes", "--appendfsync", "always", "--auto-aof-rewrite-percentage", 0)
+    redis_server(rig, "--appendonly", "yes", "--appendfsync", "always",
+                 "--auto-aof-rewrite-percentage", 0)
     return rig.figures(program, rig.port)
 
 
@@ -142,6 +161,32 @@ def grid_backlog(rig: Rig) -> Figures:
     return {**rig.figures(GRID, "bench", "queue-durable", "--json"),
             "bytes_each": round(held_mib * 2**20 / BACKLOG, 1),
             "restart_s_a_million": round(seconds * 1e6 / BACKLOG, 2)}
+
+
+def bare_peer(driver: str, peer: str, rig: Rig) -> Figures:
+    program = rig.compile(driver)
+    SERVERS[peer](rig)
+    return rig.figures(program, peer, rig.port)
+
+
+def cache_memory(peer: str, rig: Rig) -> Figures:
+    """The resident memory that a key of 8 bytes with a value of 64 adds."""
+    pid = (rig.node() if peer == "grid" else SERVERS[peer](rig)).pid
+    empty_mib = status_mib(pid, "VmRSS")
+    if peer == "grid":
+        rig.run(GRID, "cache", "put", "c", "--lines", "-",
+                input="".join(f"k{i:07}\t{i:064}\n" for i in range(CACHED)).encode())
+        if rig.figures(GRID, "cache", "stats", "--json")["entries"] != CACHED:
+            raise RuntimeError("the cache did not keep every key")
+    else:
+        rig.run(rig.compile("cache"), peer, rig.port, CACHED)
+    return {"value": round((status_mib(pid, "VmRSS") - empty_mib) * 2**20 / CACHED, 1)}
+
+
+def rinda(rig: Rig) -> Figures:
+    script, uri = ROOT / "tests/bench/peers/rinda.rb", f"druby://{HOST}:{rig.port}"
+    rig.serve("ruby", script, "server", uri)
+    return rig.figures("ruby", script, "client", uri)
 
 
 @dataclass
@@ -190,4 +235,21 @@ WORKLOADS = {
     "backlog": Workload("messages/s", {"grid-10M": grid_backlog, "grid-empty": grid_queue}, [
         Mark("grid-empty", at_least=0.8), Mark("grid-empty", at_least=0.8, figure="pipelined"),
         Mark(at_most=100, figure="bytes_each"), Mark(at_most=2, figure="restart_s_a_million")]),
+    "cache": Workload("ops/s", {
+        "grid": partial(grid_bench, ["cache"]),
+        **{peer: partial(bare_peer, "cache", peer) for peer in ("redis", "memcached")},
+    }, [Mark("redis", 1, figure="get_64"), Mark("redis", 1, figure="put_64"),
+        Mark(at_least=10_000_000, figure="near")]),
+    "cache-memory": Workload("bytes", {
+        peer: partial(cache_memory, peer) for peer in ("grid", "redis", "memcached")
+    }, [Mark("redis", at_most=1)]),
+    "bulletin": Workload("deliveries/s", {
+        "grid": partial(grid_bench, ["bulletin"]),
+        **{peer: partial(bare_peer, "bulletin", peer) for peer in ("redis", "nats")},
+    }, [Mark("redis", at_least=1)]),
+    "space": Workload("pairs/s", {
+        "grid": partial(grid_bench, ["space"]),
+        "grid-1M": partial(grid_bench, ["space", "--count", 1_000_000]),
+        "rinda": rinda,
+    }, [Mark("rinda", 15, figure="random"), Mark("grid-1M", at_most=1.5, figure="random")]),
 }

@@ -102,6 +102,12 @@ class Home:
         self.children.append(child)
         return child
 
+    def listen(self, *words, **how):
+        """Starts a command, and waits until it says that it is listening."""
+        child = self.start(*words, **how)
+        assert child.stderr.readline() == "listening\n"
+        return child
+
     def at_terminal(self, *words, answers=()):
         """Runs a command on a terminal. Each answer is typed once its prompt has shown."""
         master, slave = pty.openpty()

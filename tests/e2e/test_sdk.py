@@ -139,3 +139,22 @@ def test_bash_completes_commands_and_options(home, line, choices):
     script = (f"source <(grid completion bash); COMP_WORDS=({line}); "
               f"COMP_CWORD={line.count(' ')}; _grid; printf '%s\\n' \"${{COMPREPLY[@]}}\" | uniq")
     assert home.shell("bash", "-c", script).out.split() == choices.split()
+
+
+@needs_plain_build
+@pytest.mark.parametrize("page, output", [("queues", "buy 100 XYZ"), ("cache", "101.5"),
+                                          ("bulletins", "prices.XYZ 101.5"), ("spaces", "49")])
+def test_each_services_example_runs(node, page, output):
+    (node.folder / "example.c").write_text(code_blocks(f"docs/{page}.md", "c")[0])
+    node.shell("cc", *STRICT, "example.c", "-o", "example",
+               f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lgrid")
+    assert node.shell("./example").out == output + "\n"
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_a_tuple_is_made_the_same_way_in_cxx(home, compiler):
+    (home.folder / "tuple.cpp").write_text("""#include <grid/space.h>
+        int main() { return grid_value_i64(grid_value_at(grid_value_get(GRID_OBJECT(
+            grid_field("a", GRID_ARRAY(GRID_MATCH_PREFIX("x"), grid_f64(7)))), "a"), 1)) != 7; }""")
+    home.shell(compiler, "-std=c++17", *STRICT, "tuple.cpp")
+    home.shell("./a.out")

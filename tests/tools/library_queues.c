@@ -2,27 +2,10 @@
 #include <grid/job.h>
 
 #include <pthread.h>
-#include <stdatomic.h>
-#include <unistd.h>
 
-#include "../unit/check.h"
+#include "suite.h"
 
-static struct grid_client *client, *other;
 static const struct grid_take_options patiently = {.wait_ms = 30000};
-
-static int connect_clients(void **state)
-{
-    (void)state;
-    return grid_connect(NULL, &client) || grid_connect(NULL, &other);
-}
-
-static int disconnect_clients(void **state)
-{
-    (void)state;
-    grid_disconnect(client);
-    grid_disconnect(other);
-    return 0;
-}
 
 static void put(const char *channel, const char *body)
 {
@@ -44,13 +27,6 @@ static void expect_empty(const char *channel)
 {
     struct grid_message *message;
     assert_int_equal(grid_queue_take(client, channel, NULL, &message), GRID_ERR_EMPTY);
-}
-
-static void await_count(const atomic_int *count, int expected)
-{
-    for (int i = 0; i < 30000 && *count < expected; i++)
-        usleep(1000);
-    assert_int_equal(*count, expected);
 }
 
 TEST(a_late_ack_is_refused_and_one_result_stands)
@@ -241,8 +217,6 @@ TEST(a_job_can_be_waited_for_in_steps)
     grid_reply_free(reply);
     assert_int_equal(grid_job_retry(client, id, false, &count), GRID_ERR_CONFLICT);
 }
-
-#define CONNECTED(name) cmocka_unit_test_setup_teardown(name, connect_clients, disconnect_clients)
 
 int main(void)
 {

@@ -4,11 +4,16 @@
  *     start N TASK TIMEOUT_MS INPUT    an INPUT of @SIZE is so many zeros
  *     put N CHANNEL BODY
  *     take N CHANNEL                   holds a message as N, under an hour's lease
+ *     write N SPACE TEXT               a tuple of that one text
+ *     near 0 CHANNEL
+ *     get 0 CHANNEL KEY
  *     wait N MS
  *     cancel N
  *     collect N                        answers with the status, and the result or message
  */
+#include <grid/cache.h>
 #include <grid/queue.h>
+#include <grid/space.h>
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,6 +65,7 @@ static void obey(char *line)
     const char *verb = word(&line);
     struct grid_future **future = &futures[strtoul(word(&line), NULL, 10) % FUTURE_COUNT];
     struct grid_reply *reply = NULL;
+    const struct grid_entry *entry = NULL;
     enum grid_status status = GRID_OK;
     if (strcmp(verb, "start") == 0) {
         status = start(future, line);
@@ -71,6 +77,15 @@ static void obey(char *line)
         status =
             grid_queue_take(client, word(&line), &(struct grid_take_options){.lease_ms = 3600000},
                             &messages[future - futures]);
+    } else if (strcmp(verb, "write") == 0) {
+        const char *space = word(&line);
+        struct grid_value tuple = GRID_ARRAY(grid_str(line));
+        status = grid_space_write_start(client, space, &tuple, 1, NULL, future);
+    } else if (strcmp(verb, "near") == 0) {
+        status = grid_cache_keep_near(client, word(&line), 1 << 20);
+    } else if (strcmp(verb, "get") == 0) {
+        const char *channel = word(&line);
+        status = grid_cache_get(client, channel, grid_bytes_text(line), NULL, &entry);
     } else if (strcmp(verb, "wait") == 0) {
         if (!grid_future_wait(*future, (int)strtol(word(&line), NULL, 10)))
             status = grid_fail(GRID_ERR_PENDING, "not yet");
@@ -80,7 +95,8 @@ static void obey(char *line)
         status = grid_future_collect(*future, &reply);
         *future = NULL;
     }
-    answer(status, reply ? grid_reply_bytes(reply) : grid_bytes_text(""));
+    answer(status, reply ? grid_reply_bytes(reply) : entry ? entry->value : grid_bytes_text(""));
+    grid_entry_free(entry);
     grid_reply_free(reply);
 }
 

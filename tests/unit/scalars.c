@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "wire/arguments.h"
-#include "wire/value.h"
+#include "wire/cbor.h"
 
 static struct grid_buffer text, encoded, strings;
 
@@ -70,7 +70,7 @@ TEST(a_text_that_claims_a_huge_size_is_invalid)
     for (unsigned low = 0xf0; low <= 0xff; low++) {
         uint8_t bytes[12] = {0x7b, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, (uint8_t)low};
         struct grid_cursor cursor = grid_cursor_over(grid_bytes_of(bytes, sizeof bytes));
-        assert_int_equal(grid_value_next(&cursor).kind, GRID_TOKEN_INVALID);
+        assert_int_equal(grid_cbor_next(&cursor).kind, GRID_TOKEN_INVALID);
     }
 }
 
@@ -81,8 +81,7 @@ TEST(noise_never_reads_past_its_end)
         uint8_t *noise = malloc(size);
         random_fill(noise, size);
         struct grid_cursor cursor = grid_cursor_over(grid_bytes_of(noise, size));
-        for (struct grid_token token;
-             (token = grid_value_next(&cursor)).kind != GRID_TOKEN_INVALID;)
+        for (struct grid_token token; (token = grid_cbor_next(&cursor)).kind != GRID_TOKEN_INVALID;)
             assert_true(token.text.size < size);
         assert_true(cursor.failed);
         free(noise);

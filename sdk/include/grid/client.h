@@ -27,6 +27,9 @@ struct grid_map;
 /* As the time to wait: until it is done. */
 #define GRID_FOREVER (-1)
 
+/* As a lease or a tuple's time to live: for as long as the client stays connected. */
+#define GRID_WHILE_CONNECTED UINT64_MAX
+
 /* Zero-initialise it and set what you need. A NULL pointer to it means all defaults. */
 struct grid_call_options {
     /* For a call, the time to its result. For a map, the time that each item may run. */

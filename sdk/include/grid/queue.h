@@ -12,8 +12,6 @@
 extern "C" {
 #endif
 
-#define GRID_CHANNEL_MAX 255 /* bytes in a channel's name, and in a correlation id */
-#define GRID_KEY_MAX 1024
 #define GRID_PRIORITY_MIN (-32768)
 #define GRID_PRIORITY_MAX 32767
 
@@ -49,9 +47,6 @@ GRID_API enum grid_status grid_queue_put_start(struct grid_client *client, const
                                                struct grid_future **future);
 
 /* Taking */
-
-/* As a lease: for as long as the client stays connected. */
-#define GRID_WHILE_CONNECTED UINT64_MAX
 
 /* Zero-initialise it. A NULL pointer to it polls, with a lease of 30 s. */
 struct grid_take_options {

@@ -20,6 +20,11 @@ extern "C" {
 #define GRID_MODULE_MAX ((size_t)512 << 20)
 #define GRID_DEPTH_MAX 64
 
+#define GRID_CHANNEL_MAX                                                    \
+    255 /* bytes in the name of a channel or space, and in a correlation id \
+         */
+#define GRID_KEY_MAX 1024
+
 /* The numbers cross the wire and the module boundary, so they never change. */
 enum grid_status {
     GRID_OK = 0,

@@ -36,12 +36,17 @@ static inline uint64_t scramble(uint64_t serial)
     return (serial ^ serial >> 33) * 0xc4ceb9fe1a85ec53;
 }
 
+static inline struct payload *fill_payload(struct payload *payload, uint64_t serial)
+{
+    for (size_t i = 0; i < 8; i++)
+        payload->words[i] = serial;
+    return payload;
+}
+
 static inline struct payload *issue(struct payload *payload)
 {
     owed += scramble(++last_serial);
-    for (size_t i = 0; i < 8; i++)
-        payload->words[i] = last_serial;
-    return payload;
+    return fill_payload(payload, last_serial);
 }
 
 static inline void redeem(const void *data, size_t size)

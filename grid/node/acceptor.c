@@ -62,35 +62,35 @@ static bool is_from_owner(int fd)
 static void on_acceptable(void *owner, int events)
 {
     (void)events;
-    struct grid_listener *listener = owner;
+    struct grid_acceptor *acceptor = owner;
     for (int i = 0; i < ACCEPTS_A_TURN; i++) {
-        int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        int fd = accept4(acceptor->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)) {
             grid_log(GRID_LOG_WARN, "cannot accept connections for now: %s",
                      strerrordesc_np(errno));
-            grid_poller_watch(listener->poller, 0);
-            grid_sessions_sweep_soon(listener->node);
+            grid_poller_watch(acceptor->poller, 0);
+            grid_sessions_sweep_soon(acceptor->node);
         }
         if (fd < 0)
             return;
-        if (listener->tls || is_from_owner(fd))
-            grid_connection_accept(listener->node, fd, listener->tls);
+        if (acceptor->tls || is_from_owner(fd))
+            grid_connection_accept(acceptor->node, fd, acceptor->tls);
         else
             close(fd);
     }
 }
 
-static enum grid_status start_listening(struct grid_node *node, struct grid_listener *listener,
+static enum grid_status start_listening(struct grid_node *node, struct grid_acceptor *acceptor,
                                         const struct sockaddr *address, socklen_t size,
                                         const char *name)
 {
-    listener->node = node;
-    listener->fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (listener->fd < 0 ||
-        setsockopt(listener->fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
-        bind(listener->fd, address, size) != 0 || listen(listener->fd, SOMAXCONN) != 0)
+    acceptor->node = node;
+    acceptor->fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (acceptor->fd < 0 ||
+        setsockopt(acceptor->fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
+        bind(acceptor->fd, address, size) != 0 || listen(acceptor->fd, SOMAXCONN) != 0)
         return grid_fail_errno("cannot listen on %s", name);
-    return grid_poller_new(&node->loop, listener->fd, on_acceptable, listener, &listener->poller);
+    return grid_poller_new(&node->loop, acceptor->fd, on_acceptable, acceptor, &acceptor->poller);
 }
 
 static enum grid_status listen_locally(struct grid_node *node)
@@ -133,7 +133,7 @@ static size_t connection_max(const struct grid_exec_settings *settings)
     return files.rlim_cur - GRID_MIN(reserved, files.rlim_cur / 2);
 }
 
-enum grid_status grid_listeners_open(struct grid_node *node)
+enum grid_status grid_acceptors_open(struct grid_node *node)
 {
     node->connection_max = connection_max(&node->config->exec);
     if (node->config->listens)
@@ -141,22 +141,22 @@ enum grid_status grid_listeners_open(struct grid_node *node)
     return listen_locally(node);
 }
 
-static void stop_listening(struct grid_listener *listener)
+static void stop_listening(struct grid_acceptor *acceptor)
 {
-    grid_poller_close(&listener->poller);
-    grid_fd_close(&listener->fd);
-    SSL_CTX_free(listener->tls);
-    listener->tls = NULL;
+    grid_poller_close(&acceptor->poller);
+    grid_fd_close(&acceptor->fd);
+    SSL_CTX_free(acceptor->tls);
+    acceptor->tls = NULL;
 }
 
-void grid_listeners_close(struct grid_node *node)
+void grid_acceptors_close(struct grid_node *node)
 {
     unlinkat(node->folder_fd, GRID_SOCKET_NAME, 0);
     stop_listening(&node->local);
     stop_listening(&node->remote);
 }
 
-void grid_listeners_resume(struct grid_node *node)
+void grid_acceptors_resume(struct grid_node *node)
 {
     if (node->local.poller)
         grid_poller_watch(node->local.poller, UV_READABLE);

@@ -1,0 +1,154 @@
+#include "json.h"
+
+#include <math.h>
+#include <sodium.h>
+
+#include "base/text.h"
+#include "wire/cbor.h"
+#include "wire/scalar.h"
+#include "wire/value.h"
+
+#define BYTES_NAME "$base64"
+
+static enum grid_status put_base64(struct grid_buffer *out, const json_t *text)
+{
+    struct grid_buffer bytes = {0};
+    size_t size = json_string_length(text);
+    uint8_t *room = grid_buffer_reserve(&bytes, size);
+    bool is_sound = room && json_is_string(text) &&
+                    sodium_base642bin(room, size, json_string_value(text), size, "\r\n", &size,
+                                      NULL, sodium_base64_VARIANT_ORIGINAL) == 0;
+    if (is_sound)
+        grid_cbor_put_bytes(out, grid_bytes_of(room, size));
+    grid_buffer_fini(&bytes);
+    return is_sound ? GRID_OK : grid_fail(GRID_ERR_INVALID, BYTES_NAME " takes a string in base64");
+}
+
+static void put_scalar(struct grid_buffer *out, const json_t *json)
+{
+    if (json_is_string(json))
+        grid_cbor_put_text(out, grid_bytes_of(json_string_value(json), json_string_length(json)));
+    else if (json_is_integer(json))
+        grid_cbor_put_i64(out, json_integer_value(json));
+    else if (json_is_real(json))
+        grid_cbor_put_f64(out, json_real_value(json));
+    else if (json_is_boolean(json))
+        grid_cbor_put_bool(out, json_is_true(json));
+    else
+        grid_cbor_put_null(out);
+}
+
+/* NOLINTBEGIN(misc-no-recursion): Jansson bounds the one, and GRID_VALUE_DEPTH_MAX the other */
+static enum grid_status put(struct grid_buffer *out, json_t *json)
+{
+    if (json_object_size(json) == 1 && json_object_get(json, BYTES_NAME))
+        return put_base64(out, json_object_get(json, BYTES_NAME));
+    if (json_is_array(json))
+        grid_cbor_put_array(out, json_array_size(json));
+    else if (json_is_object(json))
+        grid_cbor_put_object(out, json_object_size(json));
+    else
+        put_scalar(out, json);
+    for (size_t i = 0; i < json_array_size(json); i++)
+        GRID_TRY(put(out, json_array_get(json, i)));
+    for (void *at = json_object_iter(json); at; at = json_object_iter_next(json, at)) {
+        grid_cbor_field(out, json_object_iter_key(at));
+        GRID_TRY(put(out, json_object_iter_value(at)));
+    }
+    return grid_buffer_status(out);
+}
+
+enum grid_status cli_json_parse(struct grid_bytes text, struct grid_buffer *memory,
+                                struct grid_value *value)
+{
+    json_error_t error;
+    struct grid_buffer encoded = {0};
+    grid_bytes_skip(&text, GRID_BYTE_ORDER_MARK);
+    json_t *json = json_loadb(text.data, text.size,
+                              JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+    if (!json && memchr(text.data, 0, text.size))
+        return grid_fail(GRID_ERR_INVALID, "invalid JSON: it holds a zero byte; save it as UTF-8");
+    if (!json && error.line > 1)
+        return grid_fail(GRID_ERR_INVALID, "invalid JSON at line %d, column %d: %s", error.line,
+                         error.column, error.text);
+    if (!json)
+        return grid_fail(GRID_ERR_INVALID, "invalid JSON at column %d: %s", error.column,
+                         error.text);
+    enum grid_status status = put(&encoded, json);
+    if (status == GRID_OK)
+        status = grid_value_decode(grid_buffer_bytes(&encoded), memory, value);
+    json_decref(json);
+    grid_buffer_fini(&encoded);
+    return status;
+}
+
+static int append(const char *text, size_t size, void *out)
+{
+    grid_buffer_append(out, grid_bytes_of(text, size));
+    return 0;
+}
+
+static void print_text(struct grid_buffer *out, struct grid_bytes text)
+{
+    json_t *string = cli_json_text(text);
+    out->failed |= json_dump_callback(string, append, out, JSON_ENCODE_ANY) != 0;
+    json_decref(string);
+}
+
+static void print_bytes(struct grid_buffer *out, struct grid_bytes bytes)
+{
+    size_t size = sodium_base64_encoded_len(bytes.size, sodium_base64_VARIANT_ORIGINAL);
+    grid_buffer_printf(out, "{\"" BYTES_NAME "\":\"");
+    char *room = (char *)grid_buffer_reserve(out, size);
+    if (room &&
+        sodium_bin2base64(room, size, bytes.data, bytes.size, sodium_base64_VARIANT_ORIGINAL))
+        grid_buffer_commit(out, size - 1);
+    grid_buffer_printf(out, "\"}");
+}
+
+/* Jansson would print 0.1 with seventeen digits. JSON has no word for what is not finite, so those
+ * are Python's. */
+static void print_real(struct grid_buffer *out, double real)
+{
+    size_t start = grid_buffer_size(out);
+    if (!isfinite(real)) {
+        grid_buffer_printf(out, isnan(real) ? "NaN" : real < 0 ? "-Infinity" : "Infinity");
+        return;
+    }
+    grid_scalar_print(out, GRID_F64, (union grid_scalar){.f64 = real});
+    if (!out->failed && !strpbrk(grid_buffer_text(out) + start, ".e"))
+        grid_buffer_printf(out, ".0");
+}
+
+static void print_items(struct grid_buffer *out, struct grid_value value)
+{
+    bool is_object = value.kind == GRID_VALUE_OBJECT;
+    append(is_object ? "{" : "[", 1, out);
+    for (size_t i = 0; i < value.size; i++) {
+        append(",", i > 0, out);
+        if (is_object)
+            print_text(out, grid_bytes_text(value.as.items[i].name));
+        append(":", is_object, out);
+        cli_json_print(out, value.as.items[i]);
+    }
+    append(is_object ? "}" : "]", 1, out);
+}
+
+void cli_json_print(struct grid_buffer *out, struct grid_value value)
+{
+    if (value.kind >= GRID_VALUE_ARRAY)
+        print_items(out, value);
+    else if (value.kind == GRID_VALUE_STR)
+        print_text(out, grid_value_bytes(value));
+    else if (value.kind == GRID_VALUE_BYTES)
+        print_bytes(out, grid_value_bytes(value));
+    else if (value.kind == GRID_VALUE_F64)
+        print_real(out, value.as.f64);
+    else if (value.kind == GRID_VALUE_I64)
+        grid_scalar_print(out, GRID_I64, (union grid_scalar){.i64 = value.as.i64});
+    else
+        grid_buffer_printf(out, value.kind == GRID_VALUE_NULL ? "null"
+                                : value.as.i64                ? "true"
+                                                              : "false");
+}
+/* NOLINTEND(misc-no-recursion) */

@@ -1,0 +1,117 @@
+#include "caching.h"
+
+struct grid_cache *grid_caching_cache(struct grid_node *node)
+{
+    node->caching.cache.now_ms = grid_now_ms();
+    return &node->caching.cache;
+}
+
+static struct grid_cache *cache_of(const struct grid_incoming *incoming)
+{
+    return grid_caching_cache(incoming->session->node);
+}
+
+/* Every request for one key starts with the same two fields. */
+static struct grid_cache_key name_of(const struct grid_incoming *incoming)
+{
+    return (struct grid_cache_key){incoming->packet.cache_get.channel,
+                                   incoming->packet.cache_get.key};
+}
+
+static void announce(struct grid_incoming *incoming, struct grid_cache_key name,
+                     uint64_t older_than)
+{
+    struct grid_node *node = incoming->session->node;
+    grid_loads_outdate(node, name);
+    grid_board_invalidate(&node->board, name.channel, name.key, older_than);
+}
+
+static enum grid_status reply_with_value(struct grid_incoming *incoming)
+{
+    struct grid_cached found;
+    GRID_TRY(grid_cache_find(cache_of(incoming), name_of(incoming), &found));
+    grid_codec_append(incoming->report, GRID_LAYOUT(GRID_CACHED), &found);
+    return grid_buffer_status(incoming->report);
+}
+
+enum grid_status grid_handle_cache_get(struct grid_incoming *incoming)
+{
+    enum grid_status status = reply_with_value(incoming);
+    return status == GRID_ERR_EMPTY && incoming->packet.cache_get.loader.size > 0
+               ? grid_load_join(incoming)
+               : status;
+}
+
+enum grid_status grid_handle_cache_put(struct grid_incoming *incoming)
+{
+    const struct grid_packet *packet = &incoming->packet;
+    struct grid_put_options options = {
+        packet->cache_put.ttl_ms, packet->cache_put.stamp,
+        (enum grid_put_condition)GRID_MIN(packet->cache_put.condition, UINT8_MAX),
+        packet->cache_put.expected};
+    GRID_TRY(
+        grid_cache_store(cache_of(incoming), name_of(incoming), packet->cache_put.value, &options));
+    announce(incoming, name_of(incoming), 0);
+    return GRID_OK;
+}
+
+/* Copies may outlive an entry that was evicted, so a miss is announced too. */
+enum grid_status grid_handle_cache_extract(struct grid_incoming *incoming)
+{
+    enum grid_status status = reply_with_value(incoming);
+    if (status != GRID_OK && status != GRID_ERR_EMPTY)
+        return status;
+    GRID_TRY(grid_cache_drop(cache_of(incoming), name_of(incoming), 0));
+    announce(incoming, name_of(incoming), 0);
+    return status;
+}
+
+enum grid_status grid_handle_cache_invalidate(struct grid_incoming *incoming)
+{
+    uint64_t older_than = incoming->packet.cache_invalidate.older_than;
+    GRID_TRY(grid_cache_drop(cache_of(incoming), name_of(incoming), older_than));
+    announce(incoming, name_of(incoming), older_than);
+    return GRID_OK;
+}
+
+enum grid_status grid_handle_cache_clear(struct grid_incoming *incoming)
+{
+    struct grid_bytes channel = incoming->packet.cache_clear.channel;
+    GRID_TRY(grid_cache_drop_channel(cache_of(incoming), channel));
+    announce(incoming, (struct grid_cache_key){channel, GRID_NO_BYTES}, 0);
+    return GRID_OK;
+}
+
+enum grid_status grid_handle_cache_stats(struct grid_incoming *incoming)
+{
+    return grid_cache_report(cache_of(incoming), incoming->packet.cache_stats.channel,
+                             incoming->report);
+}
+
+static void on_sweep_due(struct grid_alarm *alarm)
+{
+    grid_cache_sweep(grid_caching_cache(GRID_OWNER(alarm, struct grid_node, caching.alarm)));
+}
+
+void grid_caching_step(struct grid_node *node)
+{
+    struct grid_caching *caching = &node->caching;
+    if (caching->cache.sweep_ms != grid_alarm_time(&caching->alarm))
+        grid_alarm_set(&node->alarms, &caching->alarm, caching->cache.sweep_ms);
+}
+
+enum grid_status grid_caching_init(struct grid_node *node)
+{
+    struct grid_caching *caching = &node->caching;
+    caching->alarm.on_due = on_sweep_due;
+    grid_list_init(&caching->loads);
+    grid_caller_init(&caching->caller);
+    GRID_TRY(grid_table_init(&caching->loads_by_key));
+    return grid_cache_init(&caching->cache, node->config->cache_size);
+}
+
+void grid_caching_fini(struct grid_node *node)
+{
+    grid_table_fini(&node->caching.loads_by_key);
+    grid_cache_fini(&node->caching.cache);
+}

@@ -1,0 +1,262 @@
+/* Load-through: one call for a key, however many gets wait for it. It ends when the last gives up.
+ */
+#include "caching.h"
+
+#include <stdlib.h>
+
+#include "calls.h"
+#include "wire/arguments.h"
+
+struct load {
+    struct grid_table_entry entry;
+    struct grid_list link; /* among the loads, until it is outdated */
+    struct grid_node *node;
+    struct grid_call call;
+    struct grid_list waiters;
+    struct grid_cache_key name; /* in `bytes` */
+    struct grid_buffer input;
+    uint64_t ttl_ms;
+    uint64_t ancestors[GRID_DEPTH_MAX + 1]; /* the keys of the loads that led here, and its own */
+    size_t ancestor_count;
+    char bytes[];
+};
+
+struct waiter {
+    struct grid_request request;
+    struct grid_list link;
+    struct load *load;
+    struct grid_alarm alarm;
+};
+
+static uint64_t key_of(const struct grid_node *node, struct grid_cache_key name)
+{
+    const struct grid_table *table = &node->caching.loads_by_key;
+    return grid_table_pair(table, grid_table_key(table, name.channel),
+                           grid_table_key(table, name.key));
+}
+
+static struct load *find(const struct grid_node *node, struct grid_cache_key name)
+{
+    for (struct grid_table_entry *entry =
+             grid_table_find(&node->caching.loads_by_key, key_of(node, name));
+         entry; entry = grid_table_find_next(entry)) {
+        struct load *load = GRID_OWNER(entry, struct load, entry);
+        if (grid_bytes_equal(load->name.channel, name.channel) &&
+            grid_bytes_equal(load->name.key, name.key))
+            return load;
+    }
+    return NULL;
+}
+
+static void outdate(struct load *load)
+{
+    if (load && grid_list_linked(&load->link)) {
+        grid_table_remove(&load->node->caching.loads_by_key, &load->entry);
+        grid_list_remove(&load->link);
+    }
+}
+
+void grid_loads_outdate(struct grid_node *node, struct grid_cache_key name)
+{
+    if (grid_list_empty(&node->caching.loads))
+        return;
+    if (name.key.size > 0) {
+        outdate(find(node, name));
+        return;
+    }
+    grid_list_each (load, &node->caching.loads, struct load, link)
+        if (grid_bytes_equal(load->name.channel, name.channel))
+            outdate(load);
+}
+
+static void dismiss(struct waiter *waiter, enum grid_status status, struct grid_bytes body)
+{
+    grid_alarm_set(&waiter->load->node->alarms, &waiter->alarm, GRID_NEVER);
+    grid_list_remove(&waiter->link);
+    grid_request_reply(&waiter->request, status, body);
+    free(waiter);
+}
+
+/* The result is copied first, since a worker may still be changing it. */
+static enum grid_status read_result(const struct load *load, struct grid_bytes result,
+                                    struct grid_buffer *value)
+{
+    struct grid_buffer copy = {0};
+    const char *signature = load->call.task->signature;
+    grid_buffer_append(signature[0] ? &copy : value, result);
+    if (!signature[0])
+        return grid_buffer_status(value);
+    enum grid_status status =
+        grid_result_print(grid_bytes_of(grid_buffer_text(&copy), copy.end), signature, value);
+    value->end -= status == GRID_OK; /* the newline */
+    grid_buffer_fini(&copy);
+    return status;
+}
+
+/* A value that is not kept has no time to live, so no near cache keeps it either. */
+static enum grid_status accept_result(struct load *load, struct grid_bytes result,
+                                      struct grid_buffer *reply)
+{
+    struct grid_buffer value = {0};
+    enum grid_status status = read_result(load, result, &value);
+    struct grid_cached cached = {.value = grid_buffer_bytes(&value)};
+    if (status == GRID_OK && grid_list_linked(&load->link) &&
+        grid_cache_store(grid_caching_cache(load->node), load->name, cached.value,
+                         &(struct grid_put_options){load->ttl_ms}) == GRID_OK)
+        cached.ttl_ms = load->ttl_ms ? load->ttl_ms : GRID_NEVER;
+    if (status == GRID_OK)
+        grid_codec_append(reply, GRID_LAYOUT(GRID_CACHED), &cached);
+    grid_buffer_fini(&value);
+    return status == GRID_OK ? grid_buffer_status(reply) : status;
+}
+
+static void destroy(struct load *load)
+{
+    outdate(load);
+    grid_buffer_fini(&load->input);
+    free(load);
+}
+
+static void on_done(struct grid_call *call, enum grid_status status, struct grid_bytes body)
+{
+    struct load *load = GRID_OWNER(call, struct load, call);
+    struct grid_buffer reply = {0};
+    if (status == GRID_OK)
+        body = (status = accept_result(load, body, &reply)) == GRID_OK
+                   ? grid_buffer_bytes(&reply)
+                   : grid_bytes_text(grid_last_error());
+    grid_list_each (waiter, &load->waiters, struct waiter, link)
+        dismiss(waiter,
+                status == GRID_ERR_RETRY || status == GRID_ERR_EMPTY ? GRID_ERR_TASK : status,
+                body);
+    grid_buffer_fini(&reply);
+    destroy(load);
+}
+
+static bool has_room_for_output(struct grid_call *call)
+{
+    return call != NULL;
+}
+
+static void drop_output(struct grid_call *call, struct grid_bytes text)
+{
+    (void)call, (void)text;
+}
+
+static const struct grid_call_hooks hooks = {on_done, has_room_for_output, drop_output};
+
+static void give_up(struct waiter *waiter, enum grid_status status, const char *message)
+{
+    struct load *load = waiter->load;
+    dismiss(waiter, status, grid_bytes_text(message));
+    if (grid_list_empty(&load->waiters))
+        grid_call_cancel(&load->call);
+}
+
+static void on_cancel(struct grid_request *request)
+{
+    give_up(GRID_OWNER(request, struct waiter, request), GRID_ERR_CANCELLED,
+            "cancelled while the value was being loaded");
+}
+
+static void on_timeout(struct grid_alarm *alarm)
+{
+    give_up(GRID_OWNER(alarm, struct waiter, alarm), GRID_ERR_TIMEOUT,
+            "timed out while the value was being loaded");
+}
+
+/* The load that a task is working for, or NULL. */
+static const struct load *load_behind(const struct grid_call *call)
+{
+    while (call && call->hooks != &hooks)
+        call = call->parent;
+    return call ? GRID_OWNER(call, struct load, call) : NULL;
+}
+
+static enum grid_status submit(struct load *load, struct grid_pool *pool, const struct load *cause)
+{
+    struct grid_buffer words = {0};
+    const char *signature = load->call.task->signature;
+    if (cause && cause->ancestor_count <= GRID_DEPTH_MAX) {
+        load->ancestor_count = cause->ancestor_count;
+        memcpy(load->ancestors, cause->ancestors, sizeof load->ancestors);
+    }
+    load->ancestors[load->ancestor_count++] = load->entry.key;
+    enum grid_status status =
+        signature[0] ? grid_arguments_read(load->name.key, true, signature, &words, &load->input)
+                     : GRID_OK;
+    grid_buffer_fini(&words);
+    GRID_TRY(grid_within(status, "the key does not suit its loader"));
+    load->call.input = signature[0] ? grid_buffer_bytes(&load->input) : load->name.key;
+    return grid_call_submit(&load->call, &load->node->caching.caller, pool);
+}
+
+static enum grid_status start(struct grid_incoming *incoming, struct grid_cache_key name,
+                              const struct grid_call *parent, struct load **started)
+{
+    struct grid_node *node = incoming->session->node;
+    struct grid_pool *pool;
+    const struct grid_manifest_task *task;
+    if (!incoming->session->worker && node->state != GRID_NODE_SERVING)
+        return grid_fail(GRID_ERR_UNREACHABLE, "the node is stopping, so the loader did not run");
+    GRID_TRY(
+        grid_calls_resolve(incoming->session, incoming->packet.cache_get.loader, &pool, &task));
+    struct load *load = *started = malloc(sizeof *load + name.channel.size + name.key.size);
+    if (!load)
+        return grid_fail_memory();
+    *load = (struct load){
+        .node = node,
+        .call = {.hooks = &hooks, .task = task, .depth = parent ? parent->depth + 1 : 0},
+        .name = {{load->bytes, name.channel.size},
+                 {load->bytes + name.channel.size, name.key.size}},
+        .ttl_ms = incoming->packet.cache_get.ttl_ms};
+    memcpy(mempcpy(load->bytes, name.channel.data, name.channel.size), name.key.data,
+           name.key.size);
+    grid_list_init(&load->waiters);
+    grid_list_append(&node->caching.loads, &load->link);
+    grid_table_add(&node->caching.loads_by_key, &load->entry, key_of(node, name));
+    enum grid_status status = submit(load, pool, load_behind(parent));
+    if (status == GRID_OK)
+        grid_cache_count_load(&node->caching.cache, name.channel);
+    else
+        destroy(load);
+    return status;
+}
+
+static enum grid_status check_for_cycle(const struct load *load, const struct load *cause)
+{
+    for (size_t i = 0; cause && i < cause->ancestor_count; i++)
+        if (cause->ancestors[i] == load->entry.key)
+            return grid_fail(GRID_ERR_CONFLICT,
+                             "loading the key '%.*s' needs that same key, and would never end",
+                             GRID_SHOW(load->name.key));
+    return GRID_OK;
+}
+
+enum grid_status grid_load_join(struct grid_incoming *incoming)
+{
+    struct grid_session *session = incoming->session;
+    const struct grid_packet *packet = &incoming->packet;
+    struct grid_cache_key name = {packet->cache_get.channel, packet->cache_get.key};
+    const struct grid_call *parent =
+        session->worker ? grid_worker_running(session->worker, packet->envelope.parent) : NULL;
+    struct load *load = find(session->node, name);
+    struct waiter *waiter = malloc(sizeof *waiter);
+    enum grid_status status = !waiter ? grid_fail_memory()
+                              : load  ? check_for_cycle(load, load_behind(parent))
+                                      : start(incoming, name, parent, &load);
+    if (status != GRID_OK) {
+        free(waiter);
+        return status;
+    }
+    *waiter =
+        (struct waiter){.request = {.cancel = on_cancel, .cost = grid_incoming_cost(incoming)},
+                        .load = load,
+                        .alarm.on_due = on_timeout};
+    grid_list_append(&load->waiters, &waiter->link);
+    grid_request_open(&waiter->request, session, packet->envelope.sequence);
+    if (packet->envelope.timeout_ms)
+        grid_alarm_set(&session->node->alarms, &waiter->alarm,
+                       grid_deadline(grid_now_ms(), packet->envelope.timeout_ms));
+    return GRID_ERR_PENDING;
+}

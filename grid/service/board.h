@@ -1,0 +1,38 @@
+/* The board: who listens to which bulletins and invalidations. It has no I/O or clock.
+ *
+ * Listeners with one pattern follow one feed. Patterns form a tree of their parts, so a send costs
+ * what matches it, and not what else is listened to. */
+#pragma once
+
+#include <grid/bulletin.h>
+
+#include "base/table.h"
+#include "feed.h"
+
+struct grid_topic;
+
+struct grid_board {
+    struct grid_feeds feeds;
+    struct grid_table topics;
+    struct grid_buffer news;
+    size_t listener_count;
+};
+
+enum grid_status grid_board_init(struct grid_board *board);
+
+/* It must have no listener left. */
+void grid_board_fini(struct grid_board *board);
+
+/* Starts a follower: of the bulletins that match a pattern, or of a cache channel's invalidations.
+ */
+enum grid_status grid_board_join(struct grid_board *board, enum grid_event_kind kind,
+                                 struct grid_bytes pattern, struct grid_follower *follower);
+void grid_board_leave(struct grid_board *board, struct grid_follower *follower);
+
+/* `bodies` is a list of byte strings. Either all are sent, or none. */
+enum grid_status grid_board_send(struct grid_board *board, struct grid_bytes channel,
+                                 struct grid_bytes reply_to, struct grid_bytes bodies);
+
+/* An empty key stands for the whole channel. */
+void grid_board_invalidate(struct grid_board *board, struct grid_bytes channel,
+                           struct grid_bytes key, uint64_t older_than);

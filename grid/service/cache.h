@@ -1,0 +1,60 @@
+/* The cache: values by channel and key, within a budget of memory. It has no I/O or clock.
+ *
+ * Each hit adds to an entry's worth. To make room, a hand goes on round the table, takes one from
+ * each entry that it passes, and evicts the least worthy of the next few. So what is used often
+ * outlasts what was put once, and no list has to be kept in order. */
+#pragma once
+
+#include <grid/cache.h>
+
+#include "base/list.h"
+#include "base/table.h"
+#include "wire/packet.h"
+
+struct grid_cache_channel;
+
+struct grid_cache_counts {
+    uint64_t entries, size, hits, misses, puts, loads, evictions, expirations;
+};
+
+struct grid_cache {
+    uint64_t now_ms; /* the owner keeps it current */
+    uint64_t budget;
+    struct grid_cache_counts counts;
+    struct grid_table entries, channels_by_name;
+    struct grid_list channels, empty_channels;
+    struct grid_cache_channel *latest; /* since most requests name the same one as the last */
+    size_t empty_count, hand;
+    uint64_t channel_serial;
+    size_t sweep_left; /* buckets */
+    uint64_t sweep_ms, next_sweep_ms;
+};
+
+struct grid_cache_key {
+    struct grid_bytes channel, key;
+};
+
+enum grid_status grid_cache_init(struct grid_cache *cache, uint64_t budget);
+void grid_cache_fini(struct grid_cache *cache);
+
+/* A miss is GRID_ERR_EMPTY. The value is valid until the cache next changes. */
+enum grid_status grid_cache_find(struct grid_cache *cache, struct grid_cache_key name,
+                                 struct grid_cached *found);
+
+/* Fails with GRID_ERR_CONFLICT if the condition does not hold. */
+enum grid_status grid_cache_store(struct grid_cache *cache, struct grid_cache_key name,
+                                  struct grid_bytes value, const struct grid_put_options *options);
+
+/* See grid_cache_invalidate. */
+enum grid_status grid_cache_drop(struct grid_cache *cache, struct grid_cache_key name,
+                                 uint64_t older_than);
+enum grid_status grid_cache_drop_channel(struct grid_cache *cache, struct grid_bytes channel);
+
+void grid_cache_count_load(struct grid_cache *cache, struct grid_bytes channel);
+
+/* Frees a bounded part of what has expired or been cleared, and returns when more is due. */
+uint64_t grid_cache_sweep(struct grid_cache *cache);
+
+/* Of one channel, or with none of all. */
+enum grid_status grid_cache_report(struct grid_cache *cache, struct grid_bytes channel,
+                                   struct grid_buffer *out);

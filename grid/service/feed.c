@@ -1,0 +1,140 @@
+#include "feed.h"
+
+enum { KEPT_SIZE = 256 << 10, LISTENERS_MAX = 4096 };
+
+enum grid_status grid_listeners_check(size_t count)
+{
+    if (count < LISTENERS_MAX)
+        return GRID_OK;
+    return grid_fail(GRID_ERR_LIMIT, "this client has %d listeners, which is the limit",
+                     LISTENERS_MAX);
+}
+
+void grid_feeds_init(struct grid_feeds *feeds)
+{
+    feeds->size = 0;
+    grid_list_init(&feeds->backlogs);
+    grid_list_init(&feeds->stirred);
+}
+
+void grid_feed_init(struct grid_feed *feed, struct grid_feeds *feeds)
+{
+    *feed = (struct grid_feed){.feeds = feeds};
+    grid_list_init(&feed->link);
+    grid_list_init(&feed->waiting);
+}
+
+/* The shortest run of whole news at the front that has at least `size` bytes, or else all. */
+static struct grid_bytes cut(struct grid_bytes log, size_t size, uint64_t *count)
+{
+    struct grid_cursor cursor = grid_cursor_over(log);
+    struct grid_news news;
+    while (log.size - cursor.left < size && grid_codec_next(&cursor, GRID_LAYOUT(GRID_NEWS), &news))
+        ++*count;
+    return grid_bytes_of(log.data, log.size - cursor.left);
+}
+
+static void drop(struct grid_feed *feed, size_t size, uint64_t first_number)
+{
+    grid_buffer_consume(&feed->log, size);
+    feed->feeds->size -= size;
+    feed->first_offset += size;
+    feed->first_number = first_number;
+    if (grid_buffer_size(&feed->log) > 0)
+        return;
+    grid_list_remove(&feed->link);
+    grid_buffer_clear(&feed->log);
+    grid_buffer_trim(&feed->log, grid_feed_is_followed(feed) ? KEPT_SIZE : 0);
+}
+
+static void drop_all(struct grid_feed *feed)
+{
+    drop(feed, grid_buffer_size(&feed->log), feed->next_number);
+}
+
+static void drop_what_is_read(struct grid_feed *feed)
+{
+    if (!grid_feed_is_followed(feed)) {
+        drop_all(feed);
+        return;
+    }
+    const struct grid_follower *last =
+        GRID_OWNER(feed->followers.least, struct grid_follower, place);
+    if (last->place.key > feed->first_offset)
+        drop(feed, last->place.key - feed->first_offset, last->number);
+}
+
+static void keep_within_limits(struct grid_feed *feed)
+{
+    struct grid_bytes log = grid_buffer_bytes(&feed->log);
+    uint64_t number = feed->first_number;
+    if (log.size > GRID_FEED_MAX) {
+        size_t size = cut(log, log.size - GRID_FEED_MAX, &number).size;
+        drop(feed, size, number);
+    }
+    while (feed->feeds->size > GRID_FEEDS_MAX)
+        drop_all(GRID_OWNER(feed->feeds->backlogs.next, struct grid_feed, link));
+}
+
+void grid_feed_add(struct grid_feed *feed, struct grid_bytes news, uint64_t count)
+{
+    struct grid_feeds *feeds = feed->feeds;
+    feed->next_number += count;
+    grid_buffer_append(&feed->log, news);
+    if (feed->log.failed || news.size == 0) {
+        drop_all(feed);
+        feed->first_offset++; /* which leaves every follower behind */
+    } else {
+        feeds->size += news.size;
+        if (!grid_list_linked(&feed->link))
+            grid_list_append(&feeds->backlogs, &feed->link);
+        keep_within_limits(feed);
+    }
+    while (!grid_list_empty(&feed->waiting))
+        grid_list_append(&feeds->stirred, grid_list_shift(&feed->waiting));
+}
+
+static uint64_t end_offset(const struct grid_feed *feed)
+{
+    return feed->first_offset + grid_buffer_size(&feed->log);
+}
+
+void grid_follower_init(struct grid_follower *follower, struct grid_feed *feed)
+{
+    *follower = (struct grid_follower){.feed = feed, .number = feed->next_number};
+    grid_list_init(&follower->link);
+    grid_heap_set(&feed->followers, &follower->place, end_offset(feed));
+}
+
+void grid_follower_fini(struct grid_follower *follower)
+{
+    grid_list_remove(&follower->link);
+    grid_heap_remove(&follower->feed->followers, &follower->place);
+    drop_what_is_read(follower->feed);
+}
+
+void grid_follower_wait(struct grid_follower *follower)
+{
+    grid_list_move_to_end(&follower->feed->waiting, &follower->link);
+}
+
+void grid_follower_read(struct grid_follower *follower, struct grid_buffer *out)
+{
+    struct grid_feed *feed = follower->feed;
+    uint64_t offset = GRID_MAX(follower->place.key, feed->first_offset);
+    struct grid_bytes news =
+        grid_bytes_from(grid_buffer_bytes(&feed->log), offset - feed->first_offset);
+    struct grid_page page = {GRID_MAX(follower->number, feed->first_number),
+                             news.size > GRID_PAGE_MAX};
+    follower->number = page.more ? page.first : feed->next_number;
+    if (page.more)
+        news = cut(news, GRID_PAGE_MAX, &follower->number);
+    grid_codec_append(out, GRID_LAYOUT(GRID_PAGE), &page);
+    grid_buffer_append(out, news);
+
+    grid_list_remove(&follower->link);
+    grid_heap_set(&feed->followers, &follower->place, offset + news.size);
+    if (grid_list_linked(&feed->link))
+        grid_list_move_to_end(&feed->feeds->backlogs, &feed->link);
+    drop_what_is_read(feed);
+}

@@ -1,0 +1,124 @@
+/* Changes to tuples, on their way to the watches and then to the searches that they might match. */
+#include "space_internal.h"
+
+#include <stdlib.h>
+
+struct happening {
+    struct grid_list link;
+    enum grid_event_kind kind;
+    struct grid_written *written;
+    uint64_t number;
+    uint64_t last_watch, last_search; /* the observers that it has been offered to */
+};
+
+static bool brings_tuple(enum grid_event_kind kind)
+{
+    return kind == GRID_EVENT_WRITE || kind == GRID_EVENT_RETURN;
+}
+
+void grid_happening_add(struct grid_broker *broker, enum grid_event_kind kind,
+                        struct grid_written *written)
+{
+    struct grid_space *space = written->space;
+    if (space->watch_count == 0 && (space->search_count == 0 || !brings_tuple(kind)))
+        return;
+    struct happening *happening = grid_broker_allocate(broker, sizeof *happening);
+    if (!happening)
+        return;
+    *happening =
+        (struct happening){.kind = kind, .written = written, .number = ++space->happening_count};
+    written->hold_count++;
+    broker->spaces.size += sizeof *happening;
+    grid_list_append(&space->happenings, &happening->link);
+    grid_space_stir(broker, space);
+}
+
+static void finish(struct grid_broker *broker, struct happening *happening)
+{
+    broker->spaces.size -= sizeof *happening;
+    grid_list_remove(&happening->link);
+    grid_written_release(broker, happening->written);
+    free(happening);
+}
+
+void grid_happenings_drop(struct grid_broker *broker, struct grid_space *space)
+{
+    grid_list_each (happening, &space->happenings, struct happening, link)
+        finish(broker, happening);
+}
+
+static struct grid_observer *observer_of(struct grid_index_entry *entry)
+{
+    return GRID_OWNER(entry, struct grid_observer, entry);
+}
+
+/* Under each of the tuple's keys that has any, the first observer that came after `last`. */
+struct cursors {
+    struct grid_index_entry **items;
+    size_t count;
+};
+
+static struct cursors find_observers(struct grid_broker *broker, const struct grid_table *index,
+                                     const struct grid_written *written, uint64_t last)
+{
+    struct cursors cursors = {(void *)grid_buffer_reserve(
+        &broker->spaces.cursors, written->entry_count * sizeof(struct grid_index_entry *))};
+    broker->records.failed |= !cursors.items;
+    for (size_t i = 0; i < written->entry_count && cursors.items; i++) {
+        struct grid_index_entry *entry = grid_index_first(index, written->entries[i].entry.key);
+        while (entry && observer_of(entry)->number <= last)
+            entry = grid_index_next(entry);
+        if (entry)
+            cursors.items[cursors.count++] = entry;
+    }
+    broker->spaces.effort -= written->entry_count;
+    return cursors;
+}
+
+static struct grid_observer *take_earliest(struct cursors *cursors)
+{
+    struct grid_index_entry **earliest = cursors->items;
+    for (size_t i = 1; i < cursors->count; i++)
+        if (observer_of(cursors->items[i])->number < observer_of(*earliest)->number)
+            earliest = &cursors->items[i];
+    struct grid_observer *observer = observer_of(*earliest);
+    if (!(*earliest = grid_index_next(*earliest)))
+        *earliest = cursors->items[--cursors->count];
+    return observer;
+}
+
+/* Returns whether it is done with this kind of observer. It always gets some way. */
+static bool offer(struct grid_broker *broker, struct happening *happening, bool to_watches)
+{
+    struct grid_written *written = happening->written;
+    uint64_t *last = to_watches ? &happening->last_watch : &happening->last_search;
+    if (*last == UINT64_MAX)
+        return true;
+    struct cursors cursors = find_observers(
+        broker, to_watches ? &broker->watch_index : &broker->search_index, written, *last);
+    while (cursors.count > 0 && (to_watches || grid_written_is_free(broker, written))) {
+        broker->spaces.effort -= (int64_t)cursors.count;
+        struct grid_observer *observer = take_earliest(&cursors);
+        *last = observer->number;
+        if (observer->since < happening->number)
+            observer->on_offer(broker, observer, happening->kind, written);
+        if (broker->spaces.effort <= 0 && cursors.count > 0)
+            return false;
+    }
+    *last = UINT64_MAX;
+    return true;
+}
+
+bool grid_happenings_offer(struct grid_broker *broker, struct grid_space *space)
+{
+    while (!grid_list_empty(&space->happenings)) {
+        struct happening *happening = GRID_OWNER(space->happenings.next, struct happening, link);
+        if (broker->spaces.effort <= 0 ||
+            (space->watch_count > 0 && !offer(broker, happening, true)) ||
+            (space->search_count > 0 && brings_tuple(happening->kind) &&
+             !offer(broker, happening, false)))
+            return false;
+        finish(broker, happening);
+    }
+    return true;
+}

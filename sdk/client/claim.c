@@ -1,0 +1,160 @@
+#include "claim.h"
+
+enum grid_status grid_fetch_start(struct grid_client *client, const struct grid_packet *request,
+                                  struct grid_future **future)
+{
+    GRID_TRY(grid_client_lock(client));
+    *future = NULL;
+    enum grid_status status = grid_future_new(client, request, future);
+    if (status == GRID_OK) {
+        (*future)->is_take =
+            request->type == GRID_QUEUE_TAKE ||
+            (request->type == GRID_SPACE_FIND && request->space_find.mode == GRID_FIND_TAKE);
+        client->has_taken |= (*future)->is_take;
+        grid_future_queue(*future, 0);
+        grid_drive_send_soon(client);
+    }
+    grid_client_unlock(client);
+    return status;
+}
+
+static void claim_init(struct grid_claim *claim, struct grid_client *client, uint64_t token)
+{
+    *claim = (struct grid_claim){.client = client, .token = token};
+    grid_list_init(&claim->link);
+    if (token)
+        grid_list_append(&client->leases, &claim->link);
+    client->future_count++;
+}
+
+/* What could not be made is left to a reclaim. */
+static enum grid_status unpack(struct grid_future *future, grid_fetch_maker *make, void *things,
+                               size_t *count)
+{
+    enum grid_status status = GRID_OK;
+    struct grid_cursor list = grid_cursor_over(grid_buffer_bytes(&future->bytes));
+    for (struct grid_delivery delivery;
+         grid_codec_next(&list, GRID_LAYOUT(GRID_DELIVERY), &delivery);) {
+        struct grid_claim *claim;
+        enum grid_status made =
+            future->type == GRID_QUEUE_TAKE && delivery.status == GRID_ERR_DAMAGED &&
+                    !delivery.token
+                ? grid_fail(GRID_ERR_DAMAGED,
+                            "the next message is damaged in the store: run grid store check")
+                : make(things, *count, &delivery, &claim);
+        if (made == GRID_OK)
+            claim_init(claim, future->client, delivery.token);
+        else
+            status = made;
+        *count += made == GRID_OK;
+        future->client->owes_reclaim |= made != GRID_OK && delivery.token;
+    }
+    grid_list_remove(&future->link);
+    return *count > 0 ? GRID_OK : status;
+}
+
+enum grid_status grid_fetch_collect(struct grid_future **future, grid_fetch_maker *make,
+                                    void *things, size_t *count)
+{
+    struct grid_future *fetch = *future;
+    struct grid_client *client = fetch->client;
+    *count = 0;
+    GRID_TRY(grid_client_lock(client));
+    grid_drive_await(fetch, GRID_FOREVER);
+    *future = NULL;
+    enum grid_status status =
+        fetch->status == GRID_OK ? unpack(fetch, make, things, count) : GRID_OK;
+    enum grid_status outcome = grid_future_settle(fetch, NULL);
+    grid_client_unlock(client);
+    return outcome != GRID_OK ? outcome : status;
+}
+
+void grid_leases_reclaim(struct grid_client *client)
+{
+    struct grid_buffer tokens = {0}, takes = {0};
+    grid_list_each (claim, &client->leases, struct grid_claim, link)
+        grid_codec_append(&tokens, "n", &claim->token);
+    grid_list_each (taken, &client->uncollected, struct grid_future, link) {
+        struct grid_cursor list = grid_cursor_over(grid_buffer_bytes(&taken->bytes));
+        for (struct grid_delivery delivery;
+             grid_codec_next(&list, GRID_LAYOUT(GRID_DELIVERY), &delivery);)
+            grid_codec_append(&tokens, "n", &delivery.token);
+    }
+    grid_list_each (future, &client->sent, struct grid_future, link)
+        if (future->is_take)
+            grid_codec_append(&takes, "n", &future->sequence);
+    client->owes_reclaim = tokens.failed || takes.failed;
+    if (!client->owes_reclaim)
+        grid_link_tell(client, GRID_PACKET(GRID_RECLAIM, .reclaim = {grid_buffer_bytes(&tokens),
+                                                                     grid_buffer_bytes(&takes)}));
+    grid_buffer_fini(&tokens);
+    grid_buffer_fini(&takes);
+}
+
+void grid_settlement_add(struct grid_settlement *settlement, const struct grid_claim *claim)
+{
+    settlement->is_invalid |=
+        !claim->token || (settlement->client && settlement->client != claim->client);
+    settlement->client = claim->client;
+    grid_codec_append(&settlement->tokens, "n", &claim->token);
+}
+
+enum grid_status grid_settlement_start(struct grid_settlement *settlement,
+                                       struct grid_future **future)
+{
+    settlement->request.type = GRID_SETTLE;
+    settlement->request.settle.tokens = grid_buffer_bytes(&settlement->tokens);
+    enum grid_status status =
+        settlement->is_invalid
+            ? grid_fail(GRID_ERR_INVALID, "a message or tuple has no lease, or is another client's")
+            : grid_buffer_status(&settlement->tokens);
+    if (status == GRID_OK)
+        status = grid_request_start(settlement->client, &settlement->request, NULL, future);
+    if (status == GRID_OK)
+        grid_client_flush(settlement->client);
+    grid_buffer_fini(&settlement->tokens);
+    return status;
+}
+
+enum grid_status grid_settlement_run(struct grid_settlement *settlement)
+{
+    struct grid_future *future;
+    if (!settlement->client)
+        return GRID_OK;
+    GRID_TRY(grid_settlement_start(settlement, &future));
+    return grid_future_collect(future, NULL);
+}
+
+bool grid_claim_drop(struct grid_claim *claim, enum grid_status status)
+{
+    struct grid_client *client = claim->client;
+    if (client->fork_count != grid_fork_count)
+        return false;
+    pthread_mutex_lock(&client->lock);
+    grid_list_remove(&claim->link);
+    if (claim->token && status != GRID_OK && status != GRID_ERR_EXPIRED && !client->closed) {
+        client->owes_reclaim = true;
+        grid_drive_send_soon(client);
+    }
+    client->future_count--;
+    grid_client_unlock(client);
+    return true;
+}
+
+/* This is often called on the way out with an error. */
+bool grid_claim_give_up(struct grid_claim *claim)
+{
+    if (!claim->token)
+        return grid_claim_drop(claim, GRID_OK);
+    struct grid_settlement release = {.request.settle.verdict = GRID_VERDICT_RELEASE};
+    struct grid_future *future;
+    struct grid_outcome earlier;
+    grid_outcome_keep(&earlier, GRID_ERR_TASK);
+    grid_settlement_add(&release, claim);
+    enum grid_status status = grid_settlement_start(&release, &future);
+    if (status == GRID_OK)
+        grid_future_free(future);
+    bool is_ours = grid_claim_drop(claim, status);
+    grid_outcome_raise(&earlier);
+    return is_ours;
+}

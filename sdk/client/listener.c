@@ -1,0 +1,243 @@
+/* Listeners: events one at a time from a subscription's pages, and a thread to call back with them.
+ */
+#include "subscription.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "wire/value.h"
+
+enum { ERROR_PAUSE_MS = 250 };
+
+struct grid_listener {
+    struct grid_subscription subscription;
+    struct grid_listen_options options;
+    pthread_t thread;
+
+    /* These change under the client's lock. */
+    struct grid_future *asked;
+    pthread_cond_t changed;
+    atomic_bool paused, cancelled;
+    bool frees_itself;
+
+    /* The reader's. */
+    struct grid_future *page;
+    struct grid_tidings tidings;
+    struct grid_event event;
+    struct grid_buffer memory;
+    uint64_t sequence;
+};
+
+static void let_go(struct grid_future **future)
+{
+    if (*future)
+        grid_future_release(*future);
+    *future = NULL;
+}
+
+static enum grid_status ask(struct grid_listener *listener)
+{
+    return listener->asked
+               ? GRID_OK
+               : grid_subscription_ask(&listener->subscription, GRID_NEVER, &listener->asked);
+}
+
+/* With the lock. Gives GRID_OK also if there is to be another try. */
+static enum grid_status turn_page(struct grid_listener *listener, int wait_ms)
+{
+    let_go(&listener->page);
+    listener->tidings = (struct grid_tidings){0};
+    if (listener->cancelled)
+        return grid_fail(GRID_ERR_CANCELLED, "the listener was cancelled");
+    GRID_TRY(ask(listener));
+    if (!grid_drive_await(listener->asked, wait_ms))
+        return grid_fail(GRID_ERR_EMPTY, "nothing was heard in time");
+    listener->page = listener->asked;
+    listener->asked = NULL;
+    enum grid_status status =
+        grid_subscription_read(&listener->subscription, listener->page, &listener->tidings);
+    return status == GRID_ERR_PENDING ? GRID_OK : status;
+}
+
+static enum grid_status unpack(struct grid_listener *listener, const struct grid_news *news)
+{
+    struct grid_event *event = &listener->event;
+    event->kind = (enum grid_event_kind)news->kind;
+    if (news->kind >= GRID_EVENT_WRITE) {
+        event->id = news->detail;
+        return grid_value_decode(news->body, &listener->memory, &event->tuple);
+    }
+    grid_buffer_clear(&listener->memory);
+    char *room = (char *)grid_buffer_reserve(
+        &listener->memory, news->body.size + news->channel.size + news->reply_to.size + 3);
+    if (!room)
+        return grid_fail_memory();
+    *(news->kind == GRID_EVENT_BULLETIN ? &event->body : &event->key) =
+        grid_bytes_of(grid_bytes_place(&room, news->body), news->body.size);
+    event->channel = grid_bytes_place(&room, news->channel);
+    event->reply_to = grid_bytes_place(&room, news->reply_to);
+    event->older_than = news->detail;
+    return GRID_OK;
+}
+
+/* What there is no memory for counts as missed. */
+static bool take_event(struct grid_listener *listener)
+{
+    static const struct grid_event gap = {
+        .channel = "", .reply_to = "", .body.data = "", .key.data = ""};
+    struct grid_news news;
+    struct grid_tidings *tidings = &listener->tidings;
+    listener->event = gap;
+    if (tidings->has_gap) {
+        tidings->has_gap = false;
+        listener->event.missed = tidings->missed;
+        listener->event.sequence = listener->sequence + 1;
+        listener->sequence += tidings->missed;
+        return true;
+    }
+    if (!grid_subscription_next(&listener->subscription, tidings, &news))
+        return false;
+    if (unpack(listener, &news) != GRID_OK) {
+        listener->event = gap;
+        listener->event.missed = 1;
+    }
+    listener->event.sequence = ++listener->sequence;
+    return true;
+}
+
+static enum grid_status next(struct grid_listener *listener, int wait_ms)
+{
+    struct grid_client *client = listener->subscription.client;
+    for (uint64_t until_ms = 0; !take_event(listener);) {
+        uint64_t now_ms = grid_now_ms();
+        until_ms = until_ms ? until_ms : wait_ms < 0 ? GRID_NEVER : now_ms + (uint64_t)wait_ms;
+        GRID_TRY(grid_client_lock(client));
+        enum grid_status status = turn_page(listener, grid_timeout_until(until_ms, now_ms));
+        grid_client_unlock(client);
+        GRID_TRY(status);
+    }
+    return GRID_OK;
+}
+
+enum grid_status grid_listener_next(struct grid_listener *listener, int wait_ms,
+                                    const struct grid_event **event)
+{
+    *event = NULL;
+    if (listener->options.on_event)
+        return grid_fail(GRID_ERR_INVALID, "this listener has a callback, which gets its events");
+    GRID_TRY(next(listener, wait_ms));
+    *event = &listener->event;
+    return GRID_OK;
+}
+
+static void destroy(struct grid_listener *listener)
+{
+    struct grid_client *client = listener->subscription.client;
+    pthread_mutex_lock(&client->lock);
+    let_go(&listener->page);
+    let_go(&listener->asked);
+    grid_subscription_fini(&listener->subscription);
+    client->future_count--;
+    grid_client_unlock(client);
+    pthread_cond_destroy(&listener->changed);
+    grid_buffer_fini(&listener->memory);
+    free(listener);
+}
+
+/* Sleeps while it is paused, and after a failure for a moment. */
+static void rest(struct grid_listener *listener, bool has_failed)
+{
+    struct grid_client *client = listener->subscription.client;
+    pthread_mutex_lock(&client->lock);
+    if (has_failed && !listener->cancelled)
+        grid_wait_until(client, &listener->changed, grid_now_ms() + ERROR_PAUSE_MS);
+    while ((listener->paused || client->closed) && !listener->cancelled)
+        grid_wait_until(client, &listener->changed, GRID_NEVER);
+    pthread_mutex_unlock(&client->lock);
+}
+
+static void *run(void *argument)
+{
+    struct grid_listener *listener = argument;
+    const struct grid_listen_options *options = &listener->options;
+    while (!listener->cancelled) {
+        enum grid_status status = next(listener, GRID_FOREVER);
+        if (listener->paused || status != GRID_OK)
+            rest(listener, status != GRID_OK);
+        if (listener->cancelled)
+            break;
+        if (status == GRID_OK)
+            options->on_event(listener, &listener->event, options->context);
+        else if (options->on_error)
+            options->on_error(listener, status, options->context);
+    }
+    if (listener->frees_itself)
+        destroy(listener);
+    return NULL;
+}
+
+/* The first poll leaves at once, so that an event loop is woken by the first event. */
+static enum grid_status start(struct grid_listener *listener, struct grid_client *client,
+                              struct grid_packet *opening)
+{
+    client->future_count++;
+    GRID_TRY(grid_subscription_init(&listener->subscription, client, opening));
+    GRID_TRY(turn_page(listener, GRID_FOREVER));
+    GRID_TRY(ask(listener));
+    grid_drive_send_soon(client);
+    return listener->options.on_event ? grid_thread_start(&listener->thread, 0, run, listener)
+                                      : GRID_OK;
+}
+
+enum grid_status grid_listener_open(struct grid_client *client, struct grid_packet *opening,
+                                    const struct grid_listen_options *options,
+                                    struct grid_listener **made)
+{
+    *made = NULL;
+    GRID_TRY(grid_client_lock(client));
+    struct grid_listener *listener = *made = calloc(1, sizeof *listener);
+    enum grid_status status = listener ? GRID_OK : grid_fail_memory();
+    if (listener) {
+        pthread_cond_init(&listener->changed, NULL);
+        listener->options = options ? *options : listener->options;
+        status = start(listener, client, opening);
+    }
+    grid_client_unlock(client);
+    if (status != GRID_OK && listener) {
+        *made = NULL;
+        destroy(listener);
+    }
+    return status;
+}
+
+static bool set(struct grid_listener *listener, atomic_bool *flag, bool value)
+{
+    struct grid_client *client = listener->subscription.client;
+    if (grid_client_lock(client) != GRID_OK)
+        return false;
+    *flag = value;
+    pthread_cond_signal(&listener->changed);
+    if (listener->cancelled && listener->asked)
+        grid_future_give_up(listener->asked);
+    grid_client_unlock(client);
+    return true;
+}
+
+void grid_listener_pause(struct grid_listener *listener, bool paused)
+{
+    set(listener, &listener->paused, paused);
+}
+
+void grid_listener_cancel(struct grid_listener *listener)
+{
+    if (!listener || !set(listener, &listener->cancelled, true))
+        return;
+    if (listener->options.on_event && pthread_equal(listener->thread, pthread_self())) {
+        listener->frees_itself = true;
+        pthread_detach(listener->thread);
+        return;
+    }
+    if (listener->options.on_event)
+        pthread_join(listener->thread, NULL);
+    destroy(listener);
+}

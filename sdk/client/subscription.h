@@ -1,0 +1,53 @@
+/* A subscription: the client's end of a listener on a node, which it opens and then polls. If the
+ * node has lost it, it is opened again. Everything here is called with the lock held. */
+#pragma once
+
+#include <grid/listener.h>
+
+#include "core.h"
+
+struct grid_subscription {
+    struct grid_client *client;
+    enum grid_packet_type opening_type, poll_type;
+    struct grid_buffer opening; /* that request's fields */
+    uint64_t number;            /* among the client's */
+    bool is_open, was_open;
+    uint64_t expected; /* the node's number for the next news */
+};
+
+/* What a page brings. */
+struct grid_tidings {
+    bool has_gap;
+    uint64_t missed; /* or zero, if that is not known */
+    bool more;
+    struct grid_cursor news; /* into the future's bytes */
+};
+
+/* `opening` is a LISTEN or a SPACE_NOTIFY, whose `listener` this fills in. */
+enum grid_status grid_subscription_init(struct grid_subscription *subscription,
+                                        struct grid_client *client, struct grid_packet *opening);
+
+/* Tells the node, without waiting. */
+void grid_subscription_fini(struct grid_subscription *subscription);
+
+/* Queues the next request. */
+enum grid_status grid_subscription_ask(struct grid_subscription *subscription, uint64_t wait_ms,
+                                       struct grid_future **future);
+
+/* Reads that request's answer. After GRID_ERR_PENDING, simply ask again. */
+enum grid_status grid_subscription_read(struct grid_subscription *subscription,
+                                        const struct grid_future *future,
+                                        struct grid_tidings *tidings);
+
+static inline bool grid_subscription_next(struct grid_subscription *subscription,
+                                          struct grid_tidings *tidings, struct grid_news *news)
+{
+    bool found = grid_codec_next(&tidings->news, GRID_LAYOUT(GRID_NEWS), news);
+    subscription->expected += found;
+    return found;
+}
+
+/* listener.c, without the lock: returns once it is listening. */
+enum grid_status grid_listener_open(struct grid_client *client, struct grid_packet *opening,
+                                    const struct grid_listen_options *options,
+                                    struct grid_listener **listener);

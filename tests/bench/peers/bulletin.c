@@ -1,0 +1,82 @@
+/* The bulletin workload on Redis or NATS: bulletin redis|nats PORT. */
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "bare.h"
+
+enum { LISTENER_COUNT = 4, BURST = 1024, LEAD = 16 * BURST };
+
+static const struct dialect {
+    const char *listen, *listening, *send, *sent, *news;
+} redis = {"SUBSCRIBE b\r\n", "*3\r\n$9\r\nsubscribe\r\n$1\r\nb\r\n:1\r\n",
+           "*3\r\n$7\r\nPUBLISH\r\n$1\r\nb\r\n$64\r\n", ":4\r\n",
+           "*3\r\n$7\r\nmessage\r\n$1\r\nb\r\n$64\r\n"},
+  nats = {"SUB b 1\r\nPING\r\n", "PONG\r\n", "PUB b 64\r\n", "", "MSG b 1 64\r\n"}, *dialect;
+
+static struct hearer {
+    _Alignas(64) _Atomic uint64_t count;
+    struct link link;
+} hearers[LISTENER_COUNT];
+
+static struct link sender;
+
+static void open_to(struct link *link, int port)
+{
+    link_open(link, port);
+    while (dialect == &nats && *link_take(link, 1) != '\n')
+        continue;
+    link_say(link, dialect == &nats ? "CONNECT {\"verbose\":false}\r\n" : "");
+}
+
+/* NATS pings a new connection once. */
+static void *hear(void *argument)
+{
+    struct hearer *hearer = argument;
+    for (uint64_t count = 0;;) {
+        if (*link_take(&hearer->link, 1) == 'P') {
+            link_expect(&hearer->link, "ING\r\n");
+            link_say(&hearer->link, "PONG\r\n");
+            continue;
+        }
+        link_expect_payload(&hearer->link, dialect->news + 1, count);
+        atomic_store_explicit(&hearer->count, ++count, memory_order_release);
+    }
+    return NULL;
+}
+
+static void await_hearers(uint64_t lead)
+{
+    for (size_t i = 0; i < LISTENER_COUNT; i++)
+        while (last_serial - hearers[i].count > lead)
+            usleep(100);
+}
+
+/* It reads the answers to the burst before, so that the server is never idle. */
+static long send_burst(void)
+{
+    for (int i = 0; i < BURST; i++)
+        link_send(&sender, dialect->send, last_serial++);
+    link_flush(&sender);
+    for (int i = 0; i < BURST && last_serial > BURST; i++)
+        link_expect(&sender, dialect->sent);
+    await_hearers(LEAD);
+    return (long)BURST * LISTENER_COUNT;
+}
+
+int main(int argc, char **argv)
+{
+    REQUIRE(argc == 3);
+    int port = (int)strtol(argv[2], NULL, 10);
+    dialect = strcmp(argv[1], "redis") == 0 ? &redis : &nats;
+    open_to(&sender, port);
+    for (struct hearer *hearer = hearers; hearer < hearers + LISTENER_COUNT; hearer++) {
+        pthread_t thread;
+        open_to(&hearer->link, port);
+        link_say(&hearer->link, dialect->listen);
+        link_expect(&hearer->link, dialect->listening);
+        REQUIRE(pthread_create(&thread, NULL, hear, hearer) == 0);
+    }
+    double rate = measure_rate(send_burst);
+    await_hearers(0);
+    print_rate(rate);
+}

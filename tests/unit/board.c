@@ -1,0 +1,162 @@
+/* Bulletins against a plain model, and the limits of feeds. */
+#include "check.h"
+
+#include "service/board.h"
+
+enum { LISTENER_COUNT = 24, PARTS_MAX = 3, SENT_MAX = 20000 };
+
+static struct grid_board board;
+
+/* A part is 'a', 'b', '*', or '>' for the rest. */
+struct name {
+    char parts[PARTS_MAX + 1], text[4 * PARTS_MAX];
+};
+
+static struct name random_name(const char *choices)
+{
+    struct name name = {0};
+    char *end = name.text;
+    for (size_t i = 0, count = 1 + random_below(PARTS_MAX); i < count && !strchr(name.parts, '>');
+         i++) {
+        char part[] = {name.parts[i] = choices[random_below(strlen(choices))], 0};
+        end = stpcpy(stpcpy(end, i ? "." : ""), *part == '>' ? "**" : part);
+    }
+    return name;
+}
+
+static bool fits(const char *pattern, const char *parts)
+{
+    for (; *parts && (*pattern == *parts || *pattern == '*'); parts++)
+        pattern++;
+    return *parts ? *pattern == '>' : !*pattern;
+}
+
+static void send_one(const char *channel, struct grid_bytes body)
+{
+    struct grid_buffer list = {0};
+    grid_codec_append(&list, "b", &body);
+    assert_ok(
+        grid_board_send(&board, grid_bytes_text(channel), GRID_NO_BYTES, grid_buffer_bytes(&list)));
+    grid_buffer_fini(&list);
+}
+
+/* Valid until the next call. */
+static struct grid_cursor read_page(struct grid_follower *follower, struct grid_page *page)
+{
+    static struct grid_buffer bytes;
+    grid_buffer_clear(&bytes);
+    grid_follower_read(follower, &bytes);
+    struct grid_cursor cursor = grid_cursor_over(grid_buffer_bytes(&bytes));
+    grid_codec_get(&cursor, GRID_LAYOUT(GRID_PAGE), page);
+    return cursor;
+}
+
+static struct name sent[SENT_MAX];
+static size_t sent_count;
+
+static struct listener {
+    struct grid_follower follower;
+    struct name pattern;
+    size_t next;
+    bool is_on;
+} listeners[LISTENER_COUNT];
+
+static size_t check_heard(struct listener *listener)
+{
+    struct grid_page page;
+    struct grid_news news;
+    size_t count = 0;
+    struct grid_cursor cursor = read_page(&listener->follower, &page);
+    for (; listener->next < sent_count; listener->next++) {
+        if (!fits(listener->pattern.parts, sent[listener->next].parts))
+            continue;
+        assert_true(grid_codec_next(&cursor, GRID_LAYOUT(GRID_NEWS), &news));
+        assert_bytes(news.channel, sent[listener->next].text);
+        assert_memory_equal(news.body.data, &listener->next, sizeof listener->next);
+        count++;
+    }
+    assert_true(grid_cursor_done(&cursor));
+    return count;
+}
+
+TEST(listeners_hear_what_their_patterns_fit_in_order)
+{
+    size_t heard_count = 0;
+    assert_ok(grid_board_init(&board));
+    while (sent_count < SENT_MAX) {
+        struct listener *listener = &listeners[random_below(LISTENER_COUNT)];
+        size_t choice = random_below(20);
+        if (choice < 10) {
+            sent[sent_count] = random_name("ab");
+            send_one(sent[sent_count].text, grid_bytes_of(&sent_count, sizeof sent_count));
+            grid_board_invalidate(&board, grid_bytes_text(sent[sent_count++].text),
+                                  grid_bytes_text("k"), 0);
+        } else if (!listener->is_on) {
+            *listener = (struct listener){
+                .pattern = random_name("ab*>"), .next = sent_count, .is_on = true};
+            assert_ok(grid_board_join(&board, GRID_EVENT_BULLETIN,
+                                      grid_bytes_text(listener->pattern.text),
+                                      &listener->follower));
+        } else if (choice < 19) {
+            heard_count += check_heard(listener);
+        } else {
+            grid_board_leave(&board, &listener->follower);
+            listener->is_on = false;
+        }
+    }
+    for (size_t i = 0; i < LISTENER_COUNT; i++)
+        if (listeners[i].is_on)
+            grid_board_leave(&board, &listeners[i].follower);
+    assert_true(heard_count > SENT_MAX);
+    assert_int_equal(board.topics.count + board.feeds.size, 0);
+    grid_board_fini(&board);
+}
+
+/* Returns the first number that it reads, having checked each against its body. */
+static uint64_t read_to_end(struct grid_follower *follower)
+{
+    uint64_t first = UINT64_MAX;
+    for (struct grid_page page = {.more = true}; page.more;) {
+        struct grid_cursor cursor = read_page(follower, &page);
+        first = GRID_MIN(first, page.first);
+        for (struct grid_news news; grid_codec_next(&cursor, GRID_LAYOUT(GRID_NEWS), &news);
+             page.first++)
+            assert_memory_equal(news.body.data, &page.first, sizeof page.first);
+    }
+    return first;
+}
+
+TEST(those_who_do_not_read_lose_the_oldest_and_cost_the_others_nothing)
+{
+    enum { SLOW_COUNT = 10, COUNT = 700 };
+    static uint64_t body[GRID_BULLETIN_MAX / sizeof(uint64_t)];
+    struct grid_follower slow[SLOW_COUNT], quick;
+    const char *patterns[SLOW_COUNT] = {"a.b.c", "*.b.c", "a.*.c", "a.b.*", "*.*.c",
+                                        "*.b.*", "a.*.*", "*.*.*", "a.**",  "**"};
+    assert_ok(grid_board_init(&board));
+    for (size_t i = 0; i < SLOW_COUNT; i++)
+        assert_ok(
+            grid_board_join(&board, GRID_EVENT_BULLETIN, grid_bytes_text(patterns[i]), &slow[i]));
+    assert_ok(grid_board_join(&board, GRID_EVENT_BULLETIN, grid_bytes_text("a.b.c"), &quick));
+    for (body[0] = 0; body[0] < COUNT; body[0]++) {
+        send_one("a.b.c", grid_bytes_of(body, sizeof body));
+        assert_true(board.feeds.size <= GRID_FEEDS_MAX);
+        assert_int_equal(read_to_end(&quick), body[0]);
+    }
+    for (size_t i = 0; i < SLOW_COUNT; i++) {
+        assert_in_range(read_to_end(&slow[i]), COUNT - GRID_FEED_MAX / sizeof body, COUNT);
+        grid_board_leave(&board, &slow[i]);
+    }
+    assert_int_equal(board.feeds.size, 0);
+    grid_board_leave(&board, &quick);
+    grid_board_fini(&board);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(listeners_hear_what_their_patterns_fit_in_order),
+        cmocka_unit_test(those_who_do_not_read_lose_the_oldest_and_cost_the_others_nothing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,160 @@
+#include "broker_rig.h"
+
+struct fixture f;
+
+static struct row *find_row(uint64_t id)
+{
+    for (size_t i = 0; i < f.row_count; i++)
+        if (f.rows[i].id == id)
+            return &f.rows[i];
+    assert_true(f.row_count < RECORDS_MAX);
+    f.rows[f.row_count] = (struct row){id};
+    return &f.rows[f.row_count++];
+}
+
+static void store(struct grid_record record, struct grid_buffer *found)
+{
+    struct row *row = find_row(record.id & ~GRID_RECORD_READ);
+    if (record.id & GRID_RECORD_READ) {
+        grid_records_add(found, (struct grid_record){row->id, grid_buffer_bytes(&row->body)});
+    } else {
+        grid_buffer_fini(&row->body);
+        grid_buffer_append(&row->body, record.body);
+    }
+    if (row->body.end == 0) {
+        grid_buffer_fini(&row->body);
+        *row = f.rows[--f.row_count];
+    }
+}
+
+static void on_reply(struct grid_effect_sink *sink, uint64_t address, uint64_t sequence,
+                     enum grid_status status, struct grid_bytes body)
+{
+    (void)sink, (void)address;
+    if (sequence != f.sequence && f.on_late_reply) {
+        f.on_late_reply(sequence, status, body);
+        return;
+    }
+    f.status = status;
+    grid_buffer_clear(&f.reply);
+    grid_buffer_append(&f.reply, body);
+}
+
+void commit(void)
+{
+    struct grid_buffer found = {0};
+    grid_broker_seal(f.broker);
+    struct grid_cursor records = grid_cursor_over(grid_buffer_bytes(&f.broker->records));
+    for (struct grid_record record; grid_records_next(&records, &record);)
+        store(record, &found);
+    struct grid_cursor cursor = grid_cursor_over(grid_buffer_bytes(&found));
+    grid_effects_apply(grid_buffer_bytes(&f.broker->prompt_effects), &cursor, &f.sink);
+    grid_effects_apply(grid_buffer_bytes(&f.broker->effects), &cursor, &f.sink);
+    grid_buffer_clear(&f.broker->records);
+    grid_buffer_clear(&f.broker->effects);
+    grid_buffer_clear(&f.broker->prompt_effects);
+    grid_buffer_fini(&found);
+}
+
+static void set_clocks(void)
+{
+    f.broker->now_ms = f.now_ms;
+    f.broker->wall_ms = f.now_ms + 1700000000000;
+    f.broker->room = 1 << 30;
+}
+
+static int by_id(const void *a, const void *b)
+{
+    return ((const struct row *)a)->id < ((const struct row *)b)->id ? -1 : 1;
+}
+
+void attach(size_t patron)
+{
+    const uint8_t id[GRID_PATRON_ID_SIZE] = {(uint8_t)patron};
+    assert_ok(grid_patron_attach(f.broker, id, &f.patrons[patron]));
+}
+
+void restart(void)
+{
+    static const struct grid_broker_settings settings = {
+        .results_ttl_ms = 1 << 30, .results_size = 1 << 30, .space_size = 1 << 30};
+    grid_broker_free(f.broker);
+    assert_ok(grid_broker_new(&settings, random_u64(), &f.broker));
+    set_clocks();
+    qsort(f.rows, f.row_count, sizeof *f.rows, by_id);
+    for (size_t i = 0; i < f.row_count; i++)
+        if (f.rows[i].id >= GRID_FIRST_SCANNED_ID)
+            assert_ok(grid_broker_load(
+                f.broker, (struct grid_record){f.rows[i].id, grid_buffer_bytes(&f.rows[i].body)}));
+    grid_broker_finish_loading(f.broker);
+    for (size_t patron = 0; patron < PATRON_COUNT; patron++)
+        attach(patron);
+    commit();
+}
+
+void pass_time(uint64_t ms)
+{
+    f.now_ms += ms;
+    set_clocks();
+    grid_broker_tick(f.broker);
+    commit();
+}
+
+struct grid_cursor ask(size_t patron, struct grid_packet packet, bool resend)
+{
+    static const struct grid_recipe recipe = {.module = "m", .version = "1.0.0", .task = "t"};
+    packet.envelope.settled = packet.envelope.sequence = ++f.sequence;
+    for (int i = 0; i <= resend; i++) {
+        if (i > 0)
+            restart();
+        packet.envelope.resent = (uint64_t)i;
+        f.status = GRID_ERR_PENDING;
+        grid_broker_serve(f.broker,
+                          &(struct grid_asker){f.patrons[patron], 1, f.sequence, .may_wait = true,
+                                               .recipe = &recipe},
+                          &packet);
+        commit();
+    }
+    return grid_cursor_over(grid_buffer_bytes(&f.reply));
+}
+
+int set_up(void **state)
+{
+    (void)state;
+    memset(&f, 0, sizeof f);
+    f.now_ms = 1000000;
+    f.sink.reply = on_reply;
+    restart();
+    return 0;
+}
+
+int tear_down(void **state)
+{
+    (void)state;
+    grid_broker_free(f.broker);
+    while (f.row_count > 0)
+        grid_buffer_fini(&f.rows[--f.row_count].body);
+    grid_buffer_fini(&f.reply);
+    grid_buffer_fini(&f.sink.body);
+    return 0;
+}
+
+uint64_t random_duration(void)
+{
+    return TICK_MS * random_below(20) + TICK_MS / 2;
+}
+
+struct grid_bytes body_of(size_t number)
+{
+    static uint8_t body[20000];
+    size_t size = number % 17 == 0 ? sizeof body : number % 5;
+    return grid_bytes_of(memset(body, (uint8_t)number, size), size);
+}
+
+size_t count_rows(enum grid_record_kind first, enum grid_record_kind last)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < f.row_count; i++)
+        count += grid_record_kind(f.rows[i].id) >= first && grid_record_kind(f.rows[i].id) <= last;
+    return count;
+}

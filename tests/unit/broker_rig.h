@@ -1,0 +1,47 @@
+/* A broker on a store in memory, with a fake clock and restarts, for tests against plain models.
+ * The clock moves in ticks, and every delay ends between two of them, so jitter decides no outcome.
+ */
+#pragma once
+
+#include "check.h"
+
+#include "service/broker.h"
+
+enum { TICK_MS = 100, ATTEMPTS = 3, RECORDS_MAX = 1 << 14, PATRON_COUNT = 2 };
+
+struct row {
+    uint64_t id;
+    struct grid_buffer body;
+};
+
+extern struct fixture {
+    struct grid_broker *broker;
+    struct grid_patron *patrons[PATRON_COUNT];
+    struct row rows[RECORDS_MAX];
+    size_t row_count;
+    uint64_t now_ms, sequence;
+    struct grid_effect_sink sink;
+    enum grid_status status; /* of the last reply */
+    struct grid_buffer reply;
+    /* Optional: gets the replies to all but the last request. */
+    void (*on_late_reply)(uint64_t sequence, enum grid_status status, struct grid_bytes body);
+} f;
+
+int set_up(void **state);
+int tear_down(void **state);
+#define RIGGED(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+void commit(void);
+void attach(size_t patron);
+void restart(void);
+void pass_time(uint64_t ms);
+
+/* With `resend` it is sent again after a restart, as if its reply had been lost. */
+struct grid_cursor ask(size_t patron, struct grid_packet packet, bool resend);
+#define ASK(patron, ...) ask(patron, (struct grid_packet){.type = __VA_ARGS__}, false)
+
+size_t count_rows(enum grid_record_kind first, enum grid_record_kind last);
+uint64_t random_duration(void);
+
+/* Some are empty, and some too large to lie in their message's record. */
+struct grid_bytes body_of(size_t number);
