@@ -85,6 +85,9 @@ enum grid_status cli_send_lines(struct cli *cli, const struct cli_batcher *batch
                   "%s\nThe first %" PRIu64 " lines were %s, and the next %" PRIu64 " may have been",
                   grid_last_error(), batch.sent_count, batcher->verb,
                   batch.read_count - batch.sent_count);
+    else if (status != GRID_OK && batch.sent_count == 1)
+        grid_fail(status, "%s\nThe first line was %s, and no other", grid_last_error(),
+                  batcher->verb);
     else if (status != GRID_OK && batch.sent_count > 0)
         grid_fail(status, "%s\nThe first %" PRIu64 " lines were %s, and no others",
                   grid_last_error(), batch.sent_count, batcher->verb);

@@ -6,6 +6,8 @@
 
 #include "terminal.h"
 
+enum { NAMED_MAX = 10 };
+
 static uint64_t unmet_count; /* lines that missed, or whose condition did not hold */
 
 static enum grid_status read_put_options(struct cli *cli, struct grid_put_options *options)
@@ -60,7 +62,8 @@ static enum grid_status put_pairs(struct cli *cli, const struct grid_bytes *line
     }
     grid_cache_put_batch(cli->client, cli->words[0], keys, values, count, options, statuses);
     for (size_t i = 0; i < count; i++) {
-        unmet_count += statuses[i] == GRID_ERR_CONFLICT;
+        if (statuses[i] == GRID_ERR_CONFLICT && ++unmet_count <= NAMED_MAX)
+            cli_note("not stored: %.*s", GRID_SHOW(keys[i]));
         if (statuses[i] != GRID_OK && statuses[i] != GRID_ERR_CONFLICT)
             return statuses[i];
     }

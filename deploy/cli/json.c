@@ -9,6 +9,7 @@
 #include "wire/value.h"
 
 #define BYTES_NAME "$base64"
+#define REAL_NAME "$f64"
 
 static enum grid_status put_base64(struct grid_buffer *out, const json_t *text)
 {
@@ -22,6 +23,16 @@ static enum grid_status put_base64(struct grid_buffer *out, const json_t *text)
         grid_cbor_put_bytes(out, grid_bytes_of(room, size));
     grid_buffer_fini(&bytes);
     return is_sound ? GRID_OK : grid_fail(GRID_ERR_INVALID, BYTES_NAME " takes a string in base64");
+}
+
+static enum grid_status put_real(struct grid_buffer *out, const json_t *name)
+{
+    char *word = (char *)json_string_value(name);
+    union grid_scalar real;
+    if (!word || grid_arguments_parse("ff", &word, 1, &real) != GRID_OK)
+        return grid_fail(GRID_ERR_INVALID, REAL_NAME " takes \"nan\", \"inf\" or \"-inf\"");
+    grid_cbor_put_f64(out, real.f64);
+    return GRID_OK;
 }
 
 static void put_scalar(struct grid_buffer *out, const json_t *json)
@@ -43,6 +54,8 @@ static enum grid_status put(struct grid_buffer *out, json_t *json)
 {
     if (json_object_size(json) == 1 && json_object_get(json, BYTES_NAME))
         return put_base64(out, json_object_get(json, BYTES_NAME));
+    if (json_object_size(json) == 1 && json_object_get(json, REAL_NAME))
+        return put_real(out, json_object_get(json, REAL_NAME));
     if (json_is_array(json))
         grid_cbor_put_array(out, json_array_size(json));
     else if (json_is_object(json))
@@ -72,8 +85,9 @@ enum grid_status cli_json_parse(struct grid_bytes text, struct grid_buffer *memo
         return grid_fail(GRID_ERR_INVALID, "invalid JSON at line %d, column %d: %s", error.line,
                          error.column, error.text);
     if (!json)
-        return grid_fail(GRID_ERR_INVALID, "invalid JSON at column %d: %s", error.column,
-                         error.text);
+        return grid_fail(GRID_ERR_INVALID, "invalid JSON at column %d: %s%s", error.column,
+                         error.text,
+                         strstr(error.text, "invalid token") ? " (text takes double quotes)" : "");
     enum grid_status status = put(&encoded, json);
     if (status == GRID_OK)
         status = grid_value_decode(grid_buffer_bytes(&encoded), memory, value);
@@ -106,17 +120,16 @@ static void print_bytes(struct grid_buffer *out, struct grid_bytes bytes)
     grid_buffer_printf(out, "\"}");
 }
 
-/* Jansson would print 0.1 with seventeen digits. JSON has no word for what is not finite, so those
- * are Python's. */
+/* Jansson would print 0.1 with seventeen digits. */
 static void print_real(struct grid_buffer *out, double real)
 {
     size_t start = grid_buffer_size(out);
-    if (!isfinite(real)) {
-        grid_buffer_printf(out, isnan(real) ? "NaN" : real < 0 ? "-Infinity" : "Infinity");
-        return;
-    }
+    if (!isfinite(real))
+        grid_buffer_printf(out, "{\"" REAL_NAME "\":\"");
     grid_scalar_print(out, GRID_F64, (union grid_scalar){.f64 = real});
-    if (!out->failed && !strpbrk(grid_buffer_text(out) + start, ".e"))
+    if (!isfinite(real))
+        grid_buffer_printf(out, "\"}");
+    else if (!out->failed && !strpbrk(grid_buffer_text(out) + start, ".e"))
         grid_buffer_printf(out, ".0");
 }
 

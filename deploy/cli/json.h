@@ -1,4 +1,4 @@
-/* Values as JSON. Bytes, which JSON lacks, are written as {"$base64": "..."}. */
+/* Values as JSON. What JSON lacks is written as {"$base64": "AP8="} and {"$f64": "nan"}. */
 #pragma once
 
 #include <grid/value.h>

@@ -11,6 +11,7 @@
 
 static struct grid_value values[CLI_BATCH_MAX];
 static struct grid_buffer memories[CLI_BATCH_MAX];
+static uint64_t ids[CLI_BATCH_MAX];
 
 static enum grid_status parse_tuple(struct grid_bytes text, size_t place)
 {
@@ -33,7 +34,6 @@ static enum grid_status admit(struct grid_bytes line, size_t place)
 static enum grid_status write_parsed(struct cli *cli, const struct grid_bytes *unused, size_t count,
                                      const void *options)
 {
-    static uint64_t ids[CLI_BATCH_MAX];
     (void)unused;
     GRID_TRY(grid_space_write_batch(cli->client, cli->words[0], values, count, options, ids));
     for (size_t i = 0; i < count && cli->ids; i++)
@@ -49,33 +49,59 @@ static enum grid_status read_json(struct cli *cli, struct grid_buffer *text)
     return cli_read_body(cli, 1, text);
 }
 
-static enum grid_status write_one(struct cli *cli, const struct grid_write_options *options)
+static enum grid_status read_tuple(struct cli *cli)
 {
     struct grid_buffer text = {0};
     enum grid_status status = read_json(cli, &text);
     if (status == GRID_OK)
         status = parse_tuple(grid_buffer_bytes(&text), 0);
     grid_buffer_fini(&text);
-    return cli_misuse_if_invalid(cli,
-                                 status == GRID_OK ? write_parsed(cli, NULL, 1, options) : status);
+    return cli_misuse_if_invalid(cli, status);
+}
+
+/* After a gap the tuple may have gone with a lost connection, and is then written again. */
+static enum grid_status keep_written(struct cli *cli, struct grid_listener *listener,
+                                     const struct grid_write_options *options)
+{
+    GRID_TRY(write_parsed(cli, NULL, 1, options));
+    cli_catch_interruptions();
+    fputs("holding\n", stderr);
+    for (bool in_doubt = false; !cli_interruption();) {
+        const struct grid_event *event;
+        if (grid_listener_next(listener, 250, &event) == GRID_OK && event->id == ids[0])
+            return grid_fail(GRID_ERR_EMPTY, "the tuple was taken or cancelled");
+        in_doubt |= event && event->kind == GRID_EVENT_GAP;
+        enum grid_status status =
+            in_doubt ? grid_space_renew(cli->client, cli->words[0], ids[0], options->ttl_ms)
+                     : GRID_OK;
+        in_doubt =
+            (status == GRID_ERR_EXPIRED ? write_parsed(cli, NULL, 1, options) : status) != GRID_OK;
+    }
+    return GRID_OK;
+}
+
+static enum grid_status hold(struct cli *cli, const struct grid_write_options *options)
+{
+    struct grid_listener *listener;
+    GRID_TRY(grid_space_notify(cli->client, cli->words[0], GRID_MATCH_EQ(values[0]),
+                               GRID_EVENT_TAKE | GRID_EVENT_CANCEL, NULL, &listener));
+    enum grid_status status = keep_written(cli, listener, options);
+    grid_listener_cancel(listener);
+    return status;
 }
 
 enum grid_status cli_space_write(struct cli *cli)
 {
     struct grid_write_options options = {cli->hold ? GRID_WHILE_CONNECTED : cli->ttl_ms,
                                          cli->is_volatile};
-    if (cli->hold && cli->ttl_ms)
-        return cli_misuse(cli, grid_fail(GRID_ERR_INVALID, "give --hold or --ttl, not both"));
-    GRID_TRY(cli->lines ? cli_send_lines(
-                              cli, &(struct cli_batcher){"written", admit, write_parsed, &options})
-                        : write_one(cli, &options));
-    if (!cli->hold)
-        return GRID_OK;
-    cli_catch_interruptions();
-    fputs("holding\n", stderr);
-    while (!cli_interruption())
-        sleep(1);
-    return GRID_OK;
+    if (cli->hold && (cli->ttl_ms || cli->lines))
+        return cli_misuse(cli,
+                          grid_fail(GRID_ERR_INVALID, "--hold is for one tuple, with no --ttl"));
+    if (cli->lines)
+        return cli_send_lines(cli, &(struct cli_batcher){"written", admit, write_parsed, &options});
+    GRID_TRY(read_tuple(cli));
+    return cli_misuse_if_invalid(cli, cli->hold ? hold(cli, &options)
+                                                : write_parsed(cli, NULL, 1, &options));
 }
 
 /* With none given, it matches anything. */

@@ -16,14 +16,14 @@ struct load {
     struct grid_cache_key name; /* in `bytes` */
     struct grid_buffer input;
     uint64_t ttl_ms;
-    uint64_t ancestors[GRID_DEPTH_MAX + 1]; /* the keys of the loads that led here, and its own */
-    size_t ancestor_count;
+    struct grid_list waits; /* those of its own task, for other loads */
+    uint64_t visit;
     char bytes[];
 };
 
 struct waiter {
     struct grid_request request;
-    struct grid_list link;
+    struct grid_list link, cause_link;
     struct load *load;
     struct grid_alarm alarm;
 };
@@ -73,6 +73,7 @@ static void dismiss(struct waiter *waiter, enum grid_status status, struct grid_
 {
     grid_alarm_set(&waiter->load->node->alarms, &waiter->alarm, GRID_NEVER);
     grid_list_remove(&waiter->link);
+    grid_list_remove(&waiter->cause_link);
     grid_request_reply(&waiter->request, status, body);
     free(waiter);
 }
@@ -113,6 +114,8 @@ static enum grid_status accept_result(struct load *load, struct grid_bytes resul
 static void destroy(struct load *load)
 {
     outdate(load);
+    while (!grid_list_empty(&load->waits))
+        grid_list_shift(&load->waits);
     grid_buffer_fini(&load->input);
     free(load);
 }
@@ -166,22 +169,17 @@ static void on_timeout(struct grid_alarm *alarm)
 }
 
 /* The load that a task is working for, or NULL. */
-static const struct load *load_behind(const struct grid_call *call)
+static struct load *load_behind(struct grid_call *call)
 {
     while (call && call->hooks != &hooks)
         call = call->parent;
     return call ? GRID_OWNER(call, struct load, call) : NULL;
 }
 
-static enum grid_status submit(struct load *load, struct grid_pool *pool, const struct load *cause)
+static enum grid_status submit(struct load *load, struct grid_pool *pool)
 {
     struct grid_buffer words = {0};
     const char *signature = load->call.task->signature;
-    if (cause && cause->ancestor_count <= GRID_DEPTH_MAX) {
-        load->ancestor_count = cause->ancestor_count;
-        memcpy(load->ancestors, cause->ancestors, sizeof load->ancestors);
-    }
-    load->ancestors[load->ancestor_count++] = load->entry.key;
     enum grid_status status =
         signature[0] ? grid_arguments_read(load->name.key, true, signature, &words, &load->input)
                      : GRID_OK;
@@ -213,9 +211,10 @@ static enum grid_status start(struct grid_incoming *incoming, struct grid_cache_
     memcpy(mempcpy(load->bytes, name.channel.data, name.channel.size), name.key.data,
            name.key.size);
     grid_list_init(&load->waiters);
+    grid_list_init(&load->waits);
     grid_list_append(&node->caching.loads, &load->link);
     grid_table_add(&node->caching.loads_by_key, &load->entry, key_of(node, name));
-    enum grid_status status = submit(load, pool, load_behind(parent));
+    enum grid_status status = submit(load, pool);
     if (status == GRID_OK)
         grid_cache_count_load(&node->caching.cache, name.channel);
     else
@@ -223,14 +222,24 @@ static enum grid_status start(struct grid_incoming *incoming, struct grid_cache_
     return status;
 }
 
-static enum grid_status check_for_cycle(const struct load *load, const struct load *cause)
+/* NOLINTNEXTLINE(misc-no-recursion): each level is a worker that waits */
+static bool leads_to(struct load *load, const struct load *goal, uint64_t visit)
 {
-    for (size_t i = 0; cause && i < cause->ancestor_count; i++)
-        if (cause->ancestors[i] == load->entry.key)
-            return grid_fail(GRID_ERR_CONFLICT,
-                             "loading the key '%.*s' needs that same key, and would never end",
-                             GRID_SHOW(load->name.key));
-    return GRID_OK;
+    bool is_new = load->visit != visit;
+    load->visit = visit;
+    grid_list_each (wait, &load->waits, struct waiter, cause_link)
+        if (is_new && leads_to(wait->load, goal, visit))
+            return true;
+    return load == goal;
+}
+
+static enum grid_status check_for_cycle(struct load *load, const struct load *cause)
+{
+    if (!cause || !leads_to(load, cause, ++load->node->caching.visit_count))
+        return GRID_OK;
+    return grid_fail(GRID_ERR_CONFLICT,
+                     "loading the key '%.*s' needs that same key, and would never end",
+                     GRID_SHOW(load->name.key));
 }
 
 enum grid_status grid_load_join(struct grid_incoming *incoming)
@@ -238,12 +247,12 @@ enum grid_status grid_load_join(struct grid_incoming *incoming)
     struct grid_session *session = incoming->session;
     const struct grid_packet *packet = &incoming->packet;
     struct grid_cache_key name = {packet->cache_get.channel, packet->cache_get.key};
-    const struct grid_call *parent =
+    struct grid_call *parent =
         session->worker ? grid_worker_running(session->worker, packet->envelope.parent) : NULL;
-    struct load *load = find(session->node, name);
+    struct load *load = find(session->node, name), *cause = load_behind(parent);
     struct waiter *waiter = malloc(sizeof *waiter);
     enum grid_status status = !waiter ? grid_fail_memory()
-                              : load  ? check_for_cycle(load, load_behind(parent))
+                              : load  ? check_for_cycle(load, cause)
                                       : start(incoming, name, parent, &load);
     if (status != GRID_OK) {
         free(waiter);
@@ -254,6 +263,9 @@ enum grid_status grid_load_join(struct grid_incoming *incoming)
                         .load = load,
                         .alarm.on_due = on_timeout};
     grid_list_append(&load->waiters, &waiter->link);
+    grid_list_init(&waiter->cause_link);
+    if (cause)
+        grid_list_append(&cause->waits, &waiter->cause_link);
     grid_request_open(&waiter->request, session, packet->envelope.sequence);
     if (packet->envelope.timeout_ms)
         grid_alarm_set(&session->node->alarms, &waiter->alarm,

@@ -48,6 +48,7 @@ struct grid_caching {
     struct grid_caller caller; /* of loaders */
     struct grid_list loads;
     struct grid_table loads_by_key;
+    uint64_t visit_count;
 };
 
 enum grid_node_state {

@@ -425,6 +425,12 @@ void grid_patron_keep_receipt(struct grid_broker *broker, const struct grid_aske
 void grid_patrons_write(struct grid_broker *broker);
 void grid_patrons_finish_loading(struct grid_broker *broker);
 
+/* A request that is resent has done some of its waiting. */
+static inline uint64_t grid_wait_left(const struct grid_packet *packet, uint64_t wait_ms)
+{
+    return wait_ms - GRID_MIN(wait_ms, packet->envelope.resent);
+}
+
 /* Fails for a task that is past the cap on waiting. */
 enum grid_status grid_asker_check_waiting(const struct grid_asker *asker);
 

@@ -212,7 +212,7 @@ enum grid_status grid_serve_watch(struct grid_broker *broker, const struct grid_
                           .next_item = GRID_MIN(packet->job_watch.next_item, UINT32_MAX),
                           .next_log = packet->job_watch.next_log};
     GRID_TRY(grid_job_need(broker, packet->job_watch.job, &watch.job));
-    if (has_news(&watch) || packet->job_watch.wait_ms == 0) {
+    if (has_news(&watch) || grid_wait_left(packet, packet->job_watch.wait_ms) == 0) {
         answer(broker, asker, &watch);
         return GRID_ERR_PENDING;
     }
@@ -224,7 +224,8 @@ enum grid_status grid_serve_watch(struct grid_broker *broker, const struct grid_
     if (!watcher)
         return grid_fail_memory();
     *watcher = (struct watcher){.wait.end = end_watcher, .watch = watch};
-    if (grid_wait_begin(broker, &watcher->wait, asker, packet->job_watch.wait_ms) != GRID_OK) {
+    if (grid_wait_begin(broker, &watcher->wait, asker,
+                        grid_wait_left(packet, packet->job_watch.wait_ms)) != GRID_OK) {
         free(watcher);
         return GRID_ERR_LIMIT;
     }

@@ -85,14 +85,6 @@ static void on_delay_over(struct grid_broker *broker, struct grid_timer *timer)
     grid_job_update(broker, GRID_OWNER(timer, struct grid_job, timer));
 }
 
-static const char *place_text(char **room, struct grid_bytes text)
-{
-    char *start = *room;
-    grid_bytes_to_array(text, start, text.size);
-    *room += text.size + 1;
-    return start;
-}
-
 static void link_job(struct grid_broker *broker, struct grid_job *job, uint64_t serial)
 {
     grid_list_init(&job->stirred_link);
@@ -121,10 +113,10 @@ struct grid_job *grid_job_make(struct grid_broker *broker, uint64_t serial,
         return NULL;
     }
     char *room = job->texts;
-    job->key = place_text(&room, stored->key);
-    job->reply_to = place_text(&room, stored->reply_to);
-    job->correlation = place_text(&room, stored->correlation);
-    job->note = place_text(&room, stored->note);
+    job->key = grid_bytes_place(&room, stored->key);
+    job->reply_to = grid_bytes_place(&room, stored->reply_to);
+    job->correlation = grid_bytes_place(&room, stored->correlation);
+    job->note = grid_bytes_place(&room, stored->note);
     job->writer = writer;
     job->flags = (unsigned)stored->flags;
     job->rank = (unsigned)stored->rank;

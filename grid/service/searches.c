@@ -250,8 +250,9 @@ enum grid_status grid_serve_find(struct grid_broker *broker, const struct grid_a
     search->most = GRID_MIN(packet->space_find.count, GRID_TUPLE_BATCH_MAX);
     search->lease_ms = packet->space_find.lease_ms;
     search->after = packet->space_find.after & GRID_SERIAL_MASK;
-    if (packet->space_find.wait_ms && search->mode != GRID_FIND_COUNT)
-        search->until_ms = grid_broker_after(broker, packet->space_find.wait_ms);
+    uint64_t wait_ms = grid_wait_left(packet, packet->space_find.wait_ms);
+    if (wait_ms && search->mode != GRID_FIND_COUNT)
+        search->until_ms = grid_broker_after(broker, wait_ms);
     enum grid_status status = grid_observer_init(
         broker, &search->observer, packet->space_find.space, packet->space_find.pattern);
     if (status == GRID_OK)

@@ -158,7 +158,7 @@ enum grid_status grid_serve_take(struct grid_broker *broker, const struct grid_a
                         .flags = packet->queue_take.flags};
     struct grid_bytes channel = packet->queue_take.channel,
                       correlation = packet->queue_take.correlation;
-    uint64_t wait_ms = packet->queue_take.wait_ms;
+    uint64_t wait_ms = grid_wait_left(packet, packet->queue_take.wait_ms);
     if (take.count == 0)
         return grid_fail(GRID_ERR_INVALID, "a take must be for one message at least");
     if (packet->envelope.resent && (take.flags & GRID_TAKE_CONFIRM))

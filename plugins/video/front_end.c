@@ -50,10 +50,16 @@ static enum grid_status convert(struct grid_client *client, const char *input, c
 
     struct grid_listener *listener;
     struct grid_tuple *result;
+    uint64_t count;
     enum grid_status status =
         grid_space_notify(client, SPACE, pattern, GRID_EVENT_WRITE, NULL, &listener);
     if (status == GRID_OK)
         status = grid_space_write(client, SPACE, request, NULL, NULL);
+    if (status == GRID_OK &&
+        grid_space_count(client, SPACE, GRID_OBJECT(grid_field("kind", grid_str("converter"))),
+                         &count) == GRID_OK &&
+        count == 0)
+        fputs("video-front-end: waiting, as no converter is running\n", stderr);
     if (status == GRID_OK)
         status = await_result(client, listener, pattern, &result);
     if (status == GRID_OK)

@@ -2,7 +2,7 @@
  *
  *     grid up --allow-write /var/tmp/videos
  *     grid push video.c
- *     grid submit video.converter ''       once for each converter
+ *     grid submit video.converter '' --attempts 1000    once for each; grid job cancel ends it
  *
  * A converter halves the width and height of a YUV4MPEG2 file. It holds the request under a lease
  * and confirms it with the result, so if it dies another does the work, and one result stands. */
@@ -98,7 +98,8 @@ static const char *convert_file(const struct grid_tuple *request, struct film *f
     snprintf(draft, sizeof draft, "%s.%" PRIu64 ".part", output, request->id);
     film->in = fopen(grid_value_str(grid_value_get(request->value, "input")), "rb");
     film->out = film->in ? fopen(draft, "wb") : NULL;
-    const char *flaw = !film->out                         ? strerror(errno)
+    const char *flaw = !film->in    ? "the input cannot be read, or is not in " FOLDER
+                       : !film->out ? "the output cannot be written, or is not in " FOLDER
                        : request->attempts > ATTEMPTS_MAX ? "converters keep dying on it"
                                                           : convert_film(film);
     if (!flaw && rename(draft, output) != 0)

@@ -129,8 +129,10 @@ enum grid_status grid_cache_get_batch(struct grid_client *client, const char *ch
             note_failure(&first, begin_get(client, get, options));
             begun += first.status == GRID_OK;
         } else {
-            enum grid_status status = finish_get(&gets[finished++ % WINDOW]);
-            note_failure(&first, status == GRID_ERR_EMPTY ? GRID_OK : status);
+            struct getting *get = &gets[finished++ % WINDOW];
+            enum grid_status status = finish_get(get);
+            if (status != GRID_ERR_EMPTY)
+                note_failure(&first, grid_within(status, "the key '%.*s'", GRID_SHOW(get->key)));
         }
     }
     grid_client_unlock(client);

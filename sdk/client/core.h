@@ -57,7 +57,7 @@ struct grid_future {
     unsigned notice_count;   /* callbacks that are due, or running for an item */
     unsigned callback_count; /* those of either kind that are running */
     uint64_t sequence, parent, deadline_ms;
-    uint64_t first_sent_ms; /* of a request that takes effect once */
+    uint64_t first_sent_ms; /* of a request to the coordinator */
     struct grid_list unsettled_link;
     uint64_t end_offset; /* of its frame, among the bytes for this connection */
     struct grid_waiter *waiter;

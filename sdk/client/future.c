@@ -237,13 +237,14 @@ static void transmit(struct grid_future *future)
     struct grid_link *link = &client->link;
     struct grid_envelope envelope = {
         .sequence = future->sequence, .parent = future->parent, .resent = future->doubtful};
-    if (grid_list_linked(&future->unsettled_link)) {
+    if (grid_packet_kinds[future->type].route == GRID_ROUTE_COORDINATOR) {
         uint64_t now_ms = grid_now_ms();
         future->first_sent_ms = future->first_sent_ms ? future->first_sent_ms : now_ms;
         envelope.resent += future->doubtful ? now_ms - future->first_sent_ms : 0;
+    }
+    if (grid_list_linked(&future->unsettled_link))
         envelope.settled =
             GRID_OWNER(client->unsettled.next, struct grid_future, unsettled_link)->sequence;
-    }
     if (future->deadline_ms) {
         uint64_t now_ms = grid_now_ms();
         if (now_ms >= future->deadline_ms) {

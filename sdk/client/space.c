@@ -293,8 +293,10 @@ enum grid_status grid_tuple_confirm_and_write(struct grid_tuple *tuple, const ch
     const struct grid_claim *claim = &held_of(tuple)->claim;
     struct grid_future *future = NULL;
     enum grid_status status =
-        claim->token ? start_write(claim->client, claim->token, space, &result, 1, options, &future)
-                     : grid_fail(GRID_ERR_INVALID, "the tuple has no lease");
+        claim->token
+            ? start_write(claim->client, claim->token, space, &result, 1, options, &future)
+            : grid_fail(GRID_ERR_INVALID,
+                        "the tuple has no lease: it was read, or taken with the option confirm");
     if (status == GRID_OK)
         status = grid_future_collect(future, NULL);
     drop(tuple, status);

@@ -39,7 +39,7 @@ def test_a_bulletin_over_the_limit_fails_alone(node):
     listener = listen(node, "c", "--count", 2)
     said = node.fails("bulletin", "send", "c", "--lines", "-",
                       stdin="x" * 65536 + "\n" + "y" * 65537 + "\n")
-    assert "line 2" in said and "65537 bytes" in said and "first 1 lines" in said
+    assert "line 2" in said and "65537 bytes" in said and "first line was" in said
     node.run("bulletin", "send", "c", stdin="next")
     assert heard(listener) == ["x" * 65536, "next"]
 

@@ -66,7 +66,7 @@ def test_lines_are_put_and_got_in_batches(node):
     done = node.run("cache", "get", "c", "--lines", "-", stdin="b c\nmissing\na\n", status=3)
     assert (done.out, "1 of the keys" in done.err) == ("b c\t2\t3\na\t1\n", True)
     said = node.fails("cache", "put", "c", "--lines", "-", stdin="x\t1\ny 2\n")
-    assert "line 2" in said and "first 1 lines" in said
+    assert "line 2" in said and "first line was" in said
 
 
 @needs_plain_build
@@ -87,8 +87,18 @@ def test_loaders_recurse_through_the_cache_and_each_key_loads_once(probed):
     name = "sharer.fibonacci"
     assert grid.out("cache", "get", name, 40, "--load", name) == "102334155"
     assert stats(grid, name)["loads"] == 41
-    assert "same key" in grid.fails("cache", "get", "sharer.circle", 0, "--load", "sharer.circle")
     assert "does not suit" in grid.fails("cache", "get", name, "x", "--load", name, status=2)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_loaders_that_need_each_other_fail(grid, count):
+    grid.publish(grid.build("sharer.c"))
+    getters = [grid.start(GRID, "cache", "get", "sharer.circle", key, "--load", "sharer.circle")
+               for key in range(count)]
+    wait_for(lambda: grid.node()["waiting"] == count)
+    grid.run("space", "write", "gate", "[]")
+    for getter in getters:
+        assert "same key" in getter.communicate(timeout=30)[1]
 
 
 def test_a_loader_that_crashes_or_hangs_ends_as_a_call_would(grid):

@@ -154,7 +154,10 @@ def test_each_services_example_runs(node, page, output):
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 def test_a_tuple_is_made_the_same_way_in_cxx(home, compiler):
     (home.folder / "tuple.cpp").write_text("""#include <grid/space.h>
-        int main() { return grid_value_i64(grid_value_at(grid_value_get(GRID_OBJECT(
-            grid_field("a", GRID_ARRAY(GRID_MATCH_PREFIX("x"), grid_f64(7)))), "a"), 1)) != 7; }""")
-    home.shell(compiler, "-std=c++17", *STRICT, "tuple.cpp")
+        int main() {
+            auto a = GRID_OBJECT(grid_field("a", GRID_ARRAY(GRID_MATCH_PREFIX("x"), grid_f64(7))));
+            auto b = GRID_ARRAY(grid_i64(1), grid_i64(2));
+            return grid_value_i64(grid_value_at(grid_value_get(a, "a"), 1)) + b.size != 9;
+        }""")
+    home.shell(compiler, "-std=c++17", "-O2", *STRICT, "tuple.cpp")
     home.shell("./a.out")

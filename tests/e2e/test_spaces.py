@@ -39,7 +39,7 @@ def test_the_matching_rules(node):
 
 def test_a_tuple_comes_out_as_it_went_in(node):
     text = ('{"z":0.1,"a":[1.0,-9223372036854775808,1e+300,true,null],"é":"\\u0000\\"€\\n",'
-            '"b":{"$base64":"AP8="}}')
+            '"b":{"$base64":"AP8="},"f":[{"$f64":"nan"},{"$f64":"-inf"}]}')
     node.run("space", "write", "s", stdin="\ufeff " + text.replace(",", ",\r\n") + "\r\n")
     assert node.out("space", "take", "s", "{}") == text + "\n"
 
@@ -49,7 +49,8 @@ def test_a_tuple_comes_out_as_it_went_in(node):
     ("write", "7", "array or an object"), ("write", '{"a":1,"a":2}', "duplicate"),
     ("read", "['a']", "column 2"), ("read", '"a"', "no tuple"),
     ("read", '[1,{"k":{"$rang":[1,2]}}]', "at [1].k: unknown test '$rang'"),
-    ("read", '[{"$range":[9,1]}]', "at [0]: $range takes"), ("read", '[{"$type":"int"}]', "integer"),
+    ("read", '[{"$range":[9,1]}]', "at [0]: $range takes"),
+    ("read", '[{"$type":"int"}]', "integer"),
     ("read", '[{"$regex":"a(b"}]', "offset 3: missing closing parenthesis"),
     ("read", '[{"$prefix":"a","k":1}]', "alone"), ("notify", '[{"$prefix":1}]', "a string")])
 def test_bad_json_or_a_bad_template_gets_the_position_and_cause(node, verb, text, cause):
@@ -89,15 +90,15 @@ def test_tuples_outlive_the_node_unless_they_are_volatile_or_over(node):
     assert node.out("space", "count", "s") == "4999\n"
 
 
-def test_a_held_tuple_lives_through_a_restart_and_goes_with_its_writer(node):
-    holder = node.start(GRID, "space", "write", "s", '{"service":"pricer"}', "--hold")
+@pytest.mark.parametrize("options", [[], ["--volatile"]])
+def test_a_held_tuple_lives_through_a_restart_and_goes_with_its_writer(node, options):
+    holder = node.start(GRID, "space", "write", "s", '{"service":"pricer"}', "--hold", *options)
     assert holder.stderr.readline() == "holding\n"
     node.kill()
-    listener = node.up().listen(GRID, "space", "notify", "s", "--count", 1)
-    wait_for(lambda: node.node()["connections"] == 3)
-    assert read_all(node) == [{"service": "pricer"}]
+    listener = node.up().listen(GRID, "space", "notify", "s", "--event", "expiry", "--json")
+    wait_for(lambda: space(node)["listeners"] == 2 and read_all(node) == [{"service": "pricer"}])
     holder.kill()
-    assert listener.communicate(timeout=30)[0] == '1\texpiry\t{"service":"pricer"}\n'
+    assert json.loads(listener.stdout.readline())["tuple"] == {"service": "pricer"}
     assert read_all(node) == []
 
 
@@ -159,7 +160,7 @@ def test_a_scan_that_would_take_many_minutes_leaves_the_node_serving(node):
 
 
 def film(width, height, shade):
-    """Nine frames, in which each square of four samples averages to what `shade` gives at half size."""
+    """Nine frames, with the samples that `shade` gives."""
     frames = (b"FRAME\n" + b"".join(bytes(shade(n, x, y) for y in range(h) for x in range(w))
                                     for w, h in [(width, height)] + 2 * [(width // 2, height // 2)])
               for n in range(9))
@@ -169,7 +170,8 @@ def film(width, height, shade):
 def test_the_video_service_converts_a_file_though_a_converter_is_killed_midway(home, tmp_path):
     folder = tmp_path / "videos"
     folder.mkdir()
-    source, target, front_end = folder / "in", folder / "out", BUILD / "lib/grid/plugins/video-front-end"
+    source, target = folder / "in", folder / "out"
+    front_end = BUILD / "lib/grid/plugins/video-front-end"
     whole = film(128, 96, lambda n, x, y: 10 + n + x // 2 + y // 2 + (x + y) % 2 * 4 - 2)
     node = home.up("--slots", 2, "--allow-write", folder)
     node.publish(node.build(ROOT / "plugins/video/video.c", FOLDER=folder))

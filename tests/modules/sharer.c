@@ -48,8 +48,13 @@ static uint64_t fibonacci(uint64_t n)
 }
 GRID_FUNCTION(fibonacci, u64, u64);
 
+/* Needs the next key, once the space "gate" has any tuple. */
 static uint64_t circle(uint64_t n)
 {
+    struct grid_tuple *go;
+    grid_space_read(grid_task_client(grid_task_current()), "gate", grid_null(),
+                    &(struct grid_find_options){GRID_FOREVER}, &go);
+    grid_tuple_free(go);
     return recall("sharer.circle", (n + 1) % 3);
 }
 GRID_FUNCTION(circle, u64, u64);

@@ -554,6 +554,21 @@ TEST(numbers_match_exactly_beyond_what_a_double_holds)
     assert_int_equal(f.status, GRID_OK);
 }
 
+TEST(a_wait_that_is_resent_does_not_start_again)
+{
+    struct grid_packet wait = {
+        GRID_SPACE_FIND,
+        {.resent = 900},
+        .space_find = {GRID_FIND_READ, 1, 1000, .space = SPACE, .pattern = encode(grid_null())}};
+    f.status = GRID_ERR_PENDING;
+    grid_broker_serve(f.broker, &(struct grid_asker){f.patrons[0], 1, f.sequence, .may_wait = true},
+                      &wait);
+    pass_time(50);
+    assert_int_equal(f.status, GRID_ERR_PENDING);
+    pass_time(100);
+    assert_int_equal(f.status, GRID_ERR_EMPTY);
+}
+
 TEST(a_write_that_is_resent_after_a_restart_is_stored_once)
 {
     write_many(0, GRID_ARRAY(grid_i64(1)), 3, (struct grid_packet){0}, true);
@@ -592,6 +607,7 @@ int main(void)
         RIGGED(a_scan_outlives_the_tuples_under_it_and_gets_what_returns_behind_it),
         RIGGED(a_pattern_that_would_run_away_is_stopped),
         RIGGED(numbers_match_exactly_beyond_what_a_double_holds),
+        RIGGED(a_wait_that_is_resent_does_not_start_again),
         RIGGED(a_write_that_is_resent_after_a_restart_is_stored_once),
         RIGGED(a_value_that_is_cut_or_changed_is_refused_or_read_safely),
     };

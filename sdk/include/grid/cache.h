@@ -75,7 +75,7 @@ GRID_API enum grid_status grid_cache_put_batch(struct grid_client *client, const
                                                enum grid_status *statuses);
 
 /* Drops every copy of a key, near ones too. Unless `older_than` is zero, it drops only those with a
- * lower stamp, and for an hour GRID_PUT_IF_NEWER refuses such stamps. */
+ * lower stamp, and leaves a note by which GRID_PUT_IF_NEWER refuses such stamps. */
 GRID_API enum grid_status grid_cache_invalidate(struct grid_client *client, const char *channel,
                                                 struct grid_bytes key, uint64_t older_than);
 

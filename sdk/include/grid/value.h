@@ -3,8 +3,8 @@
  *     struct grid_value order = GRID_OBJECT(grid_field("symbol", grid_str(symbol)),
  *                                           grid_field("sizes", GRID_ARRAY(grid_i64(100))));
  *
- * A value borrows what it is made of, and so needs no freeing. The two macros make their items on
- * the stack: in C those last to the end of the block, and in C++ to the end of the statement. */
+ * A value borrows what it is made of, and so needs no freeing. What one of the two macros makes
+ * is valid to the end of its block, or until its thread comes to that same macro again. */
 #ifndef GRID_VALUE_H
 #define GRID_VALUE_H
 
@@ -98,14 +98,15 @@ static inline struct grid_value grid_field(const char *name, struct grid_value v
 }
 
 #ifdef __cplusplus
-#include <initializer_list>
-
-static inline struct grid_value grid_value_list_(enum grid_value_kind kind,
-                                                 std::initializer_list<grid_value> items)
+/* A temporary would be gone by the next statement, so each use of a macro has a place of its own.
+ */
+template <typename Use, size_t count>
+static grid_value grid_value_list_(Use, grid_value_kind kind, const grid_value (&items)[count])
 {
-    return grid_value_of_(kind, items.begin(), items.size());
+    static thread_local grid_value kept[count];
+    return grid_value_of_(kind, memcpy(kept, items, sizeof kept), count);
 }
-#define GRID_LIST_(kind, ...) grid_value_list_(kind, {__VA_ARGS__})
+#define GRID_LIST_(kind, ...) grid_value_list_([] {}, kind, {__VA_ARGS__})
 #else
 #define GRID_LIST_(kind, ...)                                      \
     grid_value_of_(kind, (const struct grid_value[]){__VA_ARGS__}, \
