@@ -5,7 +5,8 @@ require "rinda/tuplespace"
 
 COUNT = 10_000
 
-def tuple_for(key) = ["t", key, key.to_s.rjust(64, "0")]
+# Rinda sorts tuples by a leading symbol, and is far slower without one.
+def tuple_for(key) = [:t, key, key.to_s.rjust(64, "0")]
 
 def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
 
@@ -24,7 +25,7 @@ newest = COUNT
 pair = lambda do |place|
   space.write(tuple_for(key = newest += 1))
   key, keys[place] = keys[place], newest if place
-  space.take(["t", key, nil], 0) == tuple_for(key) or abort "a take gave the wrong tuple"
+  space.take([:t, key, nil], 0) == tuple_for(key) or abort "a take gave the wrong tuple"
 end
 rate_of(0.2) { pair.call(nil) }
 puts JSON.generate(value: rate_of(2) { pair.call(nil) }, random: rate_of(2) { pair.call(rand(COUNT)) })
