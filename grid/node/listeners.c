@@ -40,7 +40,10 @@ static void end_poll(struct listener *listener, enum grid_status status)
         return;
     grid_alarm_set(&node->alarms, &listener->alarm, GRID_NEVER);
     grid_list_remove(&listener->follower.link);
-    if (status == GRID_OK)
+    if (status == GRID_OK && grid_session_is_choked(listener->session))
+        grid_codec_append(&node->page, GRID_LAYOUT(GRID_PAGE),
+                          &(struct grid_page){listener->follower.number, .more = true});
+    else if (status == GRID_OK)
         grid_follower_read(&listener->follower, &node->page);
     grid_request_conclude(&listener->poll, status, &node->page);
     grid_buffer_clear(&node->page);

@@ -7,6 +7,8 @@
 #include "calls.h"
 #include "wire/arguments.h"
 
+enum { LARGE_SIZE = 4096 }; /* a smaller reply costs little more than its request did */
+
 struct load {
     struct grid_table_entry entry;
     struct grid_list link; /* among the loads, until it is outdated */
@@ -94,6 +96,19 @@ static enum grid_status read_result(const struct load *load, struct grid_bytes r
     return status;
 }
 
+/* It inherits the stamp that an invalidation ruled out. Copies may have outlived an evicted entry,
+ * so it is announced. */
+static bool keep(const struct load *load, struct grid_cached *cached)
+{
+    struct grid_cache *cache = grid_caching_cache(load->node);
+    cached->stamp = grid_cache_stamp(cache, load->name);
+    if (grid_cache_store(cache, load->name, cached->value,
+                         &(struct grid_put_options){load->ttl_ms, cached->stamp}) != GRID_OK)
+        return false;
+    grid_board_invalidate(&load->node->board, load->name.channel, load->name.key, 0);
+    return true;
+}
+
 /* A value that is not kept has no time to live, so no near cache keeps it either. */
 static enum grid_status accept_result(struct load *load, struct grid_bytes result,
                                       struct grid_buffer *reply)
@@ -101,9 +116,7 @@ static enum grid_status accept_result(struct load *load, struct grid_bytes resul
     struct grid_buffer value = {0};
     enum grid_status status = read_result(load, result, &value);
     struct grid_cached cached = {.value = grid_buffer_bytes(&value)};
-    if (status == GRID_OK && grid_list_linked(&load->link) &&
-        grid_cache_store(grid_caching_cache(load->node), load->name, cached.value,
-                         &(struct grid_put_options){load->ttl_ms}) == GRID_OK)
+    if (status == GRID_OK && grid_list_linked(&load->link) && keep(load, &cached))
         cached.ttl_ms = load->ttl_ms ? load->ttl_ms : GRID_NEVER;
     if (status == GRID_OK)
         grid_codec_append(reply, GRID_LAYOUT(GRID_CACHED), &cached);
@@ -128,10 +141,16 @@ static void on_done(struct grid_call *call, enum grid_status status, struct grid
         body = (status = accept_result(load, body, &reply)) == GRID_OK
                    ? grid_buffer_bytes(&reply)
                    : grid_bytes_text(grid_last_error());
-    grid_list_each (waiter, &load->waiters, struct waiter, link)
-        dismiss(waiter,
-                status == GRID_ERR_RETRY || status == GRID_ERR_EMPTY ? GRID_ERR_TASK : status,
-                body);
+    if (status == GRID_ERR_RETRY || status == GRID_ERR_EMPTY)
+        status = GRID_ERR_TASK;
+    grid_list_each (waiter, &load->waiters, struct waiter, link) {
+        if (body.size > LARGE_SIZE && grid_session_is_choked(waiter->request.session))
+            dismiss(waiter, GRID_ERR_FULL,
+                    grid_bytes_text("the value is loaded, but too many replies are unread: try "
+                                    "again later"));
+        else
+            dismiss(waiter, status, body);
+    }
     grid_buffer_fini(&reply);
     destroy(load);
 }

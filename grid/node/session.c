@@ -186,6 +186,13 @@ static void recount(struct grid_session *session)
     session->counted = size;
 }
 
+bool grid_session_is_choked(struct grid_session *session)
+{
+    recount(session);
+    return grid_buffer_size(&session->outbox) >
+           (is_node_full(session->node) ? ALLOWANCE : GRID_BUFFER_MAX);
+}
+
 /* Requests that are still arriving cannot be refused one by one, so this is the last resort. */
 static enum grid_status check_health(const struct grid_session *session)
 {
@@ -215,9 +222,7 @@ static bool flush(struct grid_session *session)
         grid_connection_flush(session->connection);
 
     bool was_paused = session->caller.paused;
-    grid_caller_pause(&node->exec, &session->caller,
-                      grid_buffer_size(&session->outbox) >
-                          (is_node_full(node) ? ALLOWANCE : GRID_BUFFER_MAX));
+    grid_caller_pause(&node->exec, &session->caller, grid_session_is_choked(session));
     grid_patronage_review(session);
     return session->caller.paused != was_paused ||
            (session->patron && grid_broker_is_stirred(node->journal.broker));

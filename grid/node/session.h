@@ -109,6 +109,10 @@ static inline bool grid_session_is_behind(const struct grid_session *session)
     return grid_buffer_size(&session->outbox) > GRID_BUFFER_MAX;
 }
 
+/* Whether it is behind, or has more than its share while the node is over its cap. Whatever gives
+ * one thing to many requests asks before each copy. */
+bool grid_session_is_choked(struct grid_session *session);
+
 /* Writes the outboxes. Returns whether that changed what can be scheduled. */
 bool grid_sessions_flush(struct grid_node *node);
 bool grid_sessions_flushed(const struct grid_node *node);

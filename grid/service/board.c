@@ -173,8 +173,13 @@ static enum grid_status check_bodies(struct grid_bytes bodies)
 {
     GRID_TRY(grid_check_size("the batch", bodies.size, GRID_BATCH_SIZE_MAX));
     struct grid_cursor list = grid_cursor_over(bodies);
-    for (struct grid_bytes body; grid_codec_next(&list, "b", &body);)
+    size_t count = 0;
+    for (struct grid_bytes body; grid_codec_next(&list, "b", &body);) {
         GRID_TRY(grid_check_size("the bulletin", body.size, GRID_BULLETIN_MAX));
+        if (++count > GRID_BULLETIN_BATCH_MAX)
+            return grid_fail(GRID_ERR_LIMIT, "a batch may hold %d bulletins at most",
+                             GRID_BULLETIN_BATCH_MAX);
+    }
     return list.failed ? grid_fail(GRID_ERR_INVALID, "the list of bulletins is malformed")
                        : GRID_OK;
 }

@@ -231,6 +231,12 @@ enum grid_status grid_cache_find(struct grid_cache *cache, struct grid_cache_key
     return GRID_OK;
 }
 
+uint64_t grid_cache_stamp(struct grid_cache *cache, struct grid_cache_key name)
+{
+    struct spot spot;
+    return locate(cache, name, &spot) == GRID_OK && spot.entry ? spot.entry->stamp : 0;
+}
+
 static struct entry *choose_victim(struct grid_cache *cache)
 {
     struct entry *least = NULL;

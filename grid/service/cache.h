@@ -41,6 +41,9 @@ void grid_cache_fini(struct grid_cache *cache);
 enum grid_status grid_cache_find(struct grid_cache *cache, struct grid_cache_key name,
                                  struct grid_cached *found);
 
+/* The key's stamp, or the highest that an invalidation has ruled out, or zero. */
+uint64_t grid_cache_stamp(struct grid_cache *cache, struct grid_cache_key name);
+
 /* Fails with GRID_ERR_CONFLICT if the condition does not hold. */
 enum grid_status grid_cache_store(struct grid_cache *cache, struct grid_cache_key name,
                                   struct grid_bytes value, const struct grid_put_options *options);

@@ -34,14 +34,29 @@ static struct grid_bytes cut(struct grid_bytes log, size_t size, uint64_t *count
     return grid_bytes_of(log.data, log.size - cursor.left);
 }
 
+/* The budget counts news, so a log must not hold on to far more memory than that. */
+static void shrink(struct grid_buffer *log)
+{
+    struct grid_buffer smaller = {0};
+    if (log->capacity <= GRID_MAX(4 * KEPT_SIZE, 4 * grid_buffer_size(log)))
+        return;
+    grid_buffer_append(&smaller, grid_buffer_bytes(log));
+    if (!smaller.failed) {
+        grid_buffer_fini(log);
+        *log = smaller;
+    }
+}
+
 static void drop(struct grid_feed *feed, size_t size, uint64_t first_number)
 {
     grid_buffer_consume(&feed->log, size);
     feed->feeds->size -= size;
     feed->first_offset += size;
     feed->first_number = first_number;
-    if (grid_buffer_size(&feed->log) > 0)
+    if (grid_buffer_size(&feed->log) > 0) {
+        shrink(&feed->log);
         return;
+    }
     grid_list_remove(&feed->link);
     grid_buffer_clear(&feed->log);
     grid_buffer_trim(&feed->log, grid_feed_is_followed(feed) ? KEPT_SIZE : 0);

@@ -1,4 +1,4 @@
-/* Changes to tuples, on their way to the watches and then to the searches that they might match. */
+/* Changes to tuples, on their way to the watches or the searches that they might match. */
 #include "space_internal.h"
 
 #include <stdlib.h>
@@ -6,31 +6,36 @@
 struct happening {
     struct grid_list link;
     enum grid_event_kind kind;
+    bool is_for_watches;
     struct grid_written *written;
     uint64_t number;
-    uint64_t last_watch, last_search; /* the observers that it has been offered to */
+    uint64_t last; /* the observer that it has been offered to */
 };
 
-static bool brings_tuple(enum grid_event_kind kind)
+static void add(struct grid_broker *broker, enum grid_event_kind kind, struct grid_written *written,
+                bool is_for_watches)
 {
-    return kind == GRID_EVENT_WRITE || kind == GRID_EVENT_RETURN;
+    struct grid_space *space = written->space;
+    struct happening *happening = grid_broker_allocate(broker, sizeof *happening);
+    if (!happening)
+        return;
+    *happening = (struct happening){.kind = kind,
+                                    .is_for_watches = is_for_watches,
+                                    .written = written,
+                                    .number = ++space->happening_count};
+    written->hold_count++;
+    broker->spaces.size += sizeof *happening;
+    grid_list_append(is_for_watches ? &space->for_watches : &space->for_searches, &happening->link);
+    grid_space_stir(broker, space);
 }
 
 void grid_happening_add(struct grid_broker *broker, enum grid_event_kind kind,
                         struct grid_written *written)
 {
-    struct grid_space *space = written->space;
-    if (space->watch_count == 0 && (space->search_count == 0 || !brings_tuple(kind)))
-        return;
-    struct happening *happening = grid_broker_allocate(broker, sizeof *happening);
-    if (!happening)
-        return;
-    *happening =
-        (struct happening){.kind = kind, .written = written, .number = ++space->happening_count};
-    written->hold_count++;
-    broker->spaces.size += sizeof *happening;
-    grid_list_append(&space->happenings, &happening->link);
-    grid_space_stir(broker, space);
+    if (written->space->watch_count > 0)
+        add(broker, kind, written, true);
+    if (written->space->search_count > 0 && (kind == GRID_EVENT_WRITE || kind == GRID_EVENT_RETURN))
+        add(broker, kind, written, false);
 }
 
 static void finish(struct grid_broker *broker, struct happening *happening)
@@ -43,8 +48,10 @@ static void finish(struct grid_broker *broker, struct happening *happening)
 
 void grid_happenings_drop(struct grid_broker *broker, struct grid_space *space)
 {
-    grid_list_each (happening, &space->happenings, struct happening, link)
-        finish(broker, happening);
+    grid_list_each (for_watches, &space->for_watches, struct happening, link)
+        finish(broker, for_watches);
+    grid_list_each (for_searches, &space->for_searches, struct happening, link)
+        finish(broker, for_searches);
 }
 
 static struct grid_observer *observer_of(struct grid_index_entry *entry)
@@ -87,36 +94,31 @@ static struct grid_observer *take_earliest(struct cursors *cursors)
     return observer;
 }
 
-/* Returns whether it is done with this kind of observer. It always gets some way. */
-static bool offer(struct grid_broker *broker, struct happening *happening, bool to_watches)
+/* Returns whether it is done. It always gets some way. */
+static bool offer(struct grid_broker *broker, struct happening *happening)
 {
     struct grid_written *written = happening->written;
-    uint64_t *last = to_watches ? &happening->last_watch : &happening->last_search;
-    if (*last == UINT64_MAX)
-        return true;
-    struct cursors cursors = find_observers(
-        broker, to_watches ? &broker->watch_index : &broker->search_index, written, *last);
+    bool to_watches = happening->is_for_watches;
+    struct cursors cursors =
+        find_observers(broker, to_watches ? &broker->watch_index : &broker->search_index, written,
+                       happening->last);
     while (cursors.count > 0 && (to_watches || grid_written_is_free(broker, written))) {
         broker->spaces.effort -= (int64_t)cursors.count;
         struct grid_observer *observer = take_earliest(&cursors);
-        *last = observer->number;
+        happening->last = observer->number;
         if (observer->since < happening->number)
             observer->on_offer(broker, observer, happening->kind, written);
         if (broker->spaces.effort <= 0 && cursors.count > 0)
             return false;
     }
-    *last = UINT64_MAX;
     return true;
 }
 
-bool grid_happenings_offer(struct grid_broker *broker, struct grid_space *space)
+bool grid_happenings_offer(struct grid_broker *broker, struct grid_list *list)
 {
-    while (!grid_list_empty(&space->happenings)) {
-        struct happening *happening = GRID_OWNER(space->happenings.next, struct happening, link);
-        if (broker->spaces.effort <= 0 ||
-            (space->watch_count > 0 && !offer(broker, happening, true)) ||
-            (space->search_count > 0 && brings_tuple(happening->kind) &&
-             !offer(broker, happening, false)))
+    for (struct happening *happening;
+         (happening = grid_list_first(list, struct happening, link));) {
+        if (broker->spaces.effort <= 0 || !offer(broker, happening))
             return false;
         finish(broker, happening);
     }

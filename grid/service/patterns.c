@@ -7,7 +7,7 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-enum { PATTERN_MAX = 1024, HEAP_MAX_KIB = 16 << 10, BYTES_A_STEP = 8 };
+enum { PATTERN_MAX = 1024, HEAP_MAX_KIB = 16 << 10, BYTES_A_STEP = 8, WIDE_CLASS = 64 };
 
 struct grid_regex {
     pcre2_code *code;
@@ -85,6 +85,9 @@ static int on_item(pcre2_callout_block *block, void *context)
     struct meter *meter = context;
     int64_t position = (int64_t)block->current_position;
     *meter->steps_left -= meter->item_steps + llabs(position - meter->position) / BYTES_A_STEP;
+    /* One run of a wide class is slow enough to matter, so it pays first for the longest. */
+    *meter->steps_left -= (int64_t)(block->next_item_length / WIDE_CLASS *
+                                    (block->subject_length - block->current_position));
     meter->position = position;
     return *meter->steps_left < 0 ? PCRE2_ERROR_CALLOUT : 0;
 }

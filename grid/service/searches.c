@@ -75,6 +75,7 @@ static void hand_over(struct grid_broker *broker, struct search *search,
         delivery.token = grid_written_lease(broker, written, &search->wait.asker, search->lease_ms);
     grid_effects_add_struct(broker, GRID_LAYOUT(GRID_DELIVERY), &delivery);
     search->found_size += written->size;
+    broker->spaces.effort -= written->size / GRID_BYTES_A_STEP;
     if (search->mode == GRID_FIND_CONFIRM)
         grid_written_end(broker, written, GRID_EVENT_TAKE);
 }
@@ -113,7 +114,7 @@ static bool has_found(const struct search *search)
  * goes on somewhat longer instead. Returns GRID_ERR_PENDING if there is to be another. */
 static enum grid_status scan(struct grid_broker *broker, struct search *search)
 {
-    enum { OVERTIME = 100000 };
+    enum { OVERTIME = 100000 + GRID_REPLY_TARGET / GRID_BYTES_A_STEP };
     if (search->phase == NOT_BEGUN)
         begin(broker, search);
     while (search->cursor) {
@@ -212,8 +213,9 @@ static void on_end(struct grid_broker *broker, struct grid_wait *wait, enum grid
 static enum grid_status start(struct grid_broker *broker, struct search *search)
 {
     struct grid_space *space = search->observer.space;
-    enum grid_status status =
-        grid_happenings_offer(broker, space) ? scan(broker, search) : GRID_ERR_PENDING;
+    enum grid_status status = grid_happenings_offer(broker, &space->for_searches)
+                                  ? scan(broker, search)
+                                  : GRID_ERR_PENDING;
     if (status != GRID_ERR_PENDING && (status != GRID_OK || !would_wait(broker, search)))
         return status;
     GRID_TRY(grid_observer_enrol(broker, &search->observer));

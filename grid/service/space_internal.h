@@ -1,8 +1,8 @@
 /* What the files of the tuple spaces share.
  *
  * Matching is the only work here that a client can make large, so it is done in bounded parts. Each
- * change to a tuple waits in its space's list of happenings until it has been offered to all who
- * observe it, and only then do that space's scans go on. */
+ * change to a tuple is a happening, which waits until it has been offered to all who observe it. A
+ * space's scans wait for its offers to searches, but never for those to watches. */
 #pragma once
 
 #include <grid/space.h>
@@ -11,10 +11,14 @@
 #include "index.h"
 #include "template.h"
 
+enum { GRID_BYTES_A_STEP = 64 }; /* of copying, as effort */
+
 struct grid_space {
     struct grid_list link, stirred_link;
-    struct grid_table_entry entry; /* its key is also the space's path in the index */
-    struct grid_list happenings, scans;
+    struct grid_table_entry entry;              /* its key is also the space's path in the index */
+    struct grid_list for_watches, for_searches; /* happenings */
+    struct grid_list scans;
+    bool watches_go_first;
     size_t use_count; /* by its tuples, searches and watches */
     size_t count, taken_count, search_count, watch_count;
     uint64_t size, happening_count;
@@ -100,8 +104,8 @@ void grid_observer_fini(struct grid_broker *broker, struct grid_observer *observ
 void grid_happening_add(struct grid_broker *broker, enum grid_event_kind kind,
                         struct grid_written *written);
 
-/* Returns whether they have all been offered. */
-bool grid_happenings_offer(struct grid_broker *broker, struct grid_space *space);
+/* Returns whether all on one of a space's lists have been offered. */
+bool grid_happenings_offer(struct grid_broker *broker, struct grid_list *list);
 void grid_happenings_drop(struct grid_broker *broker, struct grid_space *space);
 
 /* tuples.c */

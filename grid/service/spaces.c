@@ -34,7 +34,8 @@ enum grid_status grid_space_hold(struct grid_broker *broker, struct grid_bytes n
     made->use_count = 1;
     memcpy(made->name, name.data, name.size);
     grid_list_init(&made->stirred_link);
-    grid_list_init(&made->happenings);
+    grid_list_init(&made->for_watches);
+    grid_list_init(&made->for_searches);
     grid_list_init(&made->scans);
     grid_list_append(&broker->spaces.all, &made->link);
     grid_table_add(&broker->spaces_by_name, &made->entry, key);
@@ -116,9 +117,12 @@ static void serve(struct grid_broker *broker)
          broker->spaces.effort > 0 && broker->effects.end < EFFECTS_MAX &&
          (space = grid_list_pop(&broker->spaces.stirred, struct grid_space, stirred_link));) {
         space->use_count++;
-        if (grid_happenings_offer(broker, space))
+        if ((space->watches_go_first = !space->watches_go_first))
+            grid_happenings_offer(broker, &space->for_watches);
+        if (grid_happenings_offer(broker, &space->for_searches))
             grid_scans_step(broker, space);
-        if (!grid_list_empty(&space->happenings) || !grid_list_empty(&space->scans))
+        if (!grid_happenings_offer(broker, &space->for_watches) ||
+            !grid_list_empty(&space->for_searches) || !grid_list_empty(&space->scans))
             grid_space_stir(broker, space);
         grid_space_release(broker, space);
     }

@@ -100,7 +100,7 @@ static void on_offer(struct grid_broker *broker, struct grid_observer *observer,
                           &(struct grid_news){kind, grid_broker_id(broker, written->by_serial.key),
                                               .body = grid_written_body(written)});
         grid_feed_add(&watch->feed, news->failed ? GRID_NO_BYTES : grid_buffer_bytes(news), 1);
-        broker->spaces.effort -= written->size / 64;
+        broker->spaces.effort -= written->size / GRID_BYTES_A_STEP;
     } else if (status != GRID_ERR_EMPTY) {
         watch->failure = grid_broker_copy_text(broker, grid_bytes_text(grid_last_error()));
         if (watch->is_polled)

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-enum { RECORD_OVERHEAD = 96 };
+enum { RECORD_OVERHEAD = 96, BATCH_KEYS_MAX = 600000 };
 
 static enum grid_status find_keys(struct grid_broker *broker, const struct grid_space *space,
                                   struct grid_bytes tuple)
@@ -13,7 +13,7 @@ static enum grid_status find_keys(struct grid_broker *broker, const struct grid_
 }
 
 struct load {
-    uint64_t count, memory;
+    uint64_t count, key_count, memory;
 };
 
 static enum grid_status check_tuples(struct grid_broker *broker, const struct grid_space *space,
@@ -29,7 +29,10 @@ static enum grid_status check_tuples(struct grid_broker *broker, const struct gr
         if (status != GRID_OK && (load->count > 1 || list.left > 0))
             grid_note_context("tuple %" PRIu64 " of the batch", load->count);
         GRID_TRY(status);
-        load->memory += grid_written_cost(tuple.size, broker->spaces.keys.end / sizeof(uint64_t));
+        size_t key_count = broker->spaces.keys.end / sizeof(uint64_t);
+        load->memory += grid_written_cost(tuple.size, key_count);
+        if ((load->key_count += key_count) > BATCH_KEYS_MAX)
+            return grid_fail(GRID_ERR_LIMIT, "a batch may hold %d fields at most", BATCH_KEYS_MAX);
     }
     return list.failed ? grid_fail(GRID_ERR_INVALID, "the list of tuples is malformed") : GRID_OK;
 }

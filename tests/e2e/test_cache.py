@@ -101,6 +101,14 @@ def test_loaders_that_need_each_other_fail(grid, count):
         assert "same key" in getter.communicate(timeout=30)[1]
 
 
+def test_a_loaded_value_is_announced_and_keeps_out_late_puts(grid):
+    grid.run("cache", "invalidate", "c", "k", "--older-than", 10)
+    listener = grid.listen(GRID, "cache", "listen", "c", "--count", 1)
+    assert grid.out("cache", "get", "c", "k", "--load", "probe.size") == "1"
+    assert listener.communicate(timeout=30)[0] == "k\n"
+    assert "stamp 9" in grid.fails("cache", "put", "c", "k", "late", "--if-newer", "--stamp", 5)
+
+
 def test_a_loader_that_crashes_or_hangs_ends_as_a_call_would(grid):
     grid.publish(grid.build("sharer.c"))
     assert "SIGABRT" in grid.fails("cache", "get", "c", "abort", "--load", "probe.die", status=4)

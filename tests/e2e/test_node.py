@@ -118,7 +118,7 @@ def test_a_worker_that_is_killed_while_idle_costs_no_call(grid):
 
 @pytest.mark.parametrize("workload, unit, extra", [
     ("call-latency", "us", {"p99"}), ("call-throughput", "tasks/s", set()),
-    ("idle", "MiB", {"startup_ms"})])
+    ("idle", "MiB", {"startup_ms"}), ("bulletin", "deliveries/s", {"batched"})])
 def test_bench_prints_one_line_of_figures(node, workload, unit, extra):
     figures = json.loads(node.out("bench", workload, "--json"))
     assert set(figures) == {"workload", "peer", "value", "unit"} | extra

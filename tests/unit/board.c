@@ -152,11 +152,24 @@ TEST(those_who_do_not_read_lose_the_oldest_and_cost_the_others_nothing)
     grid_board_fini(&board);
 }
 
+TEST(a_batch_is_limited_in_count_too)
+{
+    static const uint8_t empty_bodies[GRID_BULLETIN_BATCH_MAX + 1];
+    assert_ok(grid_board_init(&board));
+    for (size_t excess = 0; excess < 2; excess++)
+        assert_int_equal(
+            grid_board_send(&board, grid_bytes_text("a"), GRID_NO_BYTES,
+                            grid_bytes_of(empty_bodies, GRID_BULLETIN_BATCH_MAX + excess)),
+            excess ? GRID_ERR_LIMIT : GRID_OK);
+    grid_board_fini(&board);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(listeners_hear_what_their_patterns_fit_in_order),
         cmocka_unit_test(those_who_do_not_read_lose_the_oldest_and_cost_the_others_nothing),
+        cmocka_unit_test(a_batch_is_limited_in_count_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -541,6 +541,42 @@ TEST(a_pattern_that_would_run_away_is_stopped)
     assert_int_equal(f.status, GRID_OK);
 }
 
+TEST(a_wide_class_pays_before_it_runs)
+{
+    static char text[200001], pattern[1000] = "[^";
+    memset(text, 'a', sizeof text - 1);
+    char *end = pattern + strlen(pattern);
+    for (int i = 0; i < 300; i++)
+        end = stpcpy(end, "\\pN");
+    stpcpy(end, "]*$");
+    fill(GRID_ARRAY(grid_str(text)), 1);
+    find(0, GRID_FIND_READ, GRID_ARRAY(GRID_MATCH_REGEX(pattern)), 0);
+    count_ticks_to_reply();
+    assert_int_equal(f.status, GRID_ERR_LIMIT);
+}
+
+TEST(a_costly_watch_holds_up_no_search)
+{
+    ASK(0, GRID_SPACE_NOTIFY,
+        .space_notify = {1, 0, SPACE, encode(GRID_ARRAY(GRID_MATCH_REGEX("^(a+)+$")))});
+    fill(GRID_ARRAY(grid_str("job"), grid_i64(1)), 1);
+    fill(GRID_ARRAY(grid_str("aaaaaaaaaaaaa!")), 1000);
+    find(1, GRID_FIND_TAKE, GRID_ARRAY(grid_str("job"), grid_null()), 0);
+    assert_int_equal(f.status, GRID_OK);
+    assert_true(grid_broker_is_stirred(f.broker));
+}
+
+TEST(a_batch_of_too_many_fields_is_refused)
+{
+    static struct grid_value cells[250], rows[250];
+    for (size_t i = 0; i < 250; i++) {
+        cells[i] = grid_i64(1);
+        rows[i] = grid_array(cells, 250);
+    }
+    write_many(0, grid_array(rows, 250), 10, (struct grid_packet){0}, false);
+    assert_int_equal(f.status, GRID_ERR_LIMIT);
+}
+
 TEST(numbers_match_exactly_beyond_what_a_double_holds)
 {
     const int64_t odd = (1LL << 53) + 1;
@@ -606,6 +642,9 @@ int main(void)
         RIGGED(a_literal_anywhere_is_found_at_once_and_a_scan_takes_turns),
         RIGGED(a_scan_outlives_the_tuples_under_it_and_gets_what_returns_behind_it),
         RIGGED(a_pattern_that_would_run_away_is_stopped),
+        RIGGED(a_wide_class_pays_before_it_runs),
+        RIGGED(a_costly_watch_holds_up_no_search),
+        RIGGED(a_batch_of_too_many_fields_is_refused),
         RIGGED(numbers_match_exactly_beyond_what_a_double_holds),
         RIGGED(a_wait_that_is_resent_does_not_start_again),
         RIGGED(a_write_that_is_resent_after_a_restart_is_stored_once),

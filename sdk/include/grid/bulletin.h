@@ -12,6 +12,7 @@
 extern "C" {
 #endif
 
+#define GRID_BULLETIN_BATCH_MAX 8192
 #define GRID_BULLETIN_MAX ((size_t)64 << 10)
 
 /* Zero-initialise it. A NULL pointer to it means all defaults. */
