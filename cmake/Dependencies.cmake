@@ -10,7 +10,12 @@ function(grid_require name)
     endif()
 endfunction()
 
-foreach(name inih jansson libcbor libdw libelf libpcre2-8 libseccomp libsodium libuv openssl
-        sqlite3 zlib)
+foreach(name inih jansson libcbor libdw libelf libnghttp2 libpcre2-8 libprotobuf-c libseccomp
+        libsodium libuv openssl sqlite3 zlib)
     grid_require(${name})
 endforeach()
+
+find_program(PROTOC_C protoc-c)
+if(NOT PROTOC_C)
+    message(FATAL_ERROR "The program protoc-c is missing: run deploy/install-deps")
+endif()

@@ -22,20 +22,25 @@ static enum grid_status add_address(struct grid_credential *credential, const ch
                               &credential->addresses[credential->address_count++]);
 }
 
-/* A node that listens everywhere is found by this machine's name, or from here by loopback. */
-static enum grid_status add_node_address(struct grid_credential *credential, const char *listen)
+/* Those that may coordinate are the machines that stay. A node that listens everywhere can also be
+ * found from here by loopback. */
+static enum grid_status add_node_addresses(struct grid_credential *credential, const json_t *nodes)
 {
     struct grid_address address;
-    if (grid_address_parse(grid_bytes_text(listen), &address) != GRID_OK)
+    if (!grid_address_split(grid_bytes_text(cli_text(json_array_get(nodes, 0), "listen")),
+                            &address))
         return grid_fail(GRID_ERR_CONFLICT,
                          "the node does not listen on TCP: restart it with grid up --listen "
                          "HOST:PORT, or say where it will be with --address");
+    for (size_t i = 0;
+         i < json_array_size(nodes) && credential->address_count < GRID_CREDENTIAL_ADDRESS_MAX - 1;
+         i++)
+        if (*cli_text(json_array_get(nodes, i), "store") || i == 0)
+            GRID_TRY(add_address(credential, cli_text(json_array_get(nodes, i), "address"), ""));
     if (strcmp(address.host, "0.0.0.0") != 0 && strcmp(address.host, "::") != 0)
-        return add_address(credential, listen, "");
-    gethostname(address.host, sizeof address.host);
+        return GRID_OK;
     cli_note("the credential names this machine as %s; if others know it otherwise, use --address",
-             address.host);
-    GRID_TRY(add_address(credential, address.host, address.port));
+             credential->addresses[0].host);
     return add_address(credential, "localhost", address.port);
 }
 
@@ -49,8 +54,7 @@ static enum grid_status choose_addresses(struct cli *cli, struct grid_credential
     struct grid_reply *reply;
     json_t *report;
     GRID_TRY(cli_decode(grid_cluster_status(cli->client, &reply), &reply, &report));
-    enum grid_status status = add_node_address(
-        credential, cli_text(json_array_get(json_object_get(report, "nodes"), 0), "address"));
+    enum grid_status status = add_node_addresses(credential, json_object_get(report, "nodes"));
     json_decref(report);
     return status;
 }
@@ -62,7 +66,8 @@ static enum grid_status check_request(const struct cli *cli, enum grid_role *rol
                          "invalid name '%s': use up to %d letters, digits and _.-@", cli->words[0],
                          GRID_HOLDER_NAME_MAX);
     if (!cli->role)
-        return grid_fail(GRID_ERR_INVALID, "--role is missing: give viewer, client or admin");
+        return grid_fail(GRID_ERR_INVALID,
+                         "--role is missing: give viewer, client, admin, node or coordinator");
     return grid_role_parse(cli->role, role);
 }
 

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include "base/text.h"
 #include "terminal.h"
 #include "wire/scalar.h"
 
@@ -18,7 +19,9 @@ static enum grid_status await(struct cli *cli, const char *task, struct grid_byt
     struct grid_call_options options = {.timeout_ms = cli->timeout_ms,
                                         .fresh = cli->fresh,
                                         .on_output = cli_pass_output,
-                                        .on_progress = cli_progress_wanted() ? on_progress : NULL};
+                                        .on_progress = cli_progress_wanted() ? on_progress : NULL,
+                                        .data = cli->data,
+                                        .node = cli->on};
     struct grid_future *future;
     grid_client_fd(cli->client); /* which keeps the callbacks on this thread */
     cli_catch_interruptions();
@@ -49,6 +52,46 @@ enum grid_status cli_print_result(const char *signature, struct grid_bytes resul
     return status;
 }
 
+static size_t failed_count; /* of the nodes, with --all-nodes */
+
+static void print_nodes_result(void *context, const char *node, enum grid_status status,
+                               struct grid_reply *reply)
+{
+    const struct grid_task_info *info = context;
+    struct grid_buffer line = {0};
+    struct grid_bytes result = reply ? grid_reply_bytes(reply) : GRID_NO_BYTES;
+    grid_text_escape(&line, grid_bytes_text(node), "");
+    grid_buffer_printf(&line, "\t");
+    if (status == GRID_OK && info->signature[0]) {
+        status = grid_result_print(result, info->signature, &line);
+    } else {
+        grid_buffer_append(&line, result);
+        grid_buffer_printf(&line, "%s", line.end && line.memory[line.end - 1] == '\n' ? "" : "\n");
+    }
+    if (status == GRID_OK)
+        fwrite(line.memory, 1, line.end, stdout);
+    else
+        cli_note("%s: %s", node, grid_last_error());
+    failed_count += status != GRID_OK;
+    grid_buffer_fini(&line);
+}
+
+static enum grid_status call_all(struct cli *cli, struct grid_task_info *info,
+                                 struct grid_bytes input)
+{
+    struct grid_call_options options = {.timeout_ms = cli->timeout_ms,
+                                        .fresh = cli->fresh,
+                                        .on_output = cli_pass_output,
+                                        .context = info,
+                                        .data = cli->data};
+    if (cli->on)
+        return cli_misuse(cli, grid_fail(GRID_ERR_INVALID, "give --node or --all-nodes, not both"));
+    enum grid_status status =
+        grid_call_all(cli->client, info->pinned_name, input, &options, print_nodes_result);
+    cli->reported = failed_count > 0;
+    return status;
+}
+
 enum grid_status cli_describe(struct cli *cli, const char *task, struct grid_task_info *info)
 {
     enum grid_status status = grid_describe(cli->client, task, info);
@@ -68,8 +111,9 @@ enum grid_status cli_call_task(struct cli *cli, const char *task, char **words, 
     enum grid_status status = grid_input_gather(info.signature, words, count, &input);
     cli->misused = status == GRID_ERR_INVALID;
     if (status == GRID_OK)
-        status = await(cli, info.pinned_name, grid_buffer_bytes(&input), &reply);
-    if (status == GRID_OK)
+        status = cli->all ? call_all(cli, &info, grid_buffer_bytes(&input))
+                          : await(cli, info.pinned_name, grid_buffer_bytes(&input), &reply);
+    if (status == GRID_OK && reply)
         status = cli_print_result(info.signature, grid_reply_bytes(reply));
     grid_reply_free(reply);
     grid_buffer_fini(&input);

@@ -11,6 +11,7 @@
 
 #include "base/file.h"
 #include "base/options.h"
+#include "base/units.h"
 #include "node/settings.h"
 
 /* One run of the program: every option that any command has, and its arguments. */
@@ -28,6 +29,8 @@ struct cli {
 
     uint64_t timeout_ms;
     bool fresh;
+    struct grid_texts with;
+    const char *data, *on; /* the first is `with`, joined */
     const char *lines, *range, *files, *out, *failures;
     uint64_t block_size;
     bool keep_going, label;
@@ -92,7 +95,7 @@ struct cli_command {
 extern const struct cli_command cli_commands[];
 extern const struct grid_option cli_options[];
 
-enum { CLI_OPTIONS_MAX = 48 };
+enum { CLI_OPTIONS_MAX = 64 };
 
 /* Fills `table` with all the options that a command takes. */
 void cli_command_options(const struct cli_command *command,
@@ -105,7 +108,7 @@ cli_run cli_version, cli_manual, cli_completion;
 
 /* The other commands, by file. */
 cli_run cli_init;                                             /* home.c */
-cli_run cli_up, cli_down, cli_status;                         /* node.c */
+cli_run cli_up, cli_down, cli_status, cli_node_forget;        /* node.c */
 cli_run cli_access_issue, cli_access_list, cli_access_revoke; /* access.c */
 cli_run cli_new, cli_build;                                   /* build.c */
 cli_run cli_key_new, cli_sign;                                /* keys.c */
@@ -130,6 +133,15 @@ cli_run cli_cache_put, cli_cache_get, cli_cache_extract, cli_cache_invalidate, c
 cli_run cli_bulletin_send, cli_bulletin_listen, cli_bulletin_ask;
 cli_run cli_space_write, cli_space_read, cli_space_take, cli_space_count, cli_space_renew,
     cli_space_cancel, cli_space_notify, cli_space_purge, cli_space_list;
+
+/* data.c */
+cli_run cli_data_put, cli_data_get, cli_data_list, cli_data_remove;
+cli_run cli_join_data; /* sets cli->data */
+
+/* files.c. A path of - is stdin or stdout. A file that is written appears only once it is whole. */
+typedef enum grid_status cli_stream(struct cli *cli, int fd);
+enum grid_status cli_read_from(struct cli *cli, const char *path, cli_stream *use);
+enum grid_status cli_write_to(struct cli *cli, const char *path, cli_stream *fill);
 
 /* listen.c */
 
@@ -199,6 +211,10 @@ json_t *cli_json_text(struct grid_bytes text);
 
 /* A field as plain text, escaped, with a list's items joined by commas. */
 void cli_format_field(struct grid_buffer *out, json_t *object, const char *name);
+
+/* Puts a number into words, in place. */
+void cli_humanise(json_t *object, const char *from, const char *to,
+                  struct grid_word (*format)(uint64_t));
 
 /* A field that is a string, or "". */
 const char *cli_text(const json_t *object, const char *name);

@@ -17,6 +17,8 @@ const struct grid_option cli_options[] = {
     {"failures", GRID_OPTION_TEXT, AT(failures), "FILE", "Keep going, and save the failed items for a rerun"},
     {"timeout", GRID_OPTION_DURATION, AT(timeout_ms), "D", "Give up on a call, or a map's item, after this long"},
     {"fresh", GRID_OPTION_FLAG, AT(fresh), NULL, "Run in a new process"},
+    {"with", GRID_OPTION_TEXTS, AT(with), "NAME", "Attach this data set; repeatable"},
+    {"node", GRID_OPTION_TEXT, AT(on), "ADDRESS", "Run on this node, as grid status names it"},
     {"output", GRID_OPTION_TEXT, AT(output), "M.so", "The module to write (default: named after the source)", 'o'},
     {"no-activate", GRID_OPTION_FLAG, AT(no_activate), NULL, "Store it, and leave the active version as it is"},
     {"local", GRID_OPTION_FLAG, AT(local), NULL, "Run in this process, unconfined, with no node"},
@@ -69,6 +71,7 @@ const struct grid_option cli_options[] = {
     {"volatile", GRID_OPTION_FLAG, AT(is_volatile), NULL, "Keep it in memory alone"},
     {"ids", GRID_OPTION_FLAG, AT(ids), NULL, "Print each tuple's id"},
     {"all", GRID_OPTION_FLAG, AT(all), NULL, "Every match"},
+    {"all-nodes", GRID_OPTION_FLAG, AT(all), NULL, "Once on every node; prints each address, a tab and its result"},
     {"event", GRID_OPTION_TEXTS, AT(events), "KIND", "Only write, take, expiry, renewal, cancel or return; repeatable"},
     {"count", GRID_OPTION_COUNT, AT(count), "TUPLES", "For space: among so many (default 10000)"},
     {"json", GRID_OPTION_FLAG, AT(json), NULL, "Print JSON"},
@@ -81,8 +84,8 @@ const struct grid_option cli_options[] = {
 const struct cli_command cli_commands[] = {
     {"up", "", 0, 0, cli_up, CLI_SETTINGS, "",
      "Start the local node in the background",
-     "Returns once it serves. A first run also does grid init. Settings that should last go into\n"
-     "node/gridd.ini in GRID_HOME, as NAME = VALUE; the node's log is beside it.",
+     "Returns once it serves. A first run also does grid init, unless it has --join. Settings that\n"
+     "should last go into node/gridd.ini in GRID_HOME, as NAME = VALUE; the node's log is beside it.",
      "grid up --slots 8 --listen 0.0.0.0:7400"},
     {"down", "", 0, 0, cli_down, 0, "",
      "Drain and stop the local node",
@@ -91,6 +94,11 @@ const struct cli_command cli_commands[] = {
     {"status", "", 0, 0, cli_status, CLI_CONNECTS, "json",
      "Show the nodes and their load", NULL,
      "grid status --json"},
+    {"node forget", "ADDRESS", 1, 1, cli_node_forget, CLI_CONNECTS, "",
+     "Take a node that is gone for good off the lists",
+     "Modules and data sets must reach most of the nodes that may coordinate, those that are down\n"
+     "included, until they are forgotten.",
+     "grid node forget 10.0.0.3:7400"},
     {"init", "", 0, 0, cli_init, 0, "",
      "Make the CA, a signing key and the node's credential",
      "Makes only what is missing from GRID_HOME. It is needed just to run gridd by hand.",
@@ -119,21 +127,21 @@ const struct cli_command cli_commands[] = {
      "adds their signature.",
      "grid push pricing/pricing.c"},
     {"run", "SOURCE TASK [ARG...] [-- COMPILER_FLAG...]", 2, CLI_ANY, cli_run_source, CLI_COMPILES,
-     "local under timeout key passphrase-file",
+     "local under timeout with key passphrase-file",
      "Build, sign and call, without activating",
      "For the edit loop: the version need not change, and no other caller sees the module. SOURCE\n"
      "may also be a built module. More sources go after --. For an ARG that starts with a dash, use\n"
      "stdin, or push the module and call it.",
      "grid run pricing/pricing.c square 12"},
 
-    {"call", "MODULE.TASK [ARG...]", 1, CLI_ANY, cli_call, CLI_CONNECTS, "timeout fresh",
+    {"call", "MODULE.TASK [ARG...]", 1, CLI_ANY, cli_call, CLI_CONNECTS, "timeout fresh with node all-nodes",
      "Call a task and print its result",
      "A function takes ARGs. A bytes task takes one ARG, or else stdin, and its result is printed\n"
      "unchanged. MODULE@VERSION.TASK calls a version that is not active. What the task prints goes\n"
      "to stderr, and Ctrl-C cancels it. Put -- before an ARG that starts with a dash.",
      "grid call demo.add 3 4"},
     {"map", "MODULE.TASK --lines FILE | --range A:B | --files DIR | --blocks SIZE < FILE", 1, 1, cli_map, CLI_CONNECTS,
-     "lines range blocks files out label keep-going failures timeout fresh",
+     "lines range blocks files out label keep-going failures timeout fresh with node",
      "Call a task for each of many items, results in order",
      "Give one of --lines, --range, --blocks and --files. A FILE or list of - is stdin. A function's\n"
      "arguments are separated by spaces or tabs; put a str that holds one in double quotes. A file's\n"
@@ -142,7 +150,7 @@ const struct cli_command cli_commands[] = {
      "grid map gzip.compress --blocks 1MiB < big.csv > big.csv.gz"},
 
     {"submit", "MODULE.TASK [ARG... | --lines FILE | --range A:B | --files DIR]", 1, CLI_ANY, cli_submit, CLI_CONNECTS,
-     "lines range files priority delay attempts timeout:LIMIT fresh key:K reply-to correlation",
+     "lines range files priority delay attempts timeout:LIMIT fresh with key:K reply-to correlation",
      "Queue a job, or a batch, and print its id",
      "It is on disk when this returns, and stays on the version that is active now. Arguments are as\n"
      "for call, and items as for map. A batch is submitted whole or not at all.",
@@ -302,6 +310,21 @@ const struct cli_command cli_commands[] = {
     {"space list", "", 0, 0, cli_space_list, CLI_CONNECTS, "json",
      "List the spaces", NULL,
      "grid space list"},
+
+    {"data put", "NAME FILE", 2, 2, cli_data_put, CLI_CONNECTS, "",
+     "Store a file as a data set",
+     "It replaces one of that name, for work that is accepted from now on. A FILE of - is stdin. Attach\n"
+     "it to a call, map or submit with --with; a task reads it with grid_task_data.",
+     "grid data put curves curves.bin"},
+    {"data get", "NAME [FILE]", 1, 2, cli_data_get, CLI_CONNECTS, "",
+     "Write a data set to a file, or to stdout", NULL,
+     "grid data get curves curves.bin"},
+    {"data list", "", 0, 0, cli_data_list, CLI_CONNECTS, "json",
+     "List the data sets", NULL,
+     "grid data list"},
+    {"data remove", "NAME", 1, 1, cli_data_remove, CLI_CONNECTS, "yes",
+     "Remove a data set", NULL,
+     "grid data remove curves"},
 
     {"store backup", "FILE", 1, 1, cli_store_backup, CLI_CONNECTS, "",
      "Save the store and its modules, while the grid runs",

@@ -123,6 +123,7 @@ static enum grid_status dispatch(struct cli *cli, struct words words)
         cli_print_command_help(command);
         return GRID_OK;
     }
+    GRID_TRY(cli_join_data(cli));
     if (command->traits & CLI_CONNECTS)
         GRID_TRY(cli_connect(cli));
     return command->run(cli);

@@ -169,8 +169,11 @@ static enum grid_status conclude(struct run *run, enum grid_status status)
 static enum grid_status start(struct run *run, const struct grid_task_info *info)
 {
     struct cli *cli = run->cli;
-    const struct grid_call_options options = {
-        .timeout_ms = cli->timeout_ms, .fresh = cli->fresh, .on_output = cli_pass_output};
+    const struct grid_call_options options = {.timeout_ms = cli->timeout_ms,
+                                              .fresh = cli->fresh,
+                                              .on_output = cli_pass_output,
+                                              .data = cli->data,
+                                              .node = cli->on};
     GRID_TRY(cli_items_open(&run->items, cli, info->signature));
     GRID_TRY(cli_results_open(&run->results, cli, &run->items));
     grid_client_fd(cli->client); /* which keeps the callbacks on this thread */

@@ -21,26 +21,16 @@ static enum grid_status fetch(struct cli *cli, json_t **report)
     return cli_decode(grid_module_show(cli->client, cli->words[0], &reply), &reply, report);
 }
 
-/* Puts a number into words, in place. */
-static void humanise(json_t *object, const char *from, const char *to,
-                     struct grid_word (*format)(uint64_t))
-{
-    const json_t *number = json_object_get(object, from);
-    if (json_is_number(number))
-        json_object_set_new(object, to,
-                            json_string(format((uint64_t)json_integer_value(number)).text));
-}
-
 static void print_contents(json_t *build)
 {
     json_t *tasks = json_object_get(build, "tasks"), *needs = json_object_get(build, "needs");
     for (size_t i = 0; i < json_array_size(tasks); i++)
-        humanise(json_array_get(tasks, i), "timeout_ms", "timeout", grid_duration_text);
+        cli_humanise(json_array_get(tasks, i), "timeout_ms", "timeout", grid_duration_text);
     printf("\nTasks of %s:\n", cli_text(build, "version"));
     cli_print_table(tasks, "name signature idempotent fresh slots timeout");
 
-    humanise(needs, "memory", "memory", grid_size_text);
-    humanise(needs, "stack", "stack", grid_size_text);
+    cli_humanise(needs, "memory", "memory", grid_size_text);
+    cli_humanise(needs, "stack", "stack", grid_size_text);
     json_t *rows = json_pack("[O]", needs);
     printf("\nNeeds:\n");
     cli_print_table(rows, "memory stack network read write tags");
@@ -59,12 +49,14 @@ enum grid_status cli_module_show(struct cli *cli)
         json_t *build = json_array_get(builds, i);
         json_object_set_new(build, "hash",
                             json_sprintf("%.*s", SHORT_HASH_SIZE, cli_text(build, "hash")));
-        humanise(build, "size", "size", grid_size_text);
+        cli_humanise(build, "size", "size", grid_size_text);
         if (json_is_true(json_object_get(build, "active")))
             shown = build;
     }
     cli_print_table(builds, "version active trusted hash size pushed signers");
     print_contents(shown);
+    printf("\nNodes:\n");
+    cli_print_table(json_object_get(report, "nodes"), "address state reason");
     json_decref(report);
     return GRID_OK;
 }

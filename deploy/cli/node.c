@@ -9,6 +9,7 @@
 
 #include "base/process.h"
 #include "terminal.h"
+#include "wire/credential.h"
 
 static enum grid_status spawn_node(const char *data, struct grid_settings *settings,
                                    const int fds[4], pid_t *pid)
@@ -69,21 +70,40 @@ static enum grid_status find_local(struct cli *cli, struct grid_path *data)
     return grid_path_in_home(data, "node");
 }
 
-/* *report is the caller's to free, and owns *node. */
-static enum grid_status describe_local(struct cli *cli, const char *data, json_t **report,
-                                       json_t **node)
+/* *node is the caller's to free. */
+static enum grid_status describe_local(struct cli *cli, const char *data, json_t **node)
 {
     struct grid_reply *reply;
-    *report = NULL;
+    *node = NULL;
     GRID_TRY(grid_connect_local(data, &cli->client));
-    GRID_TRY(cli_decode(grid_cluster_status(cli->client, &reply), &reply, report));
-    *node = json_array_get(json_object_get(*report, "nodes"), 0);
-    return GRID_OK;
+    return cli_decode(grid_node_status(cli->client, &reply), &reply, node);
 }
 
 static long long number(const json_t *object, const char *name)
 {
     return json_integer_value(json_object_get(object, name));
+}
+
+static bool is_joined_by(const char *path)
+{
+    struct grid_path own_path;
+    struct grid_credential own = {0}, given = {0};
+    bool is_same = grid_path_in_home(&own_path, "node/" GRID_JOIN_NAME) == GRID_OK &&
+                   grid_credential_load(own_path.text, &own) == GRID_OK &&
+                   grid_credential_load(path, &given) == GRID_OK &&
+                   memcmp(own.identity.serial, given.identity.serial, GRID_SERIAL_SIZE) == 0;
+    grid_credential_fini(&own);
+    grid_credential_fini(&given);
+    return is_same;
+}
+
+/* A node that joins needs no CA and no signing key. */
+static enum grid_status prepare_home(struct cli *cli, const char *data)
+{
+    struct grid_path joined;
+    GRID_TRY(grid_path_format(&joined, "%s/" GRID_JOIN_NAME, data));
+    return cli->node.join || access(joined.text, F_OK) == 0 ? grid_folder_make(data, 0700)
+                                                            : cli_init(cli);
 }
 
 /* Running it twice is fine, but a setting must not seem to have been applied when it was not. */
@@ -92,10 +112,14 @@ static enum grid_status check_running(struct cli *cli, const json_t *node)
     struct grid_settings rest = cli->node;
     if (rest.slots == (uint64_t)number(node, "slots"))
         rest.slots = 0;
-    if (rest.listen && strcmp(rest.listen, cli_text(node, "address")) == 0)
+    if (rest.listen && strcmp(rest.listen, cli_text(node, "listen")) == 0)
         rest.listen = NULL;
     rest.no_sandbox &= json_is_true(json_object_get(node, "sandbox"));
-    if (strcmp(cli_text(node, "state"), "serving") != 0)
+    if (rest.join && is_joined_by(rest.join))
+        rest.join = NULL;
+    if (rest.store && strcmp(rest.store, cli_text(node, "store")) == 0)
+        rest.store = NULL;
+    if (strcmp(cli_text(node, "state"), "draining") == 0)
         return grid_fail(GRID_ERR_CONFLICT,
                          "the node is still stopping: wait for it with grid down");
     for (const struct grid_option *option = grid_settings_options; option->name; option++)
@@ -110,15 +134,15 @@ static enum grid_status check_running(struct cli *cli, const json_t *node)
 enum grid_status cli_up(struct cli *cli)
 {
     struct grid_path data;
-    json_t *report, *node;
+    json_t *node;
     pid_t pid;
     GRID_TRY(find_local(cli, &data));
-    GRID_TRY(cli_init(cli));
-    enum grid_status status = describe_local(cli, data.text, &report, &node);
+    GRID_TRY(prepare_home(cli, data.text));
+    enum grid_status status = describe_local(cli, data.text, &node);
     bool was_running = status == GRID_OK;
     if (status == GRID_ERR_UNREACHABLE) {
         GRID_TRY(cli_start_node(data.text, &cli->node, &pid));
-        status = describe_local(cli, data.text, &report, &node);
+        status = describe_local(cli, data.text, &node);
     }
     if (was_running)
         status = check_running(cli, node);
@@ -128,7 +152,7 @@ enum grid_status cli_up(struct cli *cli)
                  number(node, "slots"), listens ? ", on " : "",
                  listens ? cli_text(node, "address") : "");
     }
-    json_decref(report);
+    json_decref(node);
     return status;
 }
 
@@ -149,9 +173,9 @@ static enum grid_status stop_and_wait(struct cli *cli, const json_t *node)
 enum grid_status cli_down(struct cli *cli)
 {
     struct grid_path data;
-    json_t *report, *node;
+    json_t *node;
     GRID_TRY(find_local(cli, &data));
-    enum grid_status status = describe_local(cli, data.text, &report, &node);
+    enum grid_status status = describe_local(cli, data.text, &node);
     if (status == GRID_ERR_UNREACHABLE && strstr(grid_last_error(), "not running")) {
         cli_note("the node is not running");
         return GRID_OK;
@@ -160,7 +184,7 @@ enum grid_status cli_down(struct cli *cli)
         status = stop_and_wait(cli, node);
     if (status == GRID_OK)
         cli_note("the node is down");
-    json_decref(report);
+    json_decref(node);
     return status;
 }
 
@@ -174,7 +198,12 @@ enum grid_status cli_status(struct cli *cli)
         if (json_is_false(json_object_get(json_array_get(nodes, i), "store_writable")))
             cli_note(
                 "the store cannot be written, so changes are refused: the node's log says why");
-    return cli_print_report(cli, report, nodes,
-                            "address state slots busy calls workers finished crashed sandbox tags",
-                            NULL);
+    return cli_print_report(
+        cli, report, nodes,
+        "address state coordinator slots busy calls workers finished crashed sandbox tags", NULL);
+}
+
+enum grid_status cli_node_forget(struct cli *cli)
+{
+    return grid_node_forget(cli->client, cli->words[0]);
 }

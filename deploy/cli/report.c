@@ -187,3 +187,12 @@ enum grid_status cli_print_fields(const struct cli *cli, json_t *report)
             print_field(report, json_object_iter_key(at));
     return cli_print_report(cli, report, NULL, "", NULL);
 }
+
+void cli_humanise(json_t *object, const char *from, const char *to,
+                  struct grid_word (*format)(uint64_t))
+{
+    const json_t *number = json_object_get(object, from);
+    if (json_is_number(number))
+        json_object_set_new(object, to,
+                            json_string(format((uint64_t)json_integer_value(number)).text));
+}

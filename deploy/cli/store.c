@@ -2,24 +2,11 @@
 #include "cli.h"
 
 #include <fcntl.h>
-#include <libgen.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "terminal.h"
 #include "wire/archive.h"
-
-static enum grid_status put_in_place(int fd, const char *draft, const char *path)
-{
-    struct grid_path folder;
-    GRID_TRY(grid_path_format(&folder, "%s", path));
-    int folder_fd = open(dirname(folder.text), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool done = fsync(fd) == 0 && rename(draft, path) == 0 && fsync(folder_fd) == 0;
-    enum grid_status status = done ? GRID_OK : grid_fail_errno("cannot write %s", path);
-    grid_fd_close(&folder_fd);
-    return status;
-}
 
 /* Only a backup is replaced, so that a slip of the hand costs no other file. */
 static enum grid_status check_replaceable(const char *path)
@@ -39,42 +26,17 @@ static enum grid_status check_replaceable(const char *path)
     return GRID_OK;
 }
 
-/* An earlier backup of that name stays until the new one is whole. */
-enum grid_status cli_store_backup(struct cli *cli)
+static enum grid_status back_up(struct cli *cli, int fd)
 {
-    const char *path = cli->words[0];
-    struct grid_path draft;
-    struct stat old;
-    if (strcmp(path, "-") == 0 && !isatty(STDOUT_FILENO))
-        return grid_store_backup(cli->client, STDOUT_FILENO);
-    if (strcmp(path, "-") == 0 || (stat(path, &old) == 0 && !S_ISREG(old.st_mode)))
-        return cli_misuse(
-            cli, grid_fail(GRID_ERR_INVALID,
-                           "cannot write a backup to '%s': name a file, or - for a pipe", path));
-    GRID_TRY(check_replaceable(path));
-    GRID_TRY(grid_path_format(&draft, "%s.partial-XXXXXX", path));
-    int fd = mkostemp(draft.text, O_CLOEXEC);
-    if (fd < 0)
-        return grid_fail_errno("cannot write %s", path);
-    enum grid_status status = grid_store_backup(cli->client, fd);
-    if (status == GRID_OK)
-        status = put_in_place(fd, draft.text, path);
-    if (status != GRID_OK)
-        unlink(draft.text);
-    close(fd);
-    return status;
+    return grid_store_backup(cli->client, fd);
 }
 
-static enum grid_status with_backup(struct cli *cli,
-                                    enum grid_status (*use)(struct cli *cli, int fd))
+enum grid_status cli_store_backup(struct cli *cli)
 {
-    const char *path = cli->words[0];
-    int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return grid_fail_errno("cannot read %s", path);
-    enum grid_status status = use(cli, fd);
-    close(fd);
-    return status;
+    struct stat old;
+    if (stat(cli->words[0], &old) == 0 && S_ISREG(old.st_mode))
+        GRID_TRY(check_replaceable(cli->words[0]));
+    return cli_write_to(cli, cli->words[0], back_up);
 }
 
 static enum grid_status restore(struct cli *cli, int fd)
@@ -86,7 +48,7 @@ static enum grid_status restore(struct cli *cli, int fd)
 
 enum grid_status cli_store_restore(struct cli *cli)
 {
-    return with_backup(cli, restore);
+    return cli_read_from(cli, cli->words[0], restore);
 }
 
 static enum grid_status read_through(struct grid_archive *archive, int fd)
@@ -119,7 +81,8 @@ enum grid_status cli_store_check(struct cli *cli)
 {
     if (cli->word_count == 0)
         GRID_TRY(cli_connect(cli));
-    GRID_TRY(cli->word_count > 0 ? with_backup(cli, check_backup) : grid_store_check(cli->client));
+    GRID_TRY(cli->word_count > 0 ? cli_read_from(cli, cli->words[0], check_backup)
+                                 : grid_store_check(cli->client));
     printf("the %s is sound\n", cli->word_count > 0 ? "backup" : "store");
     return GRID_OK;
 }

@@ -126,7 +126,8 @@ enum grid_status cli_submit(struct cli *cli)
                                        .fresh = cli->fresh,
                                        .key = cli->key,
                                        .reply_to = cli->reply_to,
-                                       .correlation = cli->correlation};
+                                       .correlation = cli->correlation,
+                                       .data = cli->data};
     uint64_t id;
     GRID_TRY(cli_read_work_options(cli, &options.priority));
     GRID_TRY(cli_describe(cli, cli->words[0], &info));

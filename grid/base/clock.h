@@ -19,6 +19,13 @@ static inline uint64_t grid_now_ms(void)
     return grid_now_ns() / 1000000;
 }
 
+static inline uint64_t grid_wall_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
 /* The first whole millisecond by which `duration_ms` has surely passed, or GRID_NEVER. */
 static inline uint64_t grid_deadline(uint64_t now_ms, uint64_t duration_ms)
 {

@@ -117,13 +117,24 @@ static enum grid_status sync_parent(const char *path)
     return status;
 }
 
-static enum grid_status publish(const char *draft, const char *path, enum grid_save how)
+enum grid_status grid_file_publish(const char *draft, const char *path, enum grid_save how)
 {
     if ((how == GRID_SAVE_NEW ? link(draft, path) : rename(draft, path)) == 0)
         return sync_parent(path);
     if (errno == EEXIST)
         return grid_fail(GRID_ERR_CONFLICT, "%s exists already: choose another name", path);
     return grid_fail_errno("cannot create %s", path);
+}
+
+void grid_file_jot(const char *path, struct grid_bytes bytes)
+{
+    char draft[PATH_MAX + 8];
+    snprintf(draft, sizeof draft, "%s.XXXXXX", path);
+    int fd = mkostemp(draft, O_CLOEXEC);
+    if (fd >= 0 &&
+        (write(fd, bytes.data, bytes.size) != (ssize_t)bytes.size || rename(draft, path) != 0))
+        unlink(draft);
+    grid_fd_close(&fd);
 }
 
 enum grid_status grid_file_save(const char *path, struct grid_bytes bytes, mode_t mode,
@@ -139,7 +150,7 @@ enum grid_status grid_file_save(const char *path, struct grid_bytes bytes, mode_
         status = grid_fail_errno("cannot sync %s", path);
     close(fd);
     if (status == GRID_OK)
-        status = publish(draft.text, path, how);
+        status = grid_file_publish(draft.text, path, how);
     unlink(draft.text);
     return status;
 }

@@ -44,6 +44,12 @@ enum grid_save {
 enum grid_status grid_file_save(const char *path, struct grid_bytes bytes, mode_t mode,
                                 enum grid_save how);
 
+/* The same with no sync and no failure, for what is only a hint. It keeps the last error. */
+void grid_file_jot(const char *path, struct grid_bytes bytes);
+
+/* The last step of a save: gives a file that has been synced its name, durably. */
+enum grid_status grid_file_publish(const char *draft, const char *path, enum grid_save how);
+
 /* Makes a folder and any parents that are missing. */
 enum grid_status grid_folder_make(const char *path, mode_t mode);
 

@@ -31,3 +31,7 @@ enum grid_status grid_reader_block(struct grid_reader *reader, size_t size,
 
 /* For text held in memory: the next line that is not blank, trimmed; empty at the end. */
 struct grid_bytes grid_reader_field(struct grid_reader *reader);
+
+/* A block for a reader that may block. It is empty at the end. */
+enum grid_status grid_reader_await_block(struct grid_reader *reader, size_t size,
+                                         struct grid_bytes *block);

@@ -37,3 +37,8 @@ void grid_alarms_arm(struct grid_alarms *alarms, uint64_t now_ms, uint64_t lates
     alarms->armed_ms = at_ms;
     uv_timer_start(&alarms->timer, on_timer, (uint64_t)grid_timeout_until(at_ms, now_ms), 0);
 }
+
+void grid_alarm_ignore(struct grid_alarm *alarm)
+{
+    (void)alarm;
+}

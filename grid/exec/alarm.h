@@ -27,6 +27,9 @@ void grid_alarms_ring(struct grid_alarms *alarms, uint64_t now_ms);
 /* Has the loop turn again by the next alarm, or by `latest_ms` if that is sooner. */
 void grid_alarms_arm(struct grid_alarms *alarms, uint64_t now_ms, uint64_t latest_ms);
 
+/* For an alarm that only has to wake the loop. */
+void grid_alarm_ignore(struct grid_alarm *alarm);
+
 /* GRID_NEVER clears it. */
 static inline void grid_alarm_set(struct grid_alarms *alarms, struct grid_alarm *alarm,
                                   uint64_t at_ms)

@@ -33,8 +33,12 @@ bool grid_exec_has_backlog(const struct grid_exec *exec, const struct grid_calle
 void grid_flow_update(struct grid_flow *flow)
 {
     struct grid_exec *exec = flow->pool->exec;
-    if (flow->queued_count == 0 || flow->pool->fd < 0 || flow->caller->paused) {
+    bool is_hindered = flow->pool->obstacle.status != GRID_OK;
+    if (flow->queued_count == 0 || flow->caller->paused ||
+        (!is_hindered && (flow->pool->fd < 0 || flow->pool->is_held_back))) {
         grid_list_remove(&flow->ready_link);
+    } else if (is_hindered) {
+        grid_list_move_to_end(&exec->hindered, &flow->ready_link);
     } else if (!grid_list_linked(&flow->ready_link)) {
         grid_list_append(&exec->ready[flow->depth], &flow->ready_link);
         exec->deepest = GRID_MAX(exec->deepest, (int)flow->depth);
@@ -161,6 +165,11 @@ enum stopped { STOPPED_QUEUED, STOPPED_RUNNING, STOPPED_TOO_LATE };
 static enum stopped stop(struct grid_call *call)
 {
     struct grid_worker *worker = call->worker;
+    if (call->loan) {
+        call->pool->exec->on_recall(call->loan);
+        grid_call_unlend(call);
+        return STOPPED_RUNNING;
+    }
     if (worker && worker->dead) {
         grid_worker_charge(worker);
         return STOPPED_TOO_LATE;
@@ -176,6 +185,11 @@ static enum stopped stop(struct grid_call *call)
         return STOPPED_TOO_LATE;
     grid_worker_abandon(worker, call);
     return STOPPED_RUNNING;
+}
+
+bool grid_call_has_started(const struct grid_call *call)
+{
+    return call->loan || call->worker;
 }
 
 void grid_call_cancel(struct grid_call *call)
@@ -207,6 +221,8 @@ static void admit(struct grid_call *call, struct grid_pool *pool)
     call->pool = pool;
     call->flow = NULL;
     call->worker = NULL;
+    call->loan = NULL;
+    call->return_count = 0;
     call->orphaned = false;
     call->alarm = (struct grid_alarm){.on_due = on_alarm};
     call->deadline_ms =

@@ -79,6 +79,9 @@ enum grid_status grid_child_start_worker(struct grid_worker *worker, const int *
     struct grid_launch launch = {.network = manifest->network,
                                  .memory = grid_pool_memory(worker->pool),
                                  .stack = manifest->stack,
+                                 .data =
+                                     worker->pool->data.text[0] ? worker->pool->data.text : NULL,
+                                 .blobs = settings->blob_folder,
                                  .scratch = scratch,
                                  .scratch_size = settings->scratch_size,
                                  .reads = manifest->reads,

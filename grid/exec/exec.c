@@ -18,6 +18,7 @@ enum grid_status grid_exec_init(struct grid_exec *exec, uv_loop_t *loop, struct 
     exec->recheck_ms = exec->deadlock_ms = GRID_NEVER;
     for (size_t depth = 0; depth <= GRID_DEPTH_MAX; depth++)
         grid_list_init(&exec->ready[depth]);
+    grid_list_init(&exec->hindered);
     grid_list_init(&exec->spare_flows);
     grid_list_init(&exec->workers);
     grid_list_init(&exec->busy);

@@ -6,8 +6,7 @@
 #pragma once
 
 #include "alarm.h"
-#include "module/manifest.h"
-#include "module/signature.h"
+#include "module/attachments.h"
 #include "store/errands.h"
 
 struct grid_call;
@@ -22,7 +21,7 @@ struct grid_exec_settings {
     uint64_t start_timeout_ms, idle_timeout_ms;
     bool no_sandbox, allow_network;
     struct grid_texts read_grants, write_grants, tags;
-    const char *scratch_folder, *worker_path;
+    const char *scratch_folder, *blob_folder, *worker_path;
 };
 
 struct grid_exec {
@@ -30,6 +29,7 @@ struct grid_exec {
     enum grid_status (*on_worker_started)(struct grid_exec *exec, struct grid_worker *worker,
                                           int fd, void **owner);
     void (*on_worker_ended)(void *owner);
+    void (*on_recall)(void *loan); /* its call is ending without it */
 
     const struct grid_exec_settings *settings;
     uv_loop_t *loop;
@@ -40,17 +40,18 @@ struct grid_exec {
 
     struct grid_list ready[GRID_DEPTH_MAX + 1]; /* flows with a call that may start */
     int deepest;                                /* no flow is ready below this */
+    struct grid_list hindered; /* flows whose calls can start only on another node */
     struct grid_list spare_flows;
 
     struct grid_list workers, busy, idle; /* all; those with entries; those without, oldest first */
-    size_t worker_count, busy_count, idle_count, waiting_count, call_count;
+    size_t worker_count, busy_count, idle_count, waiting_count, call_count, lent_count;
     uint64_t slots_used;
     uint64_t started_count, finished_count, crashed_count;
     uint64_t deadlock_ms; /* when nested work that is held back starts anyway */
     uint64_t recheck_ms;  /* when work that is queued behind a task may be worth taking back */
 };
 
-/* One build of a module, and its workers. */
+/* One build of a module with one choice of data sets, and its workers. */
 struct grid_pool {
     struct grid_exec *exec;
     struct grid_hash hash;
@@ -59,7 +60,15 @@ struct grid_pool {
     size_t hold_count; /* by its owners, flows and workers */
     uint64_t *task_ns; /* how long each task has been taking, or zero */
     struct grid_list flows, idle;
-    struct grid_outcome verdict; /* a failure once it is condemned */
+    struct grid_outcome verdict;  /* a failure once it is condemned */
+    struct grid_outcome obstacle; /* a failure while it cannot run on this node */
+    bool is_held_back;            /* its calls wait, though it has its file */
+    struct grid_attachments data;
+
+    /* The owner's. */
+    uint64_t serial;
+    bool was_tried;
+    size_t promised_count; /* of calls that are about to be submitted */
 };
 
 /* Whose calls take turns with whose. */
@@ -89,12 +98,15 @@ struct grid_call {
     uint64_t timeout_ms;   /* from now to the result, or zero */
     uint64_t run_limit_ms; /* from its start, or zero */
     struct grid_call *parent;
+    uint64_t work; /* the attempt at a job that it is, or zero */
 
     struct grid_pool *pool;
     struct grid_flow *flow;
     struct grid_list link; /* in the flow, until a worker has it */
     struct grid_worker *worker;
     uint64_t entry;
+    void *loan;            /* while it is lent */
+    unsigned return_count; /* how often it has been lent in vain */
     uint64_t deadline_ms;
     struct grid_alarm alarm;
     struct grid_list children, sibling;
@@ -121,12 +133,30 @@ unsigned grid_core_count(void);
 
 /* Pools (pool.c) */
 
-/* Copies the manifest, and starts with one hold. Fails if this node cannot meet its needs. */
+/* What a node has to offer. */
+struct grid_means {
+    uint64_t slots, max_memory;
+    bool network;
+    const struct grid_texts *tags;
+};
+
+/* Paths are not among them, since only a worker can judge those. */
+enum grid_status grid_means_check(const struct grid_means *means,
+                                  const struct grid_manifest *manifest);
+
+/* Copies the manifest, and starts with one hold. A need that this node cannot meet is its obstacle.
+ */
 enum grid_status grid_pool_new(struct grid_exec *exec, const struct grid_hash *hash,
                                const struct grid_manifest *manifest, struct grid_pool **pool);
 
 /* Takes the descriptor, and lets the pool's calls start. */
 void grid_pool_provide(struct grid_pool *pool, int fd);
+
+/* Call after a change of its obstacle, or of whether it is held back. */
+void grid_pool_update(struct grid_pool *pool);
+
+/* How many of a caller's calls to it neither a worker nor a borrower has yet. */
+size_t grid_pool_queued_count(const struct grid_pool *pool, const struct grid_caller *caller);
 
 /* The calls that they are running fail with the last error. */
 void grid_pool_kill_workers(struct grid_pool *pool, enum grid_status status);
@@ -140,6 +170,14 @@ static inline uint64_t grid_pool_task_ns(const struct grid_pool *pool,
                                          const struct grid_manifest_task *task)
 {
     return pool->task_ns[task - pool->manifest.tasks];
+}
+
+/* Takes another node's word for it. Zero says nothing. */
+static inline void grid_pool_note_task_ns(struct grid_pool *pool,
+                                          const struct grid_manifest_task *task, uint64_t task_ns)
+{
+    if (task_ns)
+        pool->task_ns[task - pool->manifest.tasks] = task_ns;
 }
 
 /* Calls (call.c) */
@@ -165,6 +203,34 @@ enum grid_status grid_call_submit_trial(struct grid_call *call, struct grid_pool
 
 /* Ends the call before it returns: with its own outcome if it had finished, else as cancelled. */
 void grid_call_cancel(struct grid_call *call);
+
+/* Whether a task is known to have begun, or it may have on another node. */
+bool grid_call_has_started(const struct grid_call *call);
+
+/* Lending (lending.c) */
+
+/* Is given a flow's first call, and how many wait there. Returns whether it lent or ended it. */
+typedef bool grid_borrower(void *context, struct grid_call *call, size_t queued_count);
+
+/* Offers what still waits after a step, the deepest first, with flows taking turns. */
+void grid_exec_lend(struct grid_exec *exec, grid_borrower *borrow, void *context);
+
+void grid_call_lend(struct grid_call *call, void *loan);
+
+/* For one that is lent and did not start: returns it to the front of its flow. */
+void grid_call_take_back(struct grid_call *call);
+
+/* For one that no worker has. */
+void grid_call_end(struct grid_call *call, enum grid_status status, struct grid_bytes body);
+
+/* Gets it back from behind another call in a worker. Returns whether it is then in its flow. */
+bool grid_call_withdraw(struct grid_call *call);
+
+/* Whether no worker is expected to finish what it runs within a millisecond. */
+bool grid_exec_is_stalled(const struct grid_exec *exec);
+
+/* Zero if any call is waiting for one. */
+uint64_t grid_exec_free_slots(const struct grid_exec *exec);
 
 /* Workers (worker.c) */
 

@@ -105,6 +105,10 @@ void grid_call_finish(struct grid_call *call, enum grid_status status, struct gr
 void grid_call_fail(struct grid_call *call, enum grid_status status, const char *format, ...)
     GRID_PRINTF(3, 4);
 
+/* lending.c */
+
+void grid_call_unlend(struct grid_call *call);
+
 /* schedule.c */
 
 void grid_schedule(struct grid_exec *exec);

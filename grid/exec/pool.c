@@ -6,37 +6,36 @@
 #include "base/file.h"
 #include "base/units.h"
 
-static bool has_tag(const struct grid_exec_settings *settings, const char *tag)
+static bool has_tag(const struct grid_means *means, const char *tag)
 {
-    for (size_t i = 0; i < settings->tags.count; i++)
-        if (strcmp(settings->tags.items[i], tag) == 0)
+    for (size_t i = 0; i < means->tags->count; i++)
+        if (strcmp(means->tags->items[i], tag) == 0)
             return true;
     return false;
 }
 
-/* Paths are judged by the worker, which opens them. */
-static enum grid_status check_needs(const struct grid_exec_settings *settings,
-                                    const struct grid_manifest *manifest)
+enum grid_status grid_means_check(const struct grid_means *means,
+                                  const struct grid_manifest *manifest)
 {
-    if (manifest->network && !settings->allow_network && !settings->no_sandbox)
+    if (manifest->network && !means->network)
         return grid_fail(GRID_ERR_MODULE, "it needs the network, which this node does not grant: "
                                           "start the node with --allow-network");
-    if (manifest->memory > settings->max_memory)
+    if (manifest->memory > means->max_memory)
         return grid_fail(
             GRID_ERR_MODULE, "it needs %s of memory, and this node's --max-memory is %s",
-            grid_size_text(manifest->memory).text, grid_size_text(settings->max_memory).text);
+            grid_size_text(manifest->memory).text, grid_size_text(means->max_memory).text);
     for (size_t i = 0; i < manifest->tags.count; i++)
-        if (!has_tag(settings, manifest->tags.items[i]))
+        if (!has_tag(means, manifest->tags.items[i]))
             return grid_fail(GRID_ERR_MODULE,
                              "it needs a node with the tag '%s': start one with --tag",
                              manifest->tags.items[i]);
     for (size_t i = 0; i < manifest->task_count; i++) {
         const struct grid_manifest_task *task = &manifest->tasks[i];
-        if (task->slots > settings->slots && task->slots != GRID_ALL_SLOTS)
+        if (task->slots > means->slots && task->slots != GRID_ALL_SLOTS)
             return grid_fail(GRID_ERR_MODULE,
                              "its task %s needs %u slots, and this node has %" PRIu64
                              ": raise --slots, or declare GRID_ALL_SLOTS",
-                             task->name, task->slots, settings->slots);
+                             task->name, task->slots, means->slots);
     }
     return GRID_OK;
 }
@@ -44,12 +43,16 @@ static enum grid_status check_needs(const struct grid_exec_settings *settings,
 enum grid_status grid_pool_new(struct grid_exec *exec, const struct grid_hash *hash,
                                const struct grid_manifest *manifest, struct grid_pool **pool)
 {
-    GRID_TRY(grid_within(check_needs(exec->settings, manifest), "module %s %s cannot run here",
-                         manifest->name, manifest->version));
+    const struct grid_exec_settings *settings = exec->settings;
+    struct grid_means means = {settings->slots, settings->max_memory,
+                               settings->allow_network || settings->no_sandbox, &settings->tags};
     struct grid_pool *made = malloc(sizeof *made);
     if (!made)
         return grid_fail_memory();
     *made = (struct grid_pool){.exec = exec, .hash = *hash, .fd = -1, .hold_count = 1};
+    grid_outcome_keep(&made->obstacle, grid_within(grid_means_check(&means, manifest),
+                                                   "module %s %s cannot run here", manifest->name,
+                                                   manifest->version));
     grid_list_init(&made->flows);
     grid_list_init(&made->idle);
     made->task_ns = calloc(manifest->task_count, sizeof *made->task_ns);
@@ -73,11 +76,26 @@ void grid_pool_release(struct grid_pool *pool)
     free(pool);
 }
 
+void grid_pool_update(struct grid_pool *pool)
+{
+    grid_list_each (flow, &pool->flows, struct grid_flow, pool_link) {
+        grid_list_remove(&flow->ready_link);
+        grid_flow_update(flow);
+    }
+}
+
 void grid_pool_provide(struct grid_pool *pool, int fd)
 {
     pool->fd = fd;
-    grid_list_each (flow, &pool->flows, struct grid_flow, pool_link)
-        grid_flow_update(flow);
+    grid_pool_update(pool);
+}
+
+size_t grid_pool_queued_count(const struct grid_pool *pool, const struct grid_caller *caller)
+{
+    size_t count = 0;
+    grid_list_each (flow, &caller->flows, struct grid_flow, caller_link)
+        count += flow->pool == pool ? flow->queued_count : 0;
+    return count;
 }
 
 static struct grid_call *first_queued(struct grid_pool *pool)

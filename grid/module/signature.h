@@ -1,6 +1,8 @@
 /* Public keys and signatures in minisign's format, and the hashes that name modules. */
 #pragma once
 
+#include <sodium.h>
+
 #include "base/buffer.h"
 #include "base/reader.h"
 #include "base/units.h"
@@ -24,6 +26,15 @@ struct grid_digest grid_digest_of(struct grid_bytes file);
 struct grid_hash grid_hash_of(const struct grid_digest *digest);
 struct grid_hash_text grid_hash_text(const struct grid_hash *hash);
 bool grid_hash_parse(struct grid_bytes text, struct grid_hash *hash);
+
+/* The hash of bytes that come in pieces. */
+struct grid_hasher {
+    uint8_t state[sizeof(crypto_generichash_state)]; /* which wants more alignment than malloc's */
+};
+
+void grid_hasher_begin(struct grid_hasher *hasher);
+void grid_hasher_add(struct grid_hasher *hasher, struct grid_bytes bytes);
+struct grid_hash grid_hasher_finish(struct grid_hasher *hasher);
 
 static inline bool grid_hash_equal(const struct grid_hash *a, const struct grid_hash *b)
 {

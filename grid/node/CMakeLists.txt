@@ -2,7 +2,9 @@
 grid_layer(node SOURCES settings.c USES base)
 
 add_executable(gridd
-    acceptor.c admin.c caching.c calls.c config.c connection.c images.c journal.c listeners.c loads.c
-    main.c node.c patronage.c push.c request.c router.c runner.c session.c state.c transfer.c)
-target_link_libraries(gridd PRIVATE grid_node grid_exec grid_error grid_flags)
+    acceptor.c admin.c audition.c caching.c calls.c cluster.c config.c config_cluster.c connection.c
+    copies.c data.c discovery.c garbage.c guests.c images.c journal.c keepers.c listeners.c loading.c
+    loads.c main.c membership.c node.c patronage.c peers.c placement.c push.c relay.c request.c
+    roster.c router.c runner.c session.c shards.c state.c survey.c taps.c transfer.c visits.c)
+target_link_libraries(gridd PRIVATE grid_node grid_cluster grid_error grid_flags)
 install(TARGETS gridd DESTINATION bin)

@@ -3,6 +3,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <openssl/ssl.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -80,15 +82,22 @@ static void on_acceptable(void *owner, int events)
     }
 }
 
-static enum grid_status start_listening(struct grid_node *node, struct grid_acceptor *acceptor,
-                                        const struct sockaddr *address, socklen_t size,
-                                        const char *name)
+static enum grid_status bind_to(struct grid_acceptor *acceptor, const struct sockaddr *address,
+                                socklen_t size, const char *name)
 {
-    acceptor->node = node;
     acceptor->fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (acceptor->fd < 0 ||
         setsockopt(acceptor->fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
-        bind(acceptor->fd, address, size) != 0 || listen(acceptor->fd, SOMAXCONN) != 0)
+        bind(acceptor->fd, address, size) != 0)
+        return grid_fail_errno("cannot listen on %s", name);
+    return GRID_OK;
+}
+
+static enum grid_status start_listening(struct grid_node *node, struct grid_acceptor *acceptor,
+                                        const char *name)
+{
+    acceptor->node = node;
+    if (listen(acceptor->fd, SOMAXCONN) != 0)
         return grid_fail_errno("cannot listen on %s", name);
     return grid_poller_new(&node->loop, acceptor->fd, on_acceptable, acceptor, &acceptor->poller);
 }
@@ -97,30 +106,71 @@ static enum grid_status listen_locally(struct grid_node *node)
 {
     struct sockaddr_un address = grid_address_local(node->folder_fd);
     unlinkat(node->folder_fd, GRID_SOCKET_NAME, 0); /* left by a node that was killed */
-    GRID_TRY(start_listening(node, &node->local, (struct sockaddr *)&address, sizeof address,
-                             GRID_SOCKET_NAME));
+    GRID_TRY(bind_to(&node->local, (struct sockaddr *)&address, sizeof address, GRID_SOCKET_NAME));
+    GRID_TRY(start_listening(node, &node->local, GRID_SOCKET_NAME));
     if (fchmodat(node->folder_fd, GRID_SOCKET_NAME, 0600, 0) != 0)
         return grid_fail_errno("cannot protect " GRID_SOCKET_NAME);
     return GRID_OK;
 }
 
-static enum grid_status listen_remotely(struct grid_node *node)
+/* The first interface that is up and not loopback, or the one for discovery. */
+static void guess_host(const char *interface, struct grid_address *found)
+{
+    struct ifaddrs *all = NULL;
+    strcpy(found->host, "127.0.0.1");
+    getifaddrs(&all);
+    for (const struct ifaddrs *at = all; at; at = at->ifa_next) {
+        if (at->ifa_addr && at->ifa_addr->sa_family == AF_INET &&
+            (interface ? strcmp(at->ifa_name, interface) == 0
+                       : (at->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING)) {
+            grid_address_of(at->ifa_addr, sizeof(struct sockaddr_in), found);
+            break;
+        }
+    }
+    freeifaddrs(all);
+}
+
+/* An advertised host with no port has the one that the node listens on. */
+static enum grid_status choose_address(struct grid_node *node)
+{
+    const char *host = node->config->advertise;
+    struct grid_address guessed;
+    char text[sizeof guessed];
+    node->address = node->bound;
+    if (host && grid_address_split(grid_bytes_text(host), &node->address))
+        return GRID_OK;
+    if (!host && strcmp(node->bound.host, "0.0.0.0") != 0 && strcmp(node->bound.host, "::") != 0)
+        return GRID_OK;
+    if (!host)
+        guess_host(node->config->discover, &guessed);
+    snprintf(text, sizeof text, "%s:%s", host ? host : guessed.host, node->bound.port);
+    return grid_within(grid_address_parse(grid_bytes_text(text), &node->address), "--advertise");
+}
+
+enum grid_status grid_acceptors_bind(struct grid_node *node)
 {
     const struct grid_config *config = node->config;
     struct addrinfo *found;
+    strcpy(node->address.text, "local");
+    if (!config->listens)
+        return GRID_OK;
     GRID_TRY(grid_within(grid_tls_server(&config->credential, &node->remote.tls),
                          "the node's credential"));
     GRID_TRY(grid_address_resolve(&config->listen, &found));
-    enum grid_status status = start_listening(node, &node->remote, found->ai_addr,
-                                              found->ai_addrlen, config->listen.text);
+    enum grid_status status =
+        bind_to(&node->remote, found->ai_addr, found->ai_addrlen, config->listen.text);
     freeaddrinfo(found);
     GRID_TRY(status);
 
     struct sockaddr_storage bound = {0};
     socklen_t size = sizeof bound;
     getsockname(node->remote.fd, (struct sockaddr *)&bound, &size);
-    grid_address_of((struct sockaddr *)&bound, size, &node->address);
-    return GRID_OK;
+    grid_address_of((struct sockaddr *)&bound, size, &node->bound);
+    GRID_TRY(choose_address(node));
+    /* Others connect as soon as they learn of it, and then wait until it accepts. */
+    return listen(node->remote.fd, SOMAXCONN) == 0
+               ? GRID_OK
+               : grid_fail_errno("cannot listen on %s", config->listen.text);
 }
 
 /* Clients may not use up the descriptors that workers and the store need. */
@@ -137,7 +187,7 @@ enum grid_status grid_acceptors_open(struct grid_node *node)
 {
     node->connection_max = connection_max(&node->config->exec);
     if (node->config->listens)
-        GRID_TRY(listen_remotely(node));
+        GRID_TRY(start_listening(node, &node->remote, node->bound.text));
     return listen_locally(node);
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "cluster.h"
 #include "state.h"
 #include "wire/cbor.h"
 
@@ -19,26 +20,34 @@ enum grid_status grid_handle_stop(struct grid_incoming *incoming)
     return GRID_OK;
 }
 
-static void put_node(const struct grid_node *node, struct grid_buffer *out)
+void grid_report_node(const struct grid_node *node, struct grid_buffer *out)
 {
     const struct grid_config *config = node->config;
     const struct grid_exec *exec = &node->exec;
     grid_cbor_begin_object(out);
-    grid_cbor_field_text(out, "address", config->listens ? node->address.text : "local");
+    grid_cbor_field_text(out, "address", node->address.text);
+    grid_cbor_field_text(out, "listen", config->listens ? node->bound.text : NULL);
     grid_cbor_field_bool(out, "up", true);
-    grid_cbor_field_bool(out, "coordinator", true);
-    grid_cbor_field_text(out, "state", node->state == GRID_NODE_SERVING ? "serving" : "draining");
+    grid_cbor_field_bool(out, "coordinator", grid_is_coordinator(node));
+    grid_cbor_field_text(out, "store",
+                         config->has_etcd || config->owns_store ? config->store_url : NULL);
+    grid_cbor_field_text(out, "state",
+                         node->state != GRID_NODE_SERVING ? "draining"
+                         : node->cluster.coordinator      ? "serving"
+                                                          : "cut off");
     grid_cbor_field_text(out, "version", GRID_VERSION);
     grid_cbor_field_text(out, "architecture", grid_architecture());
     grid_cbor_field_u64(out, "pid", (uint64_t)getpid());
     grid_cbor_field_u64(out, "uptime_ms", grid_now_ms() - node->started_ms);
     grid_cbor_field_bool(out, "sandbox", !config->exec.no_sandbox);
-    grid_cbor_field_bool(out, "store_writable", node->store.writable);
+    if (grid_is_coordinator(node))
+        grid_cbor_field_bool(out, "store_writable", node->store.writable);
     grid_cbor_field_u64(out, "slots", config->exec.slots);
     grid_cbor_field_u64(out, "busy", exec->slots_used);
     grid_cbor_field_u64(out, "workers", exec->worker_count);
     grid_cbor_field_u64(out, "waiting", exec->waiting_count);
     grid_cbor_field_u64(out, "calls", exec->call_count);
+    grid_cbor_field_u64(out, "lent", exec->lent_count);
     grid_cbor_field_u64(out, "finished", exec->finished_count);
     grid_cbor_field_u64(out, "crashed", exec->crashed_count);
     grid_cbor_field_u64(out, "workers_started", exec->started_count);
@@ -46,16 +55,6 @@ static void put_node(const struct grid_node *node, struct grid_buffer *out)
     grid_cbor_field_u64(out, "buffered", node->buffered);
     grid_cbor_field_texts(out, "tags", config->exec.tags.items, config->exec.tags.count);
     grid_cbor_end(out);
-}
-
-enum grid_status grid_handle_status(struct grid_incoming *incoming)
-{
-    grid_cbor_begin_object(incoming->report);
-    grid_cbor_field(incoming->report, "nodes");
-    grid_cbor_put_array(incoming->report, 1);
-    put_node(incoming->session->node, incoming->report);
-    grid_cbor_end(incoming->report);
-    return GRID_OK;
 }
 
 static const struct grid_registry *registry_of(const struct grid_incoming *incoming)
@@ -66,14 +65,6 @@ static const struct grid_registry *registry_of(const struct grid_incoming *incom
 enum grid_status grid_handle_module_list(struct grid_incoming *incoming)
 {
     grid_report_modules(registry_of(incoming), incoming->report);
-    return GRID_OK;
-}
-
-enum grid_status grid_handle_module_show(struct grid_incoming *incoming)
-{
-    const struct grid_module *module;
-    GRID_TRY(grid_module_need(registry_of(incoming), incoming->packet.module_show.name, &module));
-    grid_report_module(registry_of(incoming), module, incoming->report);
     return GRID_OK;
 }
 
@@ -130,6 +121,32 @@ static enum grid_status plan_access_add(const struct grid_node *node,
     return grid_holder_plan_add(node->registry, &identity, records);
 }
 
+static enum grid_status plan_data_remove(const struct grid_registry *registry,
+                                         struct grid_bytes name, struct grid_buffer *records)
+{
+    const struct grid_listing *data;
+    GRID_TRY(grid_data_need(registry, name, &data));
+    grid_records_delete(records, data->record_id);
+    return grid_buffer_status(records);
+}
+
+static enum grid_status plan_node_forget(struct grid_node *node, struct grid_bytes address,
+                                         struct grid_buffer *records)
+{
+    const struct grid_listing *keeper = grid_listing_find(&node->registry->keepers, address);
+    struct grid_peer *peer;
+    enum grid_status status = grid_peer_need(node, address, &peer);
+    if (status == GRID_OK)
+        return grid_fail(GRID_ERR_CONFLICT, "the node at %.*s is up: stop it first",
+                         GRID_SHOW(address));
+    if (status == GRID_ERR_NOT_FOUND && !keeper)
+        return status;
+    grid_roster_forget(node, address);
+    if (keeper)
+        grid_records_delete(records, keeper->record_id);
+    return grid_buffer_status(records);
+}
+
 static enum grid_status plan(struct grid_change *change, struct grid_buffer *records)
 {
     const struct admin_change *own = GRID_OWNER(change, struct admin_change, change);
@@ -154,6 +171,10 @@ static enum grid_status plan(struct grid_change *change, struct grid_buffer *rec
         return plan_access_add(change->node, packet, records);
     case GRID_ACCESS_REVOKE:
         return grid_holder_plan_revoke(registry, packet->access_revoke.name, records);
+    case GRID_DATA_REMOVE:
+        return plan_data_remove(registry, packet->data_remove.name, records);
+    case GRID_NODE_FORGET:
+        return plan_node_forget(change->node, packet->node_forget.address, records);
     default:
         abort(); /* requests.h routes it here, so it needs a case */
     }
@@ -165,7 +186,8 @@ static void on_changed(struct grid_change *change, enum grid_status status)
     if (status == GRID_OK)
         grid_log(GRID_LOG_INFO, "%s by %s", grid_packet_kinds[own->packet.type].name,
                  own->admin.name);
-    change->node->has_garbage |= own->packet.type == GRID_MODULE_REMOVE;
+    change->node->has_garbage |=
+        own->packet.type == GRID_MODULE_REMOVE || own->packet.type == GRID_DATA_REMOVE;
     grid_request_conclude(&own->request, status, NULL);
     free(own);
 }

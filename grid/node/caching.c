@@ -15,13 +15,11 @@ static struct grid_cache *cache_of(const struct grid_incoming *incoming)
 static struct grid_cache_key name_of(const struct grid_incoming *incoming)
 {
     return (struct grid_cache_key){incoming->packet.cache_get.channel,
-                                   incoming->packet.cache_get.key};
+                                   incoming->packet.cache_get.key, incoming->salt};
 }
 
-static void announce(struct grid_incoming *incoming, struct grid_cache_key name,
-                     uint64_t older_than)
+static void announce(struct grid_node *node, struct grid_cache_key name, uint64_t older_than)
 {
-    struct grid_node *node = incoming->session->node;
     grid_loads_outdate(node, name);
     grid_board_invalidate(&node->board, name.channel, name.key, older_than);
 }
@@ -34,7 +32,7 @@ static enum grid_status reply_with_value(struct grid_incoming *incoming)
     return grid_buffer_status(incoming->report);
 }
 
-enum grid_status grid_handle_cache_get(struct grid_incoming *incoming)
+static enum grid_status serve_get(struct grid_incoming *incoming)
 {
     enum grid_status status = reply_with_value(incoming);
     return status == GRID_ERR_EMPTY && incoming->packet.cache_get.loader.size > 0
@@ -42,7 +40,7 @@ enum grid_status grid_handle_cache_get(struct grid_incoming *incoming)
                : status;
 }
 
-enum grid_status grid_handle_cache_put(struct grid_incoming *incoming)
+static enum grid_status serve_put(struct grid_incoming *incoming)
 {
     const struct grid_packet *packet = &incoming->packet;
     struct grid_put_options options = {
@@ -51,41 +49,49 @@ enum grid_status grid_handle_cache_put(struct grid_incoming *incoming)
         packet->cache_put.expected};
     GRID_TRY(
         grid_cache_store(cache_of(incoming), name_of(incoming), packet->cache_put.value, &options));
-    announce(incoming, name_of(incoming), 0);
+    announce(incoming->session->node, name_of(incoming), 0);
     return GRID_OK;
 }
 
 /* Copies may outlive an entry that was evicted, so a miss is announced too. */
-enum grid_status grid_handle_cache_extract(struct grid_incoming *incoming)
+static enum grid_status serve_extract(struct grid_incoming *incoming)
 {
     enum grid_status status = reply_with_value(incoming);
     if (status != GRID_OK && status != GRID_ERR_EMPTY)
         return status;
     GRID_TRY(grid_cache_drop(cache_of(incoming), name_of(incoming), 0));
-    announce(incoming, name_of(incoming), 0);
+    announce(incoming->session->node, name_of(incoming), 0);
     return status;
 }
 
-enum grid_status grid_handle_cache_invalidate(struct grid_incoming *incoming)
+static enum grid_status serve_invalidate(struct grid_incoming *incoming)
 {
     uint64_t older_than = incoming->packet.cache_invalidate.older_than;
     GRID_TRY(grid_cache_drop(cache_of(incoming), name_of(incoming), older_than));
-    announce(incoming, name_of(incoming), older_than);
+    announce(incoming->session->node, name_of(incoming), older_than);
     return GRID_OK;
 }
 
-enum grid_status grid_handle_cache_clear(struct grid_incoming *incoming)
+enum grid_status grid_caching_serve(struct grid_incoming *incoming, uint64_t salt)
 {
-    struct grid_bytes channel = incoming->packet.cache_clear.channel;
-    GRID_TRY(grid_cache_drop_channel(cache_of(incoming), channel));
-    announce(incoming, (struct grid_cache_key){channel, GRID_NO_BYTES}, 0);
-    return GRID_OK;
+    incoming->salt = salt;
+    switch (incoming->packet.type) {
+    case GRID_CACHE_GET:
+        return serve_get(incoming);
+    case GRID_CACHE_PUT:
+        return serve_put(incoming);
+    case GRID_CACHE_EXTRACT:
+        return serve_extract(incoming);
+    default:
+        return serve_invalidate(incoming);
+    }
 }
 
-enum grid_status grid_handle_cache_stats(struct grid_incoming *incoming)
+enum grid_status grid_caching_clear(struct grid_node *node, struct grid_bytes channel)
 {
-    return grid_cache_report(cache_of(incoming), incoming->packet.cache_stats.channel,
-                             incoming->report);
+    GRID_TRY(grid_cache_drop_channel(grid_caching_cache(node), channel));
+    announce(node, (struct grid_cache_key){channel, GRID_NO_BYTES}, 0);
+    return GRID_OK;
 }
 
 static void on_sweep_due(struct grid_alarm *alarm)

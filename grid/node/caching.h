@@ -8,8 +8,11 @@
 enum grid_status grid_caching_init(struct grid_node *node);
 void grid_caching_fini(struct grid_node *node);
 
-grid_handler grid_handle_cache_get, grid_handle_cache_put, grid_handle_cache_extract,
-    grid_handle_cache_invalidate, grid_handle_cache_clear, grid_handle_cache_stats;
+/* Serves a request for a key that this node owns. */
+enum grid_status grid_caching_serve(struct grid_incoming *incoming, uint64_t salt);
+
+/* This node's part of a channel. */
+enum grid_status grid_caching_clear(struct grid_node *node, struct grid_bytes channel);
 
 /* Each turn of the loop. */
 void grid_caching_step(struct grid_node *node);
@@ -25,3 +28,13 @@ enum grid_status grid_load_join(struct grid_incoming *incoming);
 /* The key has changed, or with an empty one the whole channel. A load that is under way still
  * answers those who wait for it, but takes no more, and its value is not kept. */
 void grid_loads_outdate(struct grid_node *node, struct grid_cache_key name);
+
+/* Whether a call is part of a load. */
+bool grid_loads_cause(struct grid_call *call);
+
+/* Appends the grid_key_hash of the load that a call is part of, and of those that wait for that. */
+void grid_loads_trace(struct grid_call *call, struct grid_buffer *keys);
+
+/* Those are what waits for another node's get, which fails if its own key is among them. The
+ * request may be NULL, or any other. */
+void grid_loads_note_lineage(struct grid_request *request, struct grid_bytes keys);

@@ -4,14 +4,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "caching.h"
+#include "cluster.h"
 #include "images.h"
+#include "placement.h"
 #include "wire/scalar.h"
 
-enum {
-    SPARE_MAX = 16384,
-    SPARE_BUFFER_MAX = 2048,
-    CALL_FLAGS = GRID_CALL_FRESH | GRID_CALL_OUTPUT | GRID_CALL_PROGRESS
-};
+enum { SPARE_MAX = 16384, SPARE_BUFFER_MAX = 2048 };
 
 /* An open map holds its module, and is the stream for its items' output. */
 struct map {
@@ -20,6 +19,7 @@ struct map {
     const struct grid_manifest_task *task;
     unsigned flags;
     uint64_t item_timeout_ms;
+    struct grid_address node; /* where its items must run, or empty */
     struct grid_list items;
 };
 
@@ -108,15 +108,7 @@ static void on_output(struct grid_call *call, struct grid_bytes text)
 static void on_progress(struct grid_call *running, uint64_t done, uint64_t total)
 {
     struct client_call *call = owner_of(running);
-    if (!grid_stream_has_credit(&stream_of(call)->stream) || call->request.session->caller.paused) {
-        grid_stream_skip(&stream_of(call)->stream);
-        return;
-    }
-    uint8_t body[32];
-    uint8_t *end =
-        grid_codec_put(body, GRID_LAYOUT(GRID_PROGRESS), &(struct grid_progress){done, total});
-    grid_request_emit(stream_of(call), GRID_ITEM_PROGRESS, call->request.entry.key,
-                      grid_bytes_of(body, (size_t)(end - body)));
+    grid_request_emit_progress(stream_of(call), call->request.entry.key, done, total);
 }
 
 static const struct grid_call_hooks hooks = {on_done, has_room_for_output, on_output, on_progress};
@@ -137,25 +129,86 @@ static void cancel_map(struct grid_request *request)
 }
 
 /* To a task, its own module's name means the build that it is part of. */
+static struct grid_pool *own_pool(const struct grid_session *session,
+                                  const struct grid_task_name *name)
+{
+    struct grid_pool *pool = session->worker ? grid_worker_pool(session->worker) : NULL;
+    return pool && name->version.size == 0 && grid_bytes_are(name->module, pool->manifest.name)
+               ? pool
+               : NULL;
+}
+
+static struct grid_bytes pin(const struct grid_pool *pool, struct grid_bytes task,
+                             struct grid_pinned_name *room)
+{
+    snprintf(room->text, sizeof room->text, "%s@%s.%.*s", pool->manifest.name,
+             grid_hash_text(&pool->hash).text, GRID_SHOW(task));
+    return grid_bytes_text(room->text);
+}
+
+struct grid_bytes grid_calls_pin_own(const struct grid_session *session, struct grid_bytes text,
+                                     struct grid_pinned_name *room)
+{
+    struct grid_task_name name;
+    const struct grid_pool *pool =
+        grid_task_name_parse(text, &name) == GRID_OK ? own_pool(session, &name) : NULL;
+    return pool ? pin(pool, name.task, room) : text;
+}
+
+struct grid_bytes grid_calls_inherit_data(const struct grid_session *session,
+                                          struct grid_bytes data)
+{
+    return data.size > 0 || !session->worker
+               ? data
+               : grid_bytes_text(grid_worker_pool(session->worker)->data.text);
+}
+
+unsigned grid_calls_depth(const struct grid_incoming *incoming)
+{
+    const struct grid_session *session = incoming->session;
+    const struct grid_envelope *envelope = &incoming->packet.envelope;
+    if (session->carrier || grid_session_is_peer(session))
+        return (unsigned)GRID_MIN(envelope->depth, GRID_DEPTH_MAX + 1);
+    const struct grid_call *parent =
+        session->worker ? grid_worker_running(session->worker, envelope->parent) : NULL;
+    return parent ? parent->depth + 1 : 0;
+}
+
+uint64_t grid_calls_wait_flags(const struct grid_session *session)
+{
+    const struct grid_exec *exec = &session->node->exec;
+    uint64_t cap = exec->settings->max_waiting;
+    if (!session->worker)
+        return session->wait_flags;
+    return (exec->waiting_count + 1 < cap ? 0 : GRID_RELAY_NO_WAIT) |
+           (exec->waiting_count < 4 * (cap + GRID_DEPTH_MAX) ? 0 : GRID_RELAY_NO_WATCH);
+}
+
 static enum grid_status look_up(struct grid_session *session, struct grid_bytes text,
-                                struct grid_pool **pool, const struct grid_manifest_task **task)
+                                struct grid_bytes data, struct grid_pool **pool,
+                                const struct grid_manifest_task **task)
 {
     struct grid_task_name name;
     GRID_TRY(grid_task_name_parse(text, &name));
-    *pool = session->worker ? grid_worker_pool(session->worker) : NULL;
-    if (!*pool || name.version.size > 0 || !grid_bytes_are(name.module, (*pool)->manifest.name))
+    if (!(*pool = own_pool(session, &name)))
         GRID_TRY(grid_images_resolve(session->node, &name, pool));
+    GRID_TRY(grid_placement_check(session->node, *pool));
+    GRID_TRY(grid_manifest_need(&(*pool)->manifest, name.task, task));
+    GRID_TRY(grid_images_attach(session->node, data, pool));
     return grid_manifest_need(&(*pool)->manifest, name.task, task);
 }
 
 enum grid_status grid_calls_resolve(struct grid_session *session, struct grid_bytes name,
-                                    struct grid_pool **pool, const struct grid_manifest_task **task)
+                                    struct grid_bytes data, struct grid_pool **pool,
+                                    const struct grid_manifest_task **task)
 {
+    if (data.size > 0)
+        return look_up(session, name, data, pool, task);
     struct grid_name_memo *memo = &session->memo;
     if (memo->generation != session->node->image_generation ||
         !grid_bytes_equal(name, grid_bytes_of(memo->name, memo->size))) {
         memo->generation = 0;
-        GRID_TRY(look_up(session, name, &memo->pool, &memo->task));
+        GRID_TRY(look_up(session, name, data, &memo->pool, &memo->task));
         memo->generation = session->node->image_generation;
         memo->size = name.size;
         grid_bytes_to_array(name, memo->name, name.size);
@@ -171,14 +224,16 @@ struct target {
     const struct grid_manifest_task *task;
     struct map *map;
     struct grid_call *parent;
+    struct grid_peer *peer; /* if it names a node */
 };
 
 static enum grid_status find_task(struct grid_incoming *incoming, struct target *target)
 {
     const struct grid_packet *packet = &incoming->packet;
     if (packet->call.map == 0)
-        return grid_calls_resolve(incoming->session, packet->call.task, &target->pool,
-                                  &target->task);
+        return grid_calls_resolve(incoming->session, packet->call.task,
+                                  grid_calls_inherit_data(incoming->session, packet->call.data),
+                                  &target->pool, &target->task);
     struct grid_request *request = grid_request_find(incoming->session, packet->call.map);
     if (!request || request->cancel != cancel_map)
         return grid_fail(GRID_ERR_NOT_FOUND, "the item's map is not open");
@@ -212,7 +267,12 @@ static enum grid_status find_target(struct grid_incoming *incoming, struct targe
     } else if (session->node->state != GRID_NODE_SERVING) {
         return grid_fail(GRID_ERR_UNREACHABLE, "the node is stopping, so the call did not run");
     }
+    GRID_TRY(grid_cluster_check_trust(session->node));
     GRID_TRY(find_task(incoming, target));
+    struct grid_bytes node =
+        target->map ? grid_bytes_text(target->map->node.text) : incoming->packet.call.node;
+    if (node.size > 0)
+        GRID_TRY(grid_peer_need(session->node, node, &target->peer));
     GRID_TRY(
         grid_calls_check_signature(incoming->packet.call.signature, target->pool, target->task));
     return grid_check_size("the argument", incoming->packet.call.input.size, GRID_BODY_MAX);
@@ -242,13 +302,17 @@ static void describe_call(struct client_call *call, const struct grid_packet *pa
                           const struct target *target)
 {
     const struct grid_call *parent = target->parent;
-    unsigned flags = target->map ? target->map->flags : (unsigned)packet->call.flags & CALL_FLAGS;
+    unsigned flags =
+        target->map ? target->map->flags : (unsigned)packet->call.flags & GRID_CALL_FLAGS;
     call->map = target->map;
     call->listens = flags & GRID_CALL_OUTPUT;
     call->call.task = target->task;
     call->call.input = grid_buffer_bytes(&call->input);
     call->call.flags = flags | (parent ? parent->flags & GRID_CALL_OUTPUT : 0);
-    /* Depth is priority, so a client's word for it is not taken. */
+    /* What works for a load stays on its node, which can then tell if loads wait for each other. */
+    if (target->peer ||
+        (parent && target->pool->obstacle.status == GRID_OK && grid_loads_cause(target->parent)))
+        call->call.flags |= GRID_CALL_PLACED;
     call->call.depth = parent ? parent->depth + 1 : 0;
     call->call.timeout_ms = packet->envelope.timeout_ms;
     call->call.run_limit_ms = target->map ? target->map->item_timeout_ms : 0;
@@ -276,6 +340,8 @@ enum grid_status grid_handle_call(struct grid_incoming *incoming)
         grid_list_append(&target.map->items, &call->link);
     call->request.cost = grid_incoming_cost(incoming);
     grid_request_open(&call->request, session, packet->envelope.sequence);
+    if (target.peer && target.peer != session->node->cluster.self)
+        grid_placement_send(target.peer, &call->call);
     return GRID_ERR_PENDING;
 }
 
@@ -283,9 +349,16 @@ enum grid_status grid_handle_map(struct grid_incoming *incoming)
 {
     const struct grid_packet *packet = &incoming->packet;
     struct map opened = {.request = {.cancel = cancel_map, .cost = grid_incoming_cost(incoming)},
-                         .flags = (unsigned)packet->map.flags & CALL_FLAGS,
+                         .flags = (unsigned)packet->map.flags & GRID_CALL_FLAGS,
                          .item_timeout_ms = packet->map.item_timeout_ms};
-    GRID_TRY(grid_calls_resolve(incoming->session, packet->map.task, &opened.pool, &opened.task));
+    struct grid_peer *peer;
+    GRID_TRY(grid_calls_resolve(incoming->session, packet->map.task,
+                                grid_calls_inherit_data(incoming->session, packet->map.data),
+                                &opened.pool, &opened.task));
+    if (packet->map.node.size > 0) {
+        GRID_TRY(grid_peer_need(incoming->session->node, packet->map.node, &peer));
+        opened.node = peer->uplink.address;
+    }
     struct map *map = malloc(sizeof *map);
     if (!map)
         return grid_fail_memory();
@@ -300,14 +373,17 @@ enum grid_status grid_handle_describe(struct grid_incoming *incoming)
 {
     struct grid_pool *pool;
     const struct grid_manifest_task *task;
-    GRID_TRY(grid_calls_resolve(incoming->session, incoming->packet.describe.task, &pool, &task));
-    char pinned[GRID_TASK_NAME_MAX + 1];
-    snprintf(pinned, sizeof pinned, "%s@%s.%s", pool->manifest.name,
-             grid_hash_text(&pool->hash).text, task->name);
-    struct grid_description description = {.pinned_name = grid_bytes_text(pinned),
+    struct grid_session *session = incoming->session;
+    struct grid_pinned_name pinned;
+    GRID_TRY(grid_calls_resolve(session, incoming->packet.describe.task,
+                                grid_calls_inherit_data(session, incoming->packet.describe.data),
+                                &pool, &task));
+    struct grid_description description = {.pinned_name =
+                                               pin(pool, grid_bytes_text(task->name), &pinned),
+                                           .pinned_data = grid_bytes_text(pool->data.text),
                                            .signature = grid_bytes_text(task->signature),
                                            .flags = task->flags,
-                                           .slots = incoming->session->node->config->exec.slots};
+                                           .slots = GRID_MAX(session->node->cluster.slot_count, 1)};
     grid_codec_append(incoming->report, GRID_LAYOUT(GRID_DESCRIPTION), &description);
     return GRID_OK;
 }

@@ -7,8 +7,27 @@ grid_handler grid_handle_call, grid_handle_map, grid_handle_describe;
 
 /* What a task's name means to this session. Both are borrowed, as from grid_images_resolve. */
 enum grid_status grid_calls_resolve(struct grid_session *session, struct grid_bytes name,
-                                    struct grid_pool **pool,
+                                    struct grid_bytes data, struct grid_pool **pool,
                                     const struct grid_manifest_task **task);
+
+/* What a task attaches to its calls and jobs, unless it says, is what it has itself. */
+struct grid_bytes grid_calls_inherit_data(const struct grid_session *session,
+                                          struct grid_bytes data);
+
+struct grid_pinned_name {
+    char text[GRID_TASK_NAME_MAX + 1];
+};
+
+/* A name that means to any node what `name` means to this task. It may lie in `room`. */
+struct grid_bytes grid_calls_pin_own(const struct grid_session *session, struct grid_bytes name,
+                                     struct grid_pinned_name *room);
+
+/* How deeply a request is nested. Depth is priority, so only another node's word for it is taken.
+ */
+unsigned grid_calls_depth(const struct grid_incoming *incoming);
+
+/* Its grid_relay_flag. */
+uint64_t grid_calls_wait_flags(const struct grid_session *session);
 
 /* An empty claim passes. */
 enum grid_status grid_calls_check_signature(struct grid_bytes claimed, const struct grid_pool *pool,

@@ -1,5 +1,6 @@
 #include "config.h"
 
+#include <openssl/ssl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -27,6 +28,9 @@ static enum grid_status set_numbers(struct grid_config *config,
     exec->start_timeout_ms = or_default(settings->start_timeout_ms, 10000);
     exec->idle_timeout_ms = or_default(settings->idle_timeout_ms, 30000);
     config->drain_timeout_ms = or_default(settings->drain_timeout_ms, 30000);
+    config->cut_off_timeout_ms = or_default(settings->cut_off_timeout_ms, 15 * 60000ULL);
+    config->data_idle_ms = or_default(settings->data_idle_ms, 3600000);
+    config->ledger.size_limit = or_default(settings->store_size, 512 << 20);
     config->max_buffered = or_default(settings->max_buffered, 2ULL << 30);
     config->broker.results_ttl_ms = or_default(settings->results_ttl_ms, 24 * 3600000ULL);
     config->broker.results_size = or_default(settings->results_size, 2ULL << 30);
@@ -47,7 +51,6 @@ static enum grid_status set_folders(struct grid_config *config, const char *data
     GRID_TRY(grid_folder_make(data, 0700));
     if (!realpath(data, config->data.text) || chmod(data, 0700) != 0)
         return grid_fail_errno("cannot use the data folder %s", data);
-    GRID_TRY(grid_path_format(&config->blobs, "%s/blobs", config->data.text));
     GRID_TRY(grid_path_format(&config->scratch, "%s/scratch", config->data.text));
     GRID_TRY(grid_path_installed(&config->worker, GRID_WORKER_PATH));
     config->exec.scratch_folder = config->scratch.text;
@@ -104,6 +107,8 @@ static enum grid_status set_grants(struct grid_config *config, const struct grid
     const struct guarded guarded[] = {{config->data.text, "the node's data", false},
                                       {home.text, "the keys in GRID_HOME", false},
                                       {credential, "the node's credential", false},
+                                      {settings->join, "the node's credential", false},
+                                      {settings->etcd_key, "the key for etcd", false},
                                       {ini, "the node's settings", true},
                                       {programs.text, "the grid's programs", true},
                                       {libraries.text, "the grid's programs", true},
@@ -150,26 +155,6 @@ static enum grid_status set_confinement(struct grid_config *config,
     return GRID_OK;
 }
 
-/* Without TCP a credential is optional, and serves only to check those that admins record. */
-static enum grid_status set_channel(struct grid_config *config, const char *listen,
-                                    const char *credential)
-{
-    struct grid_path usual;
-    GRID_TRY(grid_path_format(&usual, "%s/" GRID_NODE_CREDENTIAL_NAME, config->data.text));
-    config->listens = listen != NULL;
-    if (listen)
-        GRID_TRY(grid_address_parse(grid_bytes_text(listen), &config->listen));
-    enum grid_status status =
-        grid_credential_load(credential ? credential : usual.text, &config->credential);
-    if (status == GRID_ERR_NOT_FOUND && !credential)
-        return listen ? grid_within(status,
-                                    "--listen needs the node's credential, which grid init makes")
-                      : GRID_OK;
-    GRID_TRY(status);
-    return listen ? grid_identity_check_expiry(&config->credential.identity, (uint64_t)time(NULL))
-                  : GRID_OK;
-}
-
 enum grid_status grid_config_init(struct grid_config *config, const struct grid_settings *settings,
                                   const char *data, const char *credential, const char *ini)
 {
@@ -180,7 +165,11 @@ enum grid_status grid_config_init(struct grid_config *config, const struct grid_
     GRID_TRY(set_confinement(config, settings));
     GRID_TRY(set_folders(config, data));
     GRID_TRY(set_grants(config, settings, credential, ini));
-    return set_channel(config, settings->listen, credential);
+    GRID_TRY(grid_config_set_cluster(config, settings, credential));
+    /* A node that joins leaves alone what its folder holds of a cluster of its own. */
+    config->exec.blob_folder = config->blobs.text;
+    return grid_path_format(&config->blobs, "%s/%s", config->data.text,
+                            config->has_joined ? "copies" : "blobs");
 }
 
 static void free_texts(const struct grid_texts *texts)
@@ -194,4 +183,6 @@ void grid_config_fini(struct grid_config *config)
     free_texts(&config->exec.read_grants);
     free_texts(&config->exec.write_grants);
     grid_credential_fini(&config->credential);
+    grid_buffer_fini(&config->remembered_url);
+    SSL_CTX_free(config->ledger.etcd.target.tls);
 }

@@ -5,17 +5,24 @@
 #include "exec/exec.h"
 #include "service/broker.h"
 #include "settings.h"
-#include "wire/credential.h"
+#include "store/ledger.h"
 
 struct grid_config {
     struct grid_path data, blobs, scratch, worker;
     struct grid_exec_settings exec;
     struct grid_broker_settings broker;
-    uint64_t max_buffered, cache_size, drain_timeout_ms;
+    uint64_t max_buffered, cache_size, drain_timeout_ms, cut_off_timeout_ms, data_idle_ms;
 
     bool listens;
     struct grid_address listen;
     struct grid_credential credential; /* zeroed if the node has none */
+    const char *advertise, *discover;
+
+    bool has_joined, has_etcd;
+    bool owns_store; /* it has done neither, and so is the coordinator for good */
+    const char *store_url;
+    struct grid_buffer remembered_url;
+    struct grid_ledger_settings ledger;
 
     struct grid_public_key pins[GRID_TEXTS_MAX];
     size_t pin_count;
@@ -26,3 +33,14 @@ struct grid_config {
 enum grid_status grid_config_init(struct grid_config *config, const struct grid_settings *settings,
                                   const char *data, const char *credential, const char *ini);
 void grid_config_fini(struct grid_config *config);
+
+/* config_cluster.c */
+
+/* Reads the node's credential, and settles which cluster it is part of and where the store is. */
+enum grid_status grid_config_set_cluster(struct grid_config *config,
+                                         const struct grid_settings *settings,
+                                         const char *credential);
+
+/* Notes those two in the data folder, once they have worked. A start without them would else make a
+ * cluster of its own, or bring back an old store. */
+enum grid_status grid_config_remember(const struct grid_config *config);

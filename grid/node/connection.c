@@ -8,7 +8,7 @@
 #include "router.h"
 #include "wire/tls.h"
 
-enum { GREETING_MS = 10000 };
+enum { GREETING_MS = 10000, PEER_SILENT_SWEEPS = 6 };
 
 /* Before the handshake is over, what goes out instead is TLS's own alert. */
 static void say_goodbye(struct grid_connection *connection, enum grid_status status)
@@ -38,8 +38,12 @@ void grid_connection_close(struct grid_connection *connection, enum grid_status 
 static enum grid_status identify(const struct grid_connection *connection,
                                  struct grid_identity *identity)
 {
-    *identity =
-        (struct grid_identity){.name = "local", .role = GRID_ROLE_ADMIN, .expires_at = UINT64_MAX};
+    const struct grid_config *config = connection->node->config;
+    enum grid_role own = config->has_joined ? config->credential.identity.role
+                                            : GRID_ROLE_COORDINATOR,
+                   owners = config->has_joined ? GRID_ROLE_LOCAL : GRID_ROLE_ADMIN;
+    *identity = (struct grid_identity){"local", connection->is_own ? own : owners,
+                                       .expires_at = UINT64_MAX};
     if (!connection->channel.tls)
         return GRID_OK;
     GRID_TRY(grid_tls_peer(connection->channel.tls, identity));
@@ -62,6 +66,18 @@ static enum grid_status check_version(struct grid_frame frame)
     return GRID_OK;
 }
 
+void grid_connection_tell_addresses(struct grid_connection *connection)
+{
+    if (!connection->channel.tls || grid_session_is_peer(connection->session) ||
+        grid_channel_blocked(&connection->channel))
+        return;
+    grid_channel_send(&connection->channel,
+                      &(struct grid_packet){
+                          GRID_ADDRESSES,
+                          .addresses = {grid_buffer_bytes(&connection->node->cluster.addresses)}});
+    grid_session_touch(connection->session);
+}
+
 static enum grid_status on_greeting(struct grid_connection *connection, struct grid_frame frame)
 {
     struct grid_packet hello;
@@ -80,6 +96,8 @@ static enum grid_status on_greeting(struct grid_connection *connection, struct g
     grid_channel_send(&connection->channel,
                       &(struct grid_packet){.type = GRID_WELCOME,
                                             .welcome = {session->token, session->last_sequence}});
+    if (connection->node->cluster.other_count > 0)
+        grid_connection_tell_addresses(connection);
     return GRID_OK;
 }
 
@@ -110,7 +128,9 @@ static enum grid_status take_ordered(struct grid_connection *connection)
 {
     struct grid_frame frame;
     while (connection->session && !grid_session_is_behind(connection->session)) {
-        enum grid_status status = grid_frame_take(&connection->inbox, GRID_FRAME_MAX, &frame);
+        size_t most =
+            grid_session_is_peer(connection->session) ? GRID_PEER_FRAME_MAX : GRID_FRAME_MAX;
+        enum grid_status status = grid_frame_take(&connection->inbox, most, &frame);
         if (status != GRID_OK)
             return status == GRID_ERR_PENDING ? GRID_OK : status;
         GRID_TRY(grid_route(connection->session, frame));
@@ -140,7 +160,7 @@ static void fail(struct grid_connection *connection, enum grid_status status)
     grid_log(lost || parted ? GRID_LOG_DEBUG : GRID_LOG_INFO, "closing a connection of %s: %s",
              session ? session->identity.name : "a stranger", grid_last_error());
     grid_connection_close(connection, lost || parted ? GRID_OK : status);
-    if (session && !lost && !session->worker) {
+    if (session && (!lost || grid_session_is_peer(session)) && !session->worker) {
         session->parted = parted;
         grid_session_end(session, GRID_OK);
     }
@@ -236,6 +256,19 @@ void grid_connection_accept(struct grid_node *node, int fd, SSL_CTX *tls)
     grid_sessions_sweep_soon(node);
 }
 
+void grid_connection_accept_own(struct grid_node *node, int fd)
+{
+    struct grid_connection *connection;
+    if (node->state == GRID_NODE_CLOSING)
+        close(fd);
+    if (node->state == GRID_NODE_CLOSING || make(node, fd, NULL, &connection) != GRID_OK)
+        return;
+    connection->is_own = true;
+    node->connection_count++;
+    grid_list_append(&node->strangers, &connection->link);
+    grid_sessions_sweep_soon(node);
+}
+
 enum grid_status grid_connection_adopt(struct grid_session *session, int fd)
 {
     struct grid_connection *connection;
@@ -245,8 +278,23 @@ enum grid_status grid_connection_adopt(struct grid_session *session, int fd)
     return GRID_OK;
 }
 
+/* A node that waits for anything pings, so one that is silent has been cut off. */
+static bool is_deserted(struct grid_connection *connection)
+{
+    const struct grid_session *session = connection->session;
+    bool is_awaited = grid_session_is_peer(session) &&
+                      !(grid_list_empty(&session->requests) && grid_list_empty(&session->guests));
+    connection->silent_sweeps =
+        is_awaited && !connection->heard ? connection->silent_sweeps + 1 : 0;
+    return connection->silent_sweeps >= PEER_SILENT_SWEEPS;
+}
+
 static void sweep(struct grid_connection *connection)
 {
+    if (is_deserted(connection)) {
+        grid_session_end(connection->session, GRID_OK);
+        return;
+    }
     /* A client's ping may be stuck behind its own large request on a slow link. */
     if (connection->heard && !connection->spoke && !grid_channel_blocked(&connection->channel)) {
         grid_channel_send(&connection->channel, &(struct grid_packet){.type = GRID_PONG});

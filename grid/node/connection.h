@@ -14,16 +14,24 @@ struct grid_connection {
     struct grid_session *reserved; /* for a worker's socket, the session that it will greet */
     uint64_t opened_ms;
     bool heard, spoke; /* since the last sweep */
+    bool is_own;       /* the other end is this node too */
+    unsigned silent_sweeps;
 };
 
 /* Takes the socket. With no `tls` it is from the node's owner. */
 void grid_connection_accept(struct grid_node *node, int fd, SSL_CTX *tls);
+
+/* The same for one from this node itself. */
+void grid_connection_accept_own(struct grid_node *node, int fd);
 
 /* The same for a worker's socket, which can only be this session's. */
 enum grid_status grid_connection_adopt(struct grid_session *session, int fd);
 
 /* Writes what the session has not sent yet. It may close the connection, but not the session. */
 void grid_connection_flush(struct grid_connection *connection);
+
+/* Tells a client over TCP where else it could connect. */
+void grid_connection_tell_addresses(struct grid_connection *connection);
 
 /* Closes and frees it, first sending the last error as a GOODBYE unless `status` is GRID_OK. */
 void grid_connection_close(struct grid_connection *connection, enum grid_status status);

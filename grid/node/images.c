@@ -1,8 +1,11 @@
 #include "images.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "loading.h"
+#include "state.h"
 #include "store/blob.h"
 
 enum {
@@ -18,25 +21,43 @@ struct image {
     bool unlabelled;
     uint64_t key_id; /* of an unlabelled one */
     unsigned unused_sweeps;
+    struct grid_list waiters;
 };
 
-struct load {
-    struct grid_errand errand;
-    struct grid_node *node;
-    struct grid_pool *pool;
-    struct grid_sealed sealed;
-};
-
-static struct image *find(struct grid_node *node, const struct grid_hash *hash)
+static struct image *find(struct grid_node *node, const struct grid_hash *hash,
+                          struct grid_bytes data)
 {
     grid_list_each (image, &node->images, struct image, link)
-        if (grid_hash_equal(&image->pool->hash, hash))
+        if (grid_hash_equal(&image->pool->hash, hash) &&
+            grid_bytes_are(data, image->pool->data.text))
             return image;
     return NULL;
 }
 
+static struct image *image_of(struct grid_node *node, const struct grid_pool *pool)
+{
+    struct image *image = find(node, &pool->hash, grid_bytes_text(pool->data.text));
+    return image && image->pool == pool ? image : NULL;
+}
+
+static void tell_waiters(struct image *image)
+{
+    const struct grid_pool *pool = image->pool;
+    for (struct grid_image_waiter *waiter;
+         (waiter = grid_list_pop(&image->waiters, struct grid_image_waiter, link));)
+        waiter->on_ready(
+            waiter, grid_outcome_raise(pool->verdict.status ? &pool->verdict : &pool->obstacle));
+}
+
+/* A copy of a data set counts as unused from here on. */
 static void drop(struct grid_node *node, struct image *image)
 {
+    struct grid_attachment attachment;
+    for (const char *rest = image->pool->data.text; grid_attachment_next(&rest, &attachment);) {
+        grid_blob_touch(node->config->blobs.text, &attachment.hash);
+        node->has_garbage = true;
+    }
+    tell_waiters(image);
     node->image_generation++;
     grid_list_remove(&image->link);
     grid_pool_release(image->pool);
@@ -50,6 +71,13 @@ static void condemn(struct grid_node *node, struct image *image, enum grid_statu
     drop(node, image);
 }
 
+static void sweep_soon(struct grid_node *node)
+{
+    if (grid_alarm_time(&node->image_alarm) == GRID_NEVER)
+        grid_alarm_set(&node->alarms, &node->image_alarm,
+                       grid_now_ms() + GRID_MIN(SWEEP_MS, node->config->data_idle_ms));
+}
+
 static enum grid_status add(struct grid_node *node, struct grid_pool *pool, struct image **added)
 {
     struct image *image = *added = calloc(1, sizeof *image);
@@ -57,9 +85,10 @@ static enum grid_status add(struct grid_node *node, struct grid_pool *pool, stru
         return grid_fail_memory();
     image->pool = pool;
     pool->hold_count++;
+    pool->serial = ++node->pool_count;
+    grid_list_init(&image->waiters);
     grid_list_append(&node->images, &image->link);
-    if (grid_alarm_time(&node->image_alarm) == GRID_NEVER)
-        grid_alarm_set(&node->alarms, &node->image_alarm, grid_now_ms() + SWEEP_MS);
+    sweep_soon(node);
     return GRID_OK;
 }
 
@@ -87,81 +116,103 @@ void grid_images_review(struct grid_node *node)
     }
 }
 
-/* The store says who signed it, but the node believes only what it has checked on these bytes. */
-static enum grid_status verify(const struct grid_node *node, const struct grid_sealed *sealed)
+static bool is_busy(const struct grid_pool *pool)
 {
-    struct grid_hash hash = grid_hash_of(&sealed->digest);
-    const struct grid_build *build = grid_build_find(node->registry, &hash);
-    for (size_t i = 0; build && i < build->signature_count; i++) {
-        const struct grid_signature *signature = &build->signatures[i];
-        const struct grid_public_key *key;
-        if (grid_signer_check(node->registry, signature->key_id, build->manifest.name, &key) ==
-                GRID_OK &&
-            grid_signature_holds(signature, key, &sealed->digest))
-            return GRID_OK;
-    }
-    return grid_fail(GRID_ERR_UNTRUSTED, "no trusted signature matches it");
+    return pool->is_held_back || (pool->fd < 0 && pool->obstacle.status == GRID_OK);
 }
 
-static enum grid_status read_blob(struct grid_errand *errand)
+static void try_or_tell(struct grid_node *node, struct image *image)
 {
-    struct load *load = GRID_OWNER(errand, struct load, errand);
-    enum grid_status status =
-        grid_blob_load(load->node->config->blobs.text, &load->pool->hash, &load->sealed);
-    grid_sealed_unmap(&load->sealed);
+    struct grid_pool *pool = image->pool;
+    if (is_busy(pool) || grid_list_empty(&image->waiters))
+        return;
+    if (pool->fd < 0 || pool->was_tried || node->state != GRID_NODE_SERVING ||
+        grid_loading_try(node, pool) != GRID_OK)
+        tell_waiters(image);
+}
+
+void grid_images_note_ready(struct grid_node *node, struct grid_pool *pool, enum grid_status status)
+{
+    struct image *image = image_of(node, pool);
+    if (image && status != GRID_OK)
+        condemn(node, image, status);
+    else if (image)
+        try_or_tell(node, image);
+}
+
+void grid_images_prepare(struct grid_node *node, struct grid_pool *pool,
+                         struct grid_image_waiter *waiter)
+{
+    struct image *image = image_of(node, pool);
+    grid_list_append(&image->waiters, &waiter->link);
+    try_or_tell(node, image);
+}
+
+/* What an image is made from: a build, or an unlabelled image with other data. */
+struct source {
+    const struct grid_hash *hash;
+    const struct grid_manifest *manifest;
+    const char *architecture;
+    const struct image *unlabelled;
+};
+
+static enum grid_status start_loading(struct grid_node *node, const struct source *source,
+                                      const char *data, struct image **image)
+{
+    struct grid_pool *pool;
+    GRID_TRY(grid_pool_new(&node->exec, source->hash, source->manifest, &pool));
+    strcpy(pool->data.text, data);
+    if (strcmp(source->architecture, grid_architecture()) != 0)
+        grid_outcome_keep(
+            &pool->obstacle,
+            grid_fail(GRID_ERR_MODULE, "module %s %s cannot run here: it is built for %s",
+                      pool->manifest.name, pool->manifest.version, source->architecture));
+    enum grid_status status = add(node, pool, image);
+    grid_pool_release(pool);
+    GRID_TRY(status);
+    (*image)->unlabelled = source->unlabelled;
+    (*image)->key_id = source->unlabelled ? source->unlabelled->key_id : 0;
+    if (pool->obstacle.status == GRID_OK)
+        status = grid_loading_start(
+            node, pool,
+            source->unlabelled ? fcntl(source->unlabelled->pool->fd, F_DUPFD_CLOEXEC, 0) : -1);
+    if (status != GRID_OK)
+        drop(node, *image);
     return status;
 }
 
-static void on_blob_read(struct grid_errand *errand, enum grid_status status)
+/* A listed image is trusted, or a review would have dropped it. */
+static enum grid_status find_or_load(struct grid_node *node, const struct grid_hash *hash,
+                                     const char *data, struct image **image)
 {
-    struct load *load = GRID_OWNER(errand, struct load, errand);
-    struct grid_pool *pool = load->pool;
-    struct image *image = find(load->node, &pool->hash);
-    if (status == GRID_OK)
-        status = verify(load->node, &load->sealed);
-    if (status == GRID_OK) {
-        grid_pool_provide(pool, load->sealed.fd);
-        load->sealed.fd = -1;
-    } else if (image && image->pool == pool) {
-        grid_note_context("module %s %s must be pushed again", pool->manifest.name,
-                          pool->manifest.version);
-        condemn(load->node, image, status);
-    }
-    grid_sealed_fini(&load->sealed);
-    grid_pool_release(pool);
-    free(load);
-}
-
-static enum grid_status start_loading(struct grid_node *node, const struct grid_build *build,
-                                      struct image **image)
-{
-    struct grid_pool *pool;
-    GRID_TRY(grid_pool_new(&node->exec, &build->hash, &build->manifest, &pool));
-    struct load *load = malloc(sizeof *load);
-    if (!load || add(node, pool, image) != GRID_OK) {
-        free(load);
-        grid_pool_release(pool);
-        return grid_fail_memory();
-    }
-    *load = (struct load){
-        .errand = {.work = read_blob, .on_done = on_blob_read}, .node = node, .pool = pool};
-    grid_errands_add(&node->blobs, &load->errand);
-    return GRID_OK;
+    if ((*image = find(node, hash, grid_bytes_text(data))))
+        return GRID_OK;
+    const struct grid_build *build = grid_build_find(node->registry, hash);
+    const struct image *plain = find(node, hash, GRID_NO_BYTES);
+    if (plain && plain->unlabelled)
+        return start_loading(
+            node, &(struct source){hash, &plain->pool->manifest, grid_architecture(), plain}, data,
+            image);
+    if (!build)
+        return grid_fail(GRID_ERR_NOT_FOUND, "the module %s is not stored",
+                         grid_hash_text(hash).text);
+    GRID_TRY(grid_build_check_trust(node->registry, build));
+    return start_loading(node, &(struct source){hash, &build->manifest, build->architecture}, data,
+                         image);
 }
 
 static enum grid_status find_image(struct grid_node *node, const struct grid_task_name *name,
                                    struct image **image)
 {
     struct grid_hash hash;
-    if (grid_hash_parse(name->version, &hash) && (*image = find(node, &hash)) &&
+    if (grid_hash_parse(name->version, &hash) && (*image = find(node, &hash, GRID_NO_BYTES)) &&
         (*image)->unlabelled && grid_bytes_are(name->module, (*image)->pool->manifest.name))
         return GRID_OK;
 
     const struct grid_build *build;
     GRID_TRY(grid_build_need(node->registry, name->module, name->version, &build));
     GRID_TRY(grid_build_check_trust(node->registry, build));
-    *image = find(node, &build->hash);
-    return *image ? GRID_OK : start_loading(node, build, image);
+    return find_or_load(node, &build->hash, "", image);
 }
 
 static struct grid_pool *use(struct grid_node *node, struct image *image)
@@ -171,21 +222,31 @@ static struct grid_pool *use(struct grid_node *node, struct image *image)
     return image->pool;
 }
 
-/* A listed image is trusted, or a review would have dropped it. */
 enum grid_status grid_images_resolve_hash(struct grid_node *node, const struct grid_hash *hash,
-                                          struct grid_pool **pool)
+                                          struct grid_bytes data, struct grid_pool **pool)
 {
-    struct image *image = find(node, hash);
+    struct grid_attachments pinned;
+    struct image *image = find(node, hash, data);
     if (!image) {
-        const struct grid_build *build = grid_build_find(node->registry, hash);
-        if (!build)
-            return grid_fail(GRID_ERR_NOT_FOUND, "the module %s is not stored",
-                             grid_hash_text(hash).text);
-        GRID_TRY(grid_build_check_trust(node->registry, build));
-        GRID_TRY(start_loading(node, build, &image));
+        GRID_TRY(grid_data_pin(node->registry, data, &pinned));
+        GRID_TRY(find_or_load(node, hash, pinned.text, &image));
     }
     *pool = use(node, image);
     return GRID_OK;
+}
+
+enum grid_status grid_images_attach(struct grid_node *node, struct grid_bytes data,
+                                    struct grid_pool **pool)
+{
+    return grid_bytes_are(data, (*pool)->data.text)
+               ? GRID_OK
+               : grid_images_resolve_hash(node, &(*pool)->hash, data, pool);
+}
+
+void grid_images_list_data(const struct grid_node *node, struct grid_buffer *hashes)
+{
+    grid_list_each (image, &node->images, struct image, link)
+        grid_attachments_list(image->pool->data.text, hashes);
 }
 
 enum grid_status grid_images_resolve(struct grid_node *node, const struct grid_task_name *name,
@@ -219,7 +280,12 @@ static void limit_unlabelled(struct grid_node *node)
 enum grid_status grid_images_keep(struct grid_node *node, struct grid_pool *pool,
                                   const uint64_t *key_id)
 {
-    struct image *image = find(node, &pool->hash);
+    struct image *image = find(node, &pool->hash, GRID_NO_BYTES);
+    pool->was_tried = true;
+    if (image && image->pool->obstacle.status != GRID_OK && !is_in_use(image)) {
+        drop(node, image);
+        image = NULL;
+    }
     if (!image)
         GRID_TRY(add(node, pool, &image));
     use(node, image);
@@ -231,16 +297,26 @@ enum grid_status grid_images_keep(struct grid_node *node, struct grid_pool *pool
     return GRID_OK;
 }
 
+/* What it lacked may have been installed since. */
+static bool has_failed_trial(const struct grid_pool *pool)
+{
+    return pool->was_tried && pool->obstacle.status != GRID_OK && !pool->is_held_back;
+}
+
 static void on_sweep(struct grid_alarm *alarm)
 {
     struct grid_node *node = GRID_OWNER(alarm, struct grid_node, image_alarm);
     grid_list_each (image, &node->images, struct image, link) {
         image->unused_sweeps = is_in_use(image) ? 0 : image->unused_sweeps + 1;
-        if (image->unused_sweeps >= (image->unlabelled ? UNLABELLED_SWEEPS : STORED_SWEEPS))
+        if (image->unused_sweeps >=
+            (image->unlabelled && !image->pool->data.text[0] ? UNLABELLED_SWEEPS : STORED_SWEEPS))
             drop(node, image);
+        else if (has_failed_trial(image->pool) && node->state == GRID_NODE_SERVING)
+            grid_loading_try(node, image->pool);
     }
+    grid_state_collect_garbage(node);
     if (!grid_list_empty(&node->images))
-        grid_alarm_set(&node->alarms, alarm, grid_now_ms() + SWEEP_MS);
+        sweep_soon(node);
 }
 
 enum grid_status grid_images_init(struct grid_node *node)

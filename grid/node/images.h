@@ -14,7 +14,27 @@ enum grid_status grid_images_resolve(struct grid_node *node, const struct grid_t
 
 /* The same for the build that a job is pinned to, though that may have been removed since. */
 enum grid_status grid_images_resolve_hash(struct grid_node *node, const struct grid_hash *hash,
-                                          struct grid_pool **pool);
+                                          struct grid_bytes data, struct grid_pool **pool);
+
+/* Replaces *pool by that of the same build with these data sets, as grid_data_pin reads them. */
+enum grid_status grid_images_attach(struct grid_node *node, struct grid_bytes data,
+                                    struct grid_pool **pool);
+
+struct grid_image_waiter {
+    struct grid_list link;
+    void (*on_ready)(struct grid_image_waiter *waiter, enum grid_status status);
+};
+
+/* Tells the waiter, perhaps at once, whether a pool that was just resolved can run here. */
+void grid_images_prepare(struct grid_node *node, struct grid_pool *pool,
+                         struct grid_image_waiter *waiter);
+
+/* From loading.c. A failure condemns the pool. */
+void grid_images_note_ready(struct grid_node *node, struct grid_pool *pool,
+                            enum grid_status status);
+
+/* Appends the hashes of the data sets that are in use. */
+void grid_images_list_data(const struct grid_node *node, struct grid_buffer *hashes);
 
 /* Holds on to a pool that a push has verified and tried. An unlabelled module is in no record, so
  * the key that signed it is noted here; for any other, pass NULL. */

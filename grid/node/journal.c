@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "cluster.h"
 #include "state.h"
 
 enum {
@@ -11,7 +12,9 @@ enum {
     HANDED_MAX =
         1 << 20, /* beyond this, records stay with the broker, which then slows its tidying */
     BACKLOG_MAX = 512 << 20, /* of records that wait for the store */
-    ROOM_CHECK_MS = 250      /* how often a nearly full disk is looked at */
+    DOUBT_MS = 3000,
+    DOUBT_CHECK_MS = 20,
+    ROOM_CHECK_MS = 250 /* how often a nearly full disk is looked at */
 };
 
 struct journal_commit {
@@ -49,9 +52,7 @@ static void on_damaged(struct grid_effect_sink *sink, uint64_t token)
 
 static void set_clocks(struct grid_broker *broker)
 {
-    struct timespec wall;
-    clock_gettime(CLOCK_REALTIME, &wall);
-    broker->wall_ms = (uint64_t)wall.tv_sec * 1000 + (uint64_t)wall.tv_nsec / 1000000;
+    broker->wall_ms = grid_wall_ms();
     broker->now_ms = grid_now_ms();
 }
 
@@ -60,6 +61,13 @@ struct grid_broker *grid_journal_broker(struct grid_node *node)
     if (node->journal.broker)
         set_clocks(node->journal.broker);
     return node->journal.broker;
+}
+
+enum grid_status grid_journal_need(struct grid_node *node, struct grid_broker **broker)
+{
+    if ((*broker = grid_journal_broker(node)))
+        return GRID_OK;
+    return grid_fail(GRID_ERR_FULL, "the store cannot be used now: the coordinator's log says why");
 }
 
 static void empty(struct grid_buffer *buffer)
@@ -172,12 +180,29 @@ static enum grid_status hand_over(struct grid_node *node, struct grid_broker *br
     return GRID_OK;
 }
 
+/* A commit is fenced, but a reply that rests on none is not. So all waits while the office is in
+ * doubt, as it is during an election among etcd's own members. */
+static bool is_in_office(struct grid_node *node)
+{
+    uint64_t sure_until_ms = grid_store_sure_until(&node->store),
+             now_ms = node->journal.broker->now_ms;
+    if (now_ms < sure_until_ms)
+        return true;
+    if (now_ms < sure_until_ms + DOUBT_MS) {
+        grid_alarm_set(&node->alarms, &node->journal.alarm, now_ms + DOUBT_CHECK_MS);
+    } else {
+        grid_fail(GRID_ERR_CONFLICT, "this node's lease in etcd has run out");
+        grid_state_recover(node, 0);
+    }
+    return false;
+}
+
 void grid_journal_step(struct grid_node *node)
 {
     struct grid_journal *journal = &node->journal;
     struct grid_broker *broker = grid_journal_broker(node);
     struct grid_cursor nothing = grid_cursor_over(GRID_NO_BYTES);
-    if (!broker)
+    if (!broker || !is_in_office(node))
         return;
     uint64_t due_ms = node->state == GRID_NODE_CLOSING ? GRID_NEVER : grid_broker_tick(broker);
     grid_runner_step(node, broker);
@@ -192,7 +217,8 @@ void grid_journal_step(struct grid_node *node)
         apply(journal, &journal->effects, grid_buffer_size(&journal->effects), &nothing);
         due_ms = 0; /* they may have given the executor work */
     }
-    due_ms = GRID_MIN(due_ms, journal->room_check_ms);
+    due_ms =
+        GRID_MIN(GRID_MIN(due_ms, journal->room_check_ms), grid_store_sure_until(&node->store));
     if (due_ms != grid_alarm_time(&journal->alarm))
         grid_alarm_set(&node->alarms, &journal->alarm, due_ms);
 }
@@ -218,15 +244,10 @@ void grid_journal_begin(struct grid_node *node)
     journal->broker = journal->scanned;
     journal->scanned = NULL;
     journal->has_committed = false;
+    journal->broker->awaits_runs = grid_cluster_may_have_others(node);
     grid_broker_finish_loading(grid_journal_broker(node));
     update_room(node, journal->broker);
     grid_patronage_renew(node);
-}
-
-/* Waking the loop is all that it takes. */
-static void on_due(struct grid_alarm *alarm)
-{
-    (void)alarm;
 }
 
 enum grid_status grid_journal_init(struct grid_node *node)
@@ -234,9 +255,10 @@ enum grid_status grid_journal_init(struct grid_node *node)
     struct grid_journal *journal = &node->journal;
     grid_list_init(&journal->commits);
     journal->sink = (struct grid_effect_sink){.reply = on_reply, .damaged = on_damaged};
-    journal->alarm.on_due = on_due;
+    journal->alarm.on_due = grid_alarm_ignore;
     grid_list_init(&journal->patrons);
     grid_runner_init(node);
+    GRID_TRY(grid_table_init(&journal->patrons_by_id));
     return grid_table_init(&journal->patrons_by_token);
 }
 
@@ -246,7 +268,8 @@ void grid_journal_fini(struct grid_node *node)
     grid_broker_free(journal->broker);
     grid_broker_free(journal->scanned);
     grid_table_fini(&journal->patrons_by_token);
-    grid_buffer_fini(&node->runner.result);
+    grid_table_fini(&journal->patrons_by_id);
+    grid_runner_fini(node);
     grid_buffer_fini(&journal->effects);
     grid_buffer_fini(&journal->sink.body);
 }

@@ -21,6 +21,9 @@ void grid_journal_drop(struct grid_node *node);
 /* The broker with its clocks set, or NULL while the store recovers. */
 struct grid_broker *grid_journal_broker(struct grid_node *node);
 
+/* The same, but failing. */
+enum grid_status grid_journal_need(struct grid_node *node, struct grid_broker **broker);
+
 /* Each turn of the loop: runs the timers, starts jobs, and commits. */
 void grid_journal_step(struct grid_node *node);
 bool grid_journal_is_idle(const struct grid_node *node);
@@ -48,8 +51,17 @@ void grid_runner_step(struct grid_node *node, struct grid_broker *broker);
 /* The oldest lease is durable, and this is its delivery. */
 void grid_runner_deliver(struct grid_node *node, enum grid_status status, struct grid_bytes body);
 
-/* Stops every run, and gives its attempt back if there is still a broker. */
+/* Stops every run, and gives its attempt back if there is still a broker. Jobs on other nodes run
+ * on, for the next coordinator to adopt. */
 void grid_runner_stop(struct grid_node *node);
+void grid_runner_fini(struct grid_node *node);
+
+/* Takes up the attempts, from before this epoch, that a node says it has. */
+void grid_runner_adopt(struct grid_node *node, const struct grid_peer *peer,
+                       struct grid_bytes works);
+
+/* Counts the others as lost. */
+void grid_runner_end_limbo(struct grid_node *node);
 
 /* After the registry has changed: ends the jobs that no trusted key vouches for. */
 void grid_runner_review(struct grid_node *node);

@@ -7,7 +7,10 @@
 #include "calls.h"
 #include "wire/arguments.h"
 
-enum { LARGE_SIZE = 4096 }; /* a smaller reply costs little more than its request did */
+enum {
+    LARGE_SIZE = 4096, /* a smaller reply costs little more than its request did */
+    LINEAGE_MAX = 4096 /* bytes */
+};
 
 struct load {
     struct grid_table_entry entry;
@@ -26,7 +29,8 @@ struct load {
 struct waiter {
     struct grid_request request;
     struct grid_list link, cause_link;
-    struct load *load;
+    struct load *load, *cause;
+    struct grid_buffer lineage; /* if it is another node's */
     struct grid_alarm alarm;
 };
 
@@ -44,7 +48,7 @@ static struct load *find(const struct grid_node *node, struct grid_cache_key nam
          entry; entry = grid_table_find_next(entry)) {
         struct load *load = GRID_OWNER(entry, struct load, entry);
         if (grid_bytes_equal(load->name.channel, name.channel) &&
-            grid_bytes_equal(load->name.key, name.key))
+            grid_bytes_equal(load->name.key, name.key) && load->name.salt == name.salt)
             return load;
     }
     return NULL;
@@ -77,6 +81,7 @@ static void dismiss(struct waiter *waiter, enum grid_status status, struct grid_
     grid_list_remove(&waiter->link);
     grid_list_remove(&waiter->cause_link);
     grid_request_reply(&waiter->request, status, body);
+    grid_buffer_fini(&waiter->lineage);
     free(waiter);
 }
 
@@ -127,8 +132,8 @@ static enum grid_status accept_result(struct load *load, struct grid_bytes resul
 static void destroy(struct load *load)
 {
     outdate(load);
-    while (!grid_list_empty(&load->waits))
-        grid_list_shift(&load->waits);
+    for (struct waiter *wait; (wait = grid_list_pop(&load->waits, struct waiter, cause_link));)
+        wait->cause = NULL;
     grid_buffer_fini(&load->input);
     free(load);
 }
@@ -204,29 +209,31 @@ static enum grid_status submit(struct load *load, struct grid_pool *pool)
                      : GRID_OK;
     grid_buffer_fini(&words);
     GRID_TRY(grid_within(status, "the key does not suit its loader"));
+    load->call.flags = pool->obstacle.status == GRID_OK ? GRID_CALL_PLACED : 0;
     load->call.input = signature[0] ? grid_buffer_bytes(&load->input) : load->name.key;
     return grid_call_submit(&load->call, &load->node->caching.caller, pool);
 }
 
 static enum grid_status start(struct grid_incoming *incoming, struct grid_cache_key name,
-                              const struct grid_call *parent, struct load **started)
+                              struct load **started)
 {
     struct grid_node *node = incoming->session->node;
     struct grid_pool *pool;
     const struct grid_manifest_task *task;
     if (!incoming->session->worker && node->state != GRID_NODE_SERVING)
         return grid_fail(GRID_ERR_UNREACHABLE, "the node is stopping, so the loader did not run");
-    GRID_TRY(
-        grid_calls_resolve(incoming->session, incoming->packet.cache_get.loader, &pool, &task));
+    GRID_TRY(grid_calls_resolve(incoming->session, incoming->packet.cache_get.loader, GRID_NO_BYTES,
+                                &pool, &task));
     struct load *load = *started = malloc(sizeof *load + name.channel.size + name.key.size);
     if (!load)
         return grid_fail_memory();
-    *load = (struct load){
-        .node = node,
-        .call = {.hooks = &hooks, .task = task, .depth = parent ? parent->depth + 1 : 0},
-        .name = {{load->bytes, name.channel.size},
-                 {load->bytes + name.channel.size, name.key.size}},
-        .ttl_ms = incoming->packet.cache_get.ttl_ms};
+    *load =
+        (struct load){.node = node,
+                      .call = {.hooks = &hooks, .task = task, .depth = grid_calls_depth(incoming)},
+                      .name = {{load->bytes, name.channel.size},
+                               {load->bytes + name.channel.size, name.key.size},
+                               name.salt},
+                      .ttl_ms = incoming->packet.cache_get.ttl_ms};
     memcpy(mempcpy(load->bytes, name.channel.data, name.channel.size), name.key.data,
            name.key.size);
     grid_list_init(&load->waiters);
@@ -252,27 +259,88 @@ static bool leads_to(struct load *load, const struct load *goal, uint64_t visit)
     return load == goal;
 }
 
-static enum grid_status check_for_cycle(struct load *load, const struct load *cause)
+static enum grid_status fail_for_cycle(const struct load *load)
 {
-    if (!cause || !leads_to(load, cause, ++load->node->caching.visit_count))
-        return GRID_OK;
     return grid_fail(GRID_ERR_CONFLICT,
                      "loading the key '%.*s' needs that same key, and would never end",
                      GRID_SHOW(load->name.key));
+}
+
+static enum grid_status check_for_cycle(struct load *load, const struct load *cause)
+{
+    return cause && leads_to(load, cause, ++load->node->caching.visit_count) ? fail_for_cycle(load)
+                                                                             : GRID_OK;
+}
+
+bool grid_loads_cause(struct grid_call *call)
+{
+    return load_behind(call);
+}
+
+static bool has_key(struct grid_bytes keys, uint64_t key)
+{
+    struct grid_cursor list = grid_cursor_over(keys);
+    for (uint64_t other; grid_codec_next(&list, "n", &other);)
+        if (other == key)
+            return true;
+    return false;
+}
+
+static void add_key(struct grid_buffer *keys, uint64_t key)
+{
+    if (keys->end < LINEAGE_MAX && !has_key(grid_buffer_bytes(keys), key))
+        grid_codec_append(keys, "n", &key);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as above */
+static void trace(struct load *load, uint64_t visit, struct grid_buffer *keys)
+{
+    if (!load || load->visit == visit)
+        return;
+    load->visit = visit;
+    add_key(keys, grid_key_hash(load->name.channel, load->name.key));
+    grid_list_each (waiter, &load->waiters, struct waiter, link) {
+        struct grid_cursor list = grid_cursor_over(grid_buffer_bytes(&waiter->lineage));
+        for (uint64_t key; grid_codec_next(&list, "n", &key);)
+            add_key(keys, key);
+        trace(waiter->cause, visit, keys);
+    }
+}
+
+void grid_loads_trace(struct grid_call *call, struct grid_buffer *keys)
+{
+    struct load *load = load_behind(call);
+    if (load)
+        trace(load, ++load->node->caching.visit_count, keys);
+}
+
+void grid_loads_note_lineage(struct grid_request *request, struct grid_bytes keys)
+{
+    if (!request || request->cancel != on_cancel || keys.size > 2 * (size_t)LINEAGE_MAX ||
+        !grid_session_is_peer(request->session))
+        return;
+    struct waiter *waiter = GRID_OWNER(request, struct waiter, request);
+    const struct load *load = waiter->load;
+    grid_buffer_clear(&waiter->lineage);
+    grid_buffer_append(&waiter->lineage, keys);
+    if (!has_key(keys, grid_key_hash(load->name.channel, load->name.key)))
+        return;
+    enum grid_status status = fail_for_cycle(load);
+    give_up(waiter, status, grid_last_error());
 }
 
 enum grid_status grid_load_join(struct grid_incoming *incoming)
 {
     struct grid_session *session = incoming->session;
     const struct grid_packet *packet = &incoming->packet;
-    struct grid_cache_key name = {packet->cache_get.channel, packet->cache_get.key};
+    struct grid_cache_key name = {packet->cache_get.channel, packet->cache_get.key, incoming->salt};
     struct grid_call *parent =
         session->worker ? grid_worker_running(session->worker, packet->envelope.parent) : NULL;
     struct load *load = find(session->node, name), *cause = load_behind(parent);
     struct waiter *waiter = malloc(sizeof *waiter);
     enum grid_status status = !waiter ? grid_fail_memory()
                               : load  ? check_for_cycle(load, cause)
-                                      : start(incoming, name, parent, &load);
+                                      : start(incoming, name, &load);
     if (status != GRID_OK) {
         free(waiter);
         return status;
@@ -280,6 +348,7 @@ enum grid_status grid_load_join(struct grid_incoming *incoming)
     *waiter =
         (struct waiter){.request = {.cancel = on_cancel, .cost = grid_incoming_cost(incoming)},
                         .load = load,
+                        .cause = cause,
                         .alarm.on_due = on_timeout};
     grid_list_append(&load->waiters, &waiter->link);
     grid_list_init(&waiter->cause_link);

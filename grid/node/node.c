@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "caching.h"
 #include "calls.h"
+#include "cluster.h"
 #include "images.h"
 #include "journal.h"
 #include "listeners.h"
@@ -15,6 +16,7 @@ enum { DRAIN_CHECK_MS = 20 };
 
 static void close_handles(struct grid_node *node)
 {
+    grid_cluster_fini(node);
     grid_exec_close(&node->exec);
     grid_errands_close(&node->blobs);
     grid_store_close(&node->store);
@@ -38,6 +40,7 @@ static void begin_closing(struct grid_node *node)
     grid_acceptors_close(node);
     grid_sessions_dismiss(node);
     grid_runner_stop(node);
+    grid_cluster_leave(node);
 }
 
 /* Returns whether the node has ended. */
@@ -50,7 +53,8 @@ static bool advance_stop(struct grid_node *node)
         grid_sessions_flushed(node))
         begin_closing(node);
     if (node->state != GRID_NODE_CLOSING || !grid_exec_wind_down(&node->exec) || !settled ||
-        node->blobs.open_count > 0 || node->store.thread.open_count > 0)
+        node->blobs.open_count > 0 || node->store.thread.open_count > 0 ||
+        node->cluster.uplinks.resolver.open_count > 0)
         return false;
     grid_images_clear(node);
     close_handles(node);
@@ -61,10 +65,12 @@ static void on_before_sleep(uv_prepare_t *handle)
 {
     struct grid_node *node = handle->data;
     grid_exec_step(&node->exec);
+    grid_cluster_step(node);
     grid_journal_step(node);
     grid_caching_step(node);
     grid_listeners_step(node);
     bool changed = grid_sessions_flush(node);
+    changed |= grid_uplinks_flush(&node->cluster.uplinks);
     if (node->state >= GRID_NODE_DRAINING && advance_stop(node))
         return;
     uint64_t latest_ms = changed ? 0 : grid_exec_doze(&node->exec);
@@ -95,6 +101,7 @@ void grid_node_drain(struct grid_node *node)
     node->state = GRID_NODE_DRAINING;
     grid_alarm_set(&node->alarms, &node->drain_alarm,
                    grid_deadline(grid_now_ms(), node->config->drain_timeout_ms));
+    grid_membership_report(node);
 }
 
 /* A second signal cuts the drain short. */
@@ -113,14 +120,18 @@ void grid_node_start_serving(struct grid_node *node, enum grid_status status)
         return;
     if (status == GRID_OK)
         status = grid_acceptors_open(node);
+    if (status == GRID_OK)
+        status = grid_config_remember(node->config);
     if (status != GRID_OK) {
         grid_outcome_keep(&node->fate, status);
-        begin_closing(node);
+        node->state = GRID_NODE_DRAINING; /* of nothing, so it closes at the end of this turn */
         return;
     }
     node->state = GRID_NODE_SERVING;
+    if (!node->config->owns_store || grid_cluster_may_have_others(node))
+        grid_taps_greet(node);
     grid_log(GRID_LOG_INFO, "gridd " GRID_VERSION " serves %s%s%s with %llu slots",
-             node->config->data.text, node->config->listens ? " and " : "", node->address.text,
+             node->config->data.text, node->config->listens ? " and " : "", node->bound.text,
              (unsigned long long)node->config->exec.slots);
     if (node->config->exec.no_sandbox)
         grid_log(GRID_LOG_WARN, "tasks are not confined, because of --no-sandbox");
@@ -160,6 +171,8 @@ static enum grid_status start(struct grid_node *node)
     GRID_TRY(grid_table_init(&node->listeners));
     GRID_TRY(grid_caching_init(node));
     GRID_TRY(grid_journal_init(node));
+    GRID_TRY(grid_acceptors_bind(node));
+    GRID_TRY(grid_cluster_init(node));
     return grid_state_init(node);
 }
 
@@ -184,6 +197,7 @@ enum grid_status grid_node_run(const struct grid_config *config,
     grid_journal_fini(&node);
     grid_registry_free(node.registry);
     grid_registry_free(node.scanned);
+    grid_buffer_fini(&node.scanned_log);
     grid_node_release_folder(&node);
     return grid_outcome_raise(&node.fate);
 }

@@ -3,6 +3,7 @@
  * turn of the loop, work is handed to workers and the outboxes are written. */
 #pragma once
 
+#include "cluster_state.h"
 #include "config.h"
 #include "exec/poller.h"
 #include "service/board.h"
@@ -29,7 +30,7 @@ struct grid_journal {
     uint64_t room_check_ms;
     struct grid_alarm alarm;
     struct grid_list patrons; /* the sessions that have used the broker */
-    struct grid_table patrons_by_token;
+    struct grid_table patrons_by_token, patrons_by_id;
 };
 
 struct grid_runner {
@@ -76,7 +77,8 @@ struct grid_node {
     /* acceptor.c */
     int folder_fd; /* locked, so that a data folder has one node */
     struct grid_acceptor local, remote;
-    struct grid_address address; /* where `remote` listens */
+    struct grid_address bound;   /* where `remote` listens */
+    struct grid_address address; /* by which others know this node */
 
     /* connection.c and session.c */
     struct grid_list strangers, connections; /* before and after their greeting */
@@ -95,22 +97,25 @@ struct grid_node {
     struct grid_list images;
     uint64_t image_generation; /* rises whenever a name might resolve differently */
     struct grid_alarm image_alarm;
+    uint64_t pool_count;
     struct grid_errands blobs;
     struct grid_list pushes; /* those past their upload */
     size_t push_count;
     uint64_t upload_size;
 
-    /* state.c */
+    /* state.c and garbage.c */
     struct grid_store store;
     struct grid_registry *registry, *scanned;
+    struct grid_buffer scanned_log;
     struct grid_list changes;
-    struct grid_alarm recovery_alarm;
+    struct grid_alarm recovery_alarm, eviction_alarm;
     uint64_t lost_ms;
     bool has_garbage;
 
     /* listeners.c */
     struct grid_board board;
     struct grid_table listeners;
+    struct grid_list unready_listeners;
     struct grid_buffer page;
 
     struct grid_caching caching;
@@ -118,13 +123,14 @@ struct grid_node {
     struct grid_runner runner;
     struct grid_transfer *transfer;
     bool is_restoring;
+    struct grid_cluster cluster;
 };
 
 /* Serves until stopped. on_ready is called once clients can connect. */
 enum grid_status grid_node_run(const struct grid_config *config,
                                void (*on_ready)(struct grid_node *node));
 
-/* The store is loaded, or could not be. */
+/* It has the registry, from its store or from the coordinator, or could not get it. */
 void grid_node_start_serving(struct grid_node *node, enum grid_status status);
 
 /* Takes no more calls, and exits when those that it has are done or the drain timeout has passed.
@@ -137,6 +143,8 @@ void grid_node_drain(struct grid_node *node);
 enum grid_status grid_node_claim_folder(struct grid_node *node);
 void grid_node_release_folder(struct grid_node *node);
 
+/* Settles the node's address, though no connection is accepted yet. */
+enum grid_status grid_acceptors_bind(struct grid_node *node);
 enum grid_status grid_acceptors_open(struct grid_node *node);
 void grid_acceptors_close(struct grid_node *node);
 

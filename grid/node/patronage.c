@@ -4,27 +4,70 @@
 #include <stdio.h>
 
 #include "calls.h"
+#include "cluster.h"
 #include "images.h"
+#include "relay.h"
 
 /* The credential is part of its name, so that nobody else can come back as it. */
-static enum grid_status attach(struct grid_session *session, struct grid_broker *broker)
+static void name_patron(const struct grid_session *session, uint8_t id[GRID_PATRON_ID_SIZE])
 {
-    uint8_t id[GRID_PATRON_ID_SIZE] = {0};
-    _Static_assert(sizeof session->client_id + sizeof session->identity.serial <= sizeof id, "");
+    _Static_assert(
+        sizeof session->client_id + sizeof session->identity.serial == GRID_PATRON_ID_SIZE, "");
     memcpy(mempcpy(id, session->client_id, sizeof session->client_id), session->identity.serial,
            sizeof session->identity.serial);
-    return grid_patron_attach(broker, session->worker ? NULL : id, &session->patron);
+}
+
+static enum grid_status attach(struct grid_session *session, struct grid_broker *broker)
+{
+    uint8_t id[GRID_PATRON_ID_SIZE];
+    name_patron(session, id);
+    GRID_TRY(grid_patron_attach(broker, session->worker ? NULL : id, &session->patron));
+    grid_patronage_review(session);
+    return GRID_OK;
+}
+
+static void unlist(struct grid_session *session)
+{
+    struct grid_journal *journal = &session->node->journal;
+    if (!grid_list_linked(&session->patron_link))
+        return;
+    grid_table_remove(&journal->patrons_by_token, &session->patron_entry);
+    grid_table_remove(&journal->patrons_by_id, &session->patron_id_entry);
+    grid_list_remove(&session->patron_link);
+    session->patron = NULL;
+}
+
+/* A client that has moved may still have a session by way of its last node. The later one counts.
+ */
+static void list(struct grid_session *session)
+{
+    struct grid_journal *journal = &session->node->journal;
+    uint8_t id[GRID_PATRON_ID_SIZE];
+    name_patron(session, id);
+    uint64_t key = grid_table_key(&journal->patrons_by_id, grid_bytes_of(id, sizeof id));
+    struct grid_table_entry *entry = grid_table_find(&journal->patrons_by_id, key);
+    struct grid_session *other =
+        entry ? GRID_OWNER(entry, struct grid_session, patron_id_entry) : NULL;
+    if ((session->is_replaced = other && other->generation > session->generation))
+        return;
+    if (other) {
+        if (other->patron)
+            grid_patron_suspend(grid_journal_broker(session->node), other->patron);
+        other->is_replaced = true;
+        unlist(other);
+    }
+    grid_list_append(&journal->patrons, &session->patron_link);
+    grid_table_add(&journal->patrons_by_token, &session->patron_entry, session->token);
+    grid_table_add(&journal->patrons_by_id, &session->patron_id_entry, key);
 }
 
 static enum grid_status enrol(struct grid_session *session, struct grid_broker **broker)
 {
-    struct grid_journal *journal = &session->node->journal;
-    if (!grid_list_linked(&session->patron_link)) {
-        grid_list_append(&journal->patrons, &session->patron_link);
-        grid_table_add(&journal->patrons_by_token, &session->patron_entry, session->token);
-    }
-    if (!(*broker = grid_journal_broker(session->node)))
-        return grid_fail(GRID_ERR_FULL, "the store cannot be used now: the node's log says why");
+    if (!grid_list_linked(&session->patron_link) && !session->is_replaced)
+        list(session);
+    if (session->is_replaced)
+        return grid_fail(GRID_ERR_UNREACHABLE, "this client has moved to another node");
+    GRID_TRY(grid_journal_need(session->node, broker));
     return session->patron ? GRID_OK : attach(session, *broker);
 }
 
@@ -57,28 +100,35 @@ void grid_patronage_cancel(struct grid_session *session, uint64_t sequence)
 
 void grid_patronage_review(struct grid_session *session)
 {
+    grid_relay_review_session(session);
     if (session->patron)
         grid_patron_set_away(session->node->journal.broker, session->patron,
-                             !session->connection || session->caller.paused);
+                             session->carrier ? session->is_guest_away
+                                              : !session->connection || session->caller.paused);
 }
 
-/* A client keeps its leases and receipts when it is the node that is going. */
+/* A client keeps its leases and receipts when it is the node that is going. One that has moved
+ * keeps its receipts anyway, since a node that it has left may yet pass on an old request. */
 void grid_patronage_end(struct grid_session *session)
 {
     struct grid_node *node = session->node;
-    if (session->patron && (node->state != GRID_NODE_CLOSING || session->worker))
-        grid_patron_detach(grid_journal_broker(node), session->patron, session->parted);
-    if (grid_list_linked(&session->patron_link))
-        grid_table_remove(&node->journal.patrons_by_token, &session->patron_entry);
-    grid_list_remove(&session->patron_link);
+    bool keeps_all = !session->patron || (node->state == GRID_NODE_CLOSING && !session->worker);
+    if (!keeps_all && session->may_return)
+        grid_patron_suspend(grid_journal_broker(node), session->patron);
+    else if (!keeps_all)
+        grid_patron_detach(grid_journal_broker(node), session->patron,
+                           session->parted &&
+                               (session->generation == 0 || !grid_cluster_may_have_others(node)));
+    unlist(session);
 }
 
 static enum grid_status write_recipe(struct grid_session *session, struct grid_bytes name,
-                                     struct grid_bytes signature, struct grid_recipe *recipe)
+                                     struct grid_bytes signature, struct grid_bytes data,
+                                     struct grid_recipe *recipe)
 {
     struct grid_pool *pool;
     const struct grid_manifest_task *task;
-    GRID_TRY(grid_calls_resolve(session, name, &pool, &task));
+    GRID_TRY(grid_calls_resolve(session, name, data, &pool, &task));
     GRID_TRY(grid_calls_check_signature(signature, pool, task));
     const struct grid_build *build = grid_build_find(session->node->registry, &pool->hash);
     if (!build || (build->flags & GRID_BUILD_REMOVED))
@@ -86,6 +136,7 @@ static enum grid_status write_recipe(struct grid_session *session, struct grid_b
                          "this build of %s is not stored, so it cannot be queued: push it",
                          pool->manifest.name);
     recipe->hash = pool->hash;
+    strcpy(recipe->data.text, pool->data.text);
     grid_bytes_to_text(grid_bytes_text(pool->manifest.name), recipe->module, sizeof recipe->module);
     grid_bytes_to_text(grid_bytes_text(pool->manifest.version), recipe->version,
                        sizeof recipe->version);
@@ -108,45 +159,44 @@ static enum grid_status write_retry_recipe(struct grid_session *session,
         return GRID_OK;
     *recipe = *old;
     if (!packet->job_retry.latest)
-        return grid_images_resolve_hash(session->node, &old->hash, &pool);
+        return grid_images_resolve_hash(session->node, &old->hash, grid_bytes_text(old->data.text),
+                                        &pool);
     snprintf(name, sizeof name, "%s.%s", old->module, old->task);
-    return write_recipe(session, grid_bytes_text(name), GRID_NO_BYTES, recipe);
+    return write_recipe(session, grid_bytes_text(name), GRID_NO_BYTES,
+                        grid_bytes_text(old->data.text), recipe);
 }
 
 static enum grid_status look_up_task(struct grid_session *session, const struct grid_packet *packet,
                                      struct grid_recipe *recipe)
 {
     if (packet->type == GRID_JOB_SUBMIT)
-        return write_recipe(session, packet->job_submit.task, packet->job_submit.signature, recipe);
+        return write_recipe(session, packet->job_submit.task, packet->job_submit.signature,
+                            grid_calls_inherit_data(session, packet->job_submit.data), recipe);
     if (packet->type == GRID_JOB_RETRY)
         return write_retry_recipe(session, packet, recipe);
     if (packet->type == GRID_QUEUE_CONFIGURE && packet->queue_configure.task.size > 0)
-        return write_recipe(session, packet->queue_configure.task, GRID_NO_BYTES, recipe);
+        return write_recipe(session, packet->queue_configure.task, GRID_NO_BYTES, GRID_NO_BYTES,
+                            recipe);
     return GRID_OK;
 }
 
 enum grid_status grid_handle_brokered(struct grid_incoming *incoming)
 {
     struct grid_session *session = incoming->session;
-    const struct grid_exec *exec = &session->node->exec;
     struct grid_broker *broker;
     struct grid_recipe recipe;
     if (session->node->journal.is_sealed && !session->worker)
-        return GRID_ERR_PENDING; /* the client sends it again once the node is back */
+        return GRID_ERR_PENDING; /* it is sent again, to the next coordinator */
     GRID_TRY(enrol(session, &broker));
-    const struct grid_call *parent =
-        session->worker ? grid_worker_running(session->worker, incoming->packet.envelope.parent)
-                        : NULL;
-    struct grid_asker asker = {
-        .patron = session->patron,
-        .address = session->token,
-        .sequence = incoming->packet.envelope.sequence,
-        .depth = parent ? parent->depth + 1 : 0,
-        .may_wait = !session->worker || exec->waiting_count + 1 < exec->settings->max_waiting,
-        .may_watch = !session->worker ||
-                     exec->waiting_count < 4 * (exec->settings->max_waiting + GRID_DEPTH_MAX),
-        .recipe = &recipe,
-        .refusal = look_up_task(session, &incoming->packet, &recipe)};
+    uint64_t wait_flags = grid_calls_wait_flags(session);
+    struct grid_asker asker = {.patron = session->patron,
+                               .address = session->token,
+                               .sequence = incoming->packet.envelope.sequence,
+                               .depth = grid_calls_depth(incoming),
+                               .may_wait = !(wait_flags & GRID_RELAY_NO_WAIT),
+                               .may_watch = !(wait_flags & GRID_RELAY_NO_WATCH),
+                               .recipe = &recipe,
+                               .refusal = look_up_task(session, &incoming->packet, &recipe)};
     grid_broker_serve(broker, &asker, &incoming->packet);
     return GRID_ERR_PENDING;
 }

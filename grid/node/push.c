@@ -4,7 +4,9 @@
 
 #include <stdlib.h>
 
+#include "audition.h"
 #include "base/log.h"
+#include "copies.h"
 #include "images.h"
 #include "state.h"
 #include "store/blob.h"
@@ -22,6 +24,7 @@ struct push {
 
     struct grid_request request;
     enum grid_push_mode mode;
+    struct grid_buffer signature_text;
     struct grid_signature_file signature;
     struct grid_public_key key;
     struct grid_manifest manifest;
@@ -31,6 +34,8 @@ struct push {
 
     struct grid_errand errand;
     struct grid_call trial;
+    struct grid_audition audition;
+    struct grid_fetch_waiter spreading;
     struct grid_change change;
 };
 
@@ -43,6 +48,7 @@ static void destroy(struct push *push)
     grid_sealed_fini(&push->sealed);
     grid_manifest_fini(&push->manifest);
     grid_buffer_fini(&push->printed);
+    grid_buffer_fini(&push->signature_text);
     free(push);
 }
 
@@ -134,7 +140,7 @@ static enum grid_status plan(struct grid_change *change, struct grid_buffer *rec
 static void on_recorded(struct grid_change *change, enum grid_status status)
 {
     struct push *push = GRID_OWNER(change, struct push, change);
-    if (status == GRID_OK)
+    if (status == GRID_OK && push->audition.failure.status == GRID_OK)
         grid_images_keep(push->node, push->pool, NULL); /* which only saves reading it back */
     push->node->has_garbage |= status != GRID_OK;
     conclude(push, status);
@@ -146,12 +152,24 @@ static enum grid_status save(struct grid_errand *errand)
     return grid_blob_save(push->node->config->blobs.text, &push->sealed);
 }
 
+static void on_spread(struct grid_fetch_waiter *waiter, enum grid_status status)
+{
+    struct push *push = GRID_OWNER(waiter, struct push, spreading);
+    push->change = (struct grid_change){.plan = plan, .on_done = on_recorded};
+    push->node->has_garbage |= status != GRID_OK;
+    if (status == GRID_OK)
+        grid_state_change(push->node, &push->change);
+    else
+        conclude(push, status);
+}
+
 static void on_saved(struct grid_errand *errand, enum grid_status status)
 {
     struct push *push = GRID_OWNER(errand, struct push, errand);
-    push->change = (struct grid_change){.plan = plan, .on_done = on_recorded};
+    push->spreading.on_done = on_spread;
     if (status == GRID_OK)
-        grid_state_change(push->node, &push->change);
+        grid_keepers_spread(push->node, grid_bytes_of(&push->facts.hash, GRID_HASH_SIZE),
+                            &push->spreading);
     else
         conclude(push, status);
 }
@@ -175,19 +193,38 @@ static enum grid_status keep_unlabelled(struct push *push)
     return grid_images_keep(push->node, push->pool, &push->key.id);
 }
 
+static void on_auditioned(struct grid_audition *audition, enum grid_status status)
+{
+    struct push *push = GRID_OWNER(audition, struct push, audition);
+    push->errand = (struct grid_errand){.work = save, .on_done = on_saved};
+    if (status == GRID_OK)
+        grid_errands_add(&push->node->blobs, &push->errand);
+    else
+        conclude(push, status);
+}
+
+/* It is enough that some node can load it. */
+static void after_trial(struct push *push, enum grid_status status)
+{
+    push->audition =
+        (struct grid_audition){push->node, &push->manifest, push->sealed.bytes,
+                               grid_buffer_bytes(&push->signature_text), on_auditioned};
+    grid_outcome_keep(&push->audition.failure, status);
+    if (push->mode == GRID_PUSH_UNLABELLED)
+        conclude(push, status == GRID_OK ? keep_unlabelled(push) : status);
+    else if (status == GRID_OK)
+        on_auditioned(&push->audition, GRID_OK);
+    else
+        grid_audition_start(&push->audition);
+}
+
 static void on_tried(struct grid_call *trial, enum grid_status status, struct grid_bytes message)
 {
     struct push *push = GRID_OWNER(trial, struct push, trial);
     const char *printed = grid_buffer_text(&push->printed);
-    if (status != GRID_OK) {
-        conclude(push, grid_fail(GRID_ERR_MODULE, "%.*s%s%s", GRID_SHOW(message),
-                                 *printed ? "\nIt printed: " : "", printed));
-    } else if (push->mode == GRID_PUSH_UNLABELLED) {
-        conclude(push, keep_unlabelled(push));
-    } else {
-        push->errand = (struct grid_errand){.work = save, .on_done = on_saved};
-        grid_errands_add(&push->node->blobs, &push->errand);
-    }
+    after_trial(push, status == GRID_OK ? GRID_OK
+                                        : grid_fail(GRID_ERR_MODULE, "%.*s%s%s", GRID_SHOW(message),
+                                                    *printed ? "\nIt printed: " : "", printed));
 }
 
 static bool always(struct grid_call *trial)
@@ -228,7 +265,10 @@ static enum grid_status start_trial(struct push *push)
     grid_pool_provide(push->pool, push->sealed.fd);
     push->sealed.fd = -1;
     push->trial = (struct grid_call){.hooks = &hooks, .flags = GRID_CALL_OUTPUT};
-    return grid_call_submit_trial(&push->trial, push->pool);
+    if (push->pool->obstacle.status == GRID_OK)
+        return grid_call_submit_trial(&push->trial, push->pool);
+    after_trial(push, grid_outcome_raise(&push->pool->obstacle));
+    return GRID_OK;
 }
 
 static enum grid_status inspect(struct grid_errand *errand)
@@ -260,6 +300,7 @@ static enum grid_status check_request(struct push *push, const struct grid_packe
     GRID_TRY(grid_signature_parse(packet->push.signature, &push->signature));
     GRID_TRY(grid_signer_check(push->node->registry, push->signature.signature.key_id, NULL, &key));
     push->key = *key;
+    grid_buffer_append(&push->signature_text, packet->push.signature);
     push->mode = (enum grid_push_mode)packet->push.mode;
     return GRID_OK;
 }

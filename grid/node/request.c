@@ -17,8 +17,11 @@ struct grid_request *grid_request_find(const struct grid_session *session, uint6
     return entry ? GRID_OWNER(entry, struct grid_request, entry) : NULL;
 }
 
-static void close_request(struct grid_session *session, struct grid_request *request)
+void grid_request_close(struct grid_request *request)
 {
+    struct grid_session *session = request->session;
+    if (!session)
+        return;
     session->request_cost -= request->cost;
     grid_list_remove(&request->link);
     grid_table_remove(&session->requests_by_sequence, &request->entry);
@@ -31,7 +34,7 @@ void grid_request_reply(struct grid_request *request, enum grid_status status,
     if (!request->session)
         return;
     grid_session_reply(request->session, request->entry.key, status, body);
-    close_request(request->session, request);
+    grid_request_close(request);
 }
 
 void grid_request_conclude(struct grid_request *request, enum grid_status status,
@@ -57,14 +60,29 @@ void grid_request_emit(struct grid_request *request, enum grid_item_kind kind, u
                                                      .body = body}});
 }
 
+void grid_request_emit_progress(struct grid_request *request, uint64_t subject, uint64_t done,
+                                uint64_t total)
+{
+    uint8_t body[32];
+    if (!grid_stream_has_credit(&request->stream) || request->session->caller.paused) {
+        grid_stream_skip(&request->stream);
+        return;
+    }
+    uint8_t *end =
+        grid_codec_put(body, GRID_LAYOUT(GRID_PROGRESS), &(struct grid_progress){done, total});
+    grid_request_emit(request, GRID_ITEM_PROGRESS, subject,
+                      grid_bytes_of(body, (size_t)(end - body)));
+}
+
 /* Cancelling one may finish others, so this always starts again from the end. */
 void grid_requests_abandon(struct grid_session *session)
 {
+    session->is_ending = true;
     for (struct grid_request *request;
          (request = grid_list_last(&session->requests, struct grid_request, link));) {
         if (request->cancel)
             request->cancel(request);
         else
-            close_request(session, request);
+            grid_request_close(request);
     }
 }

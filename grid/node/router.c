@@ -3,15 +3,21 @@
 #include "admin.h"
 #include "caching.h"
 #include "calls.h"
+#include "cluster.h"
+#include "copies.h"
+#include "data.h"
 #include "journal.h"
 #include "listeners.h"
 #include "push.h"
+#include "relay.h"
+#include "shards.h"
+#include "survey.h"
 #include "transfer.h"
+#include "visits.h"
 
 enum { KEPT_SIZE = 64 << 10 };
 
-/* The requests that are neither the broker's nor changes to the registry. A lone node is its own
- * coordinator, and the peer with room for every call. */
+/* The requests that are neither the broker's nor changes to the registry. */
 static grid_handler *const handlers[GRID_TYPE_COUNT] = {
     [GRID_CALL] = grid_handle_call,
     [GRID_MAP] = grid_handle_map,
@@ -19,6 +25,7 @@ static grid_handler *const handlers[GRID_TYPE_COUNT] = {
     [GRID_STATUS] = grid_handle_status,
     [GRID_STOP] = grid_handle_stop,
     [GRID_NOTHING] = grid_handle_nothing,
+    [GRID_NODE_LIST] = grid_handle_node_list,
     [GRID_UPLOAD] = grid_handle_upload,
     [GRID_PUSH] = grid_handle_push,
     [GRID_MODULE_LIST] = grid_handle_module_list,
@@ -27,22 +34,40 @@ static grid_handler *const handlers[GRID_TYPE_COUNT] = {
     [GRID_ACCESS_LIST] = grid_handle_access_list,
     [GRID_STORE_EXPORT] = grid_handle_export,
     [GRID_STORE_IMPORT] = grid_handle_import,
-    [GRID_CACHE_GET] = grid_handle_cache_get,
-    [GRID_CACHE_PUT] = grid_handle_cache_put,
-    [GRID_CACHE_EXTRACT] = grid_handle_cache_extract,
-    [GRID_CACHE_INVALIDATE] = grid_handle_cache_invalidate,
+    [GRID_CACHE_GET] = grid_shards_route,
+    [GRID_CACHE_PUT] = grid_shards_route,
+    [GRID_CACHE_EXTRACT] = grid_shards_route,
+    [GRID_CACHE_INVALIDATE] = grid_shards_route,
     [GRID_CACHE_CLEAR] = grid_handle_cache_clear,
     [GRID_CACHE_STATS] = grid_handle_cache_stats,
     [GRID_SEND] = grid_handle_send,
     [GRID_LISTEN] = grid_handle_listen,
     [GRID_POLL] = grid_handle_poll,
+    [GRID_DATA_PUT] = grid_handle_data_put,
+    [GRID_DATA_GET] = grid_handle_data_get,
+    [GRID_DATA_LIST] = grid_handle_data_list,
+    [GRID_SYNC] = grid_handle_sync,
+    [GRID_PREPARE] = grid_handle_prepare,
+    [GRID_RUN] = grid_handle_run,
+    [GRID_ROOM] = grid_handle_room,
+    [GRID_FETCH] = grid_handle_fetch,
+    [GRID_HOLD] = grid_handle_hold,
+    [GRID_SURVEY] = grid_handle_survey,
+    [GRID_SHARD] = grid_handle_shard,
+    [GRID_TAP] = grid_handle_tap,
 };
 
 static enum grid_status serve(struct grid_incoming *incoming)
 {
+    struct grid_session *session = incoming->session;
     const struct grid_packet_kind *kind = &grid_packet_kinds[incoming->packet.type];
-    GRID_TRY(grid_role_check(incoming->session->identity.role, kind->right));
-    GRID_TRY(grid_session_check_room(incoming->session, grid_incoming_cost(incoming)));
+    GRID_TRY(grid_role_check(session->identity.role, kind->right));
+    GRID_TRY(grid_session_check_room(session, grid_incoming_cost(incoming)));
+    if (session->carrier && !grid_is_for_coordinator(&incoming->packet))
+        return grid_fail(GRID_ERR_INVALID, "a %s is not for the coordinator", kind->name);
+    if (!session->node->config->owns_store && !session->carrier &&
+        grid_is_for_coordinator(&incoming->packet))
+        return grid_relay_request(incoming);
     if (handlers[incoming->packet.type])
         return handlers[incoming->packet.type](incoming);
     return grid_broker_serves(incoming->packet.type) ? grid_handle_brokered(incoming)
@@ -98,11 +123,23 @@ static enum grid_status on_notice(struct grid_session *session, const struct gri
         request = grid_request_find(session, packet->cancel.sequence);
         if (request && request->cancel)
             request->cancel(request);
+        else if (request && request->is_relayed)
+            grid_relay_notice(session, packet);
         else
             grid_patronage_cancel(session, packet->cancel.sequence);
         return GRID_OK;
     case GRID_RECLAIM:
-        grid_patronage_reclaim(session, packet);
+        if (session->node->config->owns_store || session->carrier)
+            grid_patronage_reclaim(session, packet);
+        else
+            grid_relay_notice(session, packet);
+        return GRID_OK;
+    case GRID_GUEST:
+    case GRID_RELAY:
+        return grid_guests_receive(session, packet);
+    case GRID_LINEAGE:
+        grid_loads_note_lineage(grid_request_find(session, packet->lineage.sequence),
+                                packet->lineage.keys);
         return GRID_OK;
     case GRID_CREDIT:
         request = grid_request_find(session, packet->credit.stream);

@@ -9,6 +9,7 @@ struct grid_incoming {
     struct grid_packet packet;
     struct grid_frame frame;    /* which the message points into */
     struct grid_buffer *report; /* empty at first */
+    uint64_t salt;              /* of a cache key */
 };
 
 /* Returns the status to reply with, along with `report` or the last error. To reply later, it

@@ -4,7 +4,9 @@
 
 #include <stdlib.h>
 
+#include "cluster.h"
 #include "images.h"
+#include "placement.h"
 #include "wire/arguments.h"
 
 enum {
@@ -25,7 +27,9 @@ struct run {
     struct grid_buffer bytes; /* the reply channel, the correlation id and the input */
     size_t reply_to_size, correlation_size, size;
     uint64_t leased_ms;
+    uint64_t host; /* the instance that is running it already, or zero */
     bool is_bound, is_ahead, is_withdrawn;
+    bool is_left; /* running, and leased in the store */
 };
 
 static struct run *owner_of(struct grid_call *call)
@@ -38,6 +42,7 @@ static void destroy(struct run *run)
     run->node->runner.run_count--;
     run->node->runner.size -= run->size;
     grid_list_remove(&run->link);
+    run->pool->promised_count -= grid_list_linked(&run->awaited_link);
     grid_list_remove(&run->awaited_link);
     grid_pool_release(run->pool);
     grid_buffer_fini(&run->bytes);
@@ -46,7 +51,7 @@ static void destroy(struct run *run)
 
 static bool is_unstarted(const struct run *run)
 {
-    return !run->call.worker;
+    return !grid_call_has_started(&run->call);
 }
 
 /* Its job has been stopped, or has become too urgent for its place in the executor. */
@@ -60,7 +65,7 @@ static bool is_outdated(const struct run *run)
 static void finish(struct run *run, enum grid_status status, struct grid_bytes body)
 {
     struct grid_runner *runner = &run->node->runner;
-    struct grid_broker *broker = run->node->journal.broker;
+    struct grid_broker *broker = run->is_left ? NULL : run->node->journal.broker;
     struct grid_bytes kept = grid_buffer_bytes(&run->bytes);
     grid_buffer_clear(&runner->result);
     grid_buffer_append(&runner->result, body);
@@ -142,6 +147,7 @@ void grid_runner_deliver(struct grid_node *node, enum grid_status status, struct
     if (!run)
         return; /* the broker has been dropped */
     node->runner.awaited_count--;
+    run->pool->promised_count--;
     run->is_withdrawn = node->state != GRID_NODE_SERVING || is_outdated(run);
     if (run->is_withdrawn) {
         finish(run, GRID_ERR_CANCELLED, GRID_NO_BYTES);
@@ -149,8 +155,11 @@ void grid_runner_deliver(struct grid_node *node, enum grid_status status, struct
     }
     grid_codec_get(&cursor, GRID_LAYOUT(GRID_DELIVERY), &delivery);
     status = status == GRID_OK ? submit(run, &delivery) : grid_fail_memory();
+    struct grid_peer *host = run->host ? grid_peer_find(node, run->host) : NULL;
     if (status != GRID_OK)
         finish(run, status, grid_bytes_text(grid_last_error()));
+    else if (host)
+        grid_placement_send(host, &run->call);
 }
 
 static enum grid_status resolve(struct grid_node *node, const struct grid_work *work,
@@ -159,24 +168,38 @@ static enum grid_status resolve(struct grid_node *node, const struct grid_work *
     struct grid_task_name name;
     if (work->recipe) {
         name.task = grid_bytes_text(work->recipe->task);
-        GRID_TRY(grid_images_resolve_hash(node, &work->recipe->hash, pool));
+        GRID_TRY(grid_images_resolve_hash(node, &work->recipe->hash,
+                                          grid_bytes_text(work->recipe->data.text), pool));
     } else {
         GRID_TRY(grid_task_name_parse(grid_bytes_text(work->bound_task), &name));
         GRID_TRY(grid_images_resolve(node, &name, pool));
     }
+    /* Among other nodes, work waits for one that can run it to come back. */
+    if ((*pool)->obstacle.status != GRID_OK && !grid_cluster_may_have_others(node))
+        return grid_outcome_raise(&(*pool)->obstacle);
     return grid_manifest_need(&(*pool)->manifest, name.task, task);
 }
 
 /* Shallower work that is held back must not keep out the work that it waits for. Under a backlog of
  * calls no slot is ever free, so jobs then queue among them, for half the slots. */
-static bool has_slot(const struct grid_node *node, const struct grid_work *work)
+static bool has_slot(struct grid_node *node, const struct grid_work *work, const struct run *run)
 {
     const struct grid_runner *runner = &node->runner;
     const struct grid_exec *exec = &node->exec;
-    size_t pending = runner->awaited_count + grid_caller_queued_count(&runner->caller, work->depth);
-    if (pending + exec->slots_used < exec->settings->slots)
-        return true;
-    size_t active = runner->run_count - GRID_MIN(exec->waiting_count, runner->run_count);
+    struct grid_pool *pool = run->pool;
+    bool is_hindered = pool->obstacle.status != GRID_OK;
+    size_t pending =
+        is_hindered
+            ? pool->promised_count + grid_pool_queued_count(pool, &runner->caller)
+            : runner->awaited_count + grid_caller_queued_count(&runner->caller, work->depth);
+    size_t room =
+        is_hindered ? 0 : exec->settings->slots - GRID_MIN(exec->slots_used, exec->settings->slots);
+    if (pending >= room && node->cluster.other_count > 0)
+        room += grid_placement_room(node, pool, run->call.task, 1 + runner->run_count);
+    if (pending < room || is_hindered)
+        return pending < room;
+    size_t active =
+        runner->run_count - GRID_MIN(exec->waiting_count + exec->lent_count, runner->run_count);
     return active < GRID_MAX(exec->settings->slots / 2, 1) &&
            grid_exec_has_backlog(exec, &runner->caller);
 }
@@ -190,7 +213,7 @@ static bool may_go_ahead(const struct grid_node *node, const struct grid_work *w
     return task_ns > 0 && task_ns < QUICK_NS && !work->fresh && !work->is_last_attempt &&
            work->class == runner->class && runner->run_count < runner->window &&
            runner->size + work->size <= AHEAD_SIZE_MAX &&
-           runner->run_count * task_ns < AHEAD_NS * node->exec.settings->slots;
+           runner->run_count * task_ns < AHEAD_NS * node->cluster.slot_count;
 }
 
 static void begin(struct run *run, struct grid_broker *broker, const struct grid_work *work)
@@ -208,6 +231,7 @@ static void begin(struct run *run, struct grid_broker *broker, const struct grid
     run->call.flags = (work->fresh ? GRID_CALL_FRESH : 0) |
                       (work->recipe ? GRID_CALL_OUTPUT | GRID_CALL_PROGRESS : 0);
     run->pool->hold_count++;
+    run->pool->promised_count++;
     grid_list_append(&runner->runs, &run->link);
     grid_list_append(&runner->awaited, &run->awaited_link);
     runner->run_count++;
@@ -216,28 +240,76 @@ static void begin(struct run *run, struct grid_broker *broker, const struct grid
     runner->class = work->class;
     if (run->is_ahead && grid_alarm_time(&runner->alarm) == GRID_NEVER)
         grid_alarm_set(&run->node->alarms, &runner->alarm, broker->now_ms + STUCK_MS);
-    grid_work_begin(broker, work->queued);
+    (run->host ? grid_work_adopt : grid_work_begin)(broker, work->queued);
+    run->call.work = grid_work_key(work->queued);
 }
 
-/* Returns whether to go on to the next. */
+static bool start(const struct run *model, struct grid_broker *broker, const struct grid_work *work)
+{
+    struct run *run = malloc(sizeof *run);
+    if (run) {
+        *run = *model;
+        begin(run, broker, work);
+    }
+    return run;
+}
+
+/* Returns whether to go on to the next. Work that only some nodes can run holds up no other. */
 static bool lease(struct grid_node *node, struct grid_broker *broker, const struct grid_work *work)
 {
-    struct grid_pool *pool;
-    const struct grid_manifest_task *task;
-    enum grid_status status = resolve(node, work, &pool, &task);
+    struct run run = {.node = node};
+    enum grid_status status = resolve(node, work, &run.pool, &run.call.task);
     if (status != GRID_OK) {
         grid_work_refuse(broker, work->queued, status);
         return !broker->records.failed;
     }
-    bool is_ahead = !has_slot(node, work);
-    struct run *run = is_ahead && !may_go_ahead(node, work, grid_pool_task_ns(pool, task))
-                          ? NULL
-                          : malloc(sizeof *run);
-    if (!run)
-        return false;
-    *run = (struct run){.node = node, .pool = pool, .call.task = task, .is_ahead = is_ahead};
-    begin(run, broker, work);
-    return true;
+    run.is_ahead = !has_slot(node, work, &run);
+    if (!run.is_ahead || (may_go_ahead(node, work, grid_pool_task_ns(run.pool, run.call.task)) &&
+                          grid_placement_check(node, run.pool) == GRID_OK))
+        return start(&run, broker, work);
+    return (run.pool->obstacle.status != GRID_OK ||
+            (node->cluster.other_count > 0 && run.pool->manifest.tags.count > 0)) &&
+           grid_work_pass(broker, work->queued);
+}
+
+void grid_runner_adopt(struct grid_node *node, const struct grid_peer *peer,
+                       struct grid_bytes works)
+{
+    struct grid_broker *broker = grid_journal_broker(node);
+    struct grid_cursor list = grid_cursor_over(works);
+    struct grid_work work;
+    for (uint64_t key; broker && grid_codec_next(&list, "n", &key);) {
+        struct run run = {.node = node, .host = peer->member.instance};
+        if (grid_work_find_in_limbo(broker, key, &work) &&
+            resolve(node, &work, &run.pool, &run.call.task) == GRID_OK)
+            start(&run, broker, &work);
+    }
+}
+
+void grid_runner_end_limbo(struct grid_node *node)
+{
+    if (grid_journal_broker(node))
+        grid_work_end_limbo(node->journal.broker);
+}
+
+static bool is_lent_job(const struct run *run)
+{
+    return run->call.loan && run->call.work;
+}
+
+static void leave_lent_jobs(struct grid_node *node)
+{
+    grid_list_each (run, &node->runner.runs, struct run, link)
+        if ((run->is_left = is_lent_job(run)))
+            grid_placement_let_go(&run->call);
+}
+
+static bool has_only_lent_jobs(const struct grid_node *node)
+{
+    size_t count = 0;
+    grid_list_each (run, &node->runner.runs, struct run, link)
+        count += is_lent_job(run);
+    return count == node->exec.call_count;
 }
 
 /* Cancelling one run may finish others, so the chosen wait on a list of their own. */
@@ -281,13 +353,17 @@ void grid_runner_step(struct grid_node *node, struct grid_broker *broker)
     broker->hold_up = node->state != GRID_NODE_SERVING ? "the node is stopping" : NULL;
     if (node->state == GRID_NODE_DRAINING)
         withdraw(node, is_unstarted);
+    if (node->state == GRID_NODE_DRAINING && has_only_lent_jobs(node))
+        leave_lent_jobs(node);
     for (struct grid_work work;
          !broker->hold_up && grid_work_peek(broker, &work) && lease(node, broker, &work);)
         continue;
+    grid_work_regroup(broker);
 }
 
 void grid_runner_stop(struct grid_node *node)
 {
+    leave_lent_jobs(node);
     withdraw(node, is_any);
     if (node->journal.broker)
         return; /* the rest are given back as they are delivered */
@@ -315,4 +391,9 @@ void grid_runner_init(struct grid_node *node)
     grid_list_init(&node->runner.awaited);
     grid_caller_init(&node->runner.caller);
     node->runner.alarm.on_due = on_alarm;
+}
+
+void grid_runner_fini(struct grid_node *node)
+{
+    grid_buffer_fini(&node->runner.result);
 }

@@ -5,10 +5,13 @@
 
 #include "base/log.h"
 #include "calls.h"
+#include "cluster.h"
 #include "connection.h"
+#include "data.h"
 #include "journal.h"
 #include "listeners.h"
 #include "push.h"
+#include "relay.h"
 #include "transfer.h"
 
 enum {
@@ -18,8 +21,8 @@ enum {
     ALLOWANCE = 1 << 20
 };
 
-static enum grid_status make(struct grid_node *node, const struct grid_identity *identity,
-                             struct grid_session **made)
+enum grid_status grid_session_make(struct grid_node *node, const struct grid_identity *identity,
+                                   struct grid_session **made)
 {
     struct grid_session *session = *made = calloc(1, sizeof *session);
     if (!session || grid_table_init(&session->requests_by_sequence) != GRID_OK) {
@@ -35,7 +38,11 @@ static enum grid_status make(struct grid_node *node, const struct grid_identity 
     grid_list_init(&session->requests);
     grid_list_init(&session->uploads);
     grid_list_init(&session->listeners);
+    grid_list_init(&session->data_puts);
     grid_list_init(&session->patron_link);
+    grid_list_init(&session->relay_link);
+    grid_list_init(&session->relayed);
+    grid_list_init(&session->guests);
     grid_caller_init(&session->caller);
     return GRID_OK;
 }
@@ -54,8 +61,13 @@ void grid_session_end(struct grid_session *session, enum grid_status status)
     grid_listeners_drop(session);
     grid_uploads_drop(session);
     grid_transfer_drop(session);
+    grid_data_drop(session);
     grid_patronage_end(session);
-    if (!session->worker)
+    grid_relay_end_session(session);
+    grid_guests_end(session);
+    if (grid_session_is_peer(session))
+        grid_roster_note_end(session);
+    if (!session->worker && !session->carrier)
         grid_table_remove(&node->sessions_by_client, &session->entry);
     grid_list_remove(&session->link);
     grid_list_remove(&session->unflushed_link);
@@ -98,8 +110,9 @@ enum grid_status grid_session_find_or_make(struct grid_node *node,
     if (old)
         grid_session_end(old, GRID_OK);
 
-    GRID_TRY(make(node, identity, session));
+    GRID_TRY(grid_session_make(node, identity, session));
     grid_bytes_to_array(client_id, (*session)->client_id, GRID_CLIENT_ID_SIZE);
+    (*session)->generation = hello->hello.generation;
     grid_list_append(&node->sessions, &(*session)->link);
     grid_table_add(&node->sessions_by_client, &(*session)->entry,
                    grid_table_key(&node->sessions_by_client, client_id));
@@ -118,11 +131,12 @@ static enum grid_status on_worker_started(struct grid_exec *exec, struct grid_wo
 {
     static const struct grid_identity task = {.name = "a task", .role = GRID_ROLE_TASK};
     struct grid_session *session;
-    if (make(GRID_OWNER(exec, struct grid_node, exec), &task, &session) != GRID_OK) {
+    if (grid_session_make(GRID_OWNER(exec, struct grid_node, exec), &task, &session) != GRID_OK) {
         grid_fd_close(&fd);
         return GRID_ERR_NO_MEMORY;
     }
     session->worker = worker;
+    randombytes_buf(session->client_id, sizeof session->client_id);
     *owner = session;
     return grid_connection_adopt(session, fd);
 }
@@ -143,6 +157,10 @@ enum grid_status grid_session_confirm(struct grid_session *session, uint64_t rec
 
 void grid_session_send(struct grid_session *session, const struct grid_packet *packet)
 {
+    if (session->carrier) {
+        grid_guest_send(session, packet);
+        return;
+    }
     grid_packet_encode(&session->outbox, packet);
     grid_session_touch(session);
 }
@@ -166,7 +184,7 @@ static bool is_node_full(const struct grid_node *node)
 enum grid_status grid_session_check_room(const struct grid_session *session, size_t cost)
 {
     size_t total = session->request_cost + cost;
-    if (total <= ALLOWANCE)
+    if (total <= ALLOWANCE || grid_session_is_peer(session))
         return GRID_OK;
     GRID_TRY(grid_check_size("what the node holds for this connection", total, GRID_BUFFER_MAX));
     if (is_node_full(session->node))

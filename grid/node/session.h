@@ -18,6 +18,7 @@ struct grid_request {
     struct grid_table_entry entry; /* its key is the sequence number */
     struct grid_session *session;  /* NULL once that has ended */
     size_t cost;
+    bool is_relayed;
     struct grid_stream_sender stream;
     /* Must reply before it returns. With none, the request runs on though its session ends. */
     void (*cancel)(struct grid_request *request);
@@ -38,10 +39,11 @@ struct grid_session {
     struct grid_node *node;
     struct grid_connection *connection;
     uint8_t client_id[GRID_CLIENT_ID_SIZE];
-    uint64_t token; /* tells this session from an earlier one of the same client */
+    uint64_t token;      /* tells this session from an earlier one of the same client */
+    uint64_t generation; /* how many sessions its client had before it, on any node */
     struct grid_identity identity;
     struct grid_worker *worker; /* whose tasks' client it is, or NULL */
-    bool worker_waits;
+    bool worker_waits, is_ending;
     uint64_t detached_ms;
 
     struct grid_buffer outbox; /* from `confirmed` on */
@@ -55,17 +57,41 @@ struct grid_session {
 
     struct grid_caller caller;
     struct grid_name_memo memo;
-    struct grid_list uploads, listeners;
+    struct grid_list uploads, data_puts, listeners;
     size_t listener_count;
+    uint64_t refused_round; /* see shards.c */
 
     /* patronage.c */
     struct grid_patron *patron;
     struct grid_list patron_link;
-    struct grid_table_entry patron_entry;
-    bool parted; /* it has said goodbye */
+    struct grid_table_entry patron_entry, patron_id_entry;
+    bool parted;      /* it has said goodbye */
+    bool may_return;  /* it is ending, but its client may go on through another node */
+    bool is_replaced; /* its client has done so */
+
+    /* relay.c */
+    struct grid_list relay_link, relayed;
+    struct grid_table_entry relay_entry;
+    bool is_guest_open, is_guest_away;
+
+    /* guests.c */
+    struct grid_session *carrier; /* of a guest: its node's session */
+    struct grid_list guests;
+    uint64_t guest_token, wait_flags;
 };
 
+/* Another node's session is never resumed, and holds what all of that node's clients do. */
+static inline bool grid_session_is_peer(const struct grid_session *session)
+{
+    return session->identity.role == GRID_ROLE_NODE ||
+           session->identity.role == GRID_ROLE_COORDINATOR;
+}
+
 enum grid_status grid_sessions_init(struct grid_node *node);
+
+/* One that is on no list. */
+enum grid_status grid_session_make(struct grid_node *node, const struct grid_identity *identity,
+                                   struct grid_session **made);
 
 /* Resumes the session that a greeting names, or else starts a new one. */
 enum grid_status grid_session_find_or_make(struct grid_node *node,
@@ -142,6 +168,13 @@ void grid_request_conclude(struct grid_request *request, enum grid_status status
 /* Sends an item on the request's stream. The caller has seen to the credit. */
 void grid_request_emit(struct grid_request *request, enum grid_item_kind kind, uint64_t subject,
                        struct grid_bytes body);
+
+/* The same for a task's progress, which is skipped if there is no credit. */
+void grid_request_emit_progress(struct grid_request *request, uint64_t subject, uint64_t done,
+                                uint64_t total);
+
+/* With no reply. Does nothing unless it is open. */
+void grid_request_close(struct grid_request *request);
 
 /* Cancels all that can be, and lets go of the rest. */
 void grid_requests_abandon(struct grid_session *session);

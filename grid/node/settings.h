@@ -9,11 +9,14 @@
 #define GRID_LOG_NAME "gridd.log"
 #define GRID_INI_NAME "gridd.ini"
 #define GRID_NODE_CREDENTIAL_NAME "node.credential"
+#define GRID_JOIN_NAME "join.credential"          /* a copy, by which a node joins again */
 #define GRID_FIRST_SIGNER_NAME "first-signer.pub" /* trusted when the store is new */
 
 /* Zero or NULL stands for the default. */
 struct grid_settings {
-    const char *listen;
+    const char *listen, *advertise, *join, *discover;
+    const char *store, *etcd_ca, *etcd_cert, *etcd_key;
+    uint64_t store_size, data_idle_ms, cut_off_timeout_ms;
     uint64_t slots;
     struct grid_texts tags;
     uint64_t memory, max_memory, scratch_size;

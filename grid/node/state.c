@@ -3,73 +3,16 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "cluster.h"
+#include "copies.h"
 #include "images.h"
 #include "journal.h"
 #include "push.h"
-#include "store/blob.h"
+#include "relay.h"
 #include "transfer.h"
+#include "visits.h"
 
-enum { RECOVERY_PAUSE_MS = 1000 };
-
-struct sweep {
-    struct grid_errand errand;
-    const char *folder;
-    struct grid_buffer hashes;
-};
-
-static enum grid_status sweep_blobs(struct grid_errand *errand)
-{
-    struct sweep *sweep = GRID_OWNER(errand, struct sweep, errand);
-    GRID_TRY(grid_buffer_status(&sweep->hashes));
-    return grid_blobs_sweep(sweep->folder, (struct grid_hash *)sweep->hashes.memory,
-                            grid_buffer_size(&sweep->hashes) / sizeof(struct grid_hash));
-}
-
-static void on_swept(struct grid_errand *errand, enum grid_status status)
-{
-    struct sweep *sweep = GRID_OWNER(errand, struct sweep, errand);
-    if (status != GRID_OK)
-        grid_log(GRID_LOG_WARN, "%s", grid_last_error());
-    grid_buffer_fini(&sweep->hashes);
-    free(sweep);
-}
-
-static bool is_pinned(const struct grid_broker *broker, const struct grid_hash *hash)
-{
-    grid_list_each (recipe, &broker->recipes, struct grid_recipe, link)
-        if (grid_hash_equal(&recipe->hash, hash))
-            return true;
-    return false;
-}
-
-void grid_state_list_blobs(const struct grid_node *node, struct grid_buffer *hashes)
-{
-    const struct grid_broker *broker = node->journal.broker;
-    hashes->failed |= !broker;
-    grid_list_each (module, &node->registry->modules, struct grid_module, link)
-        grid_list_each (build, &module->builds, struct grid_build, link)
-            if (!(build->flags & GRID_BUILD_REMOVED) || (broker && is_pinned(broker, &build->hash)))
-                grid_buffer_append(hashes, grid_bytes_of(&build->hash, sizeof build->hash));
-}
-
-/* A push or a restore saves blobs before their records, so none may be under way. Loads that are
- * under way come first on the same thread. */
-void grid_state_collect_garbage(struct grid_node *node)
-{
-    if (!node->has_garbage || node->push_count > 0 || node->transfer || !node->store.writable)
-        return;
-    if (node->journal.dropping_count > 0 || !node->journal.broker ||
-        node->journal.broker->recipe_dropped)
-        return; /* the store may still have a job that memory has not */
-    struct sweep *sweep = malloc(sizeof *sweep);
-    if (!sweep)
-        return;
-    *sweep = (struct sweep){{.work = sweep_blobs, .on_done = on_swept},
-                            .folder = node->config->blobs.text};
-    grid_state_list_blobs(node, &sweep->hashes);
-    node->has_garbage = false;
-    grid_errands_add(&node->blobs, &sweep->errand);
-}
+enum { RECOVERY_PAUSE_MS = 1000, CAMPAIGN_MS = 200 };
 
 static void finish(struct grid_change *change, enum grid_status status)
 {
@@ -97,21 +40,40 @@ static void begin_next(struct grid_node *node)
     }
 }
 
-static enum grid_status load_records(struct grid_node *node, const struct grid_buffer *records)
+static enum grid_status load_records(struct grid_registry *registry, struct grid_bytes records)
 {
-    struct grid_cursor cursor = grid_cursor_over(grid_buffer_bytes(records));
+    struct grid_cursor cursor = grid_cursor_over(records);
     for (struct grid_record record; grid_records_next(&cursor, &record);)
-        GRID_TRY(grid_registry_load(node->registry, record));
+        GRID_TRY(grid_registry_load(registry, record));
     return GRID_OK;
 }
 
+/* Stops what is no longer trusted, and fetches what is new. */
+static void review_code(struct grid_node *node)
+{
+    grid_runner_review(node);
+    grid_images_review(node);
+    grid_pushes_review(node);
+    grid_copies_review(node);
+}
+
+/* With etcd, another node may be the coordinator by the time that it has recovered. */
 void grid_state_recover(struct grid_node *node, uint64_t pause_ms)
 {
     struct grid_outcome cause;
     grid_outcome_keep(&cause, GRID_ERR_SYSTEM);
-    grid_log(GRID_LOG_ERROR, "changes are refused until the store recovers: %s", cause.message);
+    grid_log(GRID_LOG_ERROR, "%s: %s",
+             node->config->has_etcd ? "this node cannot coordinate now"
+                                    : "changes are refused until the store recovers",
+             cause.message);
     node->store.writable = false;
+    if (node->config->has_etcd && grid_is_coordinator(node)) {
+        grid_guests_dismiss(node);
+        grid_roster_end(node);
+    }
     grid_journal_drop(node);
+    if (node->config->has_etcd)
+        grid_membership_seek(node, NULL);
     grid_alarm_set(&node->alarms, &node->recovery_alarm, grid_now_ms() + pause_ms);
     grid_outcome_raise(&cause);
 }
@@ -121,23 +83,37 @@ void grid_state_reload(struct grid_node *node)
     grid_alarm_set(&node->alarms, &node->recovery_alarm, 0);
 }
 
-static void on_committed(struct grid_commit *commit, enum grid_status status)
+static void go_on(struct grid_node *node, enum grid_status status)
 {
-    struct grid_change *change = GRID_OWNER(commit, struct grid_change, commit);
-    struct grid_node *node = change->node;
-    if (status == GRID_OK && (status = load_records(node, &change->records)) != GRID_OK)
-        grid_state_recover(node, 0);
-    if (status != GRID_OK)
-        status = grid_fail(GRID_ERR_UNKNOWN, "outcome unknown, so check before repeating it: %s",
-                           grid_last_error());
-    finish(change, status);
-    grid_runner_review(node);
-    grid_images_review(node);
-    grid_pushes_review(node);
+    finish(grid_list_first(&node->changes, struct grid_change, link), status);
     grid_sessions_flush(node); /* first, as an admin may have revoked their own credential */
     grid_sessions_review(node);
     grid_state_collect_garbage(node);
     begin_next(node);
+}
+
+void grid_state_note_spread(struct grid_node *node)
+{
+    go_on(node, GRID_OK);
+}
+
+static void on_committed(struct grid_commit *commit, enum grid_status status)
+{
+    struct grid_change *change = GRID_OWNER(commit, struct grid_change, commit);
+    struct grid_node *node = change->node;
+    struct grid_bytes records = grid_buffer_bytes(&change->records);
+    if (status == GRID_OK && (status = load_records(node->registry, records)) != GRID_OK)
+        grid_state_recover(node, 0);
+    if (status != GRID_OK) {
+        go_on(node, grid_fail(GRID_ERR_UNKNOWN, "outcome unknown, so check before repeating it: %s",
+                              grid_last_error()));
+        return;
+    }
+    review_code(node);
+    if (grid_is_coordinator(node))
+        grid_roster_spread(node, records);
+    else
+        go_on(node, GRID_OK);
 }
 
 void grid_state_change(struct grid_node *node, struct grid_change *change)
@@ -149,6 +125,60 @@ void grid_state_change(struct grid_node *node, struct grid_change *change)
     grid_list_append(&node->changes, &change->link);
     if (first)
         begin_next(node);
+}
+
+struct enlisting {
+    struct grid_change change;
+    struct grid_address address;
+};
+
+static enum grid_status plan_keeper(struct grid_change *change, struct grid_buffer *records)
+{
+    const char *address = GRID_OWNER(change, struct enlisting, change)->address.text;
+    return grid_listing_plan_put(change->node->registry, GRID_RECORD_KEEPER,
+                                 grid_bytes_text(address),
+                                 &(struct grid_listing){.added_at = (uint64_t)time(NULL)}, records);
+}
+
+/* A failure is made up for at the keeper's next heartbeat. */
+static void on_enlisted(struct grid_change *change, enum grid_status status)
+{
+    (void)status;
+    free(GRID_OWNER(change, struct enlisting, change));
+}
+
+void grid_state_enlist_keeper(struct grid_node *node, const struct grid_address *address)
+{
+    if (grid_listing_find(&node->registry->keepers, grid_bytes_text(address->text)))
+        return;
+    struct enlisting *enlisting = malloc(sizeof *enlisting);
+    if (!enlisting)
+        return;
+    *enlisting = (struct enlisting){{plan_keeper, on_enlisted}, *address};
+    grid_state_change(node, &enlisting->change);
+}
+
+enum grid_status grid_state_follow(struct grid_node *node, struct grid_bytes records, bool is_whole,
+                                   struct grid_bytes pinned)
+{
+    struct grid_registry *registry = node->registry;
+    if (is_whole || !registry)
+        GRID_TRY(grid_registry_new(node->config->pins, node->config->pin_count, &registry));
+    enum grid_status status = load_records(registry, records);
+    if (registry != node->registry) {
+        grid_registry_free(status == GRID_OK ? node->registry : registry);
+        node->registry = status == GRID_OK ? registry : node->registry;
+    }
+    GRID_TRY(status);
+    if (records.size > 0 || !grid_bytes_equal(pinned, grid_buffer_bytes(&node->cluster.pinned))) {
+        grid_buffer_clear(&node->cluster.pinned);
+        grid_buffer_append(&node->cluster.pinned, pinned);
+        node->has_garbage = true;
+        review_code(node);
+        grid_sessions_review(node);
+    }
+    grid_state_collect_garbage(node);
+    return GRID_OK;
 }
 
 static enum grid_status plan_first_signer(struct grid_change *change, struct grid_buffer *records)
@@ -174,8 +204,33 @@ static struct grid_node *node_of(struct grid_store *store)
 static enum grid_status on_record(struct grid_store *store, struct grid_record record)
 {
     struct grid_node *node = node_of(store);
-    return grid_record_is_registry(record.id) ? grid_registry_load(node->scanned, record)
-                                              : grid_broker_load(node->journal.scanned, record);
+    if (!grid_record_is_registry(record.id))
+        return grid_broker_load(node->journal.scanned, record);
+    grid_records_add(&node->scanned_log, record);
+    return grid_registry_load(node->scanned, record);
+}
+
+/* As a follower, it may have been running jobs for the last coordinator. */
+static void take_office(struct grid_node *node)
+{
+    struct grid_buffer works = {0};
+    grid_registry_free(node->registry);
+    node->registry = node->scanned;
+    node->scanned = NULL;
+    grid_buffer_fini(&node->cluster.roster.log);
+    node->cluster.roster.log = node->scanned_log;
+    node->scanned_log = (struct grid_buffer){0};
+    node->has_garbage = true;
+    grid_journal_begin(node);
+    grid_roster_begin(node);
+    review_code(node);
+    grid_sessions_review(node);
+    grid_visits_list_works(node, &works);
+    grid_runner_adopt(node, node->cluster.self, grid_buffer_bytes(&works));
+    grid_buffer_fini(&works);
+    grid_state_collect_garbage(node);
+    if (node->config->has_etcd && node->config->listens)
+        grid_state_enlist_keeper(node, &node->address);
 }
 
 static void on_acquired(struct grid_store *store, enum grid_status status)
@@ -183,25 +238,27 @@ static void on_acquired(struct grid_store *store, enum grid_status status)
     static struct grid_change first_signer = {.plan = plan_first_signer,
                                               .on_done = on_first_signer};
     struct grid_node *node = node_of(store);
-    bool starting = !node->registry;
+    bool starting = node->state == GRID_NODE_STARTING;
+    if (node->state == GRID_NODE_CLOSING ||
+        (status == GRID_ERR_PENDING && grid_is_coordinator(node)))
+        status = grid_fail(GRID_ERR_CONFLICT, "this node is no longer the coordinator");
     grid_transfer_note_acquired(node, status);
-    if (status != GRID_OK) {
-        starting ? grid_node_start_serving(node, status)
-                 : grid_state_recover(node, RECOVERY_PAUSE_MS);
+    if (status == GRID_ERR_PENDING) {
+        grid_membership_seek(node, store->ledger.holder);
+        grid_alarm_set(&node->alarms, &node->recovery_alarm, grid_now_ms() + CAMPAIGN_MS);
         return;
     }
-    grid_registry_free(node->registry);
-    node->registry = node->scanned;
-    node->scanned = NULL;
-    node->has_garbage = true;
-    grid_journal_begin(node);
-    grid_runner_review(node);
-    grid_images_review(node);
-    grid_pushes_review(node);
-    grid_sessions_review(node);
-    grid_state_collect_garbage(node);
+    if (status != GRID_OK) {
+        if (starting)
+            grid_node_start_serving(node, status);
+        else if (node->state != GRID_NODE_CLOSING)
+            grid_state_recover(node, RECOVERY_PAUSE_MS);
+        return;
+    }
+    take_office(node);
     if (!starting)
-        grid_log(GRID_LOG_INFO, "the store has recovered");
+        grid_log(GRID_LOG_INFO, node->config->has_etcd ? "this node is now the coordinator"
+                                                       : "the store has recovered");
     else if (grid_list_empty(&node->registry->signers))
         grid_state_change(node, &first_signer);
     else
@@ -211,6 +268,7 @@ static void on_acquired(struct grid_store *store, enum grid_status status)
 static enum grid_status acquire(struct grid_node *node)
 {
     grid_registry_free(node->scanned);
+    grid_buffer_clear(&node->scanned_log);
     GRID_TRY(grid_registry_new(node->config->pins, node->config->pin_count, &node->scanned));
     GRID_TRY(grid_journal_prepare(node));
     grid_store_acquire(&node->store);
@@ -220,9 +278,10 @@ static enum grid_status acquire(struct grid_node *node)
 static void on_recovery_due(struct grid_alarm *alarm)
 {
     struct grid_node *node = GRID_OWNER(alarm, struct grid_node, recovery_alarm);
-    if (node->state == GRID_NODE_CLOSING || node->is_restoring)
+    if (node->state == GRID_NODE_CLOSING || node->is_restoring ||
+        (node->state == GRID_NODE_DRAINING && !grid_is_coordinator(node)))
         return;
-    if (node->store.batch_count > 0)
+    if (node->store.batch_count > 0 || !grid_list_empty(&node->changes))
         grid_alarm_set(&node->alarms, alarm, grid_now_ms() + 10);
     else if (acquire(node) != GRID_OK)
         grid_state_recover(node, RECOVERY_PAUSE_MS);
@@ -239,11 +298,17 @@ static void on_lost(struct grid_store *store)
 
 enum grid_status grid_state_init(struct grid_node *node)
 {
+    const struct grid_config *config = node->config;
     grid_list_init(&node->changes);
     node->recovery_alarm.on_due = on_recovery_due;
     node->store.on_record = on_record;
     node->store.on_acquired = on_acquired;
     node->store.on_lost = on_lost;
-    GRID_TRY(grid_store_init(&node->store, &node->loop, node->config->data.text));
-    return acquire(node);
+    node->store.address = node->address.text;
+    GRID_TRY(grid_store_init(&node->store, &node->loop, config->data.text,
+                             config->has_etcd ? &config->ledger : NULL));
+    if (config->owns_store || config->has_etcd)
+        return acquire(node);
+    grid_membership_seek(node, NULL);
+    return GRID_OK;
 }

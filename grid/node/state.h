@@ -1,5 +1,6 @@
 /* The durable state: loading it, changing it one step at a time, and recovering when the store
- * fails. Calls go on from the last known state while the store cannot be written. */
+ * fails. Calls go on from the last known state while the store cannot be written. A node that is
+ * not the coordinator has only the registry, as the coordinator tells it. */
 #pragma once
 
 #include "node.h"
@@ -21,14 +22,30 @@ enum grid_status grid_state_init(struct grid_node *node);
 
 void grid_state_change(struct grid_node *node, struct grid_change *change);
 
+/* The change that was committed last has reached the other nodes. */
+void grid_state_note_spread(struct grid_node *node);
+
+/* Records a node that may coordinate, unless it is on the list. */
+void grid_state_enlist_keeper(struct grid_node *node, const struct grid_address *address);
+
+/* Takes in what the coordinator has sent: with `is_whole`, in place of the registry. */
+enum grid_status grid_state_follow(struct grid_node *node, struct grid_bytes records, bool is_whole,
+                                   struct grid_bytes pinned);
+
 /* Gives up the right to write, for the last error, and scans the store again after a pause. */
 void grid_state_recover(struct grid_node *node, uint64_t pause_ms);
 
 /* Scans the store that a restore has put in place. */
 void grid_state_reload(struct grid_node *node);
 
-/* Appends the hashes of the blobs that a module or a job needs. */
-void grid_state_list_blobs(const struct grid_node *node, struct grid_buffer *hashes);
+/* garbage.c */
 
-/* Deletes the blobs that no record names, if any may have come about and it is safe to now. */
+/* On the coordinator: brings cluster.pinned up to date, if there is a broker. */
+void grid_state_update_pinned(struct grid_node *node);
+
+/* Appends the hashes of the blobs that the registry or a job needs. */
+void grid_state_list_blobs(struct grid_node *node, struct grid_buffer *hashes);
+
+/* Deletes the blobs that no record names, if any may have come about and it is safe to now. A node
+ * that is no keeper also deletes the data sets that it has not used of late. */
 void grid_state_collect_garbage(struct grid_node *node);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "copies.h"
 #include "journal.h"
 #include "state.h"
 #include "store/backup.h"
@@ -15,6 +16,7 @@ struct grid_transfer {
     struct grid_session *session; /* NULL once that has ended */
     struct grid_request request;
     struct grid_errand errand;
+    struct grid_fetch_waiter spreading;
     struct grid_change barrier;
     uint64_t offset;
     bool is_import, is_busy, is_whole, has_hashes, is_installed;
@@ -84,11 +86,8 @@ static enum grid_status take_turn(struct grid_incoming *incoming, uint64_t offse
             GRID_ERR_CONFLICT,
             "another backup, check or restore is under way: try again when it has ended");
     if (offset == 0 && (node->transfer = malloc(sizeof *node->transfer)))
-        *node->transfer = (struct grid_transfer){.node = node,
-                                                 .session = incoming->session,
-                                                 .is_import = is_import,
-                                                 .export.blob.fd = -1,
-                                                 .import.blob.fd = -1};
+        *node->transfer = (struct grid_transfer){
+            .node = node, .session = incoming->session, .is_import = is_import};
     struct grid_transfer *transfer = *found = node->transfer;
     if (!transfer || transfer->session != incoming->session || transfer->is_busy ||
         transfer->offset != offset || transfer->is_import != is_import)
@@ -133,8 +132,8 @@ static void on_exported(struct grid_errand *errand, enum grid_status status)
 enum grid_status grid_handle_export(struct grid_incoming *incoming)
 {
     struct grid_transfer *transfer;
-    if (!incoming->session->node->store.writable)
-        return grid_fail(GRID_ERR_FULL, "the store cannot be used now: the node's log says why");
+    struct grid_broker *broker;
+    GRID_TRY(grid_journal_need(incoming->session->node, &broker));
     GRID_TRY(take_turn(incoming, incoming->packet.store_export.offset, false, &transfer));
     start(transfer, export_some, on_exported);
     return GRID_ERR_PENDING;
@@ -143,8 +142,7 @@ enum grid_status grid_handle_export(struct grid_incoming *incoming)
 static enum grid_status install(struct grid_errand *errand)
 {
     struct grid_node *node = owner_of(errand)->node;
-    return grid_import_install(&owner_of(errand)->import, node->config->data.text,
-                               &node->store.database);
+    return grid_import_install(&owner_of(errand)->import, &node->store);
 }
 
 static void on_installed(struct grid_errand *errand, enum grid_status status)
@@ -185,6 +183,11 @@ static void on_barrier(struct grid_change *change, enum grid_status status)
     grid_log(GRID_LOG_WARN, "restoring the store from a backup");
     grid_signers_carry_over(node->registry, import->registry, &import->records);
     grid_holders_carry_over(node->registry, import->registry, &import->records);
+    grid_list_each (keeper, &node->registry->keepers, struct grid_listing, link) {
+        grid_listing_plan_put(import->registry, GRID_RECORD_KEEPER, grid_bytes_text(keeper->name),
+                              keeper, &import->records);
+        import->registry->last_serial++;
+    }
     grid_broker_mark_restored(node->journal.broker, randombytes_random(), &import->records);
     node->store.writable = false;
     node->is_restoring = true;
@@ -200,12 +203,23 @@ static enum grid_status import_some(struct grid_errand *errand)
                               transfer->is_whole);
 }
 
+static void on_spread(struct grid_fetch_waiter *waiter, enum grid_status status)
+{
+    struct grid_transfer *transfer = GRID_OWNER(waiter, struct grid_transfer, spreading);
+    transfer->barrier = (struct grid_change){.plan = plan_nothing, .on_done = on_barrier};
+    if (status == GRID_OK)
+        grid_state_change(transfer->node, &transfer->barrier);
+    else
+        conclude(transfer, grid_within(status, "nothing was changed"));
+}
+
 static void on_imported(struct grid_errand *errand, enum grid_status status)
 {
     struct grid_transfer *transfer = owner_of(errand);
-    transfer->barrier = (struct grid_change){.plan = plan_nothing, .on_done = on_barrier};
+    transfer->spreading.on_done = on_spread;
     if (status == GRID_OK && transfer->is_whole)
-        grid_state_change(transfer->node, &transfer->barrier);
+        grid_keepers_spread(transfer->node, grid_buffer_bytes(&transfer->import.hashes),
+                            &transfer->spreading);
     else
         conclude(transfer, grid_within(status, "nothing was changed"));
 }

@@ -14,6 +14,8 @@ const struct grid_option grid_launch_options[] = {
     {"network", GRID_OPTION_FLAG, AT(network)},
     {"memory", GRID_OPTION_SIZE, AT(memory)},
     {"stack", GRID_OPTION_SIZE, AT(stack)},
+    {"data", GRID_OPTION_TEXT, AT(data)},
+    {"blobs", GRID_OPTION_TEXT, AT(blobs)},
     {"scratch", GRID_OPTION_TEXT, AT(scratch)},
     {"scratch-size", GRID_OPTION_SIZE, AT(scratch_size)},
     {"read", GRID_OPTION_TEXTS, AT(reads)},

@@ -11,6 +11,7 @@ struct grid_launch {
     bool no_sandbox;
     bool network;
     uint64_t memory, stack;
+    const char *data, *blobs; /* its grid_attachments, and the folder that has them */
     const char *scratch;
     uint64_t scratch_size;
     struct grid_texts reads, writes;             /* what the module asks for */

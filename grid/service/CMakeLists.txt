@@ -1,5 +1,5 @@
 grid_layer(service
-    SOURCES attempts.c board.c broker.c broker_reports.c builds.c cache.c effects.c feed.c
+    SOURCES attempts.c board.c broker.c broker_reports.c builds.c cache.c cache_report.c catalogue.c effects.c feed.c
             happenings.c holders.c index.c index_keys.c job_requests.c job_watch.c jobs.c leases.c
             match.c messages.c names.c patrons.c patterns.c puts.c queues.c records.c registry.c
             reports.c rollout.c searches.c signers.c spaces.c takes.c template.c tuples.c watches.c

@@ -22,6 +22,8 @@ enum grid_status grid_board_init(struct grid_board *board)
 {
     *board = (struct grid_board){0};
     grid_feeds_init(&board->feeds);
+    for (size_t i = 0; i < GRID_COUNT(board->exports); i++)
+        grid_feed_init(&board->exports[i], &board->feeds);
     return grid_table_init(&board->topics);
 }
 
@@ -134,22 +136,34 @@ enum grid_status grid_board_join(struct grid_board *board, enum grid_event_kind 
         topic = child;
     } while (is_dotted && pattern.size > 0);
     grid_follower_init(follower, &topic->feed);
-    board->listener_count++;
+    board->listener_counts[grid_board_side(kind)]++;
     return GRID_OK;
 }
 
 void grid_board_leave(struct grid_board *board, struct grid_follower *follower)
 {
+    struct grid_topic *topic = GRID_OWNER(follower->feed, struct grid_topic, feed);
+    board->listener_counts[grid_board_side(topic->kind)]--;
     grid_follower_fini(follower);
-    prune(board, GRID_OWNER(follower->feed, struct grid_topic, feed));
-    board->listener_count--;
+    prune(board, topic);
+}
+
+static void feed_news(struct grid_board *board, struct grid_feed *feed, uint64_t count)
+{
+    grid_feed_add(feed, board->news.failed ? GRID_NO_BYTES : grid_buffer_bytes(&board->news),
+                  count);
+}
+
+static void set_news(struct grid_board *board, const struct grid_news *news)
+{
+    grid_buffer_clear(&board->news);
+    grid_codec_append(&board->news, GRID_LAYOUT(GRID_NEWS), news);
 }
 
 static void post(struct grid_board *board, struct grid_topic *topic, uint64_t count)
 {
-    if (topic && grid_feed_is_followed(&topic->feed))
-        grid_feed_add(&topic->feed,
-                      board->news.failed ? GRID_NO_BYTES : grid_buffer_bytes(&board->news), count);
+    if (topic)
+        feed_news(board, &topic->feed, count);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by the length of a name */
@@ -199,19 +213,48 @@ enum grid_status grid_board_send(struct grid_board *board, struct grid_bytes cha
         for (; board->news.end < KEPT_SIZE && grid_codec_next(&list, "b", &news.body); count++)
             grid_codec_append(&board->news, GRID_LAYOUT(GRID_NEWS), &news);
         spread(board, NULL, channel, count);
+        feed_news(board, &board->exports[0], count);
     }
     return GRID_OK;
+}
+
+/* A listener knows its own channel. */
+static void post_invalidation(struct grid_board *board, struct grid_news news)
+{
+    struct grid_topic *topic = board->listener_counts[1] > 0
+                                   ? find(board, GRID_EVENT_INVALIDATION, NULL, news.channel)
+                                   : NULL;
+    news.channel = GRID_NO_BYTES;
+    if (topic)
+        set_news(board, &news);
+    post(board, topic, 1);
 }
 
 void grid_board_invalidate(struct grid_board *board, struct grid_bytes channel,
                            struct grid_bytes key, uint64_t older_than)
 {
-    struct grid_topic *topic =
-        board->listener_count > 0 ? find(board, GRID_EVENT_INVALIDATION, NULL, channel) : NULL;
-    if (!topic)
-        return;
-    grid_buffer_clear(&board->news);
-    grid_codec_append(&board->news, GRID_LAYOUT(GRID_NEWS),
-                      &(struct grid_news){GRID_EVENT_INVALIDATION, older_than, .body = key});
-    post(board, topic, 1);
+    struct grid_news news = {GRID_EVENT_INVALIDATION, older_than, channel, .body = key};
+    post_invalidation(board, news);
+    if (grid_feed_is_followed(&board->exports[1]))
+        set_news(board, &news);
+    feed_news(board, &board->exports[1], 1);
+}
+
+void grid_board_import(struct grid_board *board, struct grid_news news)
+{
+    if (news.kind == GRID_EVENT_INVALIDATION) {
+        post_invalidation(board, news);
+    } else if (news.kind == GRID_EVENT_BULLETIN && news.channel.size <= GRID_CHANNEL_MAX) {
+        set_news(board, &news);
+        spread(board, NULL, news.channel, 1);
+    }
+}
+
+void grid_board_note_gap(struct grid_board *board, enum grid_event_kind kind)
+{
+    set_news(board, &(struct grid_news){GRID_EVENT_GAP});
+    for (size_t place = 0; place < board->topics.size; place++)
+        for (struct grid_table_entry *link = board->topics.buckets[place]; link; link = link->next)
+            if (GRID_OWNER(link, struct grid_topic, entry)->kind == kind)
+                post(board, GRID_OWNER(link, struct grid_topic, entry), 1);
 }

@@ -1,7 +1,8 @@
 /* The board: who listens to which bulletins and invalidations. It has no I/O or clock.
  *
  * Listeners with one pattern follow one feed. Patterns form a tree of their parts, so a send costs
- * what matches it, and not what else is listened to. */
+ * what matches it, and not what else is listened to. All that starts on this node also goes to one
+ * of two exports, which other nodes follow. */
 #pragma once
 
 #include <grid/bulletin.h>
@@ -15,8 +16,15 @@ struct grid_board {
     struct grid_feeds feeds;
     struct grid_table topics;
     struct grid_buffer news;
-    size_t listener_count;
+    size_t listener_counts[2];
+    struct grid_feed exports[2];
 };
+
+/* The place of bulletins, or of invalidations, in those arrays. */
+static inline size_t grid_board_side(uint64_t kind)
+{
+    return kind != GRID_EVENT_BULLETIN;
+}
 
 enum grid_status grid_board_init(struct grid_board *board);
 
@@ -36,3 +44,9 @@ enum grid_status grid_board_send(struct grid_board *board, struct grid_bytes cha
 /* An empty key stands for the whole channel. */
 void grid_board_invalidate(struct grid_board *board, struct grid_bytes channel,
                            struct grid_bytes key, uint64_t older_than);
+
+/* Passes on a piece of another node's export. */
+void grid_board_import(struct grid_board *board, struct grid_news news);
+
+/* Tells every listener of this kind that it may have missed some. */
+void grid_board_note_gap(struct grid_board *board, enum grid_event_kind kind);

@@ -88,6 +88,8 @@ void grid_broker_free(struct grid_broker *broker)
     grid_buffer_fini(&broker->prompt_effects);
     grid_buffer_fini(&broker->loaded_states);
     grid_buffer_fini(&broker->scratch);
+    grid_buffer_fini(&broker->limbo);
+    grid_buffer_fini(&broker->passed);
     free(broker);
 }
 
@@ -203,6 +205,7 @@ void grid_broker_finish_loading(struct grid_broker *broker)
     grid_patrons_finish_loading(broker);
     grid_list_each (job, &broker->jobs, struct grid_job, link)
         grid_job_finish_loading(broker, job);
+    grid_work_finish_loading(broker);
 }
 
 void grid_timer_set(struct grid_broker *broker, struct grid_timer *timer, uint64_t at_ms)
@@ -227,11 +230,11 @@ uint64_t grid_broker_from_wall(const struct grid_broker *broker, uint64_t wall_m
 enum grid_status grid_broker_take_room(struct grid_broker *broker, uint64_t size)
 {
     if (size > broker->room)
-        return grid_fail(
-            GRID_ERR_FULL,
-            "the node's disk is full, or behind: it has room for %s, and this takes %s. "
-            "Takes and acks go on; free some space, or try again",
-            grid_size_text(broker->room).text, grid_size_text(size).text);
+        return grid_fail(GRID_ERR_FULL,
+                         "the coordinator's disk is full or behind, or it has reached its "
+                         "--store-size in etcd: it has room for %s, and this takes %s. "
+                         "Takes and acks go on; free some space, or try again",
+                         grid_size_text(broker->room).text, grid_size_text(size).text);
     broker->room -= size;
     return GRID_OK;
 }
@@ -280,9 +283,12 @@ bool grid_broker_serves(enum grid_packet_type type)
 static enum grid_status handle(struct grid_broker *broker, const struct grid_asker *asker,
                                const struct grid_packet *packet)
 {
-    if (grid_packet_kinds[packet->type].resend == GRID_RESEND_ONCE && packet->envelope.resent) {
+    if (grid_packet_kinds[packet->type].resend == GRID_RESEND_ONCE) {
+        /* Even a first sending may be late, if it came by a node that the client has left. */
         if (grid_patron_replay(broker, asker))
             return GRID_ERR_PENDING;
+        if (asker->sequence < asker->patron->settled)
+            return grid_fail(GRID_ERR_UNKNOWN, "it has been answered before");
         if (packet->envelope.resent > GRID_RECEIPT_MS)
             return grid_fail(GRID_ERR_UNKNOWN, "outcome unknown: it was first sent over %s ago",
                              grid_duration_text(GRID_RECEIPT_MS).text);

@@ -14,8 +14,7 @@
 #include "base/list.h"
 #include "base/table.h"
 #include "feed.h"
-#include "module/manifest.h"
-#include "module/signature.h"
+#include "module/attachments.h"
 #include "records.h"
 #include "wire/packet.h"
 
@@ -37,15 +36,6 @@ struct grid_broker_settings {
     uint64_t results_ttl_ms, results_size, volatile_size, space_size;
 };
 
-/* A task that jobs are pinned to. Its module's file must be kept while this is listed. */
-struct grid_recipe {
-    struct grid_list link;
-    size_t job_count;
-    struct grid_hash hash;
-    char module[GRID_NAME_MAX + 1], version[GRID_VERSION_MAX + 1], task[GRID_NAME_MAX + 1];
-    char signature[GRID_ARGUMENT_MAX + 2];
-};
-
 /* Messages in the order that they leave. */
 struct grid_line {
     struct grid_heap heap;
@@ -54,6 +44,18 @@ struct grid_line {
     uint64_t turn_number;
     bool runs;
     unsigned depth;
+};
+
+/* A task that jobs are pinned to. Its module's file and its data must be kept while this is listed.
+ */
+struct grid_recipe {
+    struct grid_list link;
+    size_t job_count;
+    struct grid_hash hash;
+    char module[GRID_NAME_MAX + 1], version[GRID_VERSION_MAX + 1], task[GRID_NAME_MAX + 1];
+    char signature[GRID_ARGUMENT_MAX + 2];
+    struct grid_attachments data;
+    struct grid_line aside; /* its single jobs that have had to let others pass */
 };
 
 /* Ids carry the tag of the incarnation that gave them out, so that a restore repeats none. */
@@ -75,6 +77,7 @@ struct grid_broker {
     uint64_t now_ms, wall_ms;
     uint64_t room;
     const char *hold_up; /* why the grid starts no job now, or NULL */
+    bool awaits_runs;    /* as it loads: jobs that were running may be, on other nodes */
 
     /* The owner takes these. Prompt effects rest on no record, and may be applied at once. If any
      * has failed for lack of memory, it counts as a failed commit. */
@@ -110,6 +113,7 @@ struct grid_broker {
     struct grid_line singles;
     struct grid_heap runnable, ended_jobs;
     uint64_t next_turn, results_size;
+    struct grid_buffer limbo, passed; /* see work.c */
 
     struct grid_spaces spaces;
     struct grid_buffer loaded_states, scratch;
@@ -150,6 +154,9 @@ enum grid_status grid_patron_attach(struct grid_broker *broker, const uint8_t *i
 
 /* Ends its leases and waits. With `for_good` it will resend nothing either. */
 void grid_patron_detach(struct grid_broker *broker, struct grid_patron *patron, bool for_good);
+
+/* Ends its waits, but gives it GRID_RECLAIM_MS to come back for its leases, by any node. */
+void grid_patron_suspend(struct grid_broker *broker, struct grid_patron *patron);
 
 /* While it is away, its takes get nothing. */
 void grid_patron_set_away(struct grid_broker *broker, struct grid_patron *patron, bool away);
@@ -226,6 +233,20 @@ bool grid_work_peek(const struct grid_broker *broker, struct grid_work *work);
 
 /* Counts an attempt. Its delivery comes as a reply to address zero, after those begun before. */
 void grid_work_begin(struct grid_broker *broker, struct grid_queued *queued);
+
+/* Lets the work behind it be peeked, until grid_work_regroup. False if too much has been passed. */
+bool grid_work_pass(struct grid_broker *broker, struct grid_queued *queued);
+void grid_work_regroup(struct grid_broker *broker);
+
+/* Names one attempt at a job's item, across restarts too. Zero for a bound queue's message. */
+uint64_t grid_work_key(const struct grid_queued *queued);
+
+/* If the broker `awaits_runs`, what was running is in limbo. An attempt can be adopted once, and
+ * its delivery then comes as if it had been begun. Ending the limbo counts the rest as lost. */
+bool grid_work_find_in_limbo(const struct grid_broker *broker, uint64_t key,
+                             struct grid_work *work);
+void grid_work_adopt(struct grid_broker *broker, struct grid_queued *queued);
+void grid_work_end_limbo(struct grid_broker *broker);
 
 /* Instead of beginning it: its task cannot run, for the last error. A job ends so; a bound queue
  * waits for grid_work_unblock. */

@@ -120,6 +120,8 @@ struct grid_patron {
     uint8_t id[GRID_PATRON_ID_SIZE];
     bool is_task, away, stored, lapsed;
     uint64_t highest_sequence, replayed_size;
+    uint64_t
+        settled; /* it has had the reply to every request below this, and its receipt is gone */
     struct grid_buffer receipts;
     struct grid_list leases, waits, open_jobs, tuples, watches;
     size_t wait_count, watch_count;
@@ -417,7 +419,7 @@ void grid_patron_free(struct grid_broker *broker, struct grid_patron *patron);
 /* For a record that names it. Zero for a task, which does not outlive a restart. */
 uint64_t grid_patron_reference(struct grid_broker *broker, struct grid_patron *patron);
 
-/* Whether a resent request has a receipt, which then is its reply. */
+/* Whether a request has a receipt, which then is its reply. */
 bool grid_patron_replay(struct grid_broker *broker, const struct grid_asker *asker);
 void grid_patron_keep_receipt(struct grid_broker *broker, const struct grid_asker *asker,
                               uint64_t settled, enum grid_status status, struct grid_bytes body,
@@ -446,7 +448,7 @@ void grid_wait_unlink(struct grid_broker *broker, struct grid_wait *wait);
     BYTES(hash) BYTES(module) BYTES(version) BYTES(task) BYTES(signature) NUMBER(flags)           \
     NUMBER(rank) NUMBER(attempts) NUMBER(timeout_ms) NUMBER(created_at) NUMBER(due_at)            \
     NUMBER(halted_at) NUMBER(halt) BYTES(halt_reason) NUMBER(writer) BYTES(key) BYTES(reply_to)   \
-    BYTES(correlation) BYTES(note)
+    BYTES(correlation) BYTES(note) BYTES(data)
 struct grid_stored_job { GRID_MEMBERS(GRID_STORED_JOB) };
 /* clang-format on */
 
@@ -483,6 +485,10 @@ void grid_job_reply(struct grid_broker *broker, const struct grid_job *job,
 
 /* Lets go of old results. Returns when there is next something to do. */
 uint64_t grid_jobs_tidy(struct grid_broker *broker);
+
+/* work.c */
+
+void grid_work_finish_loading(struct grid_broker *broker);
 
 /* job_watch.c */
 

@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "names.h"
-#include "wire/cbor.h"
 
 enum {
     WORTH_MAX = 15,
@@ -183,6 +182,12 @@ struct spot {
     struct entry *entry; /* which may be a barrier */
 };
 
+static uint64_t hash_of(const struct grid_cache *cache, const struct grid_cache_channel *channel,
+                        struct grid_cache_key name)
+{
+    return channel->seed + name.salt + grid_table_key(&cache->entries, name.key);
+}
+
 static enum grid_status locate(struct grid_cache *cache, struct grid_cache_key name,
                                struct spot *spot)
 {
@@ -190,8 +195,7 @@ static enum grid_status locate(struct grid_cache *cache, struct grid_cache_key n
         return grid_fail(GRID_ERR_INVALID, "the key is empty");
     GRID_TRY(grid_check_size("the key", name.key.size, GRID_KEY_MAX));
     GRID_TRY(open_channel(cache, name.channel));
-    *spot = (struct spot){cache->latest, name.key,
-                          cache->latest->seed + grid_table_key(&cache->entries, name.key)};
+    *spot = (struct spot){cache->latest, name.key, hash_of(cache, cache->latest, name)};
     for (struct grid_table_entry *link = grid_table_find(&cache->entries, spot->hash); link;
          link = grid_table_find_next(link)) {
         struct entry *entry = owner_of(link);
@@ -363,10 +367,25 @@ void grid_cache_count_load(struct grid_cache *cache, struct grid_bytes channel)
         COUNT(cache, cache->latest, loads, 1);
 }
 
+void grid_cache_note_new_salts(struct grid_cache *cache)
+{
+    cache->salty_sweeps = cache->sweep_left > 0 ? 2 : 1;
+    plan_sweep(cache, cache->now_ms);
+}
+
+static bool has_old_salt(struct grid_cache *cache, const struct entry *entry)
+{
+    struct grid_cache_key name = {{entry->channel->name, entry->channel->size},
+                                  {entry->bytes, entry->key_size}};
+    name.salt = cache->salt_of(cache, name);
+    return entry->entry.key != hash_of(cache, entry->channel, name);
+}
+
 static void sweep_bucket(struct grid_cache *cache, size_t place)
 {
     for (struct grid_table_entry *link = cache->entries.buckets[place]; link;) {
-        if (is_dead(cache, owner_of(link))) {
+        if (is_dead(cache, owner_of(link)) ||
+            (cache->salty_sweeps > 0 && has_old_salt(cache, owner_of(link)))) {
             expel(cache, owner_of(link));
             link = place < cache->entries.size ? cache->entries.buckets[place] : NULL;
         } else {
@@ -389,51 +408,34 @@ uint64_t grid_cache_sweep(struct grid_cache *cache)
     for (int i = 0; i < SWEEP_STEP && cache->sweep_left > 0; i++, cache->sweep_left--)
         if (cache->sweep_left <= cache->entries.size)
             sweep_bucket(cache, cache->sweep_left - 1);
+    cache->salty_sweeps -= cache->salty_sweeps > 0 && cache->sweep_left == 0;
     cache->sweep_ms = cache->sweep_left > 0 ? cache->now_ms + STEP_PAUSE_MS : cache->next_sweep_ms;
     return cache->sweep_ms;
 }
 
-static void put_counts(struct grid_buffer *out, const struct grid_cache_counts *counts)
+static void tally(struct grid_buffer *out, const struct grid_cache_channel *channel)
 {
-    grid_cbor_field_u64(out, "entries", counts->entries);
-    grid_cbor_field_u64(out, "size", counts->size);
-    grid_cbor_field_u64(out, "hits", counts->hits);
-    grid_cbor_field_u64(out, "misses", counts->misses);
-    grid_cbor_field_u64(out, "puts", counts->puts);
-    grid_cbor_field_u64(out, "loads", counts->loads);
-    grid_cbor_field_u64(out, "evictions", counts->evictions);
-    grid_cbor_field_u64(out, "expirations", counts->expirations);
+    grid_codec_append(
+        out, GRID_CACHE_TALLY_LAYOUT,
+        &(struct grid_cache_tally){{channel->name, channel->size}, 0, channel->counts});
 }
 
-static void put_channel(struct grid_buffer *out, const struct grid_cache_channel *channel)
-{
-    grid_cbor_begin_object(out);
-    grid_cbor_field_text(out, "channel", channel->name);
-    put_counts(out, &channel->counts);
-    grid_cbor_end(out);
-}
-
-enum grid_status grid_cache_report(struct grid_cache *cache, struct grid_bytes channel,
-                                   struct grid_buffer *out)
+enum grid_status grid_cache_tally(struct grid_cache *cache, struct grid_bytes channel,
+                                  struct grid_buffer *out)
 {
     if (channel.size > 0) {
         GRID_TRY(open_channel(cache, channel));
-        put_channel(out, cache->latest);
+        tally(out, cache->latest);
         return GRID_OK;
     }
     if (cache->channels_by_name.count > LISTED_MAX)
         return grid_fail(GRID_ERR_LIMIT, "the cache has over %d channels: ask for one", LISTED_MAX);
-    grid_cbor_begin_object(out);
-    grid_cbor_field_u64(out, "budget", cache->budget);
-    put_counts(out, &cache->counts);
-    grid_cbor_field(out, "channels");
-    grid_cbor_begin_array(out);
+    grid_codec_append(out, GRID_CACHE_TALLY_LAYOUT,
+                      &(struct grid_cache_tally){GRID_NO_BYTES, cache->budget, cache->counts});
     grid_list_each (held, &cache->channels, struct grid_cache_channel, link)
-        put_channel(out, held);
+        tally(out, held);
     grid_list_each (empty, &cache->empty_channels, struct grid_cache_channel, link)
         if (empty->counts.puts + empty->counts.misses > 0)
-            put_channel(out, empty);
-    grid_cbor_end(out);
-    grid_cbor_end(out);
+            tally(out, empty);
     return GRID_OK;
 }

@@ -17,6 +17,21 @@ struct grid_cache_counts {
     uint64_t entries, size, hits, misses, puts, loads, evictions, expirations;
 };
 
+#define GRID_CACHE_TALLY_LAYOUT "bnnnnnnnnn"
+
+struct grid_cache_tally {
+    struct grid_bytes channel;
+    uint64_t budget;
+    struct grid_cache_counts counts;
+};
+
+/* An entry is found only under the salt that it was stored with. So the owner forgets any part of
+ * the keys at one stroke, by giving them another. */
+struct grid_cache_key {
+    struct grid_bytes channel, key;
+    uint64_t salt;
+};
+
 struct grid_cache {
     uint64_t now_ms; /* the owner keeps it current */
     uint64_t budget;
@@ -28,10 +43,8 @@ struct grid_cache {
     uint64_t channel_serial;
     size_t sweep_left; /* buckets */
     uint64_t sweep_ms, next_sweep_ms;
-};
-
-struct grid_cache_key {
-    struct grid_bytes channel, key;
+    uint64_t (*salt_of)(struct grid_cache *cache, struct grid_cache_key name);
+    unsigned salty_sweeps; /* how many are still to look at salts */
 };
 
 enum grid_status grid_cache_init(struct grid_cache *cache, uint64_t budget);
@@ -58,6 +71,13 @@ void grid_cache_count_load(struct grid_cache *cache, struct grid_bytes channel);
 /* Frees a bounded part of what has expired or been cleared, and returns when more is due. */
 uint64_t grid_cache_sweep(struct grid_cache *cache);
 
-/* Of one channel, or with none of all. */
-enum grid_status grid_cache_report(struct grid_cache *cache, struct grid_bytes channel,
-                                   struct grid_buffer *out);
+/* Has the next sweeps free the entries whose salt is no longer what salt_of gives. */
+void grid_cache_note_new_salts(struct grid_cache *cache);
+
+/* Appends the counts of one channel, or with none of all, as a list of grid_cache_tally. The whole
+ * cache's comes first and has no name. */
+enum grid_status grid_cache_tally(struct grid_cache *cache, struct grid_bytes channel,
+                                  struct grid_buffer *out);
+
+/* Adds up the lists of several nodes, which follow one another in `tallies`, and writes CBOR. */
+enum grid_status grid_cache_report(struct grid_bytes tallies, struct grid_buffer *out);

@@ -95,6 +95,10 @@ void grid_feed_add(struct grid_feed *feed, struct grid_bytes news, uint64_t coun
 {
     struct grid_feeds *feeds = feed->feeds;
     feed->next_number += count;
+    if (!grid_feed_is_followed(feed)) {
+        feed->first_number = feed->next_number;
+        return;
+    }
     grid_buffer_append(&feed->log, news);
     if (feed->log.failed || news.size == 0) {
         drop_all(feed);
@@ -121,6 +125,12 @@ void grid_follower_init(struct grid_follower *follower, struct grid_feed *feed)
     grid_heap_set(&feed->followers, &follower->place, end_offset(feed));
 }
 
+void grid_follower_rewind(struct grid_follower *follower)
+{
+    follower->number = follower->feed->first_number;
+    grid_heap_set(&follower->feed->followers, &follower->place, follower->feed->first_offset);
+}
+
 void grid_follower_fini(struct grid_follower *follower)
 {
     grid_list_remove(&follower->link);
@@ -144,6 +154,7 @@ void grid_follower_read(struct grid_follower *follower, struct grid_buffer *out)
     follower->number = page.more ? page.first : feed->next_number;
     if (page.more)
         news = cut(news, GRID_PAGE_MAX, &follower->number);
+    page.more |= follower->is_unsure;
     grid_codec_append(out, GRID_LAYOUT(GRID_PAGE), &page);
     grid_buffer_append(out, news);
 

@@ -35,13 +35,14 @@ struct grid_follower {
     struct grid_heap_entry place; /* its key is the offset that it has read to */
     struct grid_list link;        /* among the waiting or the stirred */
     uint64_t number;
+    bool is_unsure; /* the owner's: news may be missing, so its pages say that there is more */
 };
 
 void grid_feeds_init(struct grid_feeds *feeds);
 void grid_feed_init(struct grid_feed *feed, struct grid_feeds *feeds);
 
-/* Adds `count` encoded grid_news, or with no bytes notes that so many were lost. The feed must have
- * a follower. */
+/* Adds `count` encoded grid_news, or with no bytes notes that so many were lost. With no follower
+ * it only counts them. */
 void grid_feed_add(struct grid_feed *feed, struct grid_bytes news, uint64_t count);
 
 static inline bool grid_feed_is_followed(const struct grid_feed *feed)
@@ -51,6 +52,9 @@ static inline bool grid_feed_is_followed(const struct grid_feed *feed)
 
 /* It starts after what is there. A feed that loses its last follower holds no memory. */
 void grid_follower_init(struct grid_follower *follower, struct grid_feed *feed);
+
+/* Moves it back to the oldest news that is still there. */
+void grid_follower_rewind(struct grid_follower *follower);
 void grid_follower_fini(struct grid_follower *follower);
 
 static inline bool grid_follower_has_news(const struct grid_follower *follower)

@@ -116,10 +116,11 @@ static bool offer(struct grid_broker *broker, struct happening *happening)
 
 bool grid_happenings_offer(struct grid_broker *broker, struct grid_list *list)
 {
-    for (struct happening *happening;
-         (happening = grid_list_first(list, struct happening, link));) {
-        if (broker->spaces.effort <= 0 || !offer(broker, happening))
+    for (struct happening *happening; (happening = grid_list_pop(list, struct happening, link));) {
+        if (broker->spaces.effort <= 0 || !offer(broker, happening)) {
+            grid_list_prepend(list, &happening->link);
             return false;
+        }
         finish(broker, happening);
     }
     return true;

@@ -17,11 +17,14 @@ static struct grid_recipe *hold_recipe(struct grid_broker *broker, const struct 
 {
     struct grid_recipe *found = NULL;
     grid_list_each (recipe, &broker->recipes, struct grid_recipe, link)
-        if (grid_hash_equal(&recipe->hash, &model->hash) && strcmp(recipe->task, model->task) == 0)
+        if (grid_hash_equal(&recipe->hash, &model->hash) &&
+            strcmp(recipe->task, model->task) == 0 &&
+            strcmp(recipe->data.text, model->data.text) == 0)
             found = recipe;
     if (!found && (found = grid_broker_allocate(broker, sizeof *found))) {
         *found = *model;
         found->job_count = 0;
+        found->aside = (struct grid_line){.runs = true};
         grid_list_append(&broker->recipes, &found->link);
     }
     if (found)
@@ -44,6 +47,8 @@ enum grid_status grid_job_repin(struct grid_broker *broker, struct grid_job *job
     struct grid_recipe *recipe = hold_recipe(broker, model);
     if (!recipe)
         return grid_fail_memory();
+    if (job->line == &job->recipe->aside)
+        job->line = &job->own_line; /* it has ended, so nothing of it stands there */
     release_recipe(broker, job->recipe);
     job->recipe = recipe;
     return GRID_OK;
@@ -76,7 +81,8 @@ void grid_job_write(struct grid_broker *broker, const struct grid_job *job)
         .key = grid_bytes_text(job->key),
         .reply_to = grid_bytes_text(job->reply_to),
         .correlation = grid_bytes_text(job->correlation),
-        .note = grid_bytes_text(job->note)};
+        .note = grid_bytes_text(job->note),
+        .data = grid_bytes_text(recipe->data.text)};
     grid_records_put(&broker->records, record_id(job), GRID_LAYOUT(GRID_STORED_JOB), &stored);
 }
 
@@ -143,6 +149,7 @@ enum grid_status grid_job_load(struct grid_broker *broker, struct grid_record re
         !grid_bytes_to_text(stored.version, recipe.version, sizeof recipe.version) ||
         !grid_bytes_to_text(stored.task, recipe.task, sizeof recipe.task) ||
         !grid_bytes_to_text(stored.signature, recipe.signature, sizeof recipe.signature) ||
+        !grid_bytes_to_text(stored.data, recipe.data.text, sizeof recipe.data.text) ||
         stored.halt >= GRID_STATUS_COUNT)
         return grid_record_fail(record);
     struct grid_job *job = grid_job_make(broker, grid_record_serial(record.id), &stored, &recipe,
@@ -161,11 +168,6 @@ void grid_job_finish_loading(struct grid_broker *broker, struct grid_job *job)
         grid_job_discard(broker, job);
         return;
     }
-    for (size_t i = 0; job->counts[GRID_LEASED] > 0; i++)
-        if (job->items[i]->phase == GRID_LEASED)
-            grid_work_finish(broker, job->items[i],
-                             &(struct grid_work_outcome){GRID_ERR_UNKNOWN,
-                                                         grid_bytes_text(GRID_NODE_LOST_REASON)});
     grid_job_update(broker, job);
 }
 
@@ -243,7 +245,9 @@ static void choose_line(struct grid_broker *broker, struct grid_job *job)
     bool runs = !(job->flags & (GRID_JOB_IS_OPEN | GRID_JOB_IS_DISCARDED)) && !job->halt &&
                 !job->timer.entry.place;
     bool shares = runs && !(job->flags & GRID_SUBMIT_BATCH) && job->own_line.depth == 0;
-    struct grid_line *line = shares ? &broker->singles : &job->own_line;
+    struct grid_line *line = !shares                            ? &job->own_line
+                             : job->line == &job->recipe->aside ? job->line
+                                                                : &broker->singles;
     if (line != job->line && job->counts[GRID_READY] > 0) {
         grid_line_remove(broker, job->line, job->only_item);
         grid_line_add(broker, line, job->only_item);

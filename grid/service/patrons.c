@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#define PATRON(NUMBER, BYTES) BYTES(id) BYTES(receipts)
+#define PATRON(NUMBER, BYTES) BYTES(id) BYTES(receipts) NUMBER(settled)
 #define RECEIPT(NUMBER, BYTES) NUMBER(sequence) NUMBER(status) BYTES(body)
 
 struct stored_patron {
@@ -71,6 +71,16 @@ void grid_patron_detach(struct grid_broker *broker, struct grid_patron *patron, 
         forget(broker, patron);
     else
         grid_timer_set(broker, &patron->timer, grid_broker_after(broker, GRID_RECEIPT_MS));
+}
+
+/* The replies to its takes may be lost, so from now on only a token vouches for a lease. */
+void grid_patron_suspend(struct grid_broker *broker, struct grid_patron *patron)
+{
+    end_waits(broker, patron);
+    grid_watches_drop(broker, patron);
+    grid_list_each (lease, &patron->leases, struct grid_lease, link)
+        lease->take_sequence = 0;
+    grid_timer_set(broker, &patron->timer, grid_broker_after(broker, GRID_RECLAIM_MS));
 }
 
 static void on_timer(struct grid_broker *broker, struct grid_timer *timer)
@@ -146,6 +156,7 @@ enum grid_status grid_patron_load(struct grid_broker *broker, struct grid_record
     if (!patron)
         return grid_fail_memory();
     patron->stored = true;
+    patron->settled = stored.settled;
     grid_buffer_append(&patron->receipts, stored.receipts);
     find_receipt(patron, 0, 0,
                  &(struct receipt){0}); /* which passes them all, noting the highest */
@@ -186,8 +197,8 @@ void grid_patrons_write(struct grid_broker *broker)
 {
     for (struct grid_patron *patron;
          (patron = grid_list_pop(&broker->changed_patrons, struct grid_patron, changed_link));) {
-        struct stored_patron stored = {{patron->id, sizeof patron->id},
-                                       grid_buffer_bytes(&patron->receipts)};
+        struct stored_patron stored = {
+            {patron->id, sizeof patron->id}, grid_buffer_bytes(&patron->receipts), patron->settled};
         grid_records_put(&broker->records, record_id(patron), GRID_LAYOUT(PATRON), &stored);
         patron->stored = true;
     }
@@ -225,6 +236,7 @@ void grid_patron_keep_receipt(struct grid_broker *broker, const struct grid_aske
         return;
     patron->replayed_size = 0;
     patron->highest_sequence = GRID_MAX(patron->highest_sequence, asker->sequence);
+    patron->settled = GRID_MAX(patron->settled, settled);
     drop_receipts_below(patron, settled);
     grid_codec_append(&patron->receipts, GRID_LAYOUT(RECEIPT),
                       &(struct receipt){asker->sequence, status, body});

@@ -12,6 +12,8 @@ enum grid_status grid_registry_new(const struct grid_public_key *pins, size_t pi
     grid_list_init(&made->signers);
     grid_list_init(&made->holders);
     grid_list_init(&made->modules);
+    grid_list_init(&made->data);
+    grid_list_init(&made->keepers);
     if (grid_table_init(&made->holders_by_serial) == GRID_OK &&
         grid_table_init(&made->modules_by_name) == GRID_OK &&
         grid_table_init(&made->builds_by_hash) == GRID_OK)
@@ -29,6 +31,10 @@ void grid_registry_free(struct grid_registry *registry)
         free(signer);
     grid_list_each (holder, &registry->holders, struct grid_holder, link)
         free(holder);
+    grid_list_each (data, &registry->data, struct grid_listing, link)
+        free(data);
+    grid_list_each (keeper, &registry->keepers, struct grid_listing, link)
+        free(keeper);
     grid_list_each (module, &registry->modules, struct grid_module, link) {
         grid_list_each (build, &module->builds, struct grid_build, link) {
             grid_manifest_fini(&build->manifest);
@@ -52,6 +58,9 @@ enum grid_status grid_registry_load(struct grid_registry *registry, struct grid_
         return grid_holder_load(registry, record);
     case GRID_RECORD_BUILD:
         return grid_build_load(registry, record);
+    case GRID_RECORD_DATA:
+    case GRID_RECORD_KEEPER:
+        return grid_listing_load(registry, record);
     default:
         return grid_record_fail(record);
     }

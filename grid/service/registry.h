@@ -1,4 +1,5 @@
-/* The registry: which keys may sign, which builds exist and are active, and who holds credentials.
+/* The registry: which keys may sign, which builds exist and are active, who holds credentials,
+ * which data sets there are, and which nodes keep every blob.
  *
  * Its memory changes only by loading records. A change is first planned, which checks it and
  * yields records, and those are loaded once they are durable. So nothing is ever served that a
@@ -7,8 +8,7 @@
 
 #include "base/list.h"
 #include "base/table.h"
-#include "module/manifest.h"
-#include "module/signature.h"
+#include "module/attachments.h"
 #include "records.h"
 #include "wire/credential.h"
 
@@ -61,8 +61,17 @@ struct grid_module {
     struct grid_list builds;
 };
 
+/* A data set, or a keeper, whose name is its address. */
+struct grid_listing {
+    struct grid_list link; /* by name */
+    uint64_t record_id;
+    struct grid_hash hash;
+    uint64_t size, added_at;
+    char name[];
+};
+
 struct grid_registry {
-    struct grid_list signers, holders, modules;
+    struct grid_list signers, holders, modules, data, keepers;
     struct grid_table holders_by_serial, modules_by_name, builds_by_hash;
     uint64_t last_serial;
 
@@ -167,9 +176,35 @@ enum grid_status grid_rollout_plan_remove(const struct grid_registry *registry,
                                           struct grid_bytes name, struct grid_bytes version,
                                           struct grid_buffer *records);
 
+/* Data sets and keepers (catalogue.c) */
+
+enum grid_status grid_listing_load(struct grid_registry *registry, struct grid_record record);
+struct grid_listing *grid_listing_find(const struct grid_list *list, struct grid_bytes name);
+
+/* Adds or replaces one. To remove one, delete its record. */
+enum grid_status grid_listing_plan_put(const struct grid_registry *registry,
+                                       enum grid_record_kind kind, struct grid_bytes name,
+                                       const struct grid_listing *model,
+                                       struct grid_buffer *records);
+
+enum grid_status grid_data_check_name(struct grid_bytes name);
+enum grid_status grid_data_need(const struct grid_registry *registry, struct grid_bytes name,
+                                const struct grid_listing **found);
+
+/* Reads NAME, or NAME@HASH, whose blob may be one that the name no longer stands for. */
+enum grid_status grid_data_find_hash(const struct grid_registry *registry, struct grid_bytes text,
+                                     struct grid_bytes *name, struct grid_hash *hash);
+
+/* The same for several, with commas between. */
+enum grid_status grid_data_pin(const struct grid_registry *registry, struct grid_bytes names,
+                               struct grid_attachments *pinned);
+void grid_report_data(const struct grid_registry *registry, struct grid_buffer *out);
+
 /* Reports in CBOR (reports.c) */
 
 void grid_report_modules(const struct grid_registry *registry, struct grid_buffer *out);
+
+/* Only its fields, so that the caller can add more. */
 void grid_report_module(const struct grid_registry *registry, const struct grid_module *module,
                         struct grid_buffer *out);
 void grid_report_push(const struct grid_registry *registry, const struct grid_push *push,

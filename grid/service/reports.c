@@ -67,7 +67,6 @@ static void put_build(struct grid_buffer *out, const struct grid_registry *regis
 void grid_report_module(const struct grid_registry *registry, const struct grid_module *module,
                         struct grid_buffer *out)
 {
-    grid_cbor_begin_object(out);
     grid_cbor_field_text(out, "name", module->name);
     field_active_version(out, "active", module);
     grid_cbor_field(out, "versions");
@@ -75,7 +74,6 @@ void grid_report_module(const struct grid_registry *registry, const struct grid_
     grid_list_each (build, &module->builds, struct grid_build, link)
         if (!(build->flags & GRID_BUILD_REMOVED))
             put_build(out, registry, build);
-    grid_cbor_end(out);
     grid_cbor_end(out);
 }
 

@@ -12,12 +12,14 @@ static struct grid_job *job_of(const struct grid_queued *queued)
     return queued->flags & GRID_QUEUED_JOB ? queued->job : NULL;
 }
 
-bool grid_work_peek(const struct grid_broker *broker, struct grid_work *work)
+static struct grid_line *line_of(const struct grid_queued *queued)
 {
-    if (!broker->runnable.least)
-        return false;
-    const struct grid_line *line = GRID_OWNER(broker->runnable.least, struct grid_line, turn);
-    struct grid_queued *queued = grid_line_first(line);
+    return job_of(queued) ? queued->job->line : &queued->queue->lines[GRID_READY];
+}
+
+static void describe(struct grid_queued *queued, struct grid_work *work)
+{
+    const struct grid_line *line = line_of(queued);
     const struct grid_job *job = job_of(queued);
     *work = (struct grid_work){
         .queued = queued,
@@ -30,18 +32,131 @@ bool grid_work_peek(const struct grid_broker *broker, struct grid_work *work)
         .is_last_attempt = queued->attempts + 1U >= grid_queued_max_attempts(queued),
         .timeout_ms = job ? job->timeout_ms : 0,
         .size = queued->size};
-    return true;
+}
+
+bool grid_work_peek(const struct grid_broker *broker, struct grid_work *work)
+{
+    if (broker->runnable.least)
+        describe(grid_line_first(GRID_OWNER(broker->runnable.least, struct grid_line, turn)), work);
+    return broker->runnable.least;
+}
+
+static void deliver(struct grid_broker *broker, const struct grid_queued *queued)
+{
+    grid_effects_add_message(broker, queued, (struct grid_delivery){0}, GRID_FETCH_BODY);
+    grid_effects_reply(broker, 0, 0, GRID_OK, GRID_NO_BYTES);
 }
 
 void grid_work_begin(struct grid_broker *broker, struct grid_queued *queued)
 {
     struct grid_job *job = job_of(queued);
-    (job ? job->line : &queued->queue->lines[GRID_READY])->turn_number = broker->next_turn++;
+    line_of(queued)->turn_number = broker->next_turn++;
     grid_queued_lease(broker, queued, NULL, 0);
-    grid_effects_add_message(broker, queued, (struct grid_delivery){0}, GRID_FETCH_BODY);
-    grid_effects_reply(broker, 0, 0, GRID_OK, GRID_NO_BYTES);
+    deliver(broker, queued);
     if (job)
         job->done = job->total = 0;
+}
+
+/* Single jobs share a line, so one that must wait moves to a line of its own task's. */
+bool grid_work_pass(struct grid_broker *broker, struct grid_queued *queued)
+{
+    enum { PASSED_MAX = 64 };
+    struct grid_line *line = line_of(queued);
+    if (line == &broker->singles) {
+        grid_line_remove(broker, line, queued);
+        grid_line_add(broker, queued->job->line = &queued->job->recipe->aside, queued);
+        return true;
+    }
+    grid_buffer_append(&broker->passed, grid_bytes_of(&line, sizeof(struct grid_line *)));
+    if (!broker->passed.failed)
+        grid_heap_remove(&broker->runnable, &line->turn);
+    return !broker->passed.failed && broker->passed.end < PASSED_MAX * sizeof(struct grid_line *);
+}
+
+void grid_work_regroup(struct grid_broker *broker)
+{
+    struct grid_line **lines = (void *)broker->passed.memory;
+    for (size_t i = 0; i < broker->passed.end / sizeof(struct grid_line *); i++)
+        grid_line_update(broker, lines[i]);
+    grid_buffer_clear(&broker->passed);
+}
+
+uint64_t grid_work_key(const struct grid_queued *queued)
+{
+    const struct grid_job *job = job_of(queued);
+    uint64_t build;
+    if (!job)
+        return 0;
+    /* A restore uses serials again, and a retry attempts. */
+    memcpy(&build, &job->recipe->hash, sizeof build);
+    return (grid_queued_serial(queued) << 16 | queued->attempts) ^ (build * (job->created_at | 1));
+}
+
+/* The limbo is an array of these, sorted by key. One that has been adopted has no message. */
+struct stray {
+    uint64_t key;
+    struct grid_queued *queued;
+};
+
+static int compare_strays(const void *a, const void *b)
+{
+    const struct stray *first = a, *second = b;
+    return (first->key > second->key) - (first->key < second->key);
+}
+
+static size_t stray_count(const struct grid_broker *broker)
+{
+    return broker->limbo.end / sizeof(struct stray);
+}
+
+void grid_work_finish_loading(struct grid_broker *broker)
+{
+    grid_list_each (job, &broker->jobs, struct grid_job, link)
+        for (size_t i = 0, left = job->counts[GRID_LEASED]; left > 0; i++) {
+            struct stray stray = {grid_work_key(job->items[i]), job->items[i]};
+            if (stray.queued->phase != GRID_LEASED)
+                continue;
+            grid_buffer_append(&broker->limbo, grid_bytes_of(&stray, sizeof stray));
+            left--;
+        }
+    broker->records.failed |= broker->limbo.failed;
+    if (stray_count(broker) > 0)
+        qsort(broker->limbo.memory, stray_count(broker), sizeof(struct stray), compare_strays);
+    if (!broker->awaits_runs)
+        grid_work_end_limbo(broker);
+}
+
+static struct stray *find_stray(const struct grid_broker *broker, uint64_t key)
+{
+    return stray_count(broker) == 0
+               ? NULL
+               : bsearch(&(struct stray){key}, broker->limbo.memory, stray_count(broker),
+                         sizeof(struct stray), compare_strays);
+}
+
+bool grid_work_find_in_limbo(const struct grid_broker *broker, uint64_t key, struct grid_work *work)
+{
+    const struct stray *stray = find_stray(broker, key);
+    if (stray && stray->queued)
+        describe(stray->queued, work);
+    return stray && stray->queued;
+}
+
+void grid_work_adopt(struct grid_broker *broker, struct grid_queued *queued)
+{
+    find_stray(broker, grid_work_key(queued))->queued = NULL;
+    deliver(broker, queued);
+}
+
+void grid_work_end_limbo(struct grid_broker *broker)
+{
+    const struct stray *strays = (void *)broker->limbo.memory;
+    for (size_t i = 0; i < stray_count(broker); i++)
+        if (strays[i].queued)
+            grid_work_finish(broker, strays[i].queued,
+                             &(struct grid_work_outcome){GRID_ERR_UNKNOWN,
+                                                         grid_bytes_text(GRID_NODE_LOST_REASON)});
+    grid_buffer_fini(&broker->limbo);
 }
 
 void grid_work_refuse(struct grid_broker *broker, struct grid_queued *queued,

@@ -1,7 +1,5 @@
 #include "backup.h"
 
-enum { PIECE_SIZE = 1 << 20 };
-
 enum grid_status grid_export_records(struct grid_export *export, struct grid_database *database)
 {
     GRID_TRY(grid_database_scan(database, &export->scan));
@@ -16,27 +14,36 @@ enum grid_status grid_export_records(struct grid_export *export, struct grid_dat
     return grid_buffer_status(&export->archive.bytes);
 }
 
+static enum grid_status read_piece(struct grid_export *export, const char *blob_folder,
+                                   const struct grid_hash *hash)
+{
+    if (export->blob_offset == 0)
+        grid_hasher_begin(&export->hasher);
+    grid_buffer_clear(&export->piece);
+    GRID_TRY(grid_blob_read(blob_folder, hash, export->blob_offset, &export->piece));
+    grid_hasher_add(&export->hasher, grid_buffer_bytes(&export->piece));
+    export->blob_offset += export->piece.end;
+    if (export->piece.end > 0)
+        return GRID_OK;
+    struct grid_hash found = grid_hasher_finish(&export->hasher);
+    if (!grid_hash_equal(&found, hash))
+        return grid_fail(GRID_ERR_DAMAGED, "%s/%s is damaged or was altered", blob_folder,
+                         grid_hash_text(hash).text);
+    export->blob_offset = 0;
+    grid_buffer_consume(&export->hashes, sizeof *hash);
+    return GRID_OK;
+}
+
 enum grid_status grid_export_blobs(struct grid_export *export, const char *blob_folder)
 {
-    struct grid_hash hash;
     GRID_TRY(grid_buffer_status(&export->hashes));
-    if (export->blob.fd < 0 && grid_buffer_size(&export->hashes) == 0) {
+    if (grid_buffer_size(&export->hashes) == 0)
         grid_archive_end(&export->archive);
-        return grid_buffer_status(&export->archive.bytes);
-    }
-    if (export->blob.fd < 0) {
-        memcpy(&hash, grid_buffer_bytes(&export->hashes).data, sizeof hash);
-        grid_buffer_consume(&export->hashes, sizeof hash);
-        if (grid_blob_load(blob_folder, &hash, &export->blob) != GRID_OK)
-            return grid_fail(GRID_ERR_DAMAGED, "%s: push that module again", grid_last_error());
-        export->blob_offset = 0;
-    }
-    struct grid_bytes piece = grid_bytes_from(export->blob.bytes, export->blob_offset);
-    piece.size = GRID_MIN(piece.size, PIECE_SIZE);
-    export->blob_offset += piece.size;
-    grid_archive_add(&export->archive, GRID_ARCHIVE_PIECE, piece);
-    if (piece.size == 0)
-        grid_sealed_fini(&export->blob);
+    else if (read_piece(export, blob_folder, grid_buffer_bytes(&export->hashes).data) == GRID_OK)
+        grid_archive_add(&export->archive, GRID_ARCHIVE_PIECE, grid_buffer_bytes(&export->piece));
+    else
+        return grid_fail(GRID_ERR_DAMAGED, "%s: push that module again, or put that data set",
+                         grid_last_error());
     return grid_buffer_status(&export->archive.bytes);
 }
 
@@ -45,7 +52,7 @@ void grid_export_fini(struct grid_export *export, struct grid_database *database
     grid_scan_fini(&export->scan, database);
     grid_buffer_fini(&export->archive.bytes);
     grid_buffer_fini(&export->hashes);
-    grid_sealed_fini(&export->blob);
+    grid_buffer_fini(&export->piece);
 }
 
 static enum grid_status begin_import(struct grid_import *import, const char *data)
@@ -63,6 +70,8 @@ static enum grid_status add_record(struct grid_import *import, struct grid_bytes
     struct grid_record record;
     if (!grid_records_next(&cursor, &record) || cursor.left > 0 || (record.id & GRID_RECORD_READ))
         return grid_fail(GRID_ERR_DAMAGED, "the backup is damaged: a record is malformed");
+    if (grid_record_kind(record.id) == GRID_RECORD_KEEPER)
+        return GRID_OK; /* the machines are those of today */
     grid_records_add(&import->records, record);
     return grid_record_is_registry(record.id)
                ? grid_within(grid_registry_load(import->registry, record), "the backup is damaged")
@@ -72,15 +81,14 @@ static enum grid_status add_record(struct grid_import *import, struct grid_bytes
 static enum grid_status add_piece(struct grid_import *import, const char *blob_folder,
                                   struct grid_bytes piece)
 {
-    if (import->blob.fd < 0)
-        GRID_TRY(grid_sealed_begin(&import->blob));
-    GRID_TRY(grid_fd_write(import->blob.fd, "a module", piece));
+    struct grid_hash hash;
+    GRID_TRY(grid_intake_add(&import->blob, import->folder.text, piece));
     if (piece.size > 0)
         return GRID_OK;
-    GRID_TRY(grid_sealed_finish(&import->blob));
-    GRID_TRY(grid_blob_save(blob_folder, &import->blob));
-    grid_sealed_fini(&import->blob);
-    return GRID_OK;
+    GRID_TRY(grid_intake_finish(&import->blob, blob_folder, &hash, false));
+    grid_intake_fini(&import->blob);
+    grid_buffer_append(&import->hashes, grid_bytes_of(&hash, sizeof hash));
+    return grid_buffer_status(&import->hashes);
 }
 
 static enum grid_status commit(struct grid_import *import)
@@ -111,14 +119,20 @@ enum grid_status grid_import_absorb(struct grid_import *import, const char *data
     return commit(import);
 }
 
-enum grid_status grid_import_install(struct grid_import *import, const char *data,
-                                     struct grid_database **database)
+enum grid_status grid_import_install(struct grid_import *import, struct grid_store *store)
 {
     GRID_TRY(commit(import));
+    if (store->ledger.settings) {
+        GRID_TRY(grid_within(grid_check_size("the backup's records",
+                                             grid_database_size(import->database),
+                                             store->ledger.settings->size_limit),
+                             "raise --store-size"));
+        return grid_ledger_replace(&store->ledger, import->database);
+    }
     grid_database_close(import->database);
-    grid_database_close(*database);
-    import->database = *database = NULL;
-    return grid_database_move(import->folder.text, data);
+    grid_database_close(store->database);
+    import->database = store->database = NULL;
+    return grid_database_move(import->folder.text, store->folder);
 }
 
 void grid_import_fini(struct grid_import *import)
@@ -129,5 +143,6 @@ void grid_import_fini(struct grid_import *import)
     grid_registry_free(import->registry);
     grid_buffer_fini(&import->archive.bytes);
     grid_buffer_fini(&import->records);
-    grid_sealed_fini(&import->blob);
+    grid_buffer_fini(&import->hashes);
+    grid_intake_fini(&import->blob);
 }

@@ -3,17 +3,18 @@
 #pragma once
 
 #include "blob.h"
-#include "database.h"
 #include "service/registry.h"
+#include "store.h"
 #include "wire/archive.h"
 
-/* Start with it zeroed, but for a blob.fd of -1. */
+/* Start with it zeroed. */
 struct grid_export {
     struct grid_archive archive;
     struct grid_scan scan;
     struct grid_buffer hashes; /* the owner adds the blobs once the scan has ended */
-    struct grid_sealed blob;
-    size_t blob_offset;
+    struct grid_buffer piece;
+    struct grid_hasher hasher;
+    uint64_t blob_offset;
 };
 
 /* Each adds a little to the archive. The second ends it when no blob is left. */
@@ -21,14 +22,15 @@ enum grid_status grid_export_records(struct grid_export *export, struct grid_dat
 enum grid_status grid_export_blobs(struct grid_export *export, const char *blob_folder);
 void grid_export_fini(struct grid_export *export, struct grid_database *database);
 
-/* Start with it as for an export. */
+/* Start with it zeroed. */
 struct grid_import {
     struct grid_archive archive;
     struct grid_path folder;
     struct grid_database *database;
     struct grid_registry *registry; /* as the backup has it */
     struct grid_buffer records;
-    struct grid_sealed blob;
+    struct grid_intake blob;
+    struct grid_buffer hashes; /* of the blobs that it has brought */
 };
 
 /* Takes in what archive.bytes holds. Blobs go straight to their folder, and records to a new store
@@ -36,7 +38,7 @@ struct grid_import {
 enum grid_status grid_import_absorb(struct grid_import *import, const char *data,
                                     const char *blob_folder, bool is_whole);
 
-/* Commits `records` too, and puts the new store in the place of *database, which it closes. */
-enum grid_status grid_import_install(struct grid_import *import, const char *data,
-                                     struct grid_database **database);
+/* Commits `records` too, and puts the new records in the place of the store's, which is then to be
+ * acquired again. */
+enum grid_status grid_import_install(struct grid_import *import, struct grid_store *store);
 void grid_import_fini(struct grid_import *import);

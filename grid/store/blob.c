@@ -1,6 +1,7 @@
 #include "blob.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -8,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/clock.h"
 
 enum grid_status grid_sealed_begin(struct grid_sealed *sealed)
 {
@@ -83,26 +84,121 @@ enum grid_status grid_blob_load(const char *folder, const struct grid_hash *hash
     return GRID_OK;
 }
 
+static enum grid_status fail_to_use(const char *path)
+{
+    grid_note_errno("cannot read %s", path);
+    return errno == ENOENT ? GRID_ERR_NOT_FOUND : GRID_ERR_SYSTEM;
+}
+
+enum grid_status grid_blob_touch(const char *folder, const struct grid_hash *hash)
+{
+    struct grid_path path;
+    GRID_TRY(path_of(&path, folder, hash));
+    return utimensat(AT_FDCWD, path.text, NULL, 0) == 0 ? GRID_OK : fail_to_use(path.text);
+}
+
+enum grid_status grid_blob_read(const char *folder, const struct grid_hash *hash, uint64_t offset,
+                                struct grid_buffer *out)
+{
+    struct grid_path path;
+    GRID_TRY(path_of(&path, folder, hash));
+    uint8_t *room = grid_buffer_reserve(out, GRID_BLOB_PIECE_SIZE);
+    if (!room)
+        return grid_fail_memory();
+    int fd = open(path.text, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd >= 0 ? pread(fd, room, GRID_BLOB_PIECE_SIZE, (off_t)offset) : -1;
+    enum grid_status status = size >= 0 ? GRID_OK : fail_to_use(path.text);
+    grid_buffer_commit(out, (size_t)GRID_MAX(size, 0));
+    grid_fd_close(&fd);
+    return status;
+}
+
+enum grid_status grid_intake_add(struct grid_intake *intake, const char *scratch,
+                                 struct grid_bytes piece)
+{
+    enum { WRITE_BACK_SIZE = 32 << 20 };
+    if (!intake->draft.text[0]) {
+        intake->fd = -1;
+        GRID_TRY(grid_path_format(&intake->draft, "%s/intake-XXXXXX", scratch));
+        if ((intake->fd = mkostemp(intake->draft.text, O_CLOEXEC)) < 0)
+            return grid_fail_errno("cannot create %s", intake->draft.text);
+        grid_hasher_begin(&intake->hasher);
+    }
+    grid_hasher_add(&intake->hasher, piece);
+    GRID_TRY(grid_fd_write(intake->fd, intake->draft.text, piece));
+    /* One sync of several GiB would hold up every other errand. */
+    if (intake->size / WRITE_BACK_SIZE != (intake->size + piece.size) / WRITE_BACK_SIZE &&
+        fdatasync(intake->fd) != 0)
+        return grid_fail_errno("cannot write %s", intake->draft.text);
+    intake->size += piece.size;
+    return GRID_OK;
+}
+
+enum grid_status grid_intake_finish(struct grid_intake *intake, const char *folder,
+                                    struct grid_hash *hash, bool is_expected)
+{
+    struct grid_path path;
+    struct grid_hash found = grid_hasher_finish(&intake->hasher);
+    if (is_expected && !grid_hash_equal(&found, hash))
+        return grid_fail(GRID_ERR_DAMAGED, "its copy is damaged or was altered");
+    *hash = found;
+    GRID_TRY(path_of(&path, folder, hash));
+    if (fchmod(intake->fd, 0400) != 0 || fsync(intake->fd) != 0)
+        return grid_fail_errno("cannot write %s", intake->draft.text);
+    return grid_file_publish(intake->draft.text, path.text, GRID_SAVE_REPLACE);
+}
+
+void grid_intake_fini(struct grid_intake *intake)
+{
+    if (intake->draft.text[0]) {
+        unlink(intake->draft.text);
+        grid_fd_close(&intake->fd);
+    }
+    *intake = (struct grid_intake){0};
+}
+
 static int compare_hashes(const void *a, const void *b)
 {
     return memcmp(a, b, sizeof(struct grid_hash));
 }
 
-enum grid_status grid_blobs_sweep(const char *folder, struct grid_hash *keep, size_t count)
+static void sort(struct grid_buffer *hashes)
 {
+    if (hashes->end > 0)
+        qsort(hashes->memory, hashes->end / GRID_HASH_SIZE, GRID_HASH_SIZE, compare_hashes);
+}
+
+static bool is_among(const struct grid_buffer *sorted, const struct grid_hash *hash)
+{
+    return sorted->end > 0 && bsearch(hash, sorted->memory, sorted->end / GRID_HASH_SIZE,
+                                      GRID_HASH_SIZE, compare_hashes);
+}
+
+static bool stays(const struct grid_keep *keep, int folder_fd, const char *name)
+{
+    struct grid_hash hash;
+    struct stat info;
+    if (!grid_hash_parse(grid_bytes_text(name), &hash))
+        return name[0] == '.';
+    return is_among(&keep->needed, &hash) ||
+           (is_among(&keep->wanted, &hash) && fstatat(folder_fd, name, &info, 0) == 0 &&
+            grid_deadline((uint64_t)info.st_mtime * 1000 + 1000, keep->idle_ms) > grid_wall_ms());
+}
+
+enum grid_status grid_blobs_sweep(const char *folder, struct grid_keep *keep)
+{
+    GRID_TRY(grid_buffer_status(&keep->needed));
+    GRID_TRY(grid_buffer_status(&keep->wanted));
     DIR *listing = opendir(folder);
     if (!listing)
         return grid_fail_errno("cannot list %s", folder);
-    if (count > 0)
-        qsort(keep, count, sizeof *keep, compare_hashes);
+    sort(&keep->needed);
+    sort(&keep->wanted);
     enum grid_status status = GRID_OK;
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        struct grid_hash hash;
-        bool kept = count > 0 && grid_hash_parse(grid_bytes_text(entry->d_name), &hash) &&
-                    bsearch(&hash, keep, count, sizeof *keep, compare_hashes);
-        if (!kept && entry->d_name[0] != '.' && unlinkat(dirfd(listing), entry->d_name, 0) != 0)
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (!stays(keep, dirfd(listing), entry->d_name) &&
+            unlinkat(dirfd(listing), entry->d_name, 0) != 0)
             status = grid_fail_errno("cannot delete %s/%s", folder, entry->d_name);
-    }
     closedir(listing);
     return status;
 }

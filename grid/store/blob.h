@@ -2,6 +2,7 @@
  * a node runs them as errands. */
 #pragma once
 
+#include "base/file.h"
 #include "module/signature.h"
 
 /* Bytes that nobody can change any more, so that what was checked is what gets used. */
@@ -28,5 +29,39 @@ enum grid_status grid_blob_save(const char *folder, const struct grid_sealed *se
 enum grid_status grid_blob_load(const char *folder, const struct grid_hash *hash,
                                 struct grid_sealed *sealed);
 
-/* Deletes every file but the blobs of these hashes, which it sorts. */
-enum grid_status grid_blobs_sweep(const char *folder, struct grid_hash *keep, size_t count);
+/* Marks it as used now. Fails with GRID_ERR_NOT_FOUND if it is not here. */
+enum grid_status grid_blob_touch(const char *folder, const struct grid_hash *hash);
+
+enum { GRID_BLOB_PIECE_SIZE = 1 << 20 };
+
+/* Appends a piece, unchecked. It is shorter only at the end. Fails as grid_blob_touch does. */
+enum grid_status grid_blob_read(const char *folder, const struct grid_hash *hash, uint64_t offset,
+                                struct grid_buffer *out);
+
+/* A blob of any size that is arriving. Start with it zeroed. */
+struct grid_intake {
+    struct grid_path draft; /* empty until the first piece */
+    int fd;
+    uint64_t size;
+    struct grid_hasher hasher;
+};
+
+/* The draft lies in `scratch`, which must be on the blobs' file system. */
+enum grid_status grid_intake_add(struct grid_intake *intake, const char *scratch,
+                                 struct grid_bytes piece);
+
+/* Stores it durably. With `is_expected`, it must have *hash, which is otherwise set. */
+enum grid_status grid_intake_finish(struct grid_intake *intake, const char *folder,
+                                    struct grid_hash *hash, bool is_expected);
+
+/* Leaves it zeroed. */
+void grid_intake_fini(struct grid_intake *intake);
+
+/* What a sweep leaves: the blobs of `needed`, and those of `wanted` that were used in the last
+ * `idle_ms`. Both are lists of hashes, which it sorts. */
+struct grid_keep {
+    struct grid_buffer needed, wanted;
+    uint64_t idle_ms;
+};
+
+enum grid_status grid_blobs_sweep(const char *folder, struct grid_keep *keep);

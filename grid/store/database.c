@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "reserve.h"
 #include "wire/archive.h"
 
@@ -52,6 +53,7 @@ enum statement {
     READ,
     SCAN,
     FREE_PAGES,
+    PAGES,
     STATEMENT_COUNT
 };
 
@@ -66,6 +68,7 @@ static const char *const statements_sql[STATEMENT_COUNT] = {
     [READ] = "SELECT id, checksum, body FROM records WHERE id = ?1",
     [SCAN] = "SELECT id, checksum, body FROM records WHERE id >= ?1 ORDER BY id",
     [FREE_PAGES] = "PRAGMA freelist_count",
+    [PAGES] = "PRAGMA page_count",
 };
 
 struct grid_database {
@@ -203,13 +206,28 @@ static enum grid_status check_mark(struct grid_database *database)
                      database->mark_path.text);
 }
 
+static enum grid_status count_pages(struct grid_database *database, enum statement which,
+                                    int *count)
+{
+    sqlite3_stmt *statement = database->statements[which];
+    *count = sqlite3_step(statement) == SQLITE_ROW ? sqlite3_column_int(statement, 0) : 0;
+    return check(database, sqlite3_reset(statement));
+}
+
+uint64_t grid_database_size(struct grid_database *database)
+{
+    int pages, free_pages;
+    count_pages(database, PAGES, &pages);
+    count_pages(database, FREE_PAGES, &free_pages);
+    return (uint64_t)GRID_MAX(pages - free_pages, 0) * PAGE_SIZE;
+}
+
 /* Gives free pages back to the disk: those beyond the spare, or all if the reserve has been drawn
  * on. */
 static enum grid_status shrink(struct grid_database *database)
 {
-    sqlite3_stmt *count = database->statements[FREE_PAGES];
-    int free_pages = sqlite3_step(count) == SQLITE_ROW ? sqlite3_column_int(count, 0) : 0;
-    GRID_TRY(check(database, sqlite3_reset(count)));
+    int free_pages;
+    GRID_TRY(count_pages(database, FREE_PAGES, &free_pages));
     bool is_short = database->reserve.size < database->reserve.full_size;
     database->wants_checkpoint = is_short || free_pages > SPARE_PAGES;
     if (free_pages <= (is_short ? 0 : SPARE_PAGES))
@@ -273,11 +291,12 @@ uint64_t grid_database_room(struct grid_database *database)
     return grid_reserve_restock(&database->reserve);
 }
 
-static enum grid_status scan_rows(struct grid_database *database, struct grid_scan *scan)
+static enum grid_status scan_rows(struct grid_database *database, struct grid_scan *scan,
+                                  size_t most)
 {
     sqlite3_stmt *rows = database->statements[SCAN];
     sqlite3_bind_int64(rows, 1, (int64_t)scan->next_id);
-    for (size_t size = 0; size < SCAN_PAGE_SIZE;) {
+    for (size_t size = 0; size < most;) {
         struct grid_record record;
         int result = sqlite3_step(rows);
         scan->ended = result == SQLITE_DONE;
@@ -295,13 +314,24 @@ static enum grid_status scan_rows(struct grid_database *database, struct grid_sc
     return GRID_OK;
 }
 
+enum grid_status grid_database_copy(struct grid_database *database, uint64_t *next_id, size_t size,
+                                    struct grid_buffer *records)
+{
+    struct grid_scan scan = {*next_id, *records};
+    enum grid_status status = scan_rows(database, &scan, size);
+    sqlite3_reset(database->statements[SCAN]);
+    *next_id = scan.ended ? GRID_NO_RECORD : scan.next_id;
+    *records = scan.records;
+    return status;
+}
+
 enum grid_status grid_database_scan(struct grid_database *database, struct grid_scan *scan)
 {
     if (!database || (scan->epoch && scan->epoch != database->epoch) || scan->records.failed)
         return grid_fail(GRID_ERR_CONFLICT,
                          "the store failed, or changed faster than it was read: try again");
     scan->epoch = database->epoch;
-    enum grid_status status = scan_rows(database, scan);
+    enum grid_status status = scan_rows(database, scan, SCAN_PAGE_SIZE);
     sqlite3_reset(database->statements[SCAN]);
     database->scan = status == GRID_OK && !scan->ended ? scan : NULL;
     GRID_TRY(status);
@@ -376,6 +406,16 @@ static enum grid_status check_format(struct grid_database *database)
     return status;
 }
 
+uint64_t grid_epoch_after(uint64_t epoch)
+{
+    return GRID_MAX(epoch + 1, grid_wall_ms());
+}
+
+uint64_t grid_database_epoch(const struct grid_database *database)
+{
+    return (uint64_t)database->epoch;
+}
+
 static enum grid_status start(struct grid_database *database, const char *folder)
 {
     GRID_TRY(grid_path_format(&database->path, "%s/" GRID_DATABASE_NAME, folder));
@@ -396,7 +436,8 @@ static enum grid_status start(struct grid_database *database, const char *folder
         GRID_TRY(check(database, sqlite3_prepare_v3(database->sql, statements_sql[i], -1,
                                                     SQLITE_PREPARE_PERSISTENT,
                                                     &database->statements[i], NULL)));
-    return transact(database, database->epoch + 1, GRID_NO_BYTES, NULL);
+    return transact(database, (int64_t)grid_epoch_after((uint64_t)database->epoch), GRID_NO_BYTES,
+                    NULL);
 }
 
 enum grid_status grid_database_open(const char *folder, struct grid_database **database)
@@ -411,6 +452,15 @@ enum grid_status grid_database_open(const char *folder, struct grid_database **d
         *database = NULL;
     }
     return status;
+}
+
+enum grid_status grid_database_open_mirror(const char *folder, struct grid_database **database)
+{
+    *database = NULL;
+    GRID_TRY(grid_folder_remove(folder));
+    GRID_TRY(grid_folder_make(folder, 0700));
+    GRID_TRY(grid_database_open(folder, database));
+    return execute(*database, "PRAGMA synchronous = OFF");
 }
 
 void grid_database_close(struct grid_database *database)

@@ -14,6 +14,23 @@ struct grid_database;
 enum grid_status grid_database_open(const char *folder, struct grid_database **database);
 void grid_database_close(struct grid_database *database);
 
+/* Makes an empty one, in a folder that it empties, for records that are durable elsewhere. */
+enum grid_status grid_database_open_mirror(const char *folder, struct grid_database **database);
+
+/* Epochs follow the wall clock, so that they also rise from one store to its replacement. */
+uint64_t grid_epoch_after(uint64_t epoch);
+uint64_t grid_database_epoch(const struct grid_database *database);
+
+/* The bytes of the pages that are in use. */
+uint64_t grid_database_size(struct grid_database *database);
+
+#define GRID_NO_RECORD UINT64_MAX
+
+/* Adds about `size` bytes of the records from *next_id on. Past the last, that is GRID_NO_RECORD.
+ */
+enum grid_status grid_database_copy(struct grid_database *database, uint64_t *next_id, size_t size,
+                                    struct grid_buffer *records);
+
 /* Applies the records in one synced transaction. After a failure they may or may not be there.
  * Each read adds a record to `found`, which is empty if it is missing or damaged. */
 enum grid_status grid_database_commit(struct grid_database *database, struct grid_bytes records,

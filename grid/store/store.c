@@ -22,16 +22,21 @@ static void free_batch(struct grid_store_batch *batch)
     free(batch);
 }
 
-enum grid_status grid_store_init(struct grid_store *store, uv_loop_t *loop, const char *folder)
+enum grid_status grid_store_init(struct grid_store *store, uv_loop_t *loop, const char *folder,
+                                 const struct grid_ledger_settings *etcd)
 {
     store->folder = folder;
     pthread_mutex_init(&store->lock, NULL);
+    if (etcd)
+        GRID_TRY(grid_ledger_init(&store->ledger, etcd));
     return grid_errands_init(&store->thread, loop);
 }
 
 void grid_store_close(struct grid_store *store)
 {
     grid_errands_close(&store->thread);
+    if (store->ledger.settings)
+        grid_ledger_fini(&store->ledger);
     grid_database_close(store->database);
     free_batch(store->spare);
     pthread_mutex_destroy(&store->lock);
@@ -42,15 +47,46 @@ static struct grid_store *store_of(struct grid_errand *errand)
     return GRID_OWNER(errand, struct grid_store, errand);
 }
 
+static uint64_t measure_room(struct grid_store *store)
+{
+    uint64_t room = grid_database_room(store->database);
+    if (!store->ledger.settings)
+        return room;
+    uint64_t limit = store->ledger.settings->size_limit, size = grid_database_size(store->database);
+    return GRID_MIN(room, limit - GRID_MIN(size, limit));
+}
+
+static enum grid_status take_over(struct grid_store *store)
+{
+    struct grid_path mirror;
+    GRID_TRY(grid_ledger_take(&store->ledger, store->address));
+    GRID_TRY(grid_path_format(&mirror, "%s/mirror", store->folder));
+    GRID_TRY(grid_database_open_mirror(mirror.text, &store->database));
+    return grid_ledger_replay(&store->ledger, store->database);
+}
+
+/* Nobody reads the epoch or the room during a scan. */
+static enum grid_status open_records(struct grid_store *store)
+{
+    bool is_remote = store->ledger.settings;
+    grid_database_close(store->database);
+    store->database = NULL;
+    enum grid_status status =
+        is_remote ? take_over(store) : grid_database_open(store->folder, &store->database);
+    if (status != GRID_OK && is_remote)
+        grid_office_resign(&store->ledger.office, &store->ledger.etcd);
+    GRID_TRY(status);
+    store->epoch = is_remote ? store->ledger.epoch : grid_database_epoch(store->database);
+    store->has_failed = false;
+    store->room = measure_room(store);
+    return GRID_OK;
+}
+
 static enum grid_status read_page(struct grid_errand *errand)
 {
     struct grid_store *store = store_of(errand);
-    if (store->scan.epoch == 0) {
-        grid_database_close(store->database);
-        GRID_TRY(grid_database_open(store->folder, &store->database));
-        store->has_failed = false;
-        store->room = grid_database_room(store->database); /* which nobody reads during a scan */
-    }
+    if (store->scan.epoch == 0)
+        GRID_TRY(open_records(store));
     grid_buffer_clear(&store->scan.records);
     return grid_database_scan(store->database, &store->scan);
 }
@@ -93,10 +129,13 @@ static enum grid_status sync_batch(struct grid_errand *errand)
     pthread_mutex_unlock(&store->lock);
     if (store->has_failed)
         return fail_unwritable();
+    struct grid_bytes records = grid_buffer_bytes(&batch->records);
     enum grid_status status =
-        grid_database_commit(store->database, grid_buffer_bytes(&batch->records), &batch->found);
+        store->ledger.settings
+            ? grid_ledger_commit(&store->ledger, store->database, records, &batch->found)
+            : grid_database_commit(store->database, records, &batch->found);
     store->has_failed = status != GRID_OK;
-    batch->room = grid_database_room(store->database);
+    batch->room = measure_room(store);
     return status;
 }
 

@@ -2,11 +2,12 @@
  *
  * Commits are grouped: while one batch syncs, the next fills. A failed commit may or may not have
  * landed, so it also costs the right to write. Start-up and recovery then take the same path,
- * grid_store_acquire, which tells the owner what is really there. */
+ * grid_store_acquire, which tells the owner what is really there. So does a takeover, when the
+ * records are in etcd. */
 #pragma once
 
-#include "database.h"
 #include "errands.h"
+#include "ledger.h"
 
 struct grid_commit {
     struct grid_list link;
@@ -26,8 +27,11 @@ struct grid_store {
     const char *folder;
     struct grid_errands thread;
     bool writable;
+    uint64_t epoch;
+    const char *address; /* of this node, by which others find it while it has the right to write */
 
-    /* The thread's. */
+    /* The thread's, but that the owner may read ledger.holder during on_acquired. */
+    struct grid_ledger ledger; /* with no settings unless the records are in etcd */
     struct grid_database *database;
     bool has_failed; /* so the batches that rest on that one must fail too */
 
@@ -47,14 +51,21 @@ struct grid_store {
     struct grid_cursor found;
 };
 
-/* Set the three callbacks first. `folder` is borrowed. */
-enum grid_status grid_store_init(struct grid_store *store, uv_loop_t *loop, const char *folder);
+/* Set the three callbacks first. The arguments are borrowed, and `etcd` is NULL for SQLite. */
+enum grid_status grid_store_init(struct grid_store *store, uv_loop_t *loop, const char *folder,
+                                 const struct grid_ledger_settings *etcd);
+
+/* Until when no other node can have taken the right to write, or zero if it is known to be lost. */
+static inline uint64_t grid_store_sure_until(const struct grid_store *store)
+{
+    return store->ledger.settings ? store->ledger.office.sure_until_ms : UINT64_MAX;
+}
 
 /* Call once nothing is under way. */
 void grid_store_close(struct grid_store *store);
 
-/* Commits a new epoch, scans the records in order of id, and ends with on_acquired. No batch may be
- * under way. */
+/* Commits a new epoch, scans the records in order of id, and ends with on_acquired: with
+ * GRID_ERR_PENDING if another node has the right to write. No batch may be under way. */
 void grid_store_acquire(struct grid_store *store);
 
 /* Copies the records, which then land together or not at all. On failure it does nothing. */

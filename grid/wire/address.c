@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 
-static bool split(struct grid_bytes text, struct grid_address *address)
+bool grid_address_split(struct grid_bytes text, struct grid_address *address)
 {
     if (!grid_bytes_to_text(text, address->text, sizeof address->text))
         return false;
@@ -28,7 +28,7 @@ static bool split(struct grid_bytes text, struct grid_address *address)
 
 enum grid_status grid_address_parse(struct grid_bytes text, struct grid_address *address)
 {
-    if (split(text, address))
+    if (grid_address_split(text, address))
         return GRID_OK;
     return grid_fail(
         GRID_ERR_INVALID,
@@ -55,6 +55,22 @@ void grid_address_of(const struct sockaddr *socket_address, socklen_t size,
     bool bracketed = socket_address->sa_family == AF_INET6;
     snprintf(address->text, sizeof address->text, "%s%.200s%s:%s", bracketed ? "[" : "",
              address->host, bracketed ? "]" : "", address->port);
+}
+
+bool grid_address_is_loopback(const struct sockaddr *address)
+{
+    const void *any = address;
+    if (address->sa_family == AF_INET6)
+        return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)any)->sin6_addr);
+    return ntohl(((const struct sockaddr_in *)any)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
+bool grid_addresses_next(struct grid_bytes *lines, struct grid_address *address)
+{
+    const char *end = lines->size ? memchr(lines->data, '\n', lines->size) : NULL;
+    struct grid_bytes line = {lines->data, end ? (size_t)(end - (const char *)lines->data) : 0};
+    *lines = grid_bytes_from(*lines, line.size + (end != NULL));
+    return grid_address_split(line, address);
 }
 
 struct sockaddr_un grid_address_local(int folder_fd)

@@ -16,6 +16,14 @@ struct grid_address {
 
 enum grid_status grid_address_parse(struct grid_bytes text, struct grid_address *address);
 
+/* The same, but without a message. */
+bool grid_address_split(struct grid_bytes text, struct grid_address *address);
+
+/* Takes the next off a text that has one on each line. */
+bool grid_addresses_next(struct grid_bytes *lines, struct grid_address *address);
+
+bool grid_address_is_loopback(const struct sockaddr *address);
+
 /* Blocks while it looks up a name. The caller passes *found to freeaddrinfo. */
 enum grid_status grid_address_resolve(const struct grid_address *address, struct addrinfo **found);
 

@@ -1,6 +1,6 @@
 #include "cbor.h"
 
-#include <cbor.h>
+#include <cbor.h> /* NOLINT(readability-duplicate-include): the library's */
 
 enum { HEAD_MAX = 9 };
 

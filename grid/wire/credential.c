@@ -2,6 +2,7 @@
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <sodium.h>
 #include <time.h>
 
 #include "base/file.h"
@@ -196,6 +197,17 @@ enum grid_status grid_credential_write(const struct grid_credential *credential,
         grid_buffer_printf(out, "address %s\n", credential->addresses[i].text);
     GRID_TRY(grid_pem_write(out, credential->authority, NULL));
     return grid_pem_write(out, credential->certificate, credential->key);
+}
+
+void grid_credential_derive(const struct grid_credential *credential, const char *purpose,
+                            uint8_t id[GRID_CLUSTER_ID_SIZE])
+{
+    const ASN1_BIT_STRING *key = X509_get0_pubkey_bitstr(credential->authority);
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, NULL, 0, GRID_CLUSTER_ID_SIZE);
+    crypto_generichash_update(&state, (const uint8_t *)purpose, strlen(purpose) + 1);
+    crypto_generichash_update(&state, ASN1_STRING_get0_data(key), (size_t)ASN1_STRING_length(key));
+    crypto_generichash_final(&state, id, GRID_CLUSTER_ID_SIZE);
 }
 
 void grid_credential_fini(struct grid_credential *credential)

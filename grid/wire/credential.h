@@ -14,7 +14,8 @@ enum {
     GRID_CREDENTIAL_VERSION = 1,
     GRID_CREDENTIAL_ADDRESS_MAX = 16,
     GRID_HOLDER_NAME_MAX = 64,
-    GRID_SERIAL_SIZE = 16
+    GRID_SERIAL_SIZE = 16,
+    GRID_CLUSTER_ID_SIZE = 16
 };
 
 /* What a certificate says: the name is its CN and the role its OU. */
@@ -41,6 +42,10 @@ enum grid_status grid_credential_load(const char *path, struct grid_credential *
 enum grid_status grid_credential_write(const struct grid_credential *credential,
                                        struct grid_buffer *out);
 void grid_credential_fini(struct grid_credential *credential);
+
+/* Bytes that are the same for every credential of one cluster, and differ by purpose. */
+void grid_credential_derive(const struct grid_credential *credential, const char *purpose,
+                            uint8_t id[GRID_CLUSTER_ID_SIZE]);
 
 enum grid_status grid_identity_read(const X509 *certificate, struct grid_identity *identity);
 

@@ -8,6 +8,7 @@
 enum {
     GRID_FRAME_HEADER_SIZE = 5,
     GRID_FRAME_MAX = GRID_BODY_MAX + (64 << 10),
+    GRID_PEER_FRAME_MAX = GRID_FRAME_MAX + (4 << 10), /* a node wraps its clients' frames */
     GRID_CLIENT_ID_SIZE = 16,
     GRID_TASK_NAME_MAX = 199, /* MODULE@VERSION.TASK */
 
@@ -40,6 +41,8 @@ struct grid_standing { GRID_MEMBERS(GRID_STANDING) };
 struct grid_cached { GRID_MEMBERS(GRID_CACHED) };
 struct grid_page { GRID_MEMBERS(GRID_PAGE) };
 struct grid_news { GRID_MEMBERS(GRID_NEWS) };
+struct grid_member { GRID_MEMBERS(GRID_MEMBER) };
+struct grid_brief { GRID_MEMBERS(GRID_BRIEF) };
 /* clang-format on */
 
 #define GRID_PACKET_MEMBER_(number, NAME, name, lane, fields) \

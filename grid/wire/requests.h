@@ -9,14 +9,17 @@
  * Columns: number, name, who may send it, where it is served, when it may be resent, fields. */
 #define GRID_REQUESTS(X, NUMBER, BYTES)                                                           \
     X(32, CALL, call, USE, ANYWHERE, IF_IDEMPOTENT,                                               \
-      NUMBER(flags) NUMBER(map) BYTES(task) BYTES(signature) BYTES(input))                        \
-    X(33, MAP, map, USE, HERE, ALWAYS, NUMBER(flags) NUMBER(item_timeout_ms) BYTES(task))         \
-    X(34, DESCRIBE, describe, LOOK, HERE, ALWAYS, BYTES(task))                                    \
-    X(35, STATUS, status, LOOK, HERE, ALWAYS, )                                                   \
-    X(36, STOP, stop, ADMIN, HERE, NEVER, )                                                       \
+      NUMBER(flags) NUMBER(map) BYTES(task) BYTES(signature) BYTES(data) BYTES(node) BYTES(input))\
+    X(33, MAP, map, USE, HERE, ALWAYS,                                                            \
+      NUMBER(flags) NUMBER(item_timeout_ms) BYTES(task) BYTES(data) BYTES(node))                  \
+    X(34, DESCRIBE, describe, LOOK, HERE, ALWAYS, BYTES(task) BYTES(data))                        \
+    X(35, STATUS, status, LOOK, HERE, ALWAYS, NUMBER(only_here))                                  \
+    X(36, STOP, stop, STOP, HERE, NEVER, )                                                        \
     X(37, NOTHING, nothing, LOOK, HERE, ALWAYS, )                                                 \
+    X(38, NODE_LIST, node_list, LOOK, HERE, ALWAYS, )                                             \
+    X(39, NODE_FORGET, node_forget, ADMIN, COORDINATOR, NEVER, BYTES(address))                    \
     X(40, UPLOAD, upload, PUSH, HERE, NEVER,                                                      \
-      NUMBER(id) NUMBER(size) NUMBER(offset) BYTES(piece))                                        \
+      NUMBER(id) NUMBER(mode) NUMBER(size) NUMBER(offset) BYTES(piece))                           \
     X(41, PUSH, push, PUSH, HERE, NEVER, NUMBER(upload) NUMBER(mode) BYTES(signature))            \
     X(42, MODULE_LIST, module_list, LOOK, HERE, ALWAYS, )                                         \
     X(43, MODULE_SHOW, module_show, LOOK, HERE, ALWAYS, BYTES(name))                              \
@@ -43,7 +46,8 @@
       NUMBER(sweep) NUMBER(id) NUMBER(most) BYTES(channel))                                       \
     X(70, JOB_SUBMIT, job_submit, USE, COORDINATOR, ONCE,                                         \
       NUMBER(flags) NUMBER(rank) NUMBER(delay_ms) NUMBER(attempts) NUMBER(timeout_ms) BYTES(task) \
-      BYTES(signature) BYTES(key) BYTES(reply_to) BYTES(correlation) BYTES(note) BYTES(items))    \
+      BYTES(signature) BYTES(key) BYTES(reply_to) BYTES(correlation) BYTES(note) BYTES(data)      \
+      BYTES(items))                                                                               \
     X(71, JOB_APPEND, job_append, USE, COORDINATOR, ONCE, NUMBER(job) NUMBER(total) BYTES(items)) \
     X(72, JOB_WATCH, job_watch, USE, COORDINATOR, ALWAYS,                                         \
       NUMBER(job) NUMBER(flags) NUMBER(wait_ms) NUMBER(next_item) NUMBER(next_log))               \
@@ -78,24 +82,51 @@
       NUMBER(listener) NUMBER(kinds) BYTES(space) BYTES(pattern))                                 \
     X(114, SPACE_POLL, space_poll, USE, COORDINATOR, ALWAYS,                                      \
       NUMBER(listener) NUMBER(wait_ms) NUMBER(close))                                             \
-    X(115, SPACE_LIST, space_list, LOOK, COORDINATOR, ALWAYS, )
+    X(115, SPACE_LIST, space_list, LOOK, COORDINATOR, ALWAYS, )                                   \
+    X(120, DATA_PUT, data_put, PUSH, COORDINATOR, NEVER,                                          \
+      NUMBER(id) NUMBER(offset) BYTES(name) BYTES(piece))                                         \
+    X(121, DATA_GET, data_get, USE, COORDINATOR, ALWAYS, NUMBER(offset) BYTES(name))              \
+    X(122, DATA_LIST, data_list, LOOK, HERE, ALWAYS, )                                            \
+    X(123, DATA_REMOVE, data_remove, PUSH, COORDINATOR, NEVER, BYTES(name))                       \
+    X(130, SYNC, sync, SERVE, HERE, NEVER,                                                        \
+      NUMBER(epoch) NUMBER(view) NUMBER(is_settled) NUMBER(offset) BYTES(member) BYTES(works))    \
+    X(131, PREPARE, prepare, SERVE, HERE, NEVER, BYTES(hash) BYTES(data))                         \
+    X(132, RUN, run, SERVE, HERE, NEVER,                                                          \
+      BYTES(hash) BYTES(data) NUMBER(task) NUMBER(flags) NUMBER(run_limit_ms) NUMBER(patience_ms) \
+      NUMBER(work) NUMBER(epoch) BYTES(input))                                                    \
+    X(133, ROOM, room, SERVE, HERE, NEVER, )                                                      \
+    X(134, FETCH, fetch, SERVE, HERE, NEVER, NUMBER(offset) BYTES(hash))                          \
+    X(135, HOLD, hold, SERVE, HERE, NEVER, BYTES(hashes))                                         \
+    X(136, SURVEY, survey, SERVE, HERE, NEVER, NUMBER(type) BYTES(subject))                       \
+    X(137, SHARD, shard, SERVE, HERE, NEVER,                                                      \
+      NUMBER(epoch) NUMBER(view) NUMBER(round) NUMBER(type) BYTES(fields))                        \
+    X(138, TAP, tap, SERVE, HERE, NEVER, NUMBER(kind) NUMBER(opening) NUMBER(wait_ms))
 
 /* The other packets. A CONTROL one belongs to the connection and overtakes what is queued; an
  * ORDERED one belongs to the session, as requests do. Columns: number, name, lane, fields. */
 #define GRID_OTHER_PACKETS(X, NUMBER, BYTES)                                                           \
-    X(1, HELLO, hello, CONTROL, NUMBER(version) BYTES(client_id) NUMBER(session) NUMBER(received))\
+    X(1, HELLO, hello, CONTROL,                                                                   \
+      NUMBER(version) BYTES(client_id) NUMBER(session) NUMBER(received) NUMBER(generation))       \
     X(2, WELCOME, welcome, CONTROL, NUMBER(session) NUMBER(last_sequence))                        \
     X(3, GOODBYE, goodbye, CONTROL, NUMBER(status) BYTES(reason))                                 \
     X(4, CONFIRM, confirm, CONTROL, NUMBER(received))                                             \
     X(5, PING, ping, CONTROL, )                                                                   \
     X(6, PONG, pong, CONTROL, )                                                                   \
+    X(7, ADDRESSES, addresses, CONTROL, BYTES(text))                                              \
     X(16, REPLY, reply, ORDERED, NUMBER(sequence) NUMBER(status) BYTES(body))                     \
     X(17, ITEM, item, ORDERED,                                                                    \
       NUMBER(stream) NUMBER(index) NUMBER(kind) NUMBER(subject) BYTES(body))                      \
     X(18, CREDIT, credit, ORDERED, NUMBER(stream) NUMBER(limit))                                  \
     X(19, CANCEL, cancel, ORDERED, NUMBER(sequence))                                              \
     X(20, WAIT, wait, ORDERED, NUMBER(waiting) NUMBER(received))                                  \
-    X(21, RECLAIM, reclaim, ORDERED, BYTES(tokens) BYTES(open_takes))
+    X(21, RECLAIM, reclaim, ORDERED, BYTES(tokens) BYTES(open_takes))                             \
+    X(22, RAN, ran, ORDERED, NUMBER(sequence) NUMBER(status) BYTES(body) NUMBER(task_ns))         \
+    X(23, GUEST, guest, ORDERED,                                                                  \
+      NUMBER(token) NUMBER(event) NUMBER(generation) NUMBER(role) BYTES(client_id) BYTES(serial)  \
+      BYTES(name))                                                                                \
+    X(24, RELAY, relay, ORDERED, NUMBER(token) NUMBER(flags) BYTES(frame))                        \
+    X(25, RELAYED, relayed, ORDERED, NUMBER(token) NUMBER(sequence) NUMBER(status) BYTES(body))   \
+    X(26, LINEAGE, lineage, ORDERED, NUMBER(sequence) BYTES(keys))
 
 /* A request's identity and context. The client id is the session's. `parent` is the ring entry of
  * the task that asks. If a node which is now lost may have seen it, `resent` is one more than the
@@ -104,7 +135,8 @@
     NUMBER(sequence) NUMBER(timeout_ms) NUMBER(depth) NUMBER(parent) NUMBER(resent) NUMBER(settled)
 
 /* Bodies that are flat structs too: the reply to DESCRIBE, and a PROGRESS item. */
-#define GRID_DESCRIPTION(NUMBER, BYTES) BYTES(pinned_name) BYTES(signature) NUMBER(flags) NUMBER(slots)
+#define GRID_DESCRIPTION(NUMBER, BYTES)                                                           \
+    BYTES(pinned_name) BYTES(pinned_data) BYTES(signature) NUMBER(flags) NUMBER(slots)
 #define GRID_PROGRESS(NUMBER, BYTES) NUMBER(done) NUMBER(total)
 
 /* Lists of these make up `postings`, the reply to a put, `items`, and the replies to a take and a
@@ -131,7 +163,35 @@
 #define GRID_PAGE(NUMBER, BYTES) NUMBER(first) NUMBER(more)
 #define GRID_NEWS(NUMBER, BYTES) NUMBER(kind) NUMBER(detail) BYTES(channel) BYTES(reply_to) BYTES(body)
 
+/* A node, as it describes itself. `instance` is new at each start. Tags are a list of texts. */
+#define GRID_MEMBER(NUMBER, BYTES)                                                                \
+    NUMBER(instance) NUMBER(state) NUMBER(flags) NUMBER(slots) NUMBER(max_memory) BYTES(address)  \
+    BYTES(architecture) BYTES(tags)
+
+/* The reply to a SYNC. `members` is a list of them, with the coordinator first, or empty if the view
+ * is the same. `records` are the registry's from `offset` on. `pinned` has the hashes of the blobs
+ * that only jobs still need. */
+#define GRID_BRIEF(NUMBER, BYTES)                                                                 \
+    NUMBER(epoch) NUMBER(view) NUMBER(is_settled) NUMBER(offset) BYTES(members) BYTES(records)    \
+    BYTES(pinned)
+
 /* clang-format on */
+
+enum grid_member_state { GRID_MEMBER_SERVING, GRID_MEMBER_DRAINING, GRID_MEMBER_DOWN };
+enum grid_member_flag { GRID_MEMBER_NETWORK = 1, GRID_MEMBER_KEEPER = 2 };
+
+enum grid_guest_event {
+    GRID_GUEST_ARRIVED,
+    GRID_GUEST_AWAY,
+    GRID_GUEST_BACK,
+    GRID_GUEST_LEFT,
+    GRID_GUEST_PARTED /* it said goodbye */
+};
+
+enum grid_tap_opening { GRID_TAP_OPEN, GRID_TAP_FROM_NOW, GRID_TAP_FROM_OLDEST, GRID_TAP_CLOSE };
+
+/* For a task that is past its node's caps on waiting. */
+enum grid_relay_flag { GRID_RELAY_NO_WAIT = 1, GRID_RELAY_NO_WATCH = 2 };
 
 /* A SPACE_FIND gives deliveries, or for a count one number. */
 enum grid_find_mode { GRID_FIND_READ, GRID_FIND_TAKE, GRID_FIND_CONFIRM, GRID_FIND_COUNT };
@@ -171,8 +231,10 @@ enum grid_watch_flag { GRID_WATCH_RESULTS = 1, GRID_WATCH_LOG = 2, GRID_WATCH_ON
 
 enum grid_call_flag {
     GRID_CALL_FRESH = 1,
-    GRID_CALL_OUTPUT = 2,  /* stream what the task prints */
-    GRID_CALL_PROGRESS = 4 /* and its progress */
+    GRID_CALL_OUTPUT = 2,   /* stream what the task prints */
+    GRID_CALL_PROGRESS = 4, /* and its progress */
+    GRID_CALL_FLAGS = 7,    /* those that cross the wire */
+    GRID_CALL_PLACED = 8    /* within a node: it is not to be lent to another */
 };
 
 /* An item's subject is the sequence number of the call that it is about. */

@@ -10,7 +10,8 @@ enum grid_role {
     GRID_ROLE_ADMIN,
     GRID_ROLE_NODE,
     GRID_ROLE_COORDINATOR,
-    GRID_ROLE_TASK /* no credential names it */
+    GRID_ROLE_TASK, /* no credential names this one, or the next */
+    GRID_ROLE_LOCAL /* the owner of a node that joined, at its Unix socket */
 };
 
 enum grid_right {
@@ -18,7 +19,8 @@ enum grid_right {
     GRID_RIGHT_USE = 2,
     GRID_RIGHT_PUSH = 4,
     GRID_RIGHT_ADMIN = 8,
-    GRID_RIGHT_SERVE = 16
+    GRID_RIGHT_SERVE = 16,
+    GRID_RIGHT_STOP = 32
 };
 
 const char *grid_role_name(enum grid_role role);

@@ -14,6 +14,7 @@
 #include "base/file.h"
 #include "base/sanitizer.h"
 #include "base/units.h"
+#include "data.h"
 
 enum { OPEN_FILES_MAX = 1024 };
 
@@ -29,13 +30,13 @@ static enum grid_status limit(int resource, uint64_t most)
 
 /* The data limit is the cap. It counts neither the ring nor address space that malloc only
  * reserves. The limit on address space is a loose second one, for maps that the first misses. */
-static enum grid_status limit_memory(uint64_t cap)
+static enum grid_status limit_memory(uint64_t cap, uint64_t data_size)
 {
     const uint64_t slack = (1ULL << 30) + (256ULL << 20) * (uint64_t)sysconf(_SC_NPROCESSORS_CONF);
     if (GRID_SANITIZED || cap == 0) /* a sanitizer maps terabytes */
         return GRID_OK;
     GRID_TRY(limit(RLIMIT_DATA, cap));
-    return limit(RLIMIT_AS, 2 * cap + slack);
+    return limit(RLIMIT_AS, 2 * cap + slack + data_size);
 }
 
 char **grid_program_arguments;
@@ -92,7 +93,9 @@ enum grid_status grid_confine(const struct grid_launch *launch)
     volunteer_for_oom_kill();
     GRID_TRY(limit(RLIMIT_CORE, 0));
     GRID_TRY(limit(RLIMIT_NOFILE, OPEN_FILES_MAX));
-    GRID_TRY(limit_memory(launch->memory));
+    uint64_t data_size = 0;
+    GRID_TRY(grid_data_map(launch, &data_size));
+    GRID_TRY(limit_memory(launch->memory, data_size));
     GRID_TRY(enter_scratch(launch));
     if (launch->no_sandbox)
         return GRID_OK;

@@ -7,7 +7,7 @@
 
 #include "ring/launch.h"
 
-/* Limits, scratch folder, and unless launch->no_sandbox the two layers. */
+/* Data sets, limits, scratch folder, and unless launch->no_sandbox the two layers. */
 enum grid_status grid_confine(const struct grid_launch *launch);
 
 /* Gives every thread's stack this size, which takes starting the program again with the same

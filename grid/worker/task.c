@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/list.h"
+#include "data.h"
 #include "wire/requests.h"
 
 enum { PROGRESS_INTERVAL_MS = 50 };
@@ -114,6 +115,12 @@ static const char *scratch(struct grid_task *task)
     return runner_of(task)->scratch;
 }
 
+static struct grid_bytes data(struct grid_task *task, const char *name)
+{
+    (void)task;
+    return grid_data_find(name);
+}
+
 /* Made on first use, since most modules never need it. */
 static struct grid_client *client(struct grid_task *task)
 {
@@ -134,4 +141,5 @@ const struct grid_task_table grid_runner_table = {.reply = reply,
                                                   .slots = slots,
                                                   .scratch = scratch,
                                                   .client = client,
-                                                  .retry = retry};
+                                                  .retry = retry,
+                                                  .data = data};

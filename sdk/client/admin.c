@@ -15,12 +15,56 @@ enum grid_status grid_cluster_status(struct grid_client *client, struct grid_rep
     return grid_request(client, GRID_PACKET(GRID_STATUS), report);
 }
 
+enum grid_status grid_node_status(struct grid_client *client, struct grid_reply **report)
+{
+    return grid_request(client, GRID_PACKET(GRID_STATUS, .status = {true}), report);
+}
+
+/* An admin's requests, which a node may redirect to the coordinator. */
+struct errand {
+    struct grid_client *client, *own;
+};
+
+static enum grid_status ask(struct errand *errand, const struct grid_packet *request,
+                            struct grid_reply **reply)
+{
+    enum grid_status status =
+        grid_request(errand->own ? errand->own : errand->client, request, reply);
+    if (status == GRID_ERR_RETRY && !errand->own) {
+        GRID_TRY(grid_connect_beside(errand->client, grid_last_error(), &errand->own));
+        status = grid_request(errand->own, request, reply);
+    }
+    return status == GRID_ERR_RETRY
+               ? grid_fail(GRID_ERR_UNREACHABLE, "the coordinator is changing: try again")
+               : status;
+}
+
+static enum grid_status end_errand(struct errand *errand, enum grid_status status)
+{
+    struct grid_outcome outcome;
+    grid_outcome_keep(&outcome, status);
+    grid_disconnect(errand->own);
+    return grid_outcome_raise(&outcome);
+}
+
+static enum grid_status govern(struct grid_client *client, const struct grid_packet *request)
+{
+    struct errand errand = {client};
+    return end_errand(&errand, ask(&errand, request, NULL));
+}
+
+enum grid_status grid_node_forget(struct grid_client *client, const char *address)
+{
+    return govern(client, GRID_PACKET(GRID_NODE_FORGET, .node_forget = {grid_bytes_text(address)}));
+}
+
 enum grid_status grid_node_stop(struct grid_client *client)
 {
     return grid_request(client, GRID_PACKET(GRID_STOP), NULL);
 }
 
-static enum grid_status upload(struct grid_client *client, uint64_t id, struct grid_bytes module)
+static enum grid_status upload(struct grid_client *client, uint64_t id, enum grid_push_mode mode,
+                               struct grid_bytes module)
 {
     struct grid_future *futures[PIECES_IN_FLIGHT] = {0};
     size_t count = (module.size + PIECE_SIZE - 1) / PIECE_SIZE;
@@ -37,7 +81,8 @@ static enum grid_status upload(struct grid_client *client, uint64_t id, struct g
         struct grid_bytes piece = grid_bytes_from(module, i * PIECE_SIZE);
         piece.size = GRID_MIN(piece.size, PIECE_SIZE);
         status = grid_request_start(
-            client, GRID_PACKET(GRID_UPLOAD, .upload = {id, module.size, i * PIECE_SIZE, piece}),
+            client,
+            GRID_PACKET(GRID_UPLOAD, .upload = {id, mode, module.size, i * PIECE_SIZE, piece}),
             NULL, future);
     }
     return status;
@@ -54,7 +99,7 @@ enum grid_status grid_module_push(struct grid_client *client, struct grid_bytes 
     if (module.size == 0)
         return grid_fail(GRID_ERR_MODULE, "the module is empty: make one with grid build");
     GRID_TRY(grid_check_size("the module", module.size, GRID_MODULE_MAX));
-    GRID_TRY(upload(client, id, module));
+    GRID_TRY(upload(client, id, mode, module));
     return grid_request(client, GRID_PACKET(GRID_PUSH, .push = {id, mode, signature}), report);
 }
 
@@ -73,18 +118,15 @@ enum grid_status grid_module_show(struct grid_client *client, const char *name,
 enum grid_status grid_module_activate(struct grid_client *client, const char *name,
                                       const char *version)
 {
-    return grid_request(
-        client,
-        GRID_PACKET(GRID_MODULE_ACTIVATE,
-                    .module_activate = {grid_bytes_text(name), grid_bytes_text(version)}),
-        NULL);
+    return govern(
+        client, GRID_PACKET(GRID_MODULE_ACTIVATE,
+                            .module_activate = {grid_bytes_text(name), grid_bytes_text(version)}));
 }
 
 enum grid_status grid_module_rollback(struct grid_client *client, const char *name)
 {
-    return grid_request(
-        client, GRID_PACKET(GRID_MODULE_ROLLBACK, .module_rollback = {grid_bytes_text(name)}),
-        NULL);
+    return govern(client,
+                  GRID_PACKET(GRID_MODULE_ROLLBACK, .module_rollback = {grid_bytes_text(name)}));
 }
 
 enum grid_status grid_module_remove(struct grid_client *client, const char *name,
@@ -93,11 +135,9 @@ enum grid_status grid_module_remove(struct grid_client *client, const char *name
     /* On the wire an empty version means all, which an unset shell variable must not. */
     if (version && !*version)
         return grid_fail(GRID_ERR_INVALID, "the version is empty: name one, or leave it out");
-    return grid_request(
-        client,
-        GRID_PACKET(GRID_MODULE_REMOVE,
-                    .module_remove = {grid_bytes_text(name), grid_bytes_text(version)}),
-        NULL);
+    return govern(client,
+                  GRID_PACKET(GRID_MODULE_REMOVE,
+                              .module_remove = {grid_bytes_text(name), grid_bytes_text(version)}));
 }
 
 enum grid_status grid_trust_list(struct grid_client *client, struct grid_reply **report)
@@ -110,15 +150,14 @@ enum grid_status grid_trust_add(struct grid_client *client, struct grid_bytes pu
 {
     if (prefix && !*prefix)
         return grid_fail(GRID_ERR_INVALID, "the prefix is empty: give one, or leave it out");
-    return grid_request(
-        client, GRID_PACKET(GRID_TRUST_ADD, .trust_add = {public_key, grid_bytes_text(prefix)}),
-        NULL);
+    return govern(client,
+                  GRID_PACKET(GRID_TRUST_ADD, .trust_add = {public_key, grid_bytes_text(prefix)}));
 }
 
 enum grid_status grid_trust_revoke(struct grid_client *client, const char *key_id)
 {
-    return grid_request(
-        client, GRID_PACKET(GRID_TRUST_REVOKE, .trust_revoke = {grid_bytes_text(key_id)}), NULL);
+    return govern(client,
+                  GRID_PACKET(GRID_TRUST_REVOKE, .trust_revoke = {grid_bytes_text(key_id)}));
 }
 
 enum grid_status grid_access_list(struct grid_client *client, struct grid_reply **report)
@@ -128,21 +167,20 @@ enum grid_status grid_access_list(struct grid_client *client, struct grid_reply 
 
 enum grid_status grid_access_add(struct grid_client *client, struct grid_bytes certificate)
 {
-    return grid_request(client, GRID_PACKET(GRID_ACCESS_ADD, .access_add = {certificate}), NULL);
+    return govern(client, GRID_PACKET(GRID_ACCESS_ADD, .access_add = {certificate}));
 }
 
 enum grid_status grid_access_revoke(struct grid_client *client, const char *name)
 {
-    return grid_request(
-        client, GRID_PACKET(GRID_ACCESS_REVOKE, .access_revoke = {grid_bytes_text(name)}), NULL);
+    return govern(client,
+                  GRID_PACKET(GRID_ACCESS_REVOKE, .access_revoke = {grid_bytes_text(name)}));
 }
 
-enum grid_status grid_store_backup(struct grid_client *client, int fd)
+static enum grid_status receive_backup(struct errand *errand, int fd)
 {
     for (uint64_t offset = 0;;) {
         struct grid_reply *reply;
-        GRID_TRY(
-            grid_request(client, GRID_PACKET(GRID_STORE_EXPORT, .store_export = {offset}), &reply));
+        GRID_TRY(ask(errand, GRID_PACKET(GRID_STORE_EXPORT, .store_export = {offset}), &reply));
         struct grid_bytes chunk = grid_reply_bytes(reply);
         enum grid_status status = fd >= 0 ? grid_fd_write(fd, "the backup", chunk) : GRID_OK;
         grid_reply_free(reply);
@@ -152,24 +190,24 @@ enum grid_status grid_store_backup(struct grid_client *client, int fd)
     }
 }
 
+enum grid_status grid_store_backup(struct grid_client *client, int fd)
+{
+    struct errand errand = {client};
+    return end_errand(&errand, receive_backup(&errand, fd));
+}
+
 enum grid_status grid_store_check(struct grid_client *client)
 {
     return grid_store_backup(client, -1);
 }
 
-static enum grid_status send_backup(struct grid_client *client, struct grid_reader *reader)
+static enum grid_status send_backup(struct errand *errand, struct grid_reader *reader)
 {
     for (uint64_t offset = 0;;) {
-        struct grid_bytes chunk = GRID_NO_BYTES;
-        enum grid_status status;
-        while ((status = grid_reader_block(reader, PIECE_SIZE, &chunk)) == GRID_ERR_PENDING)
-            GRID_TRY(grid_reader_fill(reader));
-        if (status == GRID_ERR_EMPTY)
-            chunk = GRID_NO_BYTES;
-        else
-            GRID_TRY(status);
-        GRID_TRY(grid_request(
-            client, GRID_PACKET(GRID_STORE_IMPORT, .store_import = {offset, chunk}), NULL));
+        struct grid_bytes chunk;
+        GRID_TRY(grid_reader_await_block(reader, PIECE_SIZE, &chunk));
+        GRID_TRY(
+            ask(errand, GRID_PACKET(GRID_STORE_IMPORT, .store_import = {offset, chunk}), NULL));
         offset += chunk.size;
         if (chunk.size == 0)
             return GRID_OK;
@@ -180,7 +218,8 @@ enum grid_status grid_store_restore(struct grid_client *client, int fd)
 {
     struct grid_reader reader;
     grid_reader_init(&reader, fd);
-    enum grid_status status = send_backup(client, &reader);
+    struct errand errand = {client};
+    enum grid_status status = end_errand(&errand, send_backup(&errand, &reader));
     grid_reader_fini(&reader);
     return status;
 }

@@ -72,6 +72,8 @@ enum grid_status grid_call_prepare(struct grid_packet *request, const char *task
     request->call.map = 0;
     request->call.task = grid_bytes_text(task);
     request->call.signature = grid_bytes_text(signature);
+    request->call.data = grid_bytes_text(options ? options->data : NULL);
+    request->call.node = grid_bytes_text(options ? options->node : NULL);
     request->call.input = input;
     GRID_TRY(grid_check_size("the task's name", request->call.task.size, GRID_TASK_NAME_MAX));
     return grid_check_size("the argument", input.size, GRID_BODY_MAX);
@@ -231,10 +233,12 @@ enum grid_status grid_reply_scalar(struct grid_reply *reply, enum grid_type type
     return grid_result_decode(grid_reply_bytes(reply), type, result);
 }
 
-enum grid_status grid_call_describe(struct grid_client *client, const char *task,
-                                    struct grid_task_info *info, uint64_t *slots)
+enum grid_status grid_call_describe(struct grid_client *client, const char *task, const char *data,
+                                    struct grid_pins *pins)
 {
-    struct grid_packet request = {.type = GRID_DESCRIBE, .describe = {grid_bytes_text(task)}};
+    struct grid_task_info *info = &pins->info;
+    struct grid_packet request = {.type = GRID_DESCRIBE,
+                                  .describe = {grid_bytes_text(task), grid_bytes_text(data)}};
     struct grid_reply *reply;
     GRID_TRY(grid_request(client, &request, &reply));
 
@@ -244,9 +248,10 @@ enum grid_status grid_call_describe(struct grid_client *client, const char *task
     bool read =
         grid_cursor_done(&cursor) &&
         grid_bytes_to_text(description.pinned_name, info->pinned_name, sizeof info->pinned_name) &&
+        grid_bytes_to_text(description.pinned_data, pins->data, sizeof pins->data) &&
         grid_bytes_to_text(description.signature, info->signature, sizeof info->signature);
     info->idempotent = description.flags & GRID_IDEMPOTENT;
-    *slots = description.slots;
+    pins->slots = description.slots;
     grid_reply_free(reply);
     return read ? GRID_OK : grid_fail(GRID_ERR_PROTOCOL, "the task's description is malformed");
 }
@@ -254,6 +259,8 @@ enum grid_status grid_call_describe(struct grid_client *client, const char *task
 enum grid_status grid_describe(struct grid_client *client, const char *task,
                                struct grid_task_info *info)
 {
-    uint64_t slots;
-    return grid_call_describe(client, task, info, &slots);
+    struct grid_pins pins;
+    GRID_TRY(grid_call_describe(client, task, NULL, &pins));
+    *info = pins.info;
+    return GRID_OK;
 }

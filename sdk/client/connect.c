@@ -82,6 +82,8 @@ void grid_disconnect(struct grid_client *client)
     grid_table_fini(&client->sent_by_sequence);
     SSL_CTX_free(client->link.tls);
     free(client->link.folder);
+    free(client->link.members_path);
+    grid_buffer_fini(&client->link.members);
     client->future_count--;
     grid_client_unlock(client);
 }
@@ -127,26 +129,6 @@ static enum grid_status make_client(struct grid_client **made)
     return grid_table_init(&client->sent_by_sequence);
 }
 
-static enum grid_status resolve(struct grid_link *link, const struct grid_credential *credential)
-{
-    enum grid_status status = grid_fail(
-        GRID_ERR_INVALID, "the credential has no address: issue it with --address HOST:PORT");
-    for (size_t i = 0; i < credential->address_count; i++) {
-        struct addrinfo *found;
-        status = grid_address_resolve(&credential->addresses[i], &found);
-        if (status != GRID_OK)
-            continue;
-        for (struct addrinfo *at = found; at && link->endpoint_count < GRID_ENDPOINT_MAX;
-             at = at->ai_next) {
-            struct grid_endpoint *endpoint = &link->endpoints[link->endpoint_count++];
-            memcpy(&endpoint->address, at->ai_addr, at->ai_addrlen);
-            endpoint->size = at->ai_addrlen;
-        }
-        freeaddrinfo(found);
-    }
-    return link->endpoint_count > 0 ? GRID_OK : status;
-}
-
 static enum grid_status aim_by_credential(struct grid_link *link, const char *path)
 {
     struct grid_credential credential;
@@ -154,7 +136,7 @@ static enum grid_status aim_by_credential(struct grid_link *link, const char *pa
     enum grid_status status =
         grid_identity_check_expiry(&credential.identity, (uint64_t)time(NULL));
     if (status == GRID_OK)
-        status = resolve(link, &credential);
+        status = grid_endpoints_init(link, &credential);
     if (status == GRID_OK)
         status = grid_tls_client(&credential, &link->tls);
     grid_credential_fini(&credential);
@@ -169,12 +151,8 @@ static enum grid_status aim_at_folder(struct grid_link *link, const char *path)
     return link->folder ? GRID_OK : grid_fail_memory();
 }
 
-static enum grid_status connect_by(enum grid_status (*aim)(struct grid_link *, const char *),
-                                   const char *path, struct grid_client **client)
+static enum grid_status finish_connecting(struct grid_client **client, enum grid_status status)
 {
-    enum grid_status status = make_client(client);
-    if (status == GRID_OK)
-        status = aim(&(*client)->link, path);
     if (status == GRID_OK)
         status = grid_request(*client, &(struct grid_packet){.type = GRID_NOTHING}, NULL);
     if (status == GRID_OK)
@@ -184,6 +162,32 @@ static enum grid_status connect_by(enum grid_status (*aim)(struct grid_link *, c
         *client = NULL;
     }
     return status;
+}
+
+static enum grid_status connect_by(enum grid_status (*aim)(struct grid_link *, const char *),
+                                   const char *path, struct grid_client **client)
+{
+    enum grid_status status = make_client(client);
+    return finish_connecting(client, status == GRID_OK ? aim(&(*client)->link, path) : status);
+}
+
+enum grid_status grid_connect_beside(struct grid_client *client, const char *text,
+                                     struct grid_client **other)
+{
+    struct grid_address address;
+    *other = NULL;
+    GRID_TRY(grid_address_parse(grid_bytes_text(text), &address));
+    if (!client->link.tls)
+        return grid_fail(GRID_ERR_DENIED,
+                         "this takes an admin's credential, or the coordinator at %s",
+                         address.text);
+    enum grid_status status = make_client(other);
+    if (status == GRID_OK) {
+        SSL_CTX_up_ref((*other)->link.tls = client->link.tls);
+        status = grid_endpoints_add(&(*other)->link, &address);
+        (*other)->link.given_count = (*other)->link.endpoint_count;
+    }
+    return finish_connecting(other, status);
 }
 
 enum grid_status grid_connect_local(const char *data_folder, struct grid_client **client)

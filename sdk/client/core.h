@@ -16,6 +16,7 @@
 #include "base/table.h"
 #include "wire/address.h"
 #include "wire/channel.h"
+#include "wire/credential.h"
 #include "wire/stream.h"
 
 /* A callback that is due: an item of a stream, or with kind zero the future's on_done. */
@@ -89,6 +90,10 @@ struct grid_link {
     SSL_CTX *tls;
     struct grid_endpoint endpoints[GRID_ENDPOINT_MAX];
     size_t endpoint_count, endpoint;
+    size_t given_count;         /* the rest have been learned */
+    struct grid_buffer members; /* their addresses, a line each */
+    char *members_path;
+    bool has_new_members;
 
     enum grid_link_state state;
     struct grid_channel channel;
@@ -98,6 +103,7 @@ struct grid_link {
 
     uint8_t client_id[GRID_CLIENT_ID_SIZE];
     uint64_t session;             /* the node's token for it, or zero before the first */
+    uint64_t generation;          /* how many sessions it has had */
     bool disowned;                /* it holds requests that were given up on, so it must end */
     uint64_t received, confirmed; /* bytes of whole frames in this session */
 
@@ -182,6 +188,20 @@ enum grid_status grid_client_lock(struct grid_client *client);
 
 /* Releases the lock, and frees a disconnected client that has no future left. */
 void grid_client_unlock(struct grid_client *client);
+
+/* Another client, to this address with the same credential. Without the lock. */
+enum grid_status grid_connect_beside(struct grid_client *client, const char *address,
+                                     struct grid_client **other);
+
+/* endpoints.c. Looking up a name blocks. */
+
+enum grid_status grid_endpoints_init(struct grid_link *link,
+                                     const struct grid_credential *credential);
+enum grid_status grid_endpoints_add(struct grid_link *link, const struct grid_address *address);
+
+/* Notes the members, which become endpoints only once one has failed. Both keep the last error. */
+void grid_endpoints_learn(struct grid_link *link, struct grid_bytes members);
+void grid_endpoints_widen(struct grid_link *link);
 
 /* link.c */
 
@@ -334,5 +354,13 @@ enum grid_status grid_call_prepare(struct grid_packet *request, const char *task
 enum grid_status grid_call_encode_arguments(struct grid_buffer *out, const char *signature,
                                             const union grid_scalar *arguments);
 uint64_t grid_call_flags(const struct grid_call_options *options);
-enum grid_status grid_call_describe(struct grid_client *client, const char *task,
-                                    struct grid_task_info *info, uint64_t *slots);
+
+/* All that it takes to go on with the same build and the same data. */
+struct grid_pins {
+    struct grid_task_info info;
+    char data[1040];
+    uint64_t slots;
+};
+
+enum grid_status grid_call_describe(struct grid_client *client, const char *task, const char *data,
+                                    struct grid_pins *pins);

@@ -41,6 +41,7 @@ static bool is_harmless(const struct grid_packet *request)
     case GRID_QUEUE_PEEK:
     case GRID_JOB_WATCH:
     case GRID_CACHE_GET:
+    case GRID_DATA_GET:
     case GRID_LISTEN:
     case GRID_POLL:
     case GRID_SPACE_NOTIFY:

@@ -11,6 +11,7 @@
 
 enum {
     DIAL_MS = 5000,
+    QUICK_DIAL_MS = 2000, /* when there are others to try */
     PING_AFTER_MS = 1000,
     PONG_WITHIN_MS = 5000,
     RETRY_MAX_MS = 250,
@@ -43,13 +44,23 @@ static void hang_up(struct grid_client *client)
     link->state = GRID_LINK_DOWN;
 }
 
-/* The first connection tries each address once. Later ones go on for as long as a session lasts. */
+/* Each address gets one try. After the first connection, tries also go on for as long as a session
+ * lasts. */
 static bool worth_retrying(const struct grid_client *client, uint64_t now_ms)
 {
     const struct grid_link *link = &client->link;
     if (client->hosted || !grid_link_wanted(client))
         return false;
-    return link->session ? now_ms < link->give_up_ms : link->failure_count < link->endpoint_count;
+    return link->session
+               ? now_ms < link->give_up_ms ||
+                     (link->endpoint_count > 1 && link->failure_count <= link->endpoint_count)
+               : link->failure_count < link->endpoint_count;
+}
+
+static uint64_t dial_ms(const struct grid_link *link)
+{
+    return link->session && (link->endpoint_count > 1 || link->has_new_members) ? QUICK_DIAL_MS
+                                                                                : DIAL_MS;
 }
 
 static void fail(struct grid_client *client, enum grid_status status)
@@ -61,7 +72,12 @@ static void fail(struct grid_client *client, enum grid_status status)
         grid_requests_interrupt(client);
         link->give_up_ms = now_ms + GRID_LINGER_MS;
     } else if (link->endpoint_count > 0) {
-        link->endpoint = (link->endpoint + 1) % link->endpoint_count;
+        if (status == GRID_ERR_DENIED && link->endpoint >= link->given_count &&
+            link->failure_count < link->endpoint_count)
+            status = GRID_ERR_UNREACHABLE; /* an address that it has learned may be a stranger's by
+                                              now */
+        grid_endpoints_widen(link);
+        link->endpoint = (link->endpoint + 1) % GRID_MAX(link->endpoint_count, 1);
     }
     hang_up(client);
 
@@ -86,7 +102,8 @@ static void greet(struct grid_link *link)
                               .hello = {.version = GRID_PROTOCOL_VERSION,
                                         .client_id = {link->client_id, sizeof link->client_id},
                                         .session = link->disowned ? 0 : link->session,
-                                        .received = link->received}});
+                                        .received = link->received,
+                                        .generation = link->generation}});
 }
 
 static enum grid_status fail_to_connect(const struct grid_link *link)
@@ -123,7 +140,7 @@ static enum grid_status dial(struct grid_link *link, uint64_t now_ms)
     GRID_TRY(grid_channel_init(&link->channel, fd, link->tls));
     link->connection_number++;
     link->state = GRID_LINK_DIALING;
-    link->due_ms = now_ms + DIAL_MS;
+    link->due_ms = now_ms + dial_ms(link);
     if (link->tls)
         grid_socket_tune(fd);
     if ((link->folder
@@ -166,6 +183,7 @@ static void on_welcome(struct grid_client *client, const struct grid_packet *pac
         grid_requests_resume(client, packet->welcome.last_sequence);
     } else {
         link->session = packet->welcome.session;
+        link->generation++;
         link->confirmed = link->received = 0;
         grid_requests_restart(client);
     }
@@ -182,6 +200,8 @@ static enum grid_status on_control(struct grid_client *client, struct grid_frame
              packet.goodbye.status < GRID_STATUS_COUNT)
         return grid_fail((enum grid_status)packet.goodbye.status, "%.*s",
                          GRID_SHOW(packet.goodbye.reason));
+    else if (packet.type == GRID_ADDRESSES)
+        grid_endpoints_learn(&client->link, packet.addresses.text);
     else if (packet.type != GRID_PONG)
         return grid_fail(GRID_ERR_PROTOCOL, "it sent a stray %s",
                          grid_packet_kinds[packet.type].name);
@@ -330,7 +350,7 @@ static enum grid_status check_silence(struct grid_client *client, uint64_t now_m
         return GRID_OK;
     if (link->state != GRID_LINK_UP || link->pinged_ms)
         return grid_fail(GRID_ERR_UNREACHABLE, "no answer in %s",
-                         grid_duration_text(link->pinged_ms ? PONG_WITHIN_MS : DIAL_MS).text);
+                         grid_duration_text(link->pinged_ms ? PONG_WITHIN_MS : dial_ms(link)).text);
     grid_channel_send(&link->channel, &(struct grid_packet){.type = GRID_PING});
     link->pinged_ms = now_ms;
     return GRID_OK;

@@ -97,6 +97,10 @@ static bool take_event(struct grid_listener *listener)
     }
     if (!grid_subscription_next(&listener->subscription, tidings, &news))
         return false;
+    if (news.kind == GRID_EVENT_GAP) { /* between nodes, where the number is not known */
+        listener->event.sequence = listener->sequence + 1;
+        return true;
+    }
     if (unpack(listener, &news) != GRID_OK) {
         listener->event = gap;
         listener->event.missed = 1;

@@ -59,15 +59,14 @@ static void on_answered(void *owner, struct grid_future *future)
 enum grid_status grid_map_open(struct grid_client *client, const char *task,
                                const struct grid_call_options *options, struct grid_map **map)
 {
-    struct grid_task_info info;
-    uint64_t slots;
+    struct grid_pins pins;
     *map = NULL;
-    GRID_TRY(grid_call_describe(client, task, &info, &slots));
+    GRID_TRY(grid_call_describe(client, task, options ? options->data : NULL, &pins));
     struct grid_map *made = calloc(1, sizeof *made);
     if (!made)
         return grid_fail_memory();
     made->client = client;
-    made->floor = 2 * GRID_MIN(slots, WINDOW / 4) + 2;
+    made->floor = 2 * GRID_MIN(pins.slots, WINDOW / 4) + 2;
     if (options)
         made->options = *options;
     made->options.on_done = NULL;
@@ -75,7 +74,9 @@ enum grid_status grid_map_open(struct grid_client *client, const char *task,
     struct grid_packet request = {.type = GRID_MAP,
                                   .map = {.flags = grid_call_flags(options),
                                           .item_timeout_ms = made->options.timeout_ms,
-                                          .task = grid_bytes_text(info.pinned_name)}};
+                                          .task = grid_bytes_text(pins.info.pinned_name),
+                                          .data = grid_bytes_text(pins.data),
+                                          .node = grid_bytes_text(made->options.node)}};
     enum grid_status status = grid_request_start(client, &request, NULL, &made->stream);
     if (status == GRID_OK)
         *map = made;

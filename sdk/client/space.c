@@ -219,8 +219,9 @@ grid_space_read_all(struct grid_client *client, const char *space, struct grid_v
                     enum grid_status (*on_tuple)(void *context, const struct grid_tuple *tuple),
                     void *context)
 {
-    struct grid_tuple *tuples[1024];
-    struct grid_packet request = find_request(GRID_FIND_READ, space, NULL, GRID_COUNT(tuples));
+    enum { PAGE_COUNT = 1024 };
+    struct grid_tuple *tuples[PAGE_COUNT];
+    struct grid_packet request = find_request(GRID_FIND_READ, space, NULL, PAGE_COUNT);
     for (;;) {
         struct grid_future *future;
         size_t count;

@@ -36,7 +36,8 @@ static enum grid_status start(struct grid_client *client, const char *task, cons
                                                  .key = grid_bytes_text(chosen.key),
                                                  .reply_to = grid_bytes_text(chosen.reply_to),
                                                  .correlation = grid_bytes_text(chosen.correlation),
-                                                 .note = grid_bytes_text(chosen.note)}};
+                                                 .note = grid_bytes_text(chosen.note),
+                                                 .data = grid_bytes_text(chosen.data)}};
     struct grid_buffer items = {0};
     *future = NULL;
     GRID_TRY(grid_priority_rank(chosen.priority, &request.job_submit.rank));

@@ -20,6 +20,12 @@ Figures = dict[str, float]
 Word = str | int | Path
 
 
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((HOST, 0))
+        return int(probe.getsockname()[1])
+
+
 class Rig:
     """One measurement's folder, port and processes."""
 
@@ -36,9 +42,7 @@ class Rig:
         }
         if "OPENSSL_CONF" in os.environ:  # it chooses the handshake's key exchange
             self.env["OPENSSL_CONF"] = os.environ["OPENSSL_CONF"]
-        with socket.socket() as probe:
-            probe.bind((HOST, 0))
-            self.port: int = probe.getsockname()[1]
+        self.port = free_port()
 
     def __enter__(self) -> Rig:
         return self
@@ -88,14 +92,14 @@ class Rig:
         self.run("cc", "-O2", "-o", program, ROOT / "tests/bench/peers" / f"{driver}.c", *libraries)
         return program
 
-    def gridd(self) -> subprocess.Popen[bytes]:
-        return self.start(BUILD / "bin/gridd", "--listen", f"{HOST}:{self.port}",
+    def gridd(self, *options: Word) -> subprocess.Popen[bytes]:
+        return self.start(BUILD / "bin/gridd", "--listen", f"{HOST}:{self.port}", *options,
                           until=lambda log: "serves" in log.read_text())
 
-    def node(self, *plugins: str) -> subprocess.Popen[bytes]:
+    def node(self, *plugins: str, options: tuple[Word, ...] = ()) -> subprocess.Popen[bytes]:
         """Starts a confined node. From here on, commands reach it over TCP with TLS."""
         self.run(GRID, "init")
-        node = self.gridd()
+        node = self.gridd(*options)
         credential = self.folder / "bench.credential"
         credential.write_bytes(self.run(GRID, "access", "issue", "bench", "--role", "client"))
         self.env["GRID_CREDENTIAL"] = str(credential)

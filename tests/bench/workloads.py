@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from os import sched_getaffinity
 
+import cluster
 from rig import GRID, HOST, ROOT, Figures, Rig, Word, cpu_ms, status_mib
 
 Contender = Callable[[Rig], Figures]
@@ -252,4 +253,14 @@ WORKLOADS = {
         "grid-1M": partial(grid_bench, ["space", "--count", 1_000_000]),
         "rinda": rinda,
     }, [Mark("rinda", 15, figure="random"), Mark("grid-1M", at_most=1.5, figure="random")]),
+    "forwarded": Workload("tasks/s", {
+        "grid": cluster.forwarded, "gearman": partial(peer_calls, "gearman", gearman_server, 1024),
+    }, [Mark("gearman", at_least=10)]),
+    "etcd-queue": Workload("messages/s", {"grid": cluster.etcd_queue},
+                           [Mark(at_least=10_000, figure="pipelined")]),
+    "takeover": Workload("s", {"grid": cluster.takeover}, [Mark(at_most=5)]),
+    "nodes": Workload("% of ideal", {
+        f"grid-{count}": partial(cluster.crowd, count) for count in (100, 25, 200)
+    }, [Mark(at_least=90), Mark(at_most=2, figure="push_s"),
+        Mark(at_most=2, figure="idle_percent")]),
 }

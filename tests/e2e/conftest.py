@@ -1,9 +1,43 @@
+import uuid
+
 import pytest
 
+from clusters import Cluster, Etcd
 from harness import BUILD, Home, Proxy, free_port
 
 PROBE = BUILD / "tests/libprobe.so"
 DEMO = BUILD / "lib/grid/plugins/demo.so"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--store", choices=("sqlite", "etcd"), default="sqlite",
+                     help="the store of the tests' lone nodes")
+
+
+@pytest.fixture(scope="session")
+def shared_etcd(tmp_path_factory):
+    made = Etcd(tmp_path_factory.mktemp("etcd"))
+    yield made
+    made.close()
+
+
+def fresh_store(request, kind):
+    if kind == "sqlite":
+        return ()
+    return "--store", f"{request.getfixturevalue('shared_etcd').url}/{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def etcds(tmp_path):
+    """Makes an etcd for the test alone. Name it before `homes`, so that it outlasts the nodes."""
+    made = []
+
+    def make(*options, **how):
+        made.append(Etcd(tmp_path / "etcd", *options, **how))
+        return made[-1]
+    yield make
+    for one in made:
+        one.close()
 
 
 @pytest.fixture
@@ -15,14 +49,42 @@ def homes(tmp_path):
         made.append(Home(tmp_path / name))
         return made[-1]
     yield make
-    for one in made:
+    for one in reversed(made):
         one.close()
 
 
 @pytest.fixture
-def home(homes):
+def home(homes, request):
     """A user with no node yet."""
-    return homes()
+    made = homes()
+    made.store = fresh_store(request, request.config.getoption("store"))
+    return made
+
+
+@pytest.fixture(scope="session")
+def roamer(tmp_path_factory):
+    builder = Home(tmp_path_factory.mktemp("roamer"))
+    builder.run("init")
+    return builder.build("roamer.c")
+
+
+@pytest.fixture
+def pair(homes, roamer):
+    """A founder with the roamer module, and a node that has joined. Each has one slot."""
+    cluster = Cluster(homes)
+    cluster.founder.publish(roamer)
+    cluster.join()
+    return cluster
+
+
+@pytest.fixture(params=["sqlite", "etcd"])
+def trio(homes, roamer, request):
+    """Three nodes, on each store. With etcd, all three may coordinate."""
+    cluster = Cluster(homes, store=fresh_store(request, request.param))
+    cluster.founder.publish(roamer)
+    for _ in range(2):
+        cluster.join(role="coordinator" if cluster.store else "node")
+    return cluster
 
 
 @pytest.fixture

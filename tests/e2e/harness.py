@@ -1,5 +1,6 @@
 """Real nodes, each in a GRID_HOME of its own, and ways to drive them and get in their way."""
 import ctypes
+import itertools
 import json
 import os
 import pty
@@ -46,10 +47,14 @@ def resident_mib(pid, field="VmHWM"):
     return int(status.split(field + ":")[1].split()[0]) / 1024
 
 
-def free_port():
+def _ports():
     """Below the range that the kernel hands out, and apart from other test processes'."""
-    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
-    for port in range(20000 + 200 * worker, 32000):
+    first = 20000 + 1000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+    return itertools.cycle(range(first, first + 1000))
+
+
+def free_port(ports=_ports()):
+    for port in itertools.islice(ports, 1000):
         with socket.socket() as probe:
             try:
                 probe.bind(("127.0.0.1", port))
@@ -69,8 +74,11 @@ class Home:
         self.env = {"PATH": f"{BUILD}/bin:/usr/bin:/bin", "HOME": str(folder),
                     "GRID_HOME": str(self.home), "TMPDIR": str(folder)}
         self.children = []
+        self.enter = []  # the words that take a command into its namespaces
+        self.store = []  # the options that choose its store
 
     def shell(self, *words, stdin=b"", status=0, env=None, timeout=90):
+        words = (*self.enter, *words)
         done = subprocess.run([os.fsdecode(w) if isinstance(w, bytes) else str(w) for w in words],
                               input=stdin.encode() if isinstance(stdin, str) else stdin,
                               capture_output=True, cwd=self.folder, timeout=timeout,
@@ -97,8 +105,9 @@ class Home:
 
     def start(self, *words, env=None, **how):
         streams = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-        child = subprocess.Popen([str(w) for w in words], cwd=self.folder, text=True,
-                                 env={**self.env, **(env or {})}, **{**streams, **how})
+        child = subprocess.Popen([str(w) for w in (*self.enter, *words)], cwd=self.folder,
+                                 text=True, env={**self.env, **(env or {})},
+                                 **{**streams, **how})
         self.children.append(child)
         return child
 
@@ -126,7 +135,7 @@ class Home:
         return child.wait(10), screen.decode()
 
     def up(self, *options, **how):
-        self.run("up", *UNCONFINED, *options, **how)
+        self.run("up", *UNCONFINED, *self.store, *options, **how)
         return self
 
     @property
@@ -169,13 +178,15 @@ class Home:
             child.communicate() if child.stdin and not child.stdin.closed else child.wait()
         if (self.data / "gridd.pid").exists() and is_running(self.pid):
             pid = self.pid
+            os.kill(pid, signal.SIGCONT)
             for _ in range(2):  # the second cuts the drain short
                 if is_running(pid):
                     os.kill(pid, signal.SIGTERM)
                 time.sleep(0.01)
             wait_for(lambda: not is_running(pid))
             assert self.log().endswith("stopped\n"), self.log()[-3000:]
-        (self.data / "store.reserve").unlink(missing_ok=True)  # pytest keeps the folders
+        for reserve in self.data.glob("**/store.reserve"):  # pytest keeps the folders
+            reserve.unlink()
         if (self.data / "gridd.log").exists():
             assert "Sanitizer" not in self.log() and "runtime error" not in self.log(), self.log()
             assert "Assertion" not in self.log(), self.log()
@@ -187,9 +198,9 @@ class Puppet:
     def __init__(self, home, credential=None):
         env = {"GRID_CREDENTIAL": str(credential)} if credential else {}
         self.process = home.start(BUILD / "tests/puppet", env=env)
-        assert self._answer() == ("ok", "")
+        assert self.answer() == ("ok", "")
 
-    def _answer(self):
+    def answer(self):
         assert select.select([self.process.stdout], [], [], 90)[0], "the client hangs"
         status, _, text = self.process.stdout.readline().rstrip("\n").partition(" ")
         assert status, self.process.stderr.read()
@@ -197,7 +208,7 @@ class Puppet:
 
     def do(self, *words):
         print(*words, file=self.process.stdin, flush=True)
-        return self._answer()
+        return self.answer()
 
     def start(self, number, task, text="", timeout_ms=0):
         assert self.do("start", number, task, timeout_ms, text) == ("ok", "")
@@ -222,8 +233,9 @@ class Proxy:
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.address = "127.0.0.1:%d" % self.listener.getsockname()[1]
         self.sockets = []
-        self.swallowing = set()  # of "requests" and "replies", on today's connections
+        self.gates = []  # for each connection, which of "requests" and "replies" it swallows
         self.swallowed = 0
+        self.held = []  # what was swallowed, and where it was going
         self.refusing = False
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -243,9 +255,9 @@ class Proxy:
             for one in (near, far):
                 one.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self.sockets += [near, far]
-            self.swallowing = set()
+            self.gates.append(set())
             for job in ((near, far, "requests"), (far, near, "replies")):
-                threading.Thread(target=self._pump, args=(*job, self.swallowing),
+                threading.Thread(target=self._pump, args=(*job, self.gates[-1]),
                                  daemon=True).start()
 
     def _pump(self, source, sink, what, swallowing):
@@ -253,12 +265,18 @@ class Proxy:
             while data := source.recv(65536):
                 if what in swallowing:
                     self.swallowed += len(data)
+                    self.held.append((sink, data))
                 else:
                     sink.sendall(data)
             if what not in swallowing:
                 sink.shutdown(socket.SHUT_WR)
         except OSError:
             pass
+
+    def swallow(self, *what):
+        """On the connections that it has now."""
+        for gate in self.gates:
+            gate.update(what)
 
     def cut(self):
         sockets, self.sockets = self.sockets, []

@@ -3,11 +3,11 @@ import random
 import socket
 import ssl
 import stat
-import struct
 
 import pytest
 
-from harness import GRID, Puppet, wait_for
+from frames import call, fields, frame, hello, read_to_end, read_until, request, tls, tls_context
+from harness import GRID, UNCONFINED, Puppet, free_port, wait_for
 
 
 def test_each_role_may_do_just_its_part(remote):
@@ -67,7 +67,7 @@ def test_an_expired_credential_loses_its_connection(remote):
     assert "expired" in remote.fails("status", "--credential", credential)
 
 
-def test_another_clusters_credential_is_refused(homes, remote):
+def test_another_clusters_credential_expect_refusal(homes, remote):
     other = homes("other").up()
     assert "does not listen" in other.fails("access", "issue", "x", "--role", "admin")
     foreign = other.credential("x", "admin", "--address", f"127.0.0.1:{remote.port}")
@@ -80,41 +80,6 @@ def test_a_client_credential_cannot_serve(remote):
     said = remote.shell("gridd", "--no-sandbox", "--data", "second", "--listen", "127.0.0.1:0",
                         "--credential", remote.credential("c", "client"), status=1).err
     assert "the role 'client' may not" in said
-
-
-def tls(remote, credential=None, newest=ssl.TLSVersion.TLSv1_3):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    context.maximum_version = newest
-    if credential:
-        own = credential.with_suffix(".pem")
-        own.write_text(credential.read_text().split("-----END CERTIFICATE-----\n", 1)[1])
-        context.load_cert_chain(own)
-    return context.wrap_socket(socket.create_connection(("127.0.0.1", remote.port), 30))
-
-
-def frame(kind, body=b""):
-    return struct.pack("<IB", len(body), kind) + body
-
-
-def hello(client_id=bytes(16), version=1):
-    return frame(1, bytes([version, len(client_id)]) + client_id + b"\0\0")
-
-
-def call(sequence, task=b"demo.echo", text=b"hi"):
-    return frame(32, bytes([sequence, *[0] * 7, len(task)]) + task + bytes([0, len(text)])
-                 + text)
-
-
-def read_to_end(connection):
-    received = b""
-    try:
-        while data := connection.recv(65536):
-            received += data
-    except (ConnectionError, ssl.SSLError):
-        pass
-    connection.close()
-    return received
 
 
 def test_tcp_admits_nobody_without_tls_13_and_a_certificate(remote):
@@ -179,3 +144,54 @@ def test_a_client_id_belongs_to_one_credential(remote):
     owner.sendall(frame(0, call(1)))
     assert owner.recv(100).endswith(b"hi")
     owner.close()
+
+
+SYNC, FETCH, HOLD, GUEST, RELAY, ACCESS_REVOKE = 130, 134, 135, 23, 24, 57
+ADMIN_GUEST = frame(GUEST, fields(1, 0, 0, 2, bytes(16), bytes(16), b"admin"))
+
+
+def member(flags):
+    return fields(7, 0, flags, 1, 1, b"127.0.0.1:1", b"x86_64", b"")
+
+
+def expect_refusal(remote, credential, sent, reason):
+    with tls(remote, credential) as connection:
+        connection.sendall(hello(random.randbytes(16)) + frame(0, sent))
+        read_until(connection, reason)
+
+
+def test_a_client_credential_cannot_act_as_a_node(remote):
+    credential = remote.credential("c", "client")
+    for sent in (request(SYNC, 1, 0, 0, 0, 0, member(0), b""), request(FETCH, 1, 0, bytes(32)),
+                 ADMIN_GUEST):
+        expect_refusal(remote, credential, sent, b"the role 'client' may not")
+    assert len(remote.json("status")["nodes"]) == 1
+
+
+def test_a_node_credential_cannot_speak_for_an_admin_or_stand_by(remote):
+    credential = remote.credential("n", "node")
+    revoke = frame(RELAY, fields(1, 0, request(ACCESS_REVOKE, 1, b"n")))
+    expect_refusal(remote, credential, ADMIN_GUEST + revoke, b"the role 'client' may not")
+    expect_refusal(remote, credential, request(SYNC, 1, 0, 0, 0, 0, member(2), b""), b"stand by")
+    expect_refusal(remote, credential, request(HOLD, 1, bytes(32)), b"only a coordinator")
+    assert [one["state"] for one in remote.json("access", "list")] == ["valid"]
+
+
+def test_no_node_follows_a_coordinator_that_lacks_the_role(remote, homes):
+    context = tls_context(ssl.PROTOCOL_TLS_SERVER, remote.credential("impostor", "node"))
+    brief = fields(127, 1, 1, 0, member(2), b"", b"")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = "127.0.0.1:%d" % listener.getsockname()[1]
+        joiner = homes("joiner").start(
+            "gridd", *UNCONFINED, "--listen", f"127.0.0.1:{free_port()}",
+            "--join", remote.credential("n", "node", "--address", address))
+        for _ in range(2):  # it hangs up, and tries again
+            with context.wrap_socket(listener.accept()[0], server_side=True) as connection:
+                connection.recv(65536)
+                connection.sendall(frame(2, fields(1, 0)))
+                sync = connection.recv(65536)
+                assert sync[9] == SYNC and sync[16] == 0  # it has taken no epoch
+                connection.sendall(frame(0, frame(16, fields(sync[10], 0, brief))))
+                read_to_end(connection)
+    joiner.terminate()
+    assert "serves" not in joiner.communicate(timeout=30)[1]

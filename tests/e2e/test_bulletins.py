@@ -93,7 +93,7 @@ def test_one_of_100_listeners_stops_reading_and_only_it_has_a_gap(node):
 
 def test_a_listener_loses_nothing_over_a_reconnect_and_hears_of_a_restart(remote, proxy):
     listener = listen(remote, "c", "--credential", proxy.credential)
-    proxy.swallowing.add("replies")
+    proxy.swallow("replies")
     remote.run("bulletin", "send", "c", "in the dark")
     assert listener.stdout.readline() == "in the dark\n"  # pings notice, and it connects again
     remote.kill()

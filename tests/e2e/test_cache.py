@@ -138,7 +138,7 @@ def test_a_near_cache_that_is_cut_off_stops_giving_the_old_value(remote, proxy, 
         remote.kill()
         remote.up(*remote.options)
     else:
-        proxy.swallowing.add("replies")
+        proxy.swallow("replies")
     remote.run("cache", "put", "c", "k", "new")
     if fault == "cut":
         proxy.cut()

@@ -28,7 +28,7 @@ def test_only_versioned_grid_symbols_are_exported(home):
 @pytest.mark.parametrize("lost", ["requests", "replies"])
 def test_a_call_runs_once_whichever_way_the_connection_breaks(remote, proxy, lost):
     client = Puppet(remote, proxy.credential)
-    proxy.swallowing.add(lost)
+    proxy.swallow(lost)
     client.start(1, "probe.echo", "once")
     wait_for(lambda: proxy.swallowed > 0)
     assert remote.node()["finished"] == (lost == "replies")
@@ -66,7 +66,7 @@ def test_pings_notice_a_link_that_has_gone_silent(remote, proxy):
     client = Puppet(remote, proxy.credential)
     client.start(1, "probe.which", 500)
     wait_for(lambda: remote.node()["calls"] == 1)
-    proxy.swallowing |= {"requests", "replies"}
+    proxy.swallow("requests", "replies")
     assert client.collect(1) == ("ok", "1.0.0")
     assert remote.node()["finished"] == 1
 
@@ -88,7 +88,7 @@ def test_calls_that_the_client_gave_up_on_do_not_run_on(remote, proxy):
     client.start(1, "probe.patient")
     wait_for(lambda: remote.node()["calls"] == 1)
     proxy.refusing = True
-    proxy.swallowing |= {"requests", "replies"}
+    proxy.swallow("requests", "replies")
     assert client.collect(1)[0] == "unknown" and remote.node()["calls"] == 1
     proxy.refusing = False
     assert client.call("probe.echo", "back") == ("ok", "back")

@@ -136,7 +136,7 @@ def test_what_cannot_be_written_is_not_acknowledged(node):
 @pytest.mark.parametrize("lost", ["requests", "replies"])
 def test_a_put_lands_once_whichever_way_the_connection_breaks(remote, proxy, lost, restart):
     client = Puppet(remote, proxy.credential)
-    proxy.swallowing.add(lost)
+    proxy.swallow(lost)
     assert client.do("put", 1, "q", "once") == ("ok", "")
     wait_for(lambda: proxy.swallowed > 0)
     assert stats(remote)["ready"] == (lost == "replies")

@@ -129,7 +129,7 @@ def test_what_cannot_be_printed_is_given_back(node):
 @pytest.mark.parametrize("lost", ["requests", "replies"])
 def test_a_write_is_stored_once_though_its_connection_and_the_node_are_lost(remote, proxy, lost):
     puppet = Puppet(remote, proxy.credential)
-    proxy.swallowing.add(lost)
+    proxy.swallow(lost)
     puppet.do("write", 1, "s", "once")
     wait_for(lambda: proxy.swallowed > 0)
     remote.kill()

@@ -69,6 +69,7 @@ def test_a_batch_whose_sync_fails_is_never_acknowledged(home):
     trigger = home.folder / "failing"
     node = home.up(env=preloading("failing_sync", FAIL_SYNC=trigger))
     node.run("queue", "put", "q", "before")
+    node.run("queue", "list")  # whose reply waits for the commit that the put's goodbye caused
     trigger.touch()
     assert "outcome unknown" in node.fails("queue", "put", "q", "doubtful", status=6)
     assert "cannot be used" in node.fails("queue", "put", "q", "refused")

@@ -179,7 +179,7 @@ static void expect_loaded(struct grid_future *future, const char *value)
     const struct grid_entry *entry;
     enum grid_status status = grid_cache_collect(future, &entry);
     assert_int_equal(status, strcmp(value, "fail") == 0 ? GRID_ERR_TASK : GRID_OK);
-    assert_holds(entry ? entry->value.data : grid_last_error(), value);
+    assert_holds(entry ? (const char *)entry->value.data : grid_last_error(), value);
     grid_entry_free(entry);
 }
 

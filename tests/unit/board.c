@@ -64,7 +64,7 @@ static struct listener {
 static size_t check_heard(struct listener *listener)
 {
     struct grid_page page;
-    struct grid_news news;
+    struct grid_news news = {0};
     size_t count = 0;
     struct grid_cursor cursor = read_page(&listener->follower, &page);
     for (; listener->next < sent_count; listener->next++) {

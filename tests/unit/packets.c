@@ -72,9 +72,9 @@ TEST(a_call_has_the_bytes_that_the_protocol_documents)
                                                     .envelope = {.sequence = 300},
                                                     .call = {.task = grid_bytes_text("m.t"),
                                                              .input = grid_bytes_text("hi")}});
-    static const char expected[] = "\x11\0\0\0\x20"
+    static const char expected[] = "\x13\0\0\0\x20"
                                    "\xac\x02\0\0\0\0\0"
-                                   "\0\0\x03m.t\0\x02hi";
+                                   "\0\0\x03m.t\0\0\0\x02hi";
     assert_true(
         grid_bytes_equal(grid_buffer_bytes(&wire), grid_bytes_of(expected, sizeof expected - 1)));
     grid_buffer_fini(&wire);

@@ -626,7 +626,7 @@ TEST(a_value_that_is_cut_or_changed_is_refused_or_read_safely)
         for (size_t size = 0; size < copy.end; size++)
             assert_int_equal(grid_value_decode(grid_bytes_of(copy.memory, size), &memory, &decoded),
                              GRID_ERR_INVALID);
-        copy.memory[random_below(copy.end)] = (uint8_t)random_u64();
+        copy.memory[random_below(GRID_MAX(copy.end, 1))] = (uint8_t)random_u64();
         ASK(0, GRID_SPACE_FIND,
             .space_find = {.count = 1, .space = SPACE, .pattern = grid_buffer_bytes(&copy)});
         assert_true(f.status == GRID_ERR_EMPTY || f.status == GRID_ERR_INVALID);

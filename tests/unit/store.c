@@ -38,7 +38,7 @@ static enum grid_status open_store(void)
 {
     memset(f.sizes, 0, sizeof f.sizes);
     f.store = (struct grid_store){.on_record = on_record, .on_acquired = on_acquired};
-    assert_ok(grid_store_init(&f.store, &f.loop, f.folder));
+    assert_ok(grid_store_init(&f.store, &f.loop, f.folder, NULL));
     grid_store_acquire(&f.store);
     uv_run(&f.loop, UV_RUN_DEFAULT);
     return grid_outcome_raise(&f.acquired);
@@ -195,7 +195,10 @@ TEST(a_blob_comes_back_sealed_and_a_damaged_one_does_not)
     assert_ok(grid_blob_save(blobs.text, &saved));
     struct grid_hash hash = grid_hash_of(&saved.digest), other = {{1}};
 
-    assert_ok(grid_blobs_sweep(blobs.text, (struct grid_hash[]){hash, other}, 2));
+    struct grid_keep keep = {.idle_ms = 60000};
+    grid_buffer_append(&keep.needed, grid_bytes_of(&other, sizeof other));
+    grid_buffer_append(&keep.wanted, grid_bytes_of(&hash, sizeof hash));
+    assert_ok(grid_blobs_sweep(blobs.text, &keep));
     assert_ok(grid_blob_load(blobs.text, &hash, &loaded));
     assert_bytes(loaded.bytes, "contents");
     assert_int_equal(pwrite(loaded.fd, "x", 1, 0), -1);
@@ -205,7 +208,9 @@ TEST(a_blob_comes_back_sealed_and_a_damaged_one_does_not)
     assert_ok(grid_path_format(&file, "%s/%s", blobs.text, grid_hash_text(&hash).text));
     assert_ok(grid_file_save(file.text, grid_bytes_text("Contents"), 0600, GRID_SAVE_REPLACE));
     assert_fails(grid_blob_load(blobs.text, &hash, &loaded), GRID_ERR_DAMAGED, "altered");
-    assert_ok(grid_blobs_sweep(blobs.text, &other, 1));
+    grid_buffer_fini(&keep.wanted);
+    assert_ok(grid_blobs_sweep(blobs.text, &keep));
+    grid_buffer_fini(&keep.needed);
     assert_int_equal(access(file.text, F_OK), -1);
     grid_sealed_fini(&loaded);
     grid_sealed_fini(&saved);

@@ -55,6 +55,7 @@ struct grid_task_table {
     const char *(*scratch)(struct grid_task *task);
     struct grid_client *(*client)(struct grid_task *task);
     enum grid_status (*retry)(struct grid_task *task, const char *format, va_list arguments);
+    struct grid_bytes (*data)(struct grid_task *task, const char *name);
 };
 
 struct grid_task {

@@ -14,6 +14,9 @@ extern "C" {
 
 /* For any role */
 
+/* Of the connected node alone: one item of the cluster's "nodes". */
+GRID_API enum grid_status grid_node_status(struct grid_client *client, struct grid_reply **report);
+
 GRID_API enum grid_status grid_cluster_status(struct grid_client *client,
                                               struct grid_reply **report);
 GRID_API enum grid_status grid_module_list(struct grid_client *client, struct grid_reply **report);
@@ -35,7 +38,11 @@ GRID_API enum grid_status grid_module_push(struct grid_client *client, struct gr
                                            struct grid_bytes signature, enum grid_push_mode mode,
                                            struct grid_reply **report);
 
-/* For admins */
+/* For admins. If the connected node cannot speak for one, these go to the coordinator on a
+ * connection of their own. */
+
+/* Takes a node that is down off the lists of members, and of those that may coordinate. */
+GRID_API enum grid_status grid_node_forget(struct grid_client *client, const char *address);
 
 GRID_API enum grid_status grid_module_activate(struct grid_client *client, const char *name,
                                                const char *version);

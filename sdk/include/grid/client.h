@@ -5,8 +5,8 @@
  * has the message. In a forked child every use of the parent's client fails, and freeing is safe.
  *
  * A call runs at most once. The client reconnects by itself and collects the replies that the node
- * kept for it. If the node has lost them, the call ends as GRID_ERR_UNKNOWN, or is run again if
- * its task is GRID_IDEMPOTENT.
+ * kept for it, or else moves to another node. If they are lost, the call ends as GRID_ERR_UNKNOWN,
+ * or is run again if its task is GRID_IDEMPOTENT.
  *
  * Callbacks run one at a time, in order, with no lock held, on a thread that is waiting on the
  * client or else on the client's own thread. They may use the client but not disconnect it. */
@@ -43,6 +43,11 @@ struct grid_call_options {
     /* The future has finished. It is still the caller's to collect or free. */
     void (*on_done)(void *context, struct grid_future *future);
     void *context;
+    /* The data sets to attach, with commas between: see <grid/data.h>. A task's calls have its own
+     * unless this says otherwise. */
+    const char *data;
+    /* The address of the one node to run on, as grid status shows it. */
+    const char *node;
 };
 
 /* Connecting */
@@ -71,6 +76,17 @@ GRID_API enum grid_status grid_reply_scalar(struct grid_reply *reply, enum grid_
                                             union grid_scalar *result);
 
 GRID_API void grid_reply_free(struct grid_reply *reply);
+
+/* The reply is NULL after a failure, which is then the last error. It lasts until this returns. */
+typedef void grid_node_result(void *context, const char *node, enum grid_status status,
+                              struct grid_reply *reply);
+
+/* Calls the task once on each node that serves, all at the same time. It gives each outcome to
+ * on_result, with options->context, and returns the first failure. */
+GRID_API enum grid_status grid_call_all(struct grid_client *client, const char *task,
+                                        struct grid_bytes input,
+                                        const struct grid_call_options *options,
+                                        grid_node_result *on_result);
 
 /* Futures */
 

@@ -25,6 +25,7 @@ struct grid_job_options {
     const char *reply_to; /* a channel that also gets each result; a function's as text */
     const char *correlation; /* for those replies; the job's id by default. A batch's add ".ITEM" */
     const char *note;        /* up to GRID_CHANNEL_MAX bytes that are kept with it */
+    const char *data;        /* as for a call */
 };
 
 GRID_API enum grid_status grid_submit(struct grid_client *client, const char *task,

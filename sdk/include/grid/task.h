@@ -165,6 +165,13 @@ static inline const char *grid_task_scratch(struct grid_task *task)
     return task->table->scratch(task);
 }
 
+/* A data set that the caller attached: read-only, and valid for as long as the worker lives. Its
+ * `data` is NULL if none has that name. */
+static inline struct grid_bytes grid_task_data(struct grid_task *task, const char *name)
+{
+    return task->table->data(task, name);
+}
+
 /* An ordinary client (see <grid/client.h>) that the worker owns. Its calls inherit this task's
  * deadline and end with it. While it waits, the task's slot is free for others. */
 static inline struct grid_client *grid_task_client(struct grid_task *task)

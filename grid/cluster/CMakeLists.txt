@@ -1,0 +1,1 @@
+grid_layer(cluster SOURCES slots.c uplink.c USES exec)

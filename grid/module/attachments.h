@@ -1,0 +1,22 @@
+/* The data sets that go with a task, as text: NAME@HASH for each, with commas between. */
+#pragma once
+
+#include "manifest.h"
+#include "signature.h"
+
+enum { GRID_ATTACHMENTS_MAX = 8 };
+
+struct grid_attachment {
+    char name[GRID_NAME_MAX + 1];
+    struct grid_hash hash;
+};
+
+struct grid_attachments {
+    char text[GRID_ATTACHMENTS_MAX * (GRID_NAME_MAX + 2 * GRID_HASH_SIZE + 2)];
+};
+
+/* Takes the next one off the text. False at its end, or if it is malformed. */
+bool grid_attachment_next(const char **rest, struct grid_attachment *attachment);
+
+/* Appends their hashes. */
+void grid_attachments_list(const char *text, struct grid_buffer *hashes);

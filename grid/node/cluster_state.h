@@ -1,0 +1,155 @@
+/* What a node knows of the others. A lone node is a cluster of one, and its own coordinator. */
+#pragma once
+
+#include "cluster/slots.h"
+#include "cluster/uplink.h"
+#include "exec/exec.h"
+#include "service/feed.h"
+#include "wire/roll_call.h"
+
+enum {
+    /* A node owns cache keys for so long after it last asked the coordinator, which gives them to
+     * others only a little later. */
+    GRID_MEMBER_LEASE_MS = 4500,
+    GRID_MEMBER_DEATH_MS = 5000,
+    GRID_HEARTBEAT_MS = 1000
+};
+
+/* This node's following of one of a peer's exports (taps.c). */
+struct grid_tap {
+    struct grid_ask ask;
+    struct grid_peer *peer;
+    bool is_open, has_tried;
+    bool knows_place;  /* so that `expected` holds, and what it has missed is a gap */
+    uint64_t expected; /* the number of the next news */
+    uint64_t asked_ms, fresh_ms, retry_ms;
+};
+
+/* A member of the cluster, which may be this node. It stays in memory for a while after it has gone
+ * from the view, and is freed only with its uplink closed. */
+struct grid_peer {
+    struct grid_list link;
+    struct grid_node *node;
+    struct grid_buffer description; /* its grid_member, into which `member` and `tags` point */
+    struct grid_member member;
+    struct grid_texts tags;
+    struct grid_uplink uplink;
+    uint64_t unlisted_ms; /* since when it is not in the view, or zero */
+    bool is_seen;
+
+    /* roster.c, on the coordinator */
+    struct grid_sync *sync;
+    uint64_t heard_ms, acked_view, acked_offset, session_token;
+
+    /* placement.c */
+    struct grid_list fits;
+    uint64_t load_ns, bonus, retry_ms;
+    bool is_full;
+    struct grid_ask room;
+
+    struct grid_tap taps[2];
+};
+
+static inline bool grid_peer_is_up(const struct grid_peer *peer)
+{
+    return peer->member.state != GRID_MEMBER_DOWN;
+}
+
+/* As one that follows the coordinator (membership.c). */
+struct grid_membership {
+    struct grid_uplink uplink;
+    struct grid_ask ask;
+    struct grid_alarm alarm;
+    struct grid_buffer addresses; /* where to look for the coordinator, a line each */
+    size_t next_address;
+    struct grid_address hint, holder; /* where to look next; who has the office, by etcd */
+    uint64_t asked_ms, offset;
+    struct grid_outcome failure; /* the latest */
+    bool is_in_touch, owes_works;
+};
+
+/* As the coordinator (roster.c). */
+struct grid_roster {
+    struct grid_buffer log;  /* the registry's records, as of this epoch */
+    struct grid_buffer view; /* the members, encoded */
+    struct grid_alarm alarm;
+    uint64_t unsettled_until_ms, limbo_until_ms, change_until_ms;
+    bool is_stale, is_stirred; /* the view is; there may be something to tell */
+};
+
+struct grid_relaying {
+    struct grid_uplink uplink;
+    struct grid_alarm alarm;
+    struct grid_list sessions;
+    struct grid_table sessions_by_token, guests;
+    struct grid_buffer frame;
+    uint64_t target, down_ms; /* the coordinator's instance; since when the uplink is not up */
+};
+
+struct grid_shards {
+    struct grid_peer *owners[GRID_SLOT_COUNT];
+    uint64_t salts[GRID_SLOT_COUNT], salt, last_salt; /* a key's is its slot's plus `salt` */
+    bool is_foreign[GRID_SLOT_COUNT];
+    bool is_split; /* there has been another node */
+    bool is_holding;
+    uint64_t round, retry_ms, expiry_ms;
+    size_t write_count, own_write_count; /* under way: all, and those to this node itself */
+    struct grid_list relays;
+    struct grid_alarm alarm, lineage_alarm;
+};
+
+struct grid_fetch_waiter {
+    struct grid_list link;
+    void (*on_done)(struct grid_fetch_waiter *waiter, enum grid_status status);
+};
+
+struct grid_cluster {
+    struct grid_uplinks uplinks;
+    struct grid_list peers;               /* this node is the first */
+    struct grid_peer *self, *coordinator; /* the second is NULL while there is none */
+    size_t other_count;                   /* that are up */
+    uint64_t slot_count;                  /* of all that serve */
+    struct grid_alarm peers_alarm;
+    struct grid_buffer addresses; /* of those that serve, for clients */
+
+    uint64_t epoch, view;
+    bool is_settled;           /* no node acts on an earlier view */
+    uint64_t lease_until_ms;   /* of a follower */
+    uint64_t trusted_ms;       /* when the registry was last known to be current */
+    struct grid_buffer pinned; /* as in a grid_brief */
+
+    struct grid_membership membership;
+    struct grid_roster roster;
+    struct grid_relaying relaying;
+    struct grid_shards shards;
+
+    /* placement.c */
+    struct grid_table fits;
+    struct grid_list muted, *next_peer;
+    struct grid_alarm placement_alarm;
+
+    /* visits.c */
+    struct grid_caller job_caller;
+    struct grid_list job_visits, kept_visits, room_requests;
+    uint64_t room_at_ms;
+    struct grid_table job_visits_by_work;
+    size_t kept_size;
+    struct grid_alarm visits_alarm, room_alarm;
+
+    /* copies.c and keepers.c */
+    struct grid_list fetches;
+    struct grid_fetch_waiter catching_up;
+    struct grid_buffer wanted, promises;
+    size_t hold_count;
+    struct grid_alarm copies_alarm;
+
+    /* taps.c */
+    struct grid_follower greeters[2];
+    uint64_t greeting_until_ms;
+    uint64_t tapped_until_ms[2];
+    struct grid_alarm taps_alarm;
+
+    /* discovery.c */
+    struct grid_roll_call asking, answering;
+    struct grid_poller *asking_poller, *answering_poller;
+};

@@ -1,0 +1,113 @@
+#include "config.h"
+
+#include <unistd.h>
+
+#define STORE_URL_NAME "store.url"
+
+static enum grid_status load_joined(struct grid_config *config, const char *path)
+{
+    const struct grid_credential *credential = &config->credential;
+    config->has_joined = true;
+    GRID_TRY(grid_credential_load(path, &config->credential));
+    if (!grid_role_may(credential->identity.role, GRID_RIGHT_SERVE))
+        return grid_fail(GRID_ERR_DENIED,
+                         "%s has the role '%s', which cannot join: issue one with --role node",
+                         path, grid_role_name(credential->identity.role));
+    if (!config->listens)
+        return grid_fail(GRID_ERR_INVALID,
+                         "a node that joins by %s needs --listen HOST:PORT, where "
+                         "the others will reach it",
+                         path);
+    return GRID_OK;
+}
+
+/* Without TCP a credential is optional, and serves only to check those that admins record. */
+static enum grid_status load_credential(struct grid_config *config, const char *join,
+                                        const char *own)
+{
+    struct grid_path joined, usual;
+    GRID_TRY(grid_path_format(&joined, "%s/" GRID_JOIN_NAME, config->data.text));
+    GRID_TRY(grid_path_format(&usual, "%s/" GRID_NODE_CREDENTIAL_NAME, config->data.text));
+    if (join || (!own && access(joined.text, F_OK) == 0))
+        return load_joined(config, join ? join : joined.text);
+    enum grid_status status = grid_credential_load(own ? own : usual.text, &config->credential);
+    if (status == GRID_ERR_NOT_FOUND && !own)
+        return config->listens
+                   ? grid_within(status,
+                                 "--listen needs the node's credential, which grid init makes")
+                   : GRID_OK;
+    GRID_TRY(status);
+    if (config->listens && config->credential.identity.role == GRID_ROLE_NODE)
+        return grid_fail(GRID_ERR_DENIED, "a credential with the role 'node' is for --join");
+    return GRID_OK;
+}
+
+static enum grid_status set_store(struct grid_config *config, const struct grid_settings *settings)
+{
+    struct grid_path path;
+    GRID_TRY(grid_path_format(&path, "%s/" STORE_URL_NAME, config->data.text));
+    enum grid_status status =
+        grid_file_read(path.text, GRID_SMALL_FILE_MAX, &config->remembered_url);
+    GRID_TRY(status == GRID_ERR_NOT_FOUND ? GRID_OK : status);
+    const char *remembered = grid_buffer_text(&config->remembered_url);
+    config->store_url = settings->store ? settings->store : *remembered ? remembered : "sqlite";
+    config->has_etcd = strcmp(config->store_url, "sqlite") != 0;
+    config->owns_store = !config->has_etcd && !config->has_joined;
+    if (!config->has_etcd)
+        return GRID_OK;
+    GRID_TRY(grid_etcd_configure(&config->ledger.etcd, config->store_url, settings->etcd_ca,
+                                 settings->etcd_cert, settings->etcd_key));
+    if (!config->credential.authority || config->credential.identity.role != GRID_ROLE_COORDINATOR)
+        return grid_fail(GRID_ERR_DENIED, "only a credential with the role 'coordinator' may use "
+                                          "etcd: issue one, or leave --store out");
+    if (!settings->etcd_key && settings->allow_network)
+        return grid_fail(GRID_ERR_DENIED, "with --allow-network a task could reach etcd, which has "
+                                          "no TLS: give --etcd-ca, --etcd-cert and --etcd-key");
+    config->ledger.may_found = !config->has_joined;
+    grid_credential_derive(&config->credential, "store", config->ledger.cluster);
+    return GRID_OK;
+}
+
+enum grid_status grid_config_set_cluster(struct grid_config *config,
+                                         const struct grid_settings *settings,
+                                         const char *credential)
+{
+    config->listens = settings->listen != NULL;
+    config->advertise = settings->advertise;
+    config->discover = settings->discover;
+    if (config->listens)
+        GRID_TRY(grid_address_parse(grid_bytes_text(settings->listen), &config->listen));
+    else if (config->advertise || config->discover)
+        return grid_fail(GRID_ERR_INVALID, "--%s needs --listen",
+                         config->advertise ? "advertise" : "discover");
+    GRID_TRY(load_credential(config, settings->join, credential));
+    if (config->listens)
+        GRID_TRY(grid_identity_check_expiry(&config->credential.identity, (uint64_t)time(NULL)));
+    return set_store(config, settings);
+}
+
+static enum grid_status save_if_changed(const struct grid_config *config, const char *name,
+                                        struct grid_bytes bytes)
+{
+    struct grid_path path;
+    struct grid_buffer old = {0};
+    GRID_TRY(grid_path_format(&path, "%s/%s", config->data.text, name));
+    grid_file_read(path.text, GRID_SMALL_FILE_MAX, &old);
+    bool is_same = grid_bytes_equal(bytes, grid_buffer_bytes(&old));
+    grid_buffer_wipe(&old);
+    return is_same ? GRID_OK : grid_file_save(path.text, bytes, 0600, GRID_SAVE_REPLACE);
+}
+
+enum grid_status grid_config_remember(const struct grid_config *config)
+{
+    struct grid_buffer text = {0};
+    GRID_TRY(save_if_changed(config, STORE_URL_NAME,
+                             grid_bytes_text(config->has_etcd ? config->store_url : "")));
+    if (!config->has_joined)
+        return GRID_OK;
+    enum grid_status status = grid_credential_write(&config->credential, &text);
+    if (status == GRID_OK)
+        status = save_if_changed(config, GRID_JOIN_NAME, grid_buffer_bytes(&text));
+    grid_buffer_wipe(&text);
+    return status;
+}

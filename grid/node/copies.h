@@ -1,0 +1,32 @@
+/* Copies of blobs on other nodes. Any node fetches from any that has one, and checks what arrives.
+ * Every node fetches the active modules at once, and a keeper everything. */
+#pragma once
+
+#include "router.h"
+
+void grid_copies_init(struct grid_node *node);
+void grid_copies_stop(struct grid_node *node);
+
+/* Sees that this node has the blob. With `is_damaged` its own copy does not count. The waiter is
+ * called later, and never from within this. */
+enum grid_status grid_copies_fetch(struct grid_node *node, const struct grid_hash *hash,
+                                   bool is_damaged, struct grid_fetch_waiter *waiter);
+
+/* After a change of the registry or of the members. */
+void grid_copies_review(struct grid_node *node);
+
+/* Answers with the blob's hash, and then a piece of it. */
+enum grid_status grid_copies_serve(struct grid_incoming *incoming, const struct grid_hash *hash,
+                                   uint64_t offset, bool may_fetch);
+grid_handler grid_handle_fetch;
+
+/* keepers.c */
+
+/* Has most of the keepers store these blobs, as they must before a record names them. The waiter
+ * may be called at once. */
+void grid_keepers_spread(struct grid_node *node, struct grid_bytes hashes,
+                         struct grid_fetch_waiter *waiter);
+grid_handler grid_handle_hold;
+
+/* Appends the blobs that this node has promised to hold, and that no record names yet. */
+void grid_keepers_list_held(struct grid_node *node, struct grid_buffer *hashes);

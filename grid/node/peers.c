@@ -1,0 +1,219 @@
+/* The list of members, as this node has it. */
+#include "cluster.h"
+
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "connection.h"
+#include "copies.h"
+#include "listeners.h"
+#include "placement.h"
+#include "relay.h"
+#include "shards.h"
+
+/* A new coordinator's first views lack those who have yet to find it, and the last replies of a
+ * node that has left may be unread. */
+enum { UNLISTED_MS = GRID_MEMBER_DEATH_MS + GRID_HEARTBEAT_MS };
+
+struct grid_peer *grid_peer_find(const struct grid_node *node, uint64_t instance)
+{
+    grid_list_each (peer, &node->cluster.peers, struct grid_peer, link)
+        if (peer->member.instance == instance)
+            return peer;
+    return NULL;
+}
+
+enum grid_status grid_peer_need(const struct grid_node *node, struct grid_bytes address,
+                                struct grid_peer **found)
+{
+    bool is_known = false;
+    grid_list_each (peer, &node->cluster.peers, struct grid_peer, link) {
+        bool is_named = grid_bytes_equal(address, peer->member.address);
+        is_known |= is_named;
+        *found = peer;
+        if (is_named && grid_peer_is_up(peer))
+            return GRID_OK;
+    }
+    if (is_known)
+        return grid_fail(GRID_ERR_UNREACHABLE, "the node at %.*s is down", GRID_SHOW(address));
+    return grid_fail(GRID_ERR_NOT_FOUND, "there is no node '%.*s': grid status has their addresses",
+                     GRID_SHOW(address));
+}
+
+/* Each tag ends in a zero. */
+static enum grid_status describe(struct grid_peer *peer, const struct grid_member *member)
+{
+    GRID_TRY(grid_check_size("a node's description", member->tags.size + member->architecture.size,
+                             GRID_SMALL_FILE_MAX));
+    if (!peer->uplink.is_to_self)
+        GRID_TRY(grid_address_parse(member->address, &peer->uplink.address));
+    grid_codec_append(&peer->description, GRID_LAYOUT(GRID_MEMBER), member);
+    GRID_TRY(grid_buffer_status(&peer->description));
+    struct grid_cursor cursor = grid_cursor_over(grid_buffer_bytes(&peer->description));
+    grid_codec_get(&cursor, GRID_LAYOUT(GRID_MEMBER), &peer->member);
+    cursor = grid_cursor_over(peer->member.tags);
+    for (struct grid_bytes tag;
+         peer->tags.count < GRID_TEXTS_MAX && grid_codec_next(&cursor, "b", &tag);)
+        if (tag.size > 0 && ((const char *)tag.data)[tag.size - 1] == '\0')
+            peer->tags.items[peer->tags.count++] = tag.data;
+    return GRID_OK;
+}
+
+static void on_lost(struct grid_uplink *uplink, enum grid_status status)
+{
+    (void)status;
+    grid_placement_note_loss(GRID_OWNER(uplink, struct grid_peer, uplink));
+}
+
+static void destroy(struct grid_peer *peer)
+{
+    peer->member.state = GRID_MEMBER_DOWN;
+    if (peer->node->cluster.coordinator == peer)
+        peer->node->cluster.coordinator = NULL;
+    grid_list_remove(&peer->link);
+    grid_uplink_fini(&peer->uplink);
+    grid_placement_note_loss(peer);
+    grid_buffer_fini(&peer->description);
+    free(peer);
+}
+
+static enum grid_status add(struct grid_node *node, const struct grid_member *member,
+                            struct grid_peer **added)
+{
+    struct grid_peer *peer = *added = calloc(1, sizeof *peer);
+    if (!peer)
+        return grid_fail_memory();
+    peer->node = node;
+    peer->uplink.is_to_self = !node->cluster.self;
+    peer->uplink.address = node->address;
+    peer->uplink.on_lost = on_lost;
+    grid_list_init(&peer->fits);
+    enum grid_status status = describe(peer, member);
+    if (status == GRID_OK)
+        status = grid_uplink_init(&peer->uplink, &node->cluster.uplinks);
+    if (status != GRID_OK) {
+        grid_buffer_fini(&peer->description);
+        free(peer);
+        return status;
+    }
+    grid_list_append(&node->cluster.peers, &peer->link);
+    grid_taps_note_peer(peer);
+    return GRID_OK;
+}
+
+/* Nothing but its state changes while a node runs. */
+enum grid_status grid_peer_update(struct grid_node *node, const struct grid_member *member,
+                                  struct grid_peer **peer)
+{
+    if (!(*peer = grid_peer_find(node, member->instance)))
+        GRID_TRY(add(node, member, peer));
+    (*peer)->member.state = GRID_MIN(member->state, GRID_MEMBER_DOWN);
+    (*peer)->unlisted_ms = 0;
+    return GRID_OK;
+}
+
+void grid_peer_unlist(struct grid_peer *peer)
+{
+    if (!peer->unlisted_ms && peer != peer->node->cluster.self)
+        peer->unlisted_ms = grid_now_ms();
+}
+
+/* The keepers come first, as they are the machines that stay. */
+static void list_addresses(struct grid_node *node)
+{
+    struct grid_buffer *addresses = &node->cluster.addresses;
+    size_t count = 0;
+    grid_buffer_clear(addresses);
+    for (uint64_t keepers = GRID_MEMBER_KEEPER, pass = 0; pass < 2; pass++, keepers = 0)
+        grid_list_each (peer, &node->cluster.peers, struct grid_peer, link)
+            if ((peer->member.flags & GRID_MEMBER_KEEPER) == keepers && grid_peer_is_up(peer) &&
+                count++ < GRID_CREDENTIAL_ADDRESS_MAX)
+                grid_buffer_printf(addresses, "%s\n", peer->uplink.address.text);
+}
+
+void grid_peers_review(struct grid_node *node)
+{
+    struct grid_cluster *cluster = &node->cluster;
+    uint64_t sweep_ms = GRID_NEVER;
+    bool had_none = cluster->other_count == 0;
+    cluster->other_count = cluster->slot_count = 0;
+    grid_list_each (peer, &cluster->peers, struct grid_peer, link) {
+        cluster->other_count += peer != cluster->self && grid_peer_is_up(peer);
+        cluster->slot_count += peer->member.state == GRID_MEMBER_SERVING ? peer->member.slots : 0;
+        sweep_ms =
+            peer->unlisted_ms ? GRID_MIN(sweep_ms, peer->unlisted_ms + UNLISTED_MS) : sweep_ms;
+    }
+    grid_alarm_set(&node->alarms, &cluster->peers_alarm, sweep_ms);
+    grid_shards_review(node);
+    grid_relay_review(node);
+    grid_taps_review(node);
+    if (cluster->other_count > 0 &&
+        (had_none || (cluster->self->member.flags & GRID_MEMBER_KEEPER)))
+        grid_copies_review(node);
+    list_addresses(node);
+    if (cluster->other_count > 0)
+        grid_list_each (connection, &node->connections, struct grid_connection, link)
+            grid_connection_tell_addresses(connection);
+}
+
+static void on_sweep(struct grid_alarm *alarm)
+{
+    struct grid_node *node = GRID_OWNER(alarm, struct grid_node, cluster.peers_alarm);
+    grid_list_each (peer, &node->cluster.peers, struct grid_peer, link)
+        if (peer->unlisted_ms && grid_now_ms() >= peer->unlisted_ms + UNLISTED_MS)
+            destroy(peer);
+    grid_peers_review(node);
+}
+
+enum grid_status grid_peer_check_means(const struct grid_peer *peer, const char *architecture,
+                                       const struct grid_manifest *manifest)
+{
+    const struct grid_member *member = &peer->member;
+    if (!grid_bytes_are(member->architecture, architecture))
+        return grid_fail(GRID_ERR_MODULE, "it is built for %s, and this node is %.*s", architecture,
+                         GRID_SHOW(member->architecture));
+    return grid_means_check(&(struct grid_means){member->slots, member->max_memory,
+                                                 member->flags & GRID_MEMBER_NETWORK, &peer->tags},
+                            manifest);
+}
+
+enum grid_status grid_handle_node_list(struct grid_incoming *incoming)
+{
+    grid_list_each (peer, &incoming->session->node->cluster.peers, struct grid_peer, link)
+        if (peer->member.state == GRID_MEMBER_SERVING)
+            grid_codec_append(incoming->report, "b", &peer->member.address);
+    return GRID_OK;
+}
+
+enum grid_status grid_peers_init(struct grid_node *node)
+{
+    const struct grid_config *config = node->config;
+    const struct grid_exec_settings *exec = &config->exec;
+    struct grid_buffer tags = {0};
+    for (size_t i = 0; i < exec->tags.count; i++)
+        grid_codec_append(
+            &tags, "b", &(struct grid_bytes){exec->tags.items[i], strlen(exec->tags.items[i]) + 1});
+    struct grid_member self = {
+        .flags = (exec->allow_network || exec->no_sandbox ? GRID_MEMBER_NETWORK : 0) |
+                 (config->owns_store || config->has_etcd ? GRID_MEMBER_KEEPER : 0),
+        .slots = exec->slots,
+        .max_memory = exec->max_memory,
+        .address = grid_bytes_text(node->address.text),
+        .architecture = grid_bytes_text(grid_architecture()),
+        .tags = grid_buffer_bytes(&tags)};
+    randombytes_buf(&self.instance, sizeof self.instance);
+    grid_list_init(&node->cluster.peers);
+    node->cluster.peers_alarm.on_due = on_sweep;
+    struct grid_peer *peer;
+    enum grid_status status = tags.failed ? grid_fail_memory() : add(node, &self, &peer);
+    node->cluster.self = status == GRID_OK ? peer : NULL;
+    grid_buffer_fini(&tags);
+    return status;
+}
+
+void grid_peers_fini(struct grid_node *node)
+{
+    grid_list_each (peer, &node->cluster.peers, struct grid_peer, link)
+        destroy(peer);
+    grid_buffer_fini(&node->cluster.addresses);
+}

@@ -1,0 +1,22 @@
+/* The cache across nodes. Each key has one owner, which is where its requests go.
+ *
+ * A request is sent only under a settled view, and served only under that same view and a lease. So
+ * no two nodes ever answer for one key. A node forgets a key once it has stopped owning it. */
+#pragma once
+
+#include "router.h"
+
+void grid_shards_init(struct grid_node *node);
+void grid_shards_step(struct grid_node *node);
+
+/* The members have changed. */
+void grid_shards_review(struct grid_node *node);
+
+/* Its lease has lapsed, so others may have owned its keys. */
+void grid_shards_forget_all(struct grid_node *node);
+
+/* Whether the owners are known. */
+bool grid_shards_are_ready(const struct grid_node *node);
+
+/* The first is for a client's request about a key, and the second for another node's. */
+grid_handler grid_shards_route, grid_handle_shard;

@@ -1,0 +1,179 @@
+/* Hearing other nodes. While this node has a listener of one kind, it follows every peer's export
+ * of that kind. Exports are numbered, so whatever is missed is known to be. */
+#include "listeners.h"
+
+#include "cluster.h"
+#include "shards.h"
+
+enum {
+    RETRY_MS = 250,
+    LINGER_MS = 30000,   /* since a question is a listener that comes and goes */
+    GREETING_MS = 10000, /* a new node keeps its exports for those who have yet to learn of it */
+    FRESH_MS = 1000
+};
+
+static const enum grid_event_kind kinds[] = {GRID_EVENT_BULLETIN, GRID_EVENT_INVALIDATION};
+
+/* Near caches go by when the last news of each peer came. */
+static const uint64_t waits_ms[] = {60000, FRESH_MS / 4};
+
+static size_t side_of(const struct grid_tap *tap)
+{
+    return (size_t)(tap - tap->peer->taps);
+}
+
+static bool is_wanted(const struct grid_node *node, size_t side)
+{
+    return node->board.listener_counts[side] > 0 ||
+           grid_now_ms() < node->cluster.tapped_until_ms[side];
+}
+
+static bool is_source(const struct grid_peer *peer)
+{
+    return peer != peer->node->cluster.self && grid_peer_is_up(peer);
+}
+
+static void ask(struct grid_tap *tap)
+{
+    enum grid_tap_opening opening = tap->is_open       ? GRID_TAP_OPEN
+                                    : tap->knows_place ? GRID_TAP_FROM_OLDEST
+                                                       : GRID_TAP_FROM_NOW;
+    tap->asked_ms = grid_now_ms();
+    grid_uplink_ask(
+        &tap->peer->uplink, &tap->ask,
+        GRID_REQUEST(GRID_TAP, .tap = {kinds[side_of(tap)], opening, waits_ms[side_of(tap)]}));
+}
+
+static void look_again(struct grid_node *node, uint64_t at_ms)
+{
+    if (at_ms < grid_alarm_time(&node->cluster.taps_alarm))
+        grid_alarm_set(&node->alarms, &node->cluster.taps_alarm, at_ms);
+}
+
+static void take_page(struct grid_tap *tap, struct grid_bytes body)
+{
+    struct grid_board *board = &tap->peer->node->board;
+    struct grid_cursor cursor = grid_cursor_over(body);
+    struct grid_page page;
+    grid_codec_get(&cursor, GRID_LAYOUT(GRID_PAGE), &page);
+    if (tap->knows_place && page.first > tap->expected)
+        grid_board_note_gap(board, kinds[side_of(tap)]);
+    uint64_t number = page.first;
+    for (struct grid_news news; grid_codec_next(&cursor, GRID_LAYOUT(GRID_NEWS), &news); number++)
+        if (number >= tap->expected)
+            grid_board_import(board, news);
+    tap->expected = GRID_MAX(number, tap->expected);
+    tap->fresh_ms = page.more ? tap->fresh_ms : tap->asked_ms;
+}
+
+/* A node that is stopping cancels the wait, which shows that nothing was left unread. */
+static void on_page(struct grid_ask *asked, enum grid_status status, struct grid_bytes body)
+{
+    struct grid_tap *tap = GRID_OWNER(asked, struct grid_tap, ask);
+    struct grid_node *node = tap->peer->node;
+    if (status == GRID_OK)
+        take_page(tap, body);
+    else if (tap->is_open && !(asked->reply && status == GRID_ERR_CANCELLED))
+        grid_board_note_gap(&node->board, kinds[side_of(tap)]);
+    bool was_untried = !tap->has_tried;
+    tap->is_open = status == GRID_OK;
+    tap->has_tried = tap->knows_place = true;
+    if (tap->is_open)
+        ask(tap);
+    else
+        look_again(node, tap->retry_ms = grid_now_ms() + RETRY_MS);
+    if (was_untried)
+        grid_listeners_open_ready(node);
+}
+
+static void review_tap(struct grid_tap *tap, bool wanted)
+{
+    if (!wanted) {
+        if (tap->ask.uplink) {
+            grid_ask_forget(&tap->ask);
+            grid_uplink_ask(&tap->peer->uplink, &tap->ask,
+                            GRID_REQUEST(GRID_TAP, .tap = {kinds[side_of(tap)], GRID_TAP_CLOSE}));
+            grid_ask_forget(&tap->ask);
+        }
+        *tap = (struct grid_tap){.ask.on_reply = on_page, .peer = tap->peer};
+    } else if (is_source(tap->peer) && !tap->ask.uplink) {
+        if (grid_now_ms() >= tap->retry_ms)
+            ask(tap);
+        else
+            look_again(tap->peer->node, tap->retry_ms);
+    }
+}
+
+void grid_taps_review(struct grid_node *node)
+{
+    for (size_t side = 0; side < GRID_COUNT(kinds); side++) {
+        bool wanted = is_wanted(node, side);
+        grid_list_each (peer, &node->cluster.peers, struct grid_peer, link)
+            review_tap(&peer->taps[side], wanted);
+        if (wanted && node->board.listener_counts[side] == 0)
+            look_again(node, node->cluster.tapped_until_ms[side]);
+    }
+    grid_listeners_open_ready(node);
+}
+
+void grid_taps_note_peer(struct grid_peer *peer)
+{
+    for (size_t side = 0; side < GRID_COUNT(kinds); side++)
+        peer->taps[side] = (struct grid_tap){
+            .ask.on_reply = on_page, .peer = peer, .knows_place = is_wanted(peer->node, side)};
+}
+
+void grid_taps_note_listener(struct grid_node *node, uint64_t kind)
+{
+    if (node->cluster.other_count == 0)
+        return;
+    node->cluster.tapped_until_ms[grid_board_side(kind)] = grid_now_ms() + LINGER_MS;
+    look_again(node, 0);
+}
+
+bool grid_taps_are_ready(const struct grid_node *node, uint64_t kind)
+{
+    grid_list_each (peer, &node->cluster.peers, struct grid_peer, link)
+        if (is_source(peer) && !peer->taps[grid_board_side(kind)].has_tried)
+            return false;
+    return true;
+}
+
+bool grid_taps_are_fresh(const struct grid_node *node)
+{
+    uint64_t now_ms = grid_now_ms();
+    grid_list_each (peer, &node->cluster.peers, struct grid_peer, link)
+        if (is_source(peer) && now_ms >= peer->taps[1].fresh_ms + FRESH_MS)
+            return false;
+    return grid_shards_are_ready(node);
+}
+
+void grid_taps_greet(struct grid_node *node)
+{
+    for (size_t side = 0; side < GRID_COUNT(kinds); side++)
+        grid_follower_init(&node->cluster.greeters[side], &node->board.exports[side]);
+    look_again(node, node->cluster.greeting_until_ms = grid_now_ms() + GREETING_MS);
+}
+
+void grid_taps_stop(struct grid_node *node)
+{
+    for (size_t side = 0; side < GRID_COUNT(kinds) && node->cluster.greeting_until_ms; side++)
+        grid_follower_fini(&node->cluster.greeters[side]);
+    node->cluster.greeting_until_ms = 0;
+}
+
+static void on_due(struct grid_alarm *alarm)
+{
+    struct grid_node *node = GRID_OWNER(alarm, struct grid_node, cluster.taps_alarm);
+    if (grid_now_ms() < node->cluster.greeting_until_ms)
+        look_again(node, node->cluster.greeting_until_ms);
+    else
+        grid_taps_stop(node);
+    grid_taps_review(node);
+}
+
+void grid_taps_init(struct grid_node *node)
+{
+    node->cluster.taps_alarm.on_due = on_due;
+    grid_list_init(&node->unready_listeners);
+}

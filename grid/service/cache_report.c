@@ -1,0 +1,69 @@
+/* The caches of all nodes, added up for people and scripts. */
+#include "cache.h"
+
+#include <stdlib.h>
+
+#include "wire/cbor.h"
+
+static int compare(const void *a, const void *b)
+{
+    struct grid_bytes first = ((const struct grid_cache_tally *)a)->channel,
+                      second = ((const struct grid_cache_tally *)b)->channel;
+    int order = memcmp(first.data, second.data, GRID_MIN(first.size, second.size));
+    return order ? order : (first.size > second.size) - (first.size < second.size);
+}
+
+/* Writes the fields for the tallies that have the first one's name, and returns how many they are.
+ */
+static size_t put_sum(struct grid_buffer *out, const struct grid_cache_tally *tallies, size_t count)
+{
+    static const char *const names[] = {"budget", "entries", "size",      "hits",       "misses",
+                                        "puts",   "loads",   "evictions", "expirations"};
+    uint64_t sums[GRID_COUNT(names)] = {0}, numbers[GRID_COUNT(names)];
+    size_t same = 0;
+    for (; same < count && compare(tallies, &tallies[same]) == 0; same++) {
+        memcpy(numbers, (const char *)&tallies[same] + offsetof(struct grid_cache_tally, budget),
+               sizeof numbers);
+        for (size_t i = 0; i < GRID_COUNT(names); i++)
+            sums[i] += numbers[i];
+    }
+    bool is_channel = tallies->channel.size > 0;
+    if (is_channel) {
+        grid_cbor_field(out, "channel");
+        grid_cbor_put_text(out, tallies->channel);
+    }
+    for (size_t i = is_channel; i < GRID_COUNT(names); i++)
+        grid_cbor_field_u64(out, names[i], sums[i]);
+    return same;
+}
+
+static void put_all(struct grid_buffer *out, struct grid_cache_tally *tallies, size_t count)
+{
+    qsort(tallies, count, sizeof *tallies, compare);
+    grid_cbor_begin_object(out);
+    size_t done = put_sum(out, tallies, count);
+    if (tallies->channel.size == 0) {
+        grid_cbor_field(out, "channels");
+        grid_cbor_begin_array(out);
+        while (done < count) {
+            grid_cbor_begin_object(out);
+            done += put_sum(out, tallies + done, count - done);
+            grid_cbor_end(out);
+        }
+        grid_cbor_end(out);
+    }
+    grid_cbor_end(out);
+}
+
+enum grid_status grid_cache_report(struct grid_bytes tallies, struct grid_buffer *out)
+{
+    struct grid_buffer array = {0};
+    struct grid_cursor list = grid_cursor_over(tallies);
+    for (struct grid_cache_tally tally; grid_codec_next(&list, GRID_CACHE_TALLY_LAYOUT, &tally);)
+        grid_buffer_append(&array, grid_bytes_of(&tally, sizeof tally));
+    enum grid_status status = grid_buffer_status(&array);
+    if (array.end > 0)
+        put_all(out, (void *)array.memory, array.end / sizeof(struct grid_cache_tally));
+    grid_buffer_fini(&array);
+    return status;
+}

@@ -1,0 +1,166 @@
+/* Data sets and keepers: the two lists of the registry whose entries are known by a name. */
+#include "registry.h"
+
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "wire/cbor.h"
+
+#define LISTING(NUMBER, BYTES) BYTES(name) BYTES(hash) NUMBER(size) NUMBER(added_at)
+
+struct stored_listing {
+    GRID_MEMBERS(LISTING)
+};
+
+static struct grid_list *list_of(const struct grid_registry *registry, enum grid_record_kind kind)
+{
+    return (struct grid_list *)(kind == GRID_RECORD_DATA ? &registry->data : &registry->keepers);
+}
+
+struct grid_listing *grid_listing_find(const struct grid_list *list, struct grid_bytes name)
+{
+    grid_list_each (listing, list, struct grid_listing, link)
+        if (grid_bytes_are(name, listing->name))
+            return listing;
+    return NULL;
+}
+
+static struct grid_listing *add(struct grid_list *list, struct grid_bytes name)
+{
+    struct grid_listing *listing = malloc(sizeof *listing + name.size + 1);
+    if (!listing)
+        return NULL;
+    grid_bytes_to_text(name, listing->name, name.size + 1);
+    struct grid_list *after = list;
+    grid_list_each (other, list, struct grid_listing, link)
+        after = strcmp(other->name, listing->name) < 0 ? &other->link : after;
+    grid_list_prepend(after, &listing->link);
+    return listing;
+}
+
+enum grid_status grid_listing_load(struct grid_registry *registry, struct grid_record record)
+{
+    struct stored_listing stored;
+    struct grid_list *list = list_of(registry, grid_record_kind(record.id));
+    if (record.body.size == 0) {
+        grid_list_each (gone, list, struct grid_listing, link) {
+            if (gone->record_id == record.id) {
+                grid_list_remove(&gone->link);
+                free(gone);
+            }
+        }
+        return GRID_OK;
+    }
+    GRID_TRY(grid_record_read(record, GRID_LAYOUT(LISTING), &stored));
+    if (stored.hash.size != sizeof(struct grid_hash))
+        return grid_record_fail(record);
+    struct grid_listing *listing = grid_listing_find(list, stored.name);
+    if (!listing && !(listing = add(list, stored.name)))
+        return grid_fail_memory();
+    listing->record_id = record.id;
+    listing->size = stored.size;
+    listing->added_at = stored.added_at;
+    memcpy(&listing->hash, stored.hash.data, sizeof listing->hash);
+    return GRID_OK;
+}
+
+enum grid_status grid_listing_plan_put(const struct grid_registry *registry,
+                                       enum grid_record_kind kind, struct grid_bytes name,
+                                       const struct grid_listing *model,
+                                       struct grid_buffer *records)
+{
+    const struct grid_listing *old = grid_listing_find(list_of(registry, kind), name);
+    grid_records_put(records,
+                     old ? old->record_id : grid_record_id(kind, registry->last_serial + 1),
+                     GRID_LAYOUT(LISTING),
+                     &(struct stored_listing){
+                         name, {&model->hash, sizeof model->hash}, model->size, model->added_at});
+    return grid_buffer_status(records);
+}
+
+enum grid_status grid_data_check_name(struct grid_bytes name)
+{
+    if (grid_text_is_name(name, GRID_NAME_MAX, ".-"))
+        return GRID_OK;
+    return grid_fail(GRID_ERR_INVALID,
+                     "invalid name '%.*s' for a data set: use up to %d letters, digits and _.-",
+                     GRID_SHOW(name), GRID_NAME_MAX);
+}
+
+enum grid_status grid_data_need(const struct grid_registry *registry, struct grid_bytes name,
+                                const struct grid_listing **found)
+{
+    struct grid_guess guess = {.wrong = name};
+    GRID_TRY(grid_data_check_name(name));
+    if ((*found = grid_listing_find(&registry->data, name)))
+        return GRID_OK;
+    grid_list_each (other, &registry->data, struct grid_listing, link)
+        grid_guess_offer(&guess, other->name);
+    return grid_fail(GRID_ERR_NOT_FOUND, "there is no data set '%.*s': %s", GRID_SHOW(name),
+                     grid_guess_text(&guess, "make it with grid data put"));
+}
+
+/* A module's file must not be read by calling it a data set. */
+enum grid_status grid_data_find_hash(const struct grid_registry *registry, struct grid_bytes text,
+                                     struct grid_bytes *name, struct grid_hash *hash)
+{
+    const struct grid_listing *listing;
+    const char *at = text.size ? memchr(text.data, '@', text.size) : NULL;
+    *name = grid_bytes_of(text.data, at ? (size_t)(at - (const char *)text.data) : text.size);
+    if (at && !grid_hash_parse(grid_bytes_from(text, name->size + 1), hash))
+        return grid_fail(GRID_ERR_INVALID, "invalid data set '%.*s': expected NAME or NAME@HASH",
+                         GRID_SHOW(text));
+    if (at && !grid_build_find(registry, hash))
+        return grid_data_check_name(*name);
+    GRID_TRY(grid_data_need(registry, *name, &listing));
+    if (at && !grid_hash_equal(hash, &listing->hash))
+        return grid_fail(GRID_ERR_NOT_FOUND, "there is no data set '%.*s'", GRID_SHOW(text));
+    *hash = listing->hash;
+    return GRID_OK;
+}
+
+static enum grid_status attach(const struct grid_registry *registry, struct grid_bytes text,
+                               struct grid_attachments *pinned)
+{
+    struct grid_bytes name;
+    struct grid_hash hash;
+    struct grid_attachment earlier;
+    size_t count = 0, size = strlen(pinned->text);
+    GRID_TRY(grid_data_find_hash(registry, text, &name, &hash));
+    for (const char *rest = pinned->text; grid_attachment_next(&rest, &earlier); count++)
+        if (grid_bytes_are(name, earlier.name))
+            return grid_fail(GRID_ERR_INVALID, "the data set '%s' is attached twice", earlier.name);
+    if (count == GRID_ATTACHMENTS_MAX)
+        return grid_fail(GRID_ERR_LIMIT, "a task may have %d data sets at most",
+                         GRID_ATTACHMENTS_MAX);
+    snprintf(pinned->text + size, sizeof pinned->text - size, "%s%.*s@%s", size ? "," : "",
+             GRID_SHOW(name), grid_hash_text(&hash).text);
+    return GRID_OK;
+}
+
+enum grid_status grid_data_pin(const struct grid_registry *registry, struct grid_bytes names,
+                               struct grid_attachments *pinned)
+{
+    pinned->text[0] = '\0';
+    while (names.size > 0) {
+        const char *comma = memchr(names.data, ',', names.size);
+        size_t size = comma ? (size_t)(comma - (const char *)names.data) : names.size;
+        GRID_TRY(attach(registry, grid_text_trim(grid_bytes_of(names.data, size)), pinned));
+        names = grid_bytes_from(names, size + (comma != NULL));
+    }
+    return GRID_OK;
+}
+
+void grid_report_data(const struct grid_registry *registry, struct grid_buffer *out)
+{
+    grid_cbor_begin_array(out);
+    grid_list_each (listing, &registry->data, struct grid_listing, link) {
+        grid_cbor_begin_object(out);
+        grid_cbor_field_text(out, "name", listing->name);
+        grid_cbor_field_u64(out, "size", listing->size);
+        grid_cbor_field_text(out, "hash", grid_hash_text(&listing->hash).text);
+        grid_cbor_field_text(out, "put", grid_time_text(listing->added_at).text);
+        grid_cbor_end(out);
+    }
+    grid_cbor_end(out);
+}

@@ -1,0 +1,31 @@
+/* The coordinator's office: a key in etcd that holds its address, and goes when its lease ends. A
+ * thread of its own renews the lease, so that no long commit or scan can cost it. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "etcd.h"
+
+#define GRID_OFFICE_KEY "coordinator"
+
+struct grid_office {
+    struct grid_etcd etcd; /* the thread's */
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool stopping;
+    int64_t lease;                  /* under the lock; zero for none */
+    _Atomic uint64_t sure_until_ms; /* nobody else can have it before then; zero once it is lost */
+    struct grid_etcd_guard guard;   /* which every write is conditional on */
+};
+
+enum grid_status grid_office_init(struct grid_office *office,
+                                  const struct grid_etcd_settings *settings);
+void grid_office_fini(struct grid_office *office);
+
+/* Takes it, given the key as it was just read. Taking it anew voids every write under the old
+ * guard. GRID_ERR_PENDING if another has it. */
+enum grid_status grid_office_take(struct grid_office *office, struct grid_etcd *etcd,
+                                  struct grid_etcd_pair holder, const char *address);
+void grid_office_resign(struct grid_office *office, struct grid_etcd *etcd);

@@ -1,0 +1,11 @@
+/* The data sets that a worker has. They are mapped before it is confined, since it may not open the
+ * node's files. */
+#pragma once
+
+#include "ring/launch.h"
+
+/* Adds the mapped size to *size. */
+enum grid_status grid_data_map(const struct grid_launch *launch, uint64_t *size);
+
+/* Its data is NULL if none has that name. */
+struct grid_bytes grid_data_find(const char *name);

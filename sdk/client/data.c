@@ -1,0 +1,142 @@
+/* Data sets, a piece at a time. */
+#include "core.h"
+
+#include <grid/data.h>
+
+#include <sodium.h>
+#include <stdio.h>
+
+#include "base/file.h"
+#include "base/reader.h"
+
+enum {
+    PIECE_SIZE = 1 << 20,
+    PIECES_IN_FLIGHT = 4,
+    HASH_SIZE = 32,
+    DIGEST_SIZE = 64,
+    NAME_MAX_SIZE = 160
+};
+
+/* The pieces that are under way. The oldest makes way for the next. */
+struct window {
+    struct grid_future *futures[PIECES_IN_FLIGHT];
+    size_t count;
+};
+
+static struct grid_future **next_place(struct window *window)
+{
+    return &window->futures[window->count++ % PIECES_IN_FLIGHT];
+}
+
+static enum grid_status collect(struct grid_future **future, struct grid_reply **reply)
+{
+    struct grid_future *oldest = *future;
+    *future = NULL;
+    return oldest ? grid_future_collect(oldest, reply) : GRID_OK;
+}
+
+static enum grid_status close_window(struct window *window, enum grid_status status)
+{
+    for (size_t i = 0; i < PIECES_IN_FLIGHT; i++)
+        grid_future_free(window->futures[i]);
+    return status;
+}
+
+static enum grid_status send_pieces(struct grid_client *client, const char *name,
+                                    struct grid_reader *reader, struct window *window)
+{
+    struct grid_packet request = {GRID_DATA_PUT, .data_put.name = grid_bytes_text(name)};
+    randombytes_buf(&request.data_put.id, sizeof request.data_put.id);
+    do {
+        struct grid_future **future = next_place(window);
+        request.data_put.offset += request.data_put.piece.size;
+        GRID_TRY(collect(future, NULL));
+        GRID_TRY(grid_reader_await_block(reader, PIECE_SIZE, &request.data_put.piece));
+        GRID_TRY(grid_request_start(client, &request, NULL, future));
+    } while (request.data_put.piece.size > 0);
+    for (size_t i = 0; i < PIECES_IN_FLIGHT; i++)
+        GRID_TRY(collect(next_place(window), NULL));
+    return GRID_OK;
+}
+
+enum grid_status grid_data_put(struct grid_client *client, const char *name, int fd)
+{
+    struct grid_reader reader;
+    struct window window = {0};
+    grid_reader_init(&reader, fd);
+    enum grid_status status = close_window(&window, send_pieces(client, name, &reader, &window));
+    grid_reader_fini(&reader);
+    return status;
+}
+
+struct download {
+    int fd;
+    char name[NAME_MAX_SIZE]; /* with its hash, once the first piece has given that */
+    uint8_t hash[HASH_SIZE];
+    crypto_generichash_state state;
+    bool is_whole;
+};
+
+/* Frees the reply. */
+static enum grid_status take_piece(struct download *download, struct grid_reply *reply)
+{
+    struct grid_cursor cursor = grid_cursor_over(grid_reply_bytes(reply));
+    grid_bytes_to_array(grid_cursor_take(&cursor, HASH_SIZE), download->hash, HASH_SIZE);
+    struct grid_bytes piece = grid_cursor_take(&cursor, cursor.left);
+    crypto_generichash_update(&download->state, piece.data, piece.size);
+    download->is_whole = piece.size < PIECE_SIZE;
+    enum grid_status status =
+        cursor.failed ? grid_fail_malformed() : grid_fd_write(download->fd, "the data set", piece);
+    grid_reply_free(reply);
+    return status;
+}
+
+static enum grid_status receive_pieces(struct grid_client *client, const char *name,
+                                       struct download *download, struct window *window)
+{
+    struct grid_reply *reply;
+    char hash[2 * HASH_SIZE + 1];
+    GRID_TRY(grid_request(
+        client, GRID_PACKET(GRID_DATA_GET, .data_get = {0, grid_bytes_text(name)}), &reply));
+    GRID_TRY(take_piece(download, reply));
+    snprintf(download->name, sizeof download->name, "%.*s@%s", (int)strcspn(name, "@"), name,
+             sodium_bin2hex(hash, sizeof hash, download->hash, HASH_SIZE));
+    while (!download->is_whole) {
+        struct grid_future **future = next_place(window);
+        reply = NULL;
+        GRID_TRY(collect(future, &reply));
+        if (reply)
+            GRID_TRY(take_piece(download, reply));
+        GRID_TRY(grid_request_start(
+            client,
+            GRID_PACKET(GRID_DATA_GET,
+                        .data_get = {window->count * PIECE_SIZE, grid_bytes_text(download->name)}),
+            NULL, future));
+    }
+    return GRID_OK;
+}
+
+enum grid_status grid_data_get(struct grid_client *client, const char *name, int fd)
+{
+    struct download download = {fd};
+    struct window window = {0};
+    uint8_t digest[DIGEST_SIZE];
+    crypto_generichash_init(&download.state, NULL, 0, sizeof digest);
+    GRID_TRY(close_window(&window, receive_pieces(client, name, &download, &window)));
+    crypto_generichash_final(&download.state, digest, sizeof digest);
+    if (memcmp(digest, download.hash, HASH_SIZE) != 0)
+        return grid_fail(GRID_ERR_DAMAGED,
+                         "the coordinator's copy of '%s' is damaged: put it again", name);
+    return GRID_OK;
+}
+
+enum grid_status grid_data_list(struct grid_client *client, struct grid_reply **report)
+{
+    return grid_request(client, GRID_PACKET(GRID_DATA_LIST), report);
+}
+
+enum grid_status grid_data_remove(struct grid_client *client, const char *name)
+{
+    return grid_request(
+        client, GRID_PACKET(GRID_DATA_REMOVE, .data_remove = {grid_bytes_text(name)}), NULL);
+}

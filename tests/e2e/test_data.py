@@ -1,0 +1,83 @@
+"""Data sets."""
+import hashlib
+import os
+
+import pytest
+
+from harness import GRID, MIB, needs_plain_build, resident_mib, wait_for
+
+
+def put(node, contents, name="d"):
+    node.run("data", "put", name, "-", stdin=contents)
+    return hashlib.blake2b(contents).hexdigest()[:64]
+
+
+@pytest.mark.parametrize("size", [0, 1, MIB, 5 * MIB + 1])
+def test_a_data_set_is_any_bytes(node, roamer, size):
+    contents = os.urandom(size)
+    digest = put(node.publish(roamer), contents)
+    assert [(one["name"], one["size"], one["hash"]) for one in node.json("data", "list")] == [
+        ("d", size, digest)]
+    assert node.run("data", "get", "d").stdout == contents
+    assert node.out("call", "roamer.sum", "", "--with", "d") == str(sum(contents))
+    node.run("data", "remove", "d")
+    assert "no data set 'd'" in node.fails("call", "roamer.sum", "", "--with", "d")
+
+
+def test_mistakes_are_named(node, roamer):
+    put(node.publish(roamer), b"x", "curves")
+    module = node.json("module", "show", "roamer")["versions"][0]["hash"]
+    assert "did you mean curves" in node.fails("data", "get", "curve", "out")
+    assert "invalid name" in node.fails("data", "put", "a/b", "-", status=2)
+    assert "is a folder" in node.fails("data", "put", "d", ".", status=2)
+    assert "twice" in node.fails("call", "roamer.sum", "", "--with", "curves", "--with", "curves")
+    assert "no data set" in node.fails("data", "get", f"curves@{module}")
+    assert "not attached" in node.fails("call", "roamer.sum", "", "--with", "curves")
+    assert not list(node.folder.glob("out*"))
+
+
+def test_a_task_cannot_change_its_data(node, roamer):
+    put(node.publish(roamer), b"\2\3")
+    assert "SIGSEGV" in node.fails("call", "roamer.scribble", "", "--with", "d", status=4)
+    assert node.out("run", roamer, "sum", "", "--with", "d", "--key",
+                    node.home / "signing.key") == "5"
+
+
+def test_a_job_keeps_its_data_through_a_new_put_a_removal_and_a_restore(node, roamer):
+    put(node.publish(roamer), b"\1\1")
+    job = node.out("submit", "roamer.sum", "", "--with", "d", "--delay", "2s").strip()
+    put(node, b"\7")
+    assert node.out("call", "roamer.sum", "", "--with", "d") == "7"
+    node.run("data", "remove", "d")
+    node.run("store", "backup", "saved")
+    node.run("down")
+    for blob in (node.data / "blobs").iterdir():
+        blob.unlink()
+    node.up().run("store", "restore", "saved")
+    assert node.out("job", "wait", job) == "2"
+
+
+def test_data_goes_with_work_to_other_nodes_and_unused_copies_go(pair):
+    founder, second = pair.nodes
+    third = pair.join("--data-idle", "100ms", "--idle-timeout", "100ms")
+    digest = put(pair.user("user", "client", second), bytes([1]) * 3 * MIB)
+    assert not (third.data / "copies" / digest).exists()
+    for where in third.address, "":
+        assert second.out("call", "roamer.delegate", where, "--with", "d") == str(3 * MIB)
+    assert third.node()["finished"] >= 1
+    wait_for(lambda: not (third.data / "copies" / digest).exists())
+    assert (second.data / "copies" / digest).exists()
+    assert third.out("call", "roamer.sum", "", "--with", "d") == str(3 * MIB)
+
+
+@needs_plain_build
+def test_a_large_data_set_passes_in_little_memory(pair):
+    founder, second = pair.nodes
+    size = 300 * MIB
+    founder.shell("sh", "-c", f'head -c {size} /dev/zero | tr "\\0" "\\1" | "$0" data put d -', GRID)
+    small = pair.join("--memory", "32MiB")
+    assert small.out("call", "roamer.sum", "", "--with", "d") == str(size)
+    assert second.shell("sh", "-c", '"$0" data get d | wc -c', GRID).out == f"{size}\n"
+    assert max(resident_mib(node.pid) for node in pair.nodes) < 48
+    for blob in *(founder.data / "blobs").iterdir(), *(small.data / "copies").iterdir():
+        blob.unlink()  # pytest keeps the folders
