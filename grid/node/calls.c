@@ -1,6 +1,5 @@
 #include "calls.h"
 
-#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -52,15 +51,13 @@ static void recycle(struct grid_node *node, struct client_call *call)
 
 void grid_calls_trim(struct grid_node *node)
 {
-    if (node->spare_count == 0)
-        return;
+    node->has_freed |= node->spare_count > 0;
     for (struct client_call *call;
          (call = grid_list_pop(&node->spare_calls, struct client_call, link));) {
         grid_buffer_fini(&call->input);
         free(call);
     }
     node->spare_count = 0;
-    malloc_trim(0);
 }
 
 static void on_done(struct grid_call *finished, enum grid_status status, struct grid_bytes body)

@@ -28,7 +28,7 @@ void grid_connection_close(struct grid_connection *connection, enum grid_status 
     if (session)
         grid_session_detach(session);
     grid_list_remove(&connection->link);
-    connection->node->connection_count -= !connection->reserved;
+    connection->node->connection_count -= !connection->reserved && !connection->is_own;
     grid_poller_close(&connection->poller);
     grid_channel_fini(&connection->channel);
     grid_buffer_fini(&connection->inbox);
@@ -264,7 +264,6 @@ void grid_connection_accept_own(struct grid_node *node, int fd)
     if (node->state == GRID_NODE_CLOSING || make(node, fd, NULL, &connection) != GRID_OK)
         return;
     connection->is_own = true;
-    node->connection_count++;
     grid_list_append(&node->strangers, &connection->link);
     grid_sessions_sweep_soon(node);
 }
@@ -300,6 +299,7 @@ static void sweep(struct grid_connection *connection)
         grid_channel_send(&connection->channel, &(struct grid_packet){.type = GRID_PONG});
         grid_session_touch(connection->session);
     } else if (!connection->heard && !connection->spoke) {
+        connection->node->has_freed |= connection->session->outbox.capacity > GRID_SMALL_FILE_MAX;
         grid_channel_trim(&connection->channel);
         grid_buffer_trim(&connection->inbox, 0);
         grid_buffer_trim(&connection->session->outbox, 0);

@@ -128,7 +128,7 @@ void grid_node_start_serving(struct grid_node *node, enum grid_status status)
         return;
     }
     node->state = GRID_NODE_SERVING;
-    if (!node->config->owns_store || grid_cluster_may_have_others(node))
+    if (node->config->has_joined || grid_cluster_may_have_others(node))
         grid_taps_greet(node);
     grid_log(GRID_LOG_INFO, "gridd " GRID_VERSION " serves %s%s%s with %llu slots",
              node->config->data.text, node->config->listens ? " and " : "", node->bound.text,

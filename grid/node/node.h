@@ -87,6 +87,7 @@ struct grid_node {
     struct grid_table sessions_by_client;
     struct grid_alarm sweep_alarm;
     uint64_t buffered;
+    bool has_freed; /* enough that it is worth giving back to the kernel */
     struct grid_buffer report; /* lent to each request in turn */
 
     /* calls.c */

@@ -1,5 +1,6 @@
 #include "session.h"
 
+#include <malloc.h>
 #include <sodium.h>
 #include <stdlib.h>
 
@@ -288,6 +289,14 @@ void grid_sessions_dismiss(struct grid_node *node)
         grid_session_end(session, GRID_OK);
 }
 
+static void give_back_memory(struct grid_node *node)
+{
+    grid_calls_trim(node);
+    if (node->has_freed)
+        malloc_trim(0);
+    node->has_freed = false;
+}
+
 static void on_sweep(struct grid_alarm *alarm)
 {
     struct grid_node *node = GRID_OWNER(alarm, struct grid_node, sweep_alarm);
@@ -295,7 +304,7 @@ static void on_sweep(struct grid_alarm *alarm)
     grid_connections_sweep(node, grid_now_ms());
     grid_sessions_review(node);
     if (node->exec.call_count == 0)
-        grid_calls_trim(node);
+        give_back_memory(node);
     if (node->connection_count > 0 || !grid_list_empty(&node->sessions))
         grid_sessions_sweep_soon(node);
 }

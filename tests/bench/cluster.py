@@ -18,7 +18,8 @@ def start_etcd(rig: Rig) -> str:
     for i, (client, peer) in enumerate(zip(clients, peers)):
         rig.start("etcd", "--name", f"m{i}", "--initial-cluster", everyone,
                   *(f"--{kind}-client-urls=http://{client}" for kind in ("listen", "advertise")),
-                  *(f"--{kind}-peer-urls=http://{peer}" for kind in ("listen", "initial-advertise")),
+                  f"--listen-peer-urls=http://{peer}",
+                  f"--initial-advertise-peer-urls=http://{peer}",
                   until=lambda log: i < 2 or "ready to serve" in log.read_text())
     return "etcd://" + ",".join(clients)
 

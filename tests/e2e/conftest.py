@@ -14,6 +14,10 @@ def pytest_addoption(parser):
                      help="the store of the tests' lone nodes")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "on_sqlite: it cannot run on etcd, whatever --store says")
+
+
 @pytest.fixture(scope="session")
 def shared_etcd(tmp_path_factory):
     made = Etcd(tmp_path_factory.mktemp("etcd"))
@@ -57,7 +61,8 @@ def homes(tmp_path):
 def home(homes, request):
     """A user with no node yet."""
     made = homes()
-    made.store = fresh_store(request, request.config.getoption("store"))
+    if not request.node.get_closest_marker("on_sqlite"):
+        made.store = fresh_store(request, request.config.getoption("store"))
     return made
 
 

@@ -74,7 +74,7 @@ def test_data_goes_with_work_to_other_nodes_and_unused_copies_go(pair):
 def test_a_large_data_set_passes_in_little_memory(pair):
     founder, second = pair.nodes
     size = 300 * MIB
-    founder.shell("sh", "-c", f'head -c {size} /dev/zero | tr "\\0" "\\1" | "$0" data put d -', GRID)
+    founder.shell("sh", "-c", f'head -c {size} /dev/zero | tr "\\0" "\\1" | grid data put d -')
     small = pair.join("--memory", "32MiB")
     assert small.out("call", "roamer.sum", "", "--with", "d") == str(size)
     assert second.shell("sh", "-c", '"$0" data get d | wc -c', GRID).out == f"{size}\n"

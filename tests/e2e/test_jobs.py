@@ -188,6 +188,7 @@ def test_retention_starts_when_a_job_ends(probed):
 
 
 @needs_plain_build
+@pytest.mark.on_sqlite
 def test_uncollected_results_stay_within_their_space(probed):
     grid = probed("--results-size", "8MiB")
     jobs = []

@@ -162,6 +162,7 @@ def test_a_large_module_is_pushed_in_pieces(node):
     assert "over the limit of 536870912 bytes" in node.fails("push", "huge.so")
 
 
+@pytest.mark.on_sqlite
 def test_a_damaged_record_stops_the_node_from_starting(grid):
     grid.run("down")
     with sqlite3.connect(grid.data / "store.db") as store:
@@ -170,6 +171,7 @@ def test_a_damaged_record_stops_the_node_from_starting(grid):
     assert "fails its checksum" in grid.fails("up", "--no-sandbox")
 
 
+@pytest.mark.on_sqlite
 def test_damage_to_the_stores_log_is_not_passed_over(grid):
     grid.kill()
     log = bytearray((grid.data / "store.db-wal").read_bytes())
@@ -178,6 +180,7 @@ def test_damage_to_the_stores_log_is_not_passed_over(grid):
     assert "it is damaged or an old copy" in grid.fails("up", "--no-sandbox")
 
 
+@pytest.mark.on_sqlite
 def test_a_failed_sync_is_not_acknowledged_and_the_node_recovers(home):
     trigger = home.folder / "fail-now"
     node = home.up(env={"LD_PRELOAD": str(BUILD / "tests/libfailing_sync.so"),

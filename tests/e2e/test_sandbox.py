@@ -109,6 +109,7 @@ def test_files_take_both_the_modules_request_and_the_nodes_grant(home):
 
 
 @needs_sandbox
+@pytest.mark.on_sqlite
 def test_the_network_takes_both_and_never_includes_unix_sockets(home, listeners):
     node = home.up()
     asks = node.build("escape.c", "-DNETWORK", NAME="asks")

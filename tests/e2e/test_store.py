@@ -60,11 +60,13 @@ def test_power_loss_takes_nothing_that_was_acknowledged(home):
     assert lose_power(home, sync=True) == (set(), False)
 
 
+@pytest.mark.on_sqlite
 def test_power_loss_does_take_it_with_sync_off(home):
     lost, job_lost = lose_power(home, sync=False)
     assert len(lost) > 60 and job_lost
 
 
+@pytest.mark.on_sqlite
 def test_a_batch_whose_sync_fails_is_never_acknowledged(home):
     trigger = home.folder / "failing"
     node = home.up(env=preloading("failing_sync", FAIL_SYNC=trigger))
@@ -136,6 +138,7 @@ def test_a_disk_that_its_own_messages_fill_can_be_drained(cramped):
     assert "error" not in (disk / "gridd.log").read_text()
 
 
+@pytest.mark.on_sqlite
 def test_disk_use_follows_live_data(node):
     node.run("queue", "put", "q", "--lines", "-", stdin=("x" * 999 + "\n") * 80000)
     assert (node.data / "store.db").stat().st_size > 64 * MIB
@@ -150,6 +153,7 @@ def flip(path, text):
     path.write_bytes(data)
 
 
+@pytest.mark.on_sqlite
 def test_a_flipped_bit_in_a_record_stops_the_start(node):
     node.run("queue", "put", "q", "precious")
     node.run("down")
@@ -157,6 +161,7 @@ def test_a_flipped_bit_in_a_record_stops_the_start(node):
     assert "fails its checksum" in node.fails("up", *UNCONFINED)
 
 
+@pytest.mark.on_sqlite
 def test_a_flipped_bit_in_a_large_body_is_named_and_never_delivered(node):
     node.run("queue", "put", "q", stdin=bytes(20000) + b"precious")
     node.run("queue", "put", "q", "sound")
