@@ -1,6 +1,8 @@
 /* grid access: credentials. */
 #include "cli.h"
 
+#include <libgen.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -71,6 +73,29 @@ static enum grid_status check_request(const struct cli *cli, enum grid_role *rol
     return grid_role_parse(cli->role, role);
 }
 
+enum grid_status cli_find_authority(const struct cli *cli, struct grid_path *path)
+{
+    struct grid_path credential;
+    if (cli_credential_path(cli) && realpath(cli_credential_path(cli), credential.text) &&
+        grid_path_format(path, "%s/" CLI_AUTHORITY_NAME, dirname(credential.text)) == GRID_OK &&
+        access(path->text, F_OK) == 0)
+        return GRID_OK;
+    return grid_path_in_home(path, CLI_AUTHORITY_NAME);
+}
+
+enum grid_status cli_record_credential(struct grid_client *client,
+                                       const struct grid_credential *credential)
+{
+    struct grid_buffer text = {0};
+    enum grid_status status = grid_pem_write(&text, credential->certificate, NULL);
+    if (status == GRID_OK)
+        status = grid_pem_write(&text, credential->bridge, NULL);
+    if (status == GRID_OK)
+        status = grid_access_add(client, grid_buffer_bytes(&text));
+    grid_buffer_fini(&text);
+    return status;
+}
+
 /* It is recorded before it is printed, so that none exists that could not be revoked. */
 static enum grid_status issue(struct cli *cli, struct grid_credential *credential,
                               struct grid_buffer *text)
@@ -79,10 +104,10 @@ static enum grid_status issue(struct cli *cli, struct grid_credential *credentia
     uint64_t lifetime_s = cli->expires_ms ? cli->expires_ms / 1000 + 1 : DEFAULT_LIFETIME_S;
     GRID_TRY(cli_misuse(cli, check_request(cli, &role)));
     GRID_TRY(choose_addresses(cli, credential));
-    GRID_TRY(cli_authority_issue(cli->words[0], role, lifetime_s, credential));
-    GRID_TRY(grid_pem_write(text, credential->certificate, NULL));
-    GRID_TRY(grid_access_add(cli->client, grid_buffer_bytes(text)));
-    grid_buffer_clear(text);
+    struct grid_path authority;
+    GRID_TRY(cli_find_authority(cli, &authority));
+    GRID_TRY(cli_authority_issue(authority.text, cli->words[0], role, lifetime_s, credential));
+    GRID_TRY(cli_record_credential(cli->client, credential));
     GRID_TRY(grid_credential_write(credential, text));
 
     struct stat out;
@@ -106,7 +131,7 @@ enum grid_status cli_access_list(struct cli *cli)
     struct grid_reply *reply;
     json_t *report;
     GRID_TRY(cli_decode(grid_access_list(cli->client, &reply), &reply, &report));
-    return cli_print_report(cli, report, report, "name role state expires",
+    return cli_print_report(cli, report, report, "name role state expires ca",
                             "no credentials: make one with grid access issue");
 }
 

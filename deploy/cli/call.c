@@ -52,6 +52,16 @@ enum grid_status cli_print_result(const char *signature, struct grid_bytes resul
     return status;
 }
 
+enum grid_status cli_call_with(struct cli *cli, struct grid_task_info *info,
+                               struct grid_bytes input)
+{
+    struct grid_reply *reply;
+    GRID_TRY(await(cli, info->pinned_name, input, &reply));
+    enum grid_status status = cli_print_result(info->signature, grid_reply_bytes(reply));
+    grid_reply_free(reply);
+    return status;
+}
+
 static size_t failed_count; /* of the nodes, with --all-nodes */
 
 static void print_nodes_result(void *context, const char *node, enum grid_status status,
@@ -107,15 +117,11 @@ enum grid_status cli_call_task(struct cli *cli, const char *task, char **words, 
         cli_note("reading the input from the terminal; end it with Ctrl-D");
 
     struct grid_buffer input = {0};
-    struct grid_reply *reply = NULL;
     enum grid_status status = grid_input_gather(info.signature, words, count, &input);
     cli->misused = status == GRID_ERR_INVALID;
     if (status == GRID_OK)
         status = cli->all ? call_all(cli, &info, grid_buffer_bytes(&input))
-                          : await(cli, info.pinned_name, grid_buffer_bytes(&input), &reply);
-    if (status == GRID_OK && reply)
-        status = cli_print_result(info.signature, grid_reply_bytes(reply));
-    grid_reply_free(reply);
+                          : cli_call_with(cli, &info, grid_buffer_bytes(&input));
     grid_buffer_fini(&input);
     return status;
 }

@@ -26,6 +26,9 @@ struct cli {
 
     const char *output, *key, *passphrase_file, *under;
     bool no_activate, local;
+    const char *canary, *listen;
+    uint64_t trial_ms, interval_ms;
+    bool deletes_data;
 
     uint64_t timeout_ms;
     bool fresh;
@@ -69,6 +72,9 @@ static inline enum grid_status cli_misuse_if_invalid(struct cli *cli, enum grid_
 
 enum grid_status cli_connect(struct cli *cli);
 
+/* From --credential or GRID_CREDENTIAL. NULL for the local node. */
+const char *cli_credential_path(const struct cli *cli);
+
 typedef enum grid_status cli_run(struct cli *cli);
 
 enum cli_trait {
@@ -108,7 +114,7 @@ cli_run cli_version, cli_manual, cli_completion;
 
 /* The other commands, by file. */
 cli_run cli_init;                                             /* home.c */
-cli_run cli_up, cli_down, cli_status, cli_node_forget;        /* node.c */
+cli_run cli_up, cli_down, cli_status;                         /* node.c */
 cli_run cli_access_issue, cli_access_list, cli_access_revoke; /* access.c */
 cli_run cli_new, cli_build;                                   /* build.c */
 cli_run cli_key_new, cli_sign;                                /* keys.c */
@@ -119,6 +125,13 @@ cli_run cli_module_list, cli_module_show, cli_module_activate, cli_module_rollba
 cli_run cli_call;  /* call.c */
 cli_run cli_map;   /* map.c */
 cli_run cli_bench; /* bench.c */
+
+cli_run cli_node_drain, cli_node_resume, cli_node_stop, cli_node_logs,
+    cli_node_forget;                                                   /* steer.c */
+cli_run cli_access_renew, cli_access_replace_ca, cli_access_retire_ca; /* renewal.c */
+cli_run cli_audit, cli_crash_list;                                     /* history.c */
+cli_run cli_replay, cli_top, cli_metrics, cli_doctor;
+cli_run cli_deploy_plan, cli_deploy_apply, cli_deploy_status, cli_deploy_destroy; /* ../fleet */
 
 cli_run cli_submit; /* submit.c */
 cli_run cli_job_wait, cli_job_show, cli_job_list, cli_job_logs, cli_job_cancel, cli_job_retry;
@@ -142,6 +155,22 @@ cli_run cli_join_data; /* sets cli->data */
 typedef enum grid_status cli_stream(struct cli *cli, int fd);
 enum grid_status cli_read_from(struct cli *cli, const char *path, cli_stream *use);
 enum grid_status cli_write_to(struct cli *cli, const char *path, cli_stream *fill);
+
+/* access.c */
+
+struct grid_credential;
+
+/* The CA beside the credential that is in use, as grid deploy leaves it, or else GRID_HOME's. */
+enum grid_status cli_find_authority(const struct cli *cli, struct grid_path *path);
+enum grid_status cli_record_credential(struct grid_client *client,
+                                       const struct grid_credential *credential);
+
+/* renewal.c */
+typedef void cli_warning(const char *format, ...) GRID_PRINTF(1, 2);
+void cli_warn_of_expiry(struct cli *cli, const json_t *nodes, cli_warning *warn);
+
+/* history.c: a new list of those in the nodes' figures, newest first. */
+json_t *cli_gather_crashes(const json_t *nodes);
 
 /* listen.c */
 
@@ -172,6 +201,10 @@ enum grid_status cli_compile(const struct cli *cli, char *const *sources, size_t
                              const char *output, bool for_debugger);
 bool cli_is_source(const char *path);
 
+/* home.c: the public half of the user's signing key, which it makes if there is none. */
+struct grid_public_key;
+enum grid_status cli_own_signer(struct grid_public_key *key);
+
 /* keys.c */
 #define CLI_SIGNING_KEY_NAME "signing.key"
 
@@ -186,10 +219,19 @@ enum grid_status cli_sign_bytes(const struct cli *cli, struct grid_bytes module,
 enum grid_status cli_upload_unlabelled(struct cli *cli, const char *path, const char *task,
                                        struct grid_buffer *name);
 
+/* A path in GRID_HOME for this process's own use. A debugger needs what is there to stay, so it is
+ * cleared away only once the process has gone. */
+enum grid_status cli_choose_scratch(struct grid_path *path, const char *suffix);
+
+/* Runs grid-worker in this process's place, under any --under. It returns only a failure. */
+enum grid_status cli_become_worker(const struct cli *cli, struct grid_argv *arguments);
+
 /* call.c */
 enum grid_status cli_describe(struct cli *cli, const char *task, struct grid_task_info *info);
 enum grid_status cli_call_task(struct cli *cli, const char *task, char **words, size_t count);
 
+enum grid_status cli_call_with(struct cli *cli, struct grid_task_info *info,
+                               struct grid_bytes input);
 enum grid_status cli_print_result(const char *signature, struct grid_bytes result);
 
 /* report.c */
@@ -218,3 +260,19 @@ void cli_humanise(json_t *object, const char *from, const char *to,
 
 /* A field that is a string, or "". */
 const char *cli_text(const json_t *object, const char *name);
+
+/* Among the nodes of a status. NULL if there is none. */
+const json_t *cli_find_coordinator(const json_t *nodes);
+
+/* A field that is a count, or zero. */
+uint64_t cli_number(const json_t *object, const char *name);
+
+/* Returns the array. Items that compare as equal keep their order. */
+json_t *cli_sort(json_t *array, int (*compare)(const json_t *, const json_t *));
+
+/* Declares `item` and visits each of a JSON array's. */
+#define cli_each(item, array)                                                                    \
+    for (json_t * item, *item##_all = (json_t *)(array), *item##_once = item##_all; item##_once; \
+         item##_once = NULL)                                                                     \
+        for (size_t item##_place = 0; (item = json_array_get(item##_all, item##_place));         \
+             item##_place++)

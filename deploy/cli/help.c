@@ -15,7 +15,7 @@ void cli_print_overview(const char *group, FILE *out)
     fprintf(out, "Usage: grid COMMAND [ARGUMENT...] [OPTION...]\n\nCommands:\n");
     for (const struct cli_command *command = cli_commands; command->name; command++)
         if (strncmp(command->name, group, strlen(group)) == 0)
-            fprintf(out, "  %-17s %s\n", command->name, command->summary);
+            fprintf(out, "  %-18s %s\n", command->name, command->summary);
     fprintf(out, "\ngrid help COMMAND gives its options and an example.\n");
     if (!*group)
         fprintf(out, "\n%s", notes);
@@ -85,8 +85,10 @@ enum grid_status cli_manual(struct cli *cli)
     return GRID_OK;
 }
 
-static void print_option_cases(void)
+/* Both shells' scripts put the choices into a variable, by the words that come before. */
+static void print_choosing(void)
 {
+    printf("    case $before in\n");
     for (const struct cli_command *command = cli_commands; command->name; command++) {
         struct grid_option options[CLI_OPTIONS_MAX];
         cli_command_options(command, options);
@@ -95,9 +97,16 @@ static void print_option_cases(void)
             printf(" --%s", option->name);
         printf("' ;;\n");
     }
+    printf("    *) before=${before#help }\n        for name in");
+    for (const struct cli_command *command = cli_commands; command->name; command++)
+        printf(" '%s'", command->name);
+    printf("; do\n"
+           "        [[ $name == \"$before\"* ]] && name=${name#\"$before\"} && choices+=\" "
+           "${name%%%% *}\"\n"
+           "    done ;;\n    esac\n");
 }
 
-/* Where no choice fits, the shell offers file names. */
+/* Where no choice fits, the shell offers file names. zsh's may be sourced, or loaded from fpath. */
 enum grid_status cli_completion(struct cli *cli)
 {
     bool zsh = strcmp(cli->words[0], "zsh") == 0;
@@ -105,19 +114,16 @@ enum grid_status cli_completion(struct cli *cli)
         return cli_misuse(
             cli,
             grid_fail(GRID_ERR_INVALID, "unknown shell '%s': expected bash or zsh", cli->words[0]));
-    if (zsh)
-        puts("autoload -U +X bashcompinit && bashcompinit");
-    printf("_grid() {\n    local word=${COMP_WORDS[COMP_CWORD]} before= choices= name i\n"
-           "    for ((i = 1; i < COMP_CWORD; i++)); do before+=\"${COMP_WORDS[i]} \"; done\n"
-           "    case $before in\n");
-    print_option_cases();
-    printf("    *) for name in");
-    for (const struct cli_command *command = cli_commands; command->name; command++)
-        printf(" '%s'", command->name);
-    printf("; do\n"
-           "        [[ $name == \"$before\"* ]] && name=${name#\"$before\"} && choices+=\" "
-           "${name%%%% *}\"\n"
-           "    done ;;\n    esac\n    COMPREPLY=($(compgen -W \"$choices\" -- \"$word\"))\n}\n"
-           "complete -o default -F _grid grid\n");
+    fputs(zsh ? "#compdef grid\n_grid() {\n    local word=$words[CURRENT] before= choices= name i\n"
+                "    for ((i = 2; i < CURRENT; i++)); do before+=\"$words[i] \"; done\n"
+              : "_grid() {\n    local word=${COMP_WORDS[COMP_CWORD]} before= choices= name i\n"
+                "    for ((i = 1; i < COMP_CWORD; i++)); do before+=\"${COMP_WORDS[i]} \"; done\n",
+          stdout);
+    print_choosing();
+    fputs(zsh ? "    if [[ $choices ]]; then compadd -- ${=choices}; else _files; fi\n}\n"
+                "if [[ $funcstack[1] == _grid ]]; then _grid; else compdef _grid grid; fi\n"
+              : "    COMPREPLY=($(compgen -W \"$choices\" -- \"$word\"))\n}\n"
+                "complete -o default -F _grid grid\n",
+          stdout);
     return GRID_OK;
 }

@@ -15,29 +15,33 @@ enum { NODE_LIFETIME_S = 10 * 365 * 86400 };
 static enum grid_status make_node_credential(const char *path)
 {
     struct grid_credential credential = {0};
-    struct grid_buffer text = {0};
-    enum grid_status status = cli_authority_make();
+    struct grid_path authority;
+    GRID_TRY(grid_path_in_home(&authority, CLI_AUTHORITY_NAME));
+    GRID_TRY(cli_authority_make(authority.text));
+    enum grid_status status = cli_authority_issue(
+        authority.text, "local-node", GRID_ROLE_COORDINATOR, NODE_LIFETIME_S, &credential);
     if (status == GRID_OK)
-        status =
-            cli_authority_issue("local-node", GRID_ROLE_COORDINATOR, NODE_LIFETIME_S, &credential);
-    if (status == GRID_OK)
-        status = grid_credential_write(&credential, &text);
-    if (status == GRID_OK)
-        status = grid_file_save(path, grid_buffer_bytes(&text), 0600, GRID_SAVE_NEW);
-    grid_buffer_wipe(&text);
+        status = cli_credential_save(&credential, path);
     grid_credential_fini(&credential);
     return status;
 }
 
-static enum grid_status make_first_signer(const char *path)
+enum grid_status cli_own_signer(struct grid_public_key *key)
 {
     struct grid_path secret_path, public_path;
-    struct grid_public_key key;
     GRID_TRY(grid_path_in_home(&secret_path, CLI_SIGNING_KEY_NAME));
     GRID_TRY(grid_path_in_home(&public_path, CLI_SIGNING_KEY_NAME ".pub"));
     if (access(public_path.text, F_OK) != 0)
-        GRID_TRY(cli_make_key(secret_path.text, GRID_NO_BYTES, &key.id));
-    GRID_TRY(grid_public_key_load(public_path.text, &key));
+        GRID_TRY(cli_make_key(secret_path.text, GRID_NO_BYTES, &key->id));
+    return grid_public_key_load(public_path.text, key);
+}
+
+static enum grid_status make_first_signer(const char *path)
+{
+    struct grid_path secret_path;
+    struct grid_public_key key;
+    GRID_TRY(grid_path_in_home(&secret_path, CLI_SIGNING_KEY_NAME));
+    GRID_TRY(cli_own_signer(&key));
 
     struct grid_buffer text = {0};
     grid_public_key_write(&key, &text);
@@ -70,6 +74,9 @@ enum grid_status cli_init(struct cli *cli)
     int lock = open(home.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (lock < 0 || flock(lock, LOCK_EX) != 0)
         return grid_fail_errno("cannot lock %s", home.text);
+    if (faccessat(lock, "node/" GRID_JOIN_NAME, F_OK, 0) ==
+        0) /* it needs no CA and no signing key */
+        return GRID_OK;
     GRID_TRY(make_if_missing("node/" GRID_NODE_CREDENTIAL_NAME, make_node_credential));
     return make_if_missing("node/" GRID_FIRST_SIGNER_NAME, make_first_signer);
 }

@@ -3,9 +3,16 @@
 
 #include <errno.h>
 #include <sodium.h>
+#include <stdlib.h>
 
 #include "base/text.h"
 #include "terminal.h"
+
+const char *cli_credential_path(const struct cli *cli)
+{
+    const char *path = cli->credential ? cli->credential : getenv("GRID_CREDENTIAL");
+    return path && *path ? path : NULL;
+}
 
 enum grid_status cli_connect(struct cli *cli)
 {

@@ -11,7 +11,7 @@ enum grid_status cli_module_list(struct cli *cli)
     struct grid_reply *reply;
     json_t *report;
     GRID_TRY(cli_decode(grid_module_list(cli->client, &reply), &reply, &report));
-    return cli_print_report(cli, report, report, "name active serving versions tasks",
+    return cli_print_report(cli, report, report, "name active canary serving versions tasks",
                             "no modules: make one with grid new, and push it");
 }
 
@@ -37,10 +37,36 @@ static void print_contents(json_t *build)
     json_decref(rows);
 }
 
+/* Adds up, over the nodes, how each version has fared. */
+static enum grid_status add_figures(struct cli *cli, json_t *builds)
+{
+    static const char *const names[] = {"runs", "failed", "crashed"};
+    struct grid_reply *reply;
+    json_t *figures;
+    GRID_TRY(cli_decode(grid_cluster_figures(cli->client, &reply), &reply, &figures));
+    cli_each (build, builds) {
+        for (size_t i = 0; i < GRID_COUNT(names); i++) {
+            uint64_t sum = 0;
+            cli_each (node, json_object_get(figures, "nodes"))
+                sum += cli_number(
+                    json_object_get(json_object_get(node, "builds"), cli_text(build, "hash")),
+                    names[i]);
+            json_object_set_new(build, names[i], json_integer((json_int_t)sum));
+        }
+    }
+    json_decref(figures);
+    return GRID_OK;
+}
+
 enum grid_status cli_module_show(struct cli *cli)
 {
     json_t *report;
     GRID_TRY(fetch(cli, &report));
+    enum grid_status status = add_figures(cli, json_object_get(report, "versions"));
+    if (status != GRID_OK) {
+        json_decref(report);
+        return status;
+    }
     if (cli->json)
         return cli_print_report(cli, report, NULL, "", NULL);
 
@@ -50,10 +76,14 @@ enum grid_status cli_module_show(struct cli *cli)
         json_object_set_new(build, "hash",
                             json_sprintf("%.*s", SHORT_HASH_SIZE, cli_text(build, "hash")));
         cli_humanise(build, "size", "size", grid_size_text);
+        if (cli_number(build, "percent"))
+            json_object_set_new(
+                build, "state",
+                json_sprintf("canary %u%%", (unsigned)cli_number(build, "percent")));
         if (json_is_true(json_object_get(build, "active")))
             shown = build;
     }
-    cli_print_table(builds, "version active trusted hash size pushed signers");
+    cli_print_table(builds, "version state trusted runs failed crashed hash size pushed signers");
     print_contents(shown);
     printf("\nNodes:\n");
     cli_print_table(json_object_get(report, "nodes"), "address state reason");

@@ -2,6 +2,7 @@
 #include "cli.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <sys/pidfd.h>
 #include <sys/wait.h>
@@ -79,11 +80,6 @@ static enum grid_status describe_local(struct cli *cli, const char *data, json_t
     return cli_decode(grid_node_status(cli->client, &reply), &reply, node);
 }
 
-static long long number(const json_t *object, const char *name)
-{
-    return json_integer_value(json_object_get(object, name));
-}
-
 static bool is_joined_by(const char *path)
 {
     struct grid_path own_path;
@@ -97,20 +93,11 @@ static bool is_joined_by(const char *path)
     return is_same;
 }
 
-/* A node that joins needs no CA and no signing key. */
-static enum grid_status prepare_home(struct cli *cli, const char *data)
-{
-    struct grid_path joined;
-    GRID_TRY(grid_path_format(&joined, "%s/" GRID_JOIN_NAME, data));
-    return cli->node.join || access(joined.text, F_OK) == 0 ? grid_folder_make(data, 0700)
-                                                            : cli_init(cli);
-}
-
 /* Running it twice is fine, but a setting must not seem to have been applied when it was not. */
 static enum grid_status check_running(struct cli *cli, const json_t *node)
 {
     struct grid_settings rest = cli->node;
-    if (rest.slots == (uint64_t)number(node, "slots"))
+    if (rest.slots == cli_number(node, "slots"))
         rest.slots = 0;
     if (rest.listen && strcmp(rest.listen, cli_text(node, "listen")) == 0)
         rest.listen = NULL;
@@ -137,7 +124,7 @@ enum grid_status cli_up(struct cli *cli)
     json_t *node;
     pid_t pid;
     GRID_TRY(find_local(cli, &data));
-    GRID_TRY(prepare_home(cli, data.text));
+    GRID_TRY(cli->node.join ? grid_folder_make(data.text, 0700) : cli_init(cli));
     enum grid_status status = describe_local(cli, data.text, &node);
     bool was_running = status == GRID_OK;
     if (status == GRID_ERR_UNREACHABLE) {
@@ -148,8 +135,8 @@ enum grid_status cli_up(struct cli *cli)
         status = check_running(cli, node);
     if (status == GRID_OK) {
         bool listens = strcmp(cli_text(node, "address"), "local") != 0;
-        cli_note("the node is %s with %lld slots%s%s", was_running ? "already up," : "up,",
-                 number(node, "slots"), listens ? ", on " : "",
+        cli_note("the node is %s with %" PRIu64 " slots%s%s", was_running ? "already up," : "up,",
+                 cli_number(node, "slots"), listens ? ", on " : "",
                  listens ? cli_text(node, "address") : "");
     }
     json_decref(node);
@@ -158,11 +145,11 @@ enum grid_status cli_up(struct cli *cli)
 
 static enum grid_status stop_and_wait(struct cli *cli, const json_t *node)
 {
-    int pid_fd = pidfd_open((pid_t)number(node, "pid"), 0);
+    int pid_fd = pidfd_open((pid_t)cli_number(node, "pid"), 0);
     if (pid_fd < 0)
         return grid_fail_errno("cannot watch the node's process");
-    if (number(node, "calls") > 0)
-        cli_note("waiting for %lld calls to finish", number(node, "calls"));
+    if (cli_number(node, "calls") > 0)
+        cli_note("waiting for %" PRIu64 " calls to finish", cli_number(node, "calls"));
     enum grid_status status = grid_node_stop(cli->client);
     if (status == GRID_OK)
         poll(&(struct pollfd){.fd = pid_fd, .events = POLLIN}, 1, -1);
@@ -198,12 +185,8 @@ enum grid_status cli_status(struct cli *cli)
         if (json_is_false(json_object_get(json_array_get(nodes, i), "store_writable")))
             cli_note(
                 "the store cannot be written, so changes are refused: the node's log says why");
+    cli_warn_of_expiry(cli, nodes, cli_note);
     return cli_print_report(
         cli, report, nodes,
         "address state coordinator slots busy calls workers finished crashed sandbox tags", NULL);
-}
-
-enum grid_status cli_node_forget(struct cli *cli)
-{
-    return grid_node_forget(cli->client, cli->words[0]);
 }

@@ -10,6 +10,8 @@
 #include "ring/launch.h"
 #include "terminal.h"
 
+enum { DEFAULT_TRIAL_MS = 30000 };
+
 struct parcel {
     struct grid_buffer module, signature;
 };
@@ -20,9 +22,7 @@ static void parcel_fini(struct parcel *parcel)
     grid_buffer_fini(&parcel->signature);
 }
 
-/* A place in GRID_HOME for a module that is built on the way. A debugger needs the file to stay, so
- * it is left behind, and cleared away here once the process that it is named after has gone. */
-static enum grid_status choose_output(struct grid_path *path)
+enum grid_status cli_choose_scratch(struct grid_path *path, const char *suffix)
 {
     struct grid_path folder;
     GRID_TRY(grid_path_in_home(&folder, "run"));
@@ -30,12 +30,14 @@ static enum grid_status choose_output(struct grid_path *path)
     DIR *listing = opendir(folder.text);
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && kill(pid, 0) != 0 && errno == ESRCH)
-            unlinkat(dirfd(listing), entry->d_name, 0);
+        if (pid > 0 && (pid == getpid() || (kill(pid, 0) != 0 && errno == ESRCH)) &&
+            unlinkat(dirfd(listing), entry->d_name, 0) != 0 &&
+            grid_path_format(path, "%s/%s", folder.text, entry->d_name) == GRID_OK)
+            grid_folder_remove(path->text);
     }
     if (listing)
         closedir(listing);
-    return grid_path_format(path, "%s/%d.so", folder.text, getpid());
+    return grid_path_format(path, "%s/%d%s", folder.text, getpid(), suffix);
 }
 
 static enum grid_status build_or_read(const struct cli *cli, char *const *paths, size_t count,
@@ -44,7 +46,7 @@ static enum grid_status build_or_read(const struct cli *cli, char *const *paths,
     if (!cli_is_source(paths[0]))
         return grid_file_read(paths[0], GRID_MODULE_MAX, module);
     struct grid_path built;
-    GRID_TRY(choose_output(&built));
+    GRID_TRY(cli_choose_scratch(&built, ".so"));
     enum grid_status status = cli_compile(cli, paths, count, built.text, false);
     if (status == GRID_OK)
         status = grid_file_read(built.text, GRID_MODULE_MAX, module);
@@ -64,6 +66,25 @@ static enum grid_status read_signature(const char *module_path, struct grid_buff
     return status;
 }
 
+/* Zero unless it is a whole number from 1 to 100, with or without its sign. */
+static unsigned percent_of(const char *text)
+{
+    char *rest;
+    unsigned long percent = text ? strtoul(text, &rest, 10) : 0;
+    return percent && percent <= 100 && (!*rest || strcmp(rest, "%") == 0) ? (unsigned)percent : 0;
+}
+
+static enum grid_status send_parcel(struct cli *cli, const struct parcel *parcel,
+                                    enum grid_push_mode mode, struct grid_reply **reply)
+{
+    struct grid_bytes module = grid_buffer_bytes(&parcel->module),
+                      signature = grid_buffer_bytes(&parcel->signature);
+    return cli->canary
+               ? grid_module_push_canary(cli->client, module, signature, percent_of(cli->canary),
+                                         cli->trial_ms ? cli->trial_ms : DEFAULT_TRIAL_MS, reply)
+               : grid_module_push(cli->client, module, signature, mode, reply);
+}
+
 /* A built module is signed here only on request, since nobody may have looked at it. */
 static enum grid_status send_module(struct cli *cli, char *const *paths, size_t count,
                                     enum grid_push_mode mode, json_t **report)
@@ -77,9 +98,7 @@ static enum grid_status send_module(struct cli *cli, char *const *paths, size_t 
         status = signs ? cli_sign_bytes(cli, module, paths[0], &parcel.signature)
                        : read_signature(paths[0], &parcel.signature);
     if (status == GRID_OK)
-        status = grid_within(grid_module_push(cli->client, module,
-                                              grid_buffer_bytes(&parcel.signature), mode, &reply),
-                             "%s", paths[0]);
+        status = grid_within(send_parcel(cli, &parcel, mode, &reply), "%s", paths[0]);
     parcel_fini(&parcel);
     return cli_decode(status, &reply, report);
 }
@@ -90,6 +109,15 @@ static void tell_outcome(const struct cli *cli, const json_t *report)
     const char *active = cli_text(report, "active_version");
     if (json_is_true(json_object_get(report, "active"))) {
         printf("%s %s is active\n", name, version);
+        if (cli->canary)
+            cli_note("it is no canary, as there is no other active version to compare it with");
+        return;
+    }
+    if (cli_number(report, "percent")) {
+        printf("%s %s is a canary, with %u%% of new work\n", name, version,
+               (unsigned)cli_number(report, "percent"));
+        cli_note("the grid will promote it or roll it back; grid module show %s has the figures",
+                 name);
         return;
     }
     printf("%s %s is stored\n", name, version);
@@ -105,6 +133,15 @@ enum grid_status cli_push(struct cli *cli)
         return cli_misuse(cli, grid_fail(GRID_ERR_INVALID,
                                          "%s is not a C or C++ source, so push it by itself",
                                          cli->words[0]));
+    if (cli->canary && !percent_of(cli->canary))
+        return cli_misuse(
+            cli, grid_fail(GRID_ERR_INVALID,
+                           "invalid --canary '%s': expected a whole share from 1%% to 100%%",
+                           cli->canary));
+    if (cli->canary ? cli->no_activate : cli->trial_ms)
+        return cli_misuse(cli, grid_fail(GRID_ERR_INVALID,
+                                         cli->canary ? "give --canary or --no-activate, not both"
+                                                     : "--trial needs --canary"));
     json_t *report;
     GRID_TRY(send_module(cli, cli->words, cli->word_count,
                          cli->no_activate ? GRID_PUSH_STORE : GRID_PUSH_ACTIVATE, &report));
@@ -128,36 +165,45 @@ enum grid_status cli_upload_unlabelled(struct cli *cli, const char *path, const 
     return grid_buffer_status(name);
 }
 
-/* The worker takes this process's place, so a debugger that was watching it still is. */
-static enum grid_status run_locally(struct cli *cli)
+/* A debugger that was watching this process still is. */
+enum grid_status cli_become_worker(const struct cli *cli, struct grid_argv *arguments)
 {
-    struct grid_path module, worker;
-    if (cli->timeout_ms)
-        return cli_misuse(
-            cli, grid_fail(GRID_ERR_INVALID, "--timeout takes a node: leave it or --local out"));
+    struct grid_path worker;
     GRID_TRY(grid_path_installed(&worker, GRID_WORKER_PATH));
-    if (cli_is_source(cli->words[0])) {
-        GRID_TRY(choose_output(&module));
-        GRID_TRY(cli_compile(cli, cli->words, 1, module.text, true));
-    } else {
-        GRID_TRY(grid_path_format(&module, "%s", cli->words[0]));
-    }
     if (cli->credential)
         setenv("GRID_CREDENTIAL", cli->credential, 1);
-
     struct grid_argv command = {0};
     grid_argv_add_words(&command, cli->under ? cli->under : "");
     grid_argv_add(&command, "%s", worker.text);
-    grid_argv_add(&command, "local");
-    grid_argv_add(&command, "%s", module.text);
-    for (size_t i = 1; i < cli->word_count; i++)
-        grid_argv_add(&command, "%s", cli->words[i]);
-    char **words = grid_argv_array(&command);
+    grid_buffer_append(&command.words, grid_buffer_bytes(&arguments->words));
+    char **words = arguments->words.failed ? NULL : grid_argv_array(&command);
     if (words)
         execvp(words[0], words);
     enum grid_status status =
         words ? grid_fail_errno("cannot run %s", words[0]) : grid_fail_memory();
     grid_argv_fini(&command);
+    return status;
+}
+
+static enum grid_status run_locally(struct cli *cli)
+{
+    struct grid_path module;
+    if (cli->timeout_ms)
+        return cli_misuse(
+            cli, grid_fail(GRID_ERR_INVALID, "--timeout takes a node: leave it or --local out"));
+    if (cli_is_source(cli->words[0])) {
+        GRID_TRY(cli_choose_scratch(&module, ".so"));
+        GRID_TRY(cli_compile(cli, cli->words, 1, module.text, true));
+    } else {
+        GRID_TRY(grid_path_format(&module, "%s", cli->words[0]));
+    }
+    struct grid_argv arguments = {0};
+    grid_argv_add(&arguments, "local");
+    grid_argv_add(&arguments, "%s", module.text);
+    for (size_t i = 1; i < cli->word_count; i++)
+        grid_argv_add(&arguments, "%s", cli->words[i]);
+    enum grid_status status = cli_become_worker(cli, &arguments);
+    grid_argv_fini(&arguments);
     return status;
 }
 

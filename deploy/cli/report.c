@@ -2,6 +2,7 @@
 #include "cli.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 
 #include "base/text.h"
 #include "terminal.h"
@@ -195,4 +196,45 @@ void cli_humanise(json_t *object, const char *from, const char *to,
     if (json_is_number(number))
         json_object_set_new(object, to,
                             json_string(format((uint64_t)json_integer_value(number)).text));
+}
+
+uint64_t cli_number(const json_t *object, const char *name)
+{
+    return (uint64_t)json_integer_value(json_object_get(object, name));
+}
+
+const json_t *cli_find_coordinator(const json_t *nodes)
+{
+    cli_each (node, nodes)
+        if (json_is_true(json_object_get(node, "coordinator")))
+            return node;
+    return NULL;
+}
+
+struct ranked {
+    json_t *item;
+    size_t place;
+    int (*compare)(const json_t *, const json_t *);
+};
+
+static int compare_ranked(const void *a, const void *b)
+{
+    const struct ranked *first = a, *second = b;
+    int order = first->compare(first->item, second->item);
+    return order ? order : (first->place > second->place) - (first->place < second->place);
+}
+
+json_t *cli_sort(json_t *array, int (*compare)(const json_t *, const json_t *))
+{
+    size_t count = json_array_size(array);
+    struct ranked *all = malloc((count + 1) * sizeof *all);
+    if (!all)
+        return array;
+    for (size_t i = 0; i < count; i++)
+        all[i] = (struct ranked){json_incref(json_array_get(array, i)), i, compare};
+    qsort(all, count, sizeof *all, compare_ranked);
+    for (size_t i = 0; i < count; i++)
+        json_array_set_new(array, i, all[i].item);
+    free(all);
+    return array;
 }

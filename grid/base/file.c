@@ -183,3 +183,13 @@ enum grid_status grid_folder_remove(const char *path)
     fts_close(walk);
     return status;
 }
+
+bool grid_file_has_changed(const char *path, struct grid_file_stamp *stamp)
+{
+    struct stat info;
+    struct grid_file_stamp old = *stamp;
+    if (stat(path, &info) == 0)
+        *stamp = (struct grid_file_stamp){info.st_ino, (uint64_t)info.st_ctim.tv_sec * 1000000000 +
+                                                           (uint64_t)info.st_ctim.tv_nsec};
+    return stamp->inode != old.inode || stamp->changed_ns != old.changed_ns;
+}

@@ -35,6 +35,13 @@ void grid_fd_close(int *fd);
 /* Fails with GRID_ERR_NOT_FOUND if there is no such file. */
 enum grid_status grid_file_read(const char *path, size_t limit, struct grid_buffer *out);
 
+struct grid_file_stamp {
+    uint64_t inode, changed_ns;
+};
+
+/* Whether it is there, and not as the stamp last saw it. */
+bool grid_file_has_changed(const char *path, struct grid_file_stamp *stamp);
+
 enum grid_save {
     GRID_SAVE_NEW, /* GRID_ERR_CONFLICT if the file exists */
     GRID_SAVE_REPLACE

@@ -86,8 +86,9 @@ enum grid_status grid_option_find(const struct grid_option_set *sets, struct gri
             grid_guess_offer(&guess, full);
         }
     }
-    return grid_fail(GRID_ERR_INVALID, "unknown option '%.*s': %s", GRID_SHOW(name),
-                     grid_guess_text(&guess, "--help lists them"));
+    return grid_fail(
+        GRID_ERR_INVALID, "unknown %s '%.*s': %s", *dashes ? "option" : "setting", GRID_SHOW(name),
+        grid_guess_text(&guess, *dashes ? "--help lists them" : "grid help up lists a node's"));
 }
 
 static bool is_option(const char *word)

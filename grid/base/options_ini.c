@@ -6,8 +6,11 @@
 #include <stdlib.h>
 
 #include "file.h"
+#include "list.h"
 #include "reader.h"
 #include "text.h"
+
+enum { INI_SIZE_MAX = 1 << 20 };
 
 struct kept_string {
     struct grid_list link;
@@ -15,15 +18,13 @@ struct kept_string {
 };
 
 struct ini_file {
-    struct grid_option_set set;
-    struct grid_list *strings;
+    struct grid_ini *ini;
     struct grid_reader reader;
-    uint64_t overridden; /* a bit for each row that was given before the file */
-    uint64_t seen;       /* and for each that the file has set */
+    uint64_t seen[GRID_INI_SETS_MAX]; /* a bit for each row that the section has set */
     enum grid_status status;
 };
 
-static char *keep(struct grid_list *strings, struct grid_bytes text)
+char *grid_options_keep(struct grid_list *strings, struct grid_bytes text)
 {
     struct kept_string *kept = malloc(sizeof *kept + text.size + 1);
     if (!kept)
@@ -39,6 +40,14 @@ void grid_options_release(struct grid_list *strings)
         free(kept);
 }
 
+static char *keep_in_lower_case(struct grid_list *strings, struct grid_bytes text)
+{
+    char *kept = grid_options_keep(strings, text);
+    for (char *at = kept; at && *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return kept;
+}
+
 static struct grid_bytes unquote(const char *value)
 {
     size_t size = strlen(value);
@@ -48,24 +57,31 @@ static struct grid_bytes unquote(const char *value)
 
 static enum grid_status assign(struct ini_file *file, const char *key, const char *value)
 {
-    char *name = keep(file->strings, grid_bytes_text(key));
-    const char *text = keep(file->strings, unquote(value));
+    struct grid_ini *ini = file->ini;
+    char *name = keep_in_lower_case(ini->strings, grid_bytes_text(key));
+    const char *text = grid_options_keep(ini->strings, unquote(value));
     if (!name || !text)
         return grid_fail_memory();
-    for (char *at = name; *at; at++)
-        *at = (char)(*at == '_' ? '-' : tolower((unsigned char)*at));
+    for (char *at = name; (at = strpbrk(at, "_ "));)
+        *at = '-';
+    if (!ini->sets[0].options)
+        return grid_fail(GRID_ERR_INVALID, "%s stands before any [section]", name);
 
-    const struct grid_option_set sets[] = {file->set, {0}};
     const struct grid_option *option;
     void *values;
-    GRID_TRY(grid_option_find(sets, grid_bytes_text(name), "", &option, &values));
-    uint64_t bit = 1ULL << (option - file->set.options);
-    if ((file->seen & bit) && option->kind != GRID_OPTION_TEXTS)
+    size_t set = 0;
+    GRID_TRY(grid_option_find(ini->sets, grid_bytes_text(name), "", &option, &values));
+    while (ini->sets[set].values != values)
+        set++;
+    uint64_t bit = 1ULL << (option - ini->sets[set].options);
+    if ((file->seen[set] & bit) && option->kind != GRID_OPTION_TEXTS)
         return grid_fail(GRID_ERR_INVALID, "%s is set twice: keep one", name);
-    file->seen |= bit;
-    if (file->overridden & bit)
+    file->seen[set] |= bit;
+    if (set == 0 && (ini->overridden & bit))
         return GRID_OK;
-    return grid_within(grid_option_assign(option, values, text), "invalid %s '%s'", name, text);
+    enum grid_status status = grid_option_assign(option, values, text);
+    return grid_within(status == GRID_OK && ini->on_value ? ini->on_value(ini, name, text) : status,
+                       "invalid %s '%s'", name, text);
 }
 
 static int on_pair(void *context, const char *section, const char *key, const char *value)
@@ -74,6 +90,21 @@ static int on_pair(void *context, const char *section, const char *key, const ch
     struct ini_file *file = context;
     file->status = assign(file, key, value);
     return file->status == GRID_OK;
+}
+
+/* inih would say nothing of a section that is empty, or of one that comes twice. */
+static enum grid_status note_section(struct ini_file *file, const char *line)
+{
+    const char *end = strchr(line, ']'), *rest = end ? end + 1 + strspn(end + 1, " \t") : "";
+    if (line[0] != '[' || !file->ini->on_section)
+        return GRID_OK;
+    if (!end || (*rest && !strchr(";#", *rest)))
+        return grid_fail(GRID_ERR_INVALID, "expected [SECTION] on a line of its own");
+    const char *title = keep_in_lower_case(
+        file->ini->strings, grid_text_trim(grid_bytes_of(line + 1, (size_t)(end - line) - 1)));
+    memset(file->seen, 0, sizeof file->seen);
+    return title ? file->ini->on_section(file->ini, title, file->reader.line_number)
+                 : grid_fail_memory();
 }
 
 /* Hands inih trimmed lines, so that an indented key does not continue the value above it. */
@@ -85,23 +116,20 @@ static char *on_line_wanted(char *text, int capacity, void *context)
         file->status = grid_reader_line(&file->reader, &line);
     if (file->status != GRID_OK)
         return NULL;
-    if (grid_bytes_to_text(grid_text_trim(line), text, (size_t)capacity))
-        return text;
     file->status =
-        grid_fail(GRID_ERR_INVALID, "expected UTF-8 text, under %d bytes a line", capacity);
-    return NULL;
+        grid_bytes_to_text(grid_text_trim(line), text, (size_t)capacity)
+            ? note_section(file, text)
+            : grid_fail(GRID_ERR_INVALID, "expected UTF-8 text, under %d bytes a line", capacity);
+    return file->status == GRID_OK ? text : NULL;
 }
 
-enum grid_status grid_options_read_ini(struct grid_option_set set, const char *path,
-                                       struct grid_list *strings)
+enum grid_status grid_ini_read(struct grid_ini *ini, const char *path)
 {
     struct grid_buffer text = {0};
-    struct ini_file file = {.set = set, .strings = strings};
-    enum grid_status status = grid_file_read(path, GRID_SMALL_FILE_MAX, &text);
+    struct ini_file file = {.ini = ini};
+    enum grid_status status = grid_file_read(path, INI_SIZE_MAX, &text);
     grid_reader_init_bytes(&file.reader, grid_buffer_bytes(&text));
     grid_buffer_fini(&text);
-    for (size_t i = 0; set.options[i].name; i++)
-        file.overridden |= (uint64_t)grid_option_given(&set.options[i], set.values) << i;
 
     /* Debian's inih takes its settings at run time. */
     ini_max_line = PATH_MAX + 64;
@@ -117,4 +145,13 @@ enum grid_status grid_options_read_ini(struct grid_option_set set, const char *p
     }
     grid_reader_fini(&file.reader);
     return status;
+}
+
+enum grid_status grid_options_read_ini(struct grid_option_set set, const char *path,
+                                       struct grid_list *strings)
+{
+    struct grid_ini ini = {{set}, strings};
+    for (size_t i = 0; set.options[i].name; i++)
+        ini.overridden |= (uint64_t)grid_option_given(&set.options[i], set.values) << i;
+    return grid_ini_read(&ini, path);
 }

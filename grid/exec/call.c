@@ -9,7 +9,7 @@
 
 void grid_caller_init(struct grid_caller *caller)
 {
-    caller->paused = false;
+    caller->paused = caller->is_resting = false;
     grid_list_init(&caller->flows);
 }
 
@@ -129,11 +129,24 @@ static void orphan_children(struct grid_call *call)
     }
 }
 
+static void count_run(const struct grid_call *call, enum grid_ending ending)
+{
+    struct grid_pool *pool = call->pool;
+    struct grid_tally **tally = &pool->tallies[call->task - pool->manifest.tasks];
+    if (!*tally)
+        *tally = grid_tallies_find(&pool->exec->tallies, pool->manifest.name, call->task->name);
+    (*tally)->endings[ending]++;
+    pool->endings[ending]++;
+    pool->exec->tallies.mishap_count += ending != GRID_ENDED_OK && ending != GRID_ENDED_CANCELLED;
+}
+
 void grid_call_finish(struct grid_call *call, enum grid_status status, struct grid_bytes body)
 {
     struct grid_pool *pool = call->pool;
     pool->exec->call_count--;
     pool->exec->finished_count += call->task != NULL;
+    if (call->task && call->worker)
+        count_run(call, grid_ending_of(status));
     pool->hold_count++; /* the body may be the pool's */
     grid_alarm_set(pool->exec->alarms, &call->alarm, GRID_NEVER);
     grid_list_remove(&call->sibling);

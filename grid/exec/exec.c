@@ -18,6 +18,7 @@ enum grid_status grid_exec_init(struct grid_exec *exec, uv_loop_t *loop, struct 
     exec->recheck_ms = exec->deadlock_ms = GRID_NEVER;
     for (size_t depth = 0; depth <= GRID_DEPTH_MAX; depth++)
         grid_list_init(&exec->ready[depth]);
+    grid_tallies_init(&exec->tallies);
     grid_list_init(&exec->hindered);
     grid_list_init(&exec->spare_flows);
     grid_list_init(&exec->workers);
@@ -37,6 +38,7 @@ bool grid_exec_wind_down(struct grid_exec *exec)
 void grid_exec_close(struct grid_exec *exec)
 {
     grid_errands_close(&exec->janitor);
+    grid_tallies_fini(&exec->tallies);
     for (struct grid_flow *flow;
          (flow = grid_list_pop(&exec->spare_flows, struct grid_flow, ready_link));)
         free(flow);

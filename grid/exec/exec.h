@@ -8,6 +8,7 @@
 #include "alarm.h"
 #include "module/attachments.h"
 #include "store/errands.h"
+#include "tally.h"
 
 struct grid_call;
 struct grid_flow;
@@ -30,6 +31,11 @@ struct grid_exec {
                                           int fd, void **owner);
     void (*on_worker_ended)(void *owner);
     void (*on_recall)(void *loan); /* its call is ending without it */
+    /* Optional. It may add to the cause, which the call is about to fail with. */
+    void (*on_crash)(struct grid_exec *exec, const struct grid_call *call,
+                     struct grid_buffer *cause);
+
+    bool is_resting; /* it starts only what is nested or placed here, and lends the rest */
 
     const struct grid_exec_settings *settings;
     uv_loop_t *loop;
@@ -47,6 +53,7 @@ struct grid_exec {
     size_t worker_count, busy_count, idle_count, waiting_count, call_count, lent_count;
     uint64_t slots_used;
     uint64_t started_count, finished_count, crashed_count;
+    struct grid_tallies tallies;
     uint64_t deadlock_ms; /* when nested work that is held back starts anyway */
     uint64_t recheck_ms;  /* when work that is queued behind a task may be worth taking back */
 };
@@ -56,9 +63,11 @@ struct grid_pool {
     struct grid_exec *exec;
     struct grid_hash hash;
     struct grid_manifest manifest;
-    int fd;            /* its verified, sealed file; -1 until that is provided */
-    size_t hold_count; /* by its owners, flows and workers */
-    uint64_t *task_ns; /* how long each task has been taking, or zero */
+    int fd;                      /* its verified, sealed file; -1 until that is provided */
+    size_t hold_count;           /* by its owners, flows and workers */
+    uint64_t *task_ns;           /* how long each task has been taking, or zero */
+    struct grid_tally **tallies; /* each task's, once it has run */
+    uint64_t endings[GRID_ENDING_COUNT];
     struct grid_list flows, idle;
     struct grid_outcome verdict;  /* a failure once it is condemned */
     struct grid_outcome obstacle; /* a failure while it cannot run on this node */
@@ -75,6 +84,7 @@ struct grid_pool {
 struct grid_caller {
     struct grid_list flows;
     bool paused;
+    bool is_resting; /* as the whole executor may be */
 };
 
 struct grid_call_hooks {
@@ -225,6 +235,9 @@ void grid_call_end(struct grid_call *call, enum grid_status status, struct grid_
 
 /* Gets it back from behind another call in a worker. Returns whether it is then in its flow. */
 bool grid_call_withdraw(struct grid_call *call);
+
+/* For one in its flow: whether it may start only on another node, since this one is resting. */
+bool grid_call_is_for_others(const struct grid_call *call);
 
 /* Whether no worker is expected to finish what it runs within a millisecond. */
 bool grid_exec_is_stalled(const struct grid_exec *exec);

@@ -59,6 +59,12 @@ bool grid_call_withdraw(struct grid_call *call)
     return !call->worker;
 }
 
+bool grid_call_is_for_others(const struct grid_call *call)
+{
+    return (call->pool->exec->is_resting || call->flow->caller->is_resting) && call->depth == 0 &&
+           !(call->flags & GRID_CALL_PLACED);
+}
+
 bool grid_exec_is_stalled(const struct grid_exec *exec)
 {
     enum { SOON_NS = 1000000 };

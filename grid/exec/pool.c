@@ -56,9 +56,11 @@ enum grid_status grid_pool_new(struct grid_exec *exec, const struct grid_hash *h
     grid_list_init(&made->flows);
     grid_list_init(&made->idle);
     made->task_ns = calloc(manifest->task_count, sizeof *made->task_ns);
+    made->tallies = calloc(manifest->task_count, sizeof(struct grid_tally *));
     enum grid_status status =
-        made->task_ns ? grid_manifest_parse(grid_buffer_bytes(&manifest->notes), &made->manifest)
-                      : grid_fail_memory();
+        made->task_ns && made->tallies
+            ? grid_manifest_parse(grid_buffer_bytes(&manifest->notes), &made->manifest)
+            : grid_fail_memory();
     if (status == GRID_OK)
         *pool = made;
     else
@@ -73,6 +75,7 @@ void grid_pool_release(struct grid_pool *pool)
     grid_fd_close(&pool->fd);
     grid_manifest_fini(&pool->manifest);
     free(pool->task_ns);
+    free(pool->tallies);
     free(pool);
 }
 

@@ -128,7 +128,7 @@ static bool feed(struct grid_exec *exec, struct grid_worker *worker, struct grid
         return false;
     grid_worker_update(worker);
     uint64_t budget = budget_ns(exec, worker, flow);
-    while ((call = grid_list_first(&flow->calls, struct grid_call, link)) &&
+    while ((call = grid_list_first(&flow->calls, struct grid_call, link)) && !exec->is_resting &&
            wants_more(worker, budget) && fits_behind(worker, call) && give(worker, call))
         continue;
     return true;
@@ -157,19 +157,28 @@ static enum grid_status place(struct grid_exec *exec, struct grid_flow *flow,
     return worker && feed(exec, worker, flow) ? GRID_OK : GRID_ERR_PENDING;
 }
 
-/* A flow that must wait holds up those behind it, or a task that needs many slots would starve. */
+/* A flow that must wait holds up those behind it, or a task that needs many slots would starve. One
+ * that a resting node will not start holds up nothing. */
 static void hand_out(struct grid_exec *exec)
 {
+    struct grid_list passed;
+    grid_list_init(&passed);
     for (struct grid_flow *flow; (flow = next_flow(exec));) {
         struct grid_call *call = grid_list_first(&flow->calls, struct grid_call, link);
+        if (grid_call_is_for_others(call)) {
+            grid_list_move_to_end(&passed, &flow->ready_link);
+            continue;
+        }
         enum grid_status status = place(exec, flow, call);
         if (status == GRID_ERR_PENDING)
-            return;
+            break;
         if (status != GRID_OK)
             grid_call_fail(call, status, "could not start: %s", grid_last_error());
         else if (flow->queued_count > 0)
             grid_list_move_to_end(&exec->ready[flow->depth], &flow->ready_link);
     }
+    while (!grid_list_empty(&passed))
+        grid_list_append(&exec->ready[0], grid_list_shift(&passed));
 }
 
 static void take_back_misplaced(struct grid_exec *exec)

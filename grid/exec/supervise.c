@@ -85,8 +85,11 @@ void grid_worker_charge(struct grid_worker *worker)
     if (!call)
         return;
     *place = NULL;
+    struct grid_exec *exec = worker->pool->exec;
+    if (worker->cause_status == GRID_ERR_CRASHED && call->task && exec->on_crash)
+        exec->on_crash(exec, call, &worker->cause);
     const char *cause = grid_buffer_text(&worker->cause);
-    worker->pool->exec->crashed_count += worker->cause_status == GRID_ERR_CRASHED;
+    exec->crashed_count += worker->cause_status == GRID_ERR_CRASHED;
     grid_log(GRID_LOG_WARN, "%s %s %s %s", worker->pool->manifest.name,
              worker->pool->manifest.version, call->task ? call->task->name : "on trial", cause);
     grid_call_fail(call, worker->cause_status, "%s", cause);

@@ -212,9 +212,13 @@ void grid_worker_collect(struct grid_worker *worker)
         return;
 
     grid_ring_release(ring);
-    if (estimate_ns)
-        learn(estimate_ns,
-              (worker->pool->exec->now_ns - worker->head_since_ns) / (ring->head - first));
+    if (estimate_ns) {
+        const struct grid_pool *pool = worker->pool;
+        uint64_t count = ring->head - first,
+                 each_ns = (pool->exec->now_ns - worker->head_since_ns) / count;
+        learn(estimate_ns, each_ns);
+        grid_tally_time(pool->tallies[estimate_ns - pool->task_ns], each_ns, count);
+    }
     set_waiting(worker, false);
     begin_head(worker);
     grid_worker_update(worker);

@@ -14,6 +14,7 @@
 
 #include "base/log.h"
 #include "connection.h"
+#include "renewal.h"
 #include "wire/tls.h"
 
 enum { ACCEPTS_A_TURN = 32, FDS_A_WORKER = 4, FDS_SPARE = 64 };
@@ -65,6 +66,7 @@ static void on_acceptable(void *owner, int events)
 {
     (void)events;
     struct grid_acceptor *acceptor = owner;
+    grid_renewal_check(acceptor->node);
     for (int i = 0; i < ACCEPTS_A_TURN; i++) {
         int fd = accept4(acceptor->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)) {

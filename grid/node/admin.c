@@ -1,60 +1,16 @@
 #include "admin.h"
 
+#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/log.h"
 #include "cluster.h"
 #include "state.h"
-#include "wire/cbor.h"
 
 enum grid_status grid_handle_nothing(struct grid_incoming *incoming)
 {
     (void)incoming;
     return GRID_OK;
-}
-
-enum grid_status grid_handle_stop(struct grid_incoming *incoming)
-{
-    grid_node_drain(incoming->session->node);
-    return GRID_OK;
-}
-
-void grid_report_node(const struct grid_node *node, struct grid_buffer *out)
-{
-    const struct grid_config *config = node->config;
-    const struct grid_exec *exec = &node->exec;
-    grid_cbor_begin_object(out);
-    grid_cbor_field_text(out, "address", node->address.text);
-    grid_cbor_field_text(out, "listen", config->listens ? node->bound.text : NULL);
-    grid_cbor_field_bool(out, "up", true);
-    grid_cbor_field_bool(out, "coordinator", grid_is_coordinator(node));
-    grid_cbor_field_text(out, "store",
-                         config->has_etcd || config->owns_store ? config->store_url : NULL);
-    grid_cbor_field_text(out, "state",
-                         node->state != GRID_NODE_SERVING ? "draining"
-                         : node->cluster.coordinator      ? "serving"
-                                                          : "cut off");
-    grid_cbor_field_text(out, "version", GRID_VERSION);
-    grid_cbor_field_text(out, "architecture", grid_architecture());
-    grid_cbor_field_u64(out, "pid", (uint64_t)getpid());
-    grid_cbor_field_u64(out, "uptime_ms", grid_now_ms() - node->started_ms);
-    grid_cbor_field_bool(out, "sandbox", !config->exec.no_sandbox);
-    if (grid_is_coordinator(node))
-        grid_cbor_field_bool(out, "store_writable", node->store.writable);
-    grid_cbor_field_u64(out, "slots", config->exec.slots);
-    grid_cbor_field_u64(out, "busy", exec->slots_used);
-    grid_cbor_field_u64(out, "workers", exec->worker_count);
-    grid_cbor_field_u64(out, "waiting", exec->waiting_count);
-    grid_cbor_field_u64(out, "calls", exec->call_count);
-    grid_cbor_field_u64(out, "lent", exec->lent_count);
-    grid_cbor_field_u64(out, "finished", exec->finished_count);
-    grid_cbor_field_u64(out, "crashed", exec->crashed_count);
-    grid_cbor_field_u64(out, "workers_started", exec->started_count);
-    grid_cbor_field_u64(out, "connections", node->connection_count);
-    grid_cbor_field_u64(out, "buffered", node->buffered);
-    grid_cbor_field_texts(out, "tags", config->exec.tags.items, config->exec.tags.count);
-    grid_cbor_end(out);
 }
 
 static const struct grid_registry *registry_of(const struct grid_incoming *incoming)
@@ -80,45 +36,69 @@ enum grid_status grid_handle_access_list(struct grid_incoming *incoming)
     return GRID_OK;
 }
 
+enum grid_status grid_handle_audit_list(struct grid_incoming *incoming)
+{
+    grid_report_audit(registry_of(incoming), incoming->packet.audit_list.most, incoming->report);
+    return grid_check_size("the audit log", grid_buffer_size(incoming->report), GRID_BODY_MAX);
+}
+
 /* A request that waits its turn, with its own copy of the frame. */
 struct admin_change {
     struct grid_change change;
     struct grid_request request;
     struct grid_packet packet;
     struct grid_identity admin;
+    struct grid_actor actor;
+    struct grid_deed deed; /* with no action unless it is for the audit log */
     uint8_t frame[];
 };
 
-static enum grid_status plan_trust_add(const struct grid_node *node,
-                                       const struct grid_packet *packet,
-                                       struct grid_buffer *records)
+#define DESCRIBE(own, name, ...)  \
+    ((own)->deed.action = (name), \
+     snprintf((own)->deed.detail, sizeof(own)->deed.detail, __VA_ARGS__))
+
+static enum grid_status plan_trust_add(struct admin_change *own, struct grid_buffer *records)
 {
     struct grid_public_key key;
-    GRID_TRY(grid_public_key_parse(packet->trust_add.public_key, &key));
-    return grid_signer_plan_add(node->registry, &key, packet->trust_add.prefix,
-                                (uint64_t)time(NULL), records);
+    struct grid_bytes prefix = own->packet.trust_add.prefix;
+    GRID_TRY(grid_public_key_parse(own->packet.trust_add.public_key, &key));
+    DESCRIBE(own, "trust add", "%s%s%.*s", grid_key_id_text(key.id).text,
+             prefix.size ? ", for the prefix " : "", GRID_SHOW(prefix));
+    return grid_signer_plan_add(own->change.node->registry, &key, prefix, (uint64_t)time(NULL),
+                                records);
 }
 
-static enum grid_status plan_trust_revoke(const struct grid_node *node,
-                                          const struct grid_packet *packet,
-                                          struct grid_buffer *records)
+static enum grid_status plan_trust_revoke(struct admin_change *own, struct grid_buffer *records)
 {
     uint64_t key_id;
-    GRID_TRY(grid_key_id_parse(packet->trust_revoke.key_id, &key_id));
-    return grid_signer_plan_revoke(node->registry, key_id, records);
+    GRID_TRY(grid_key_id_parse(own->packet.trust_revoke.key_id, &key_id));
+    DESCRIBE(own, "trust revoke", "%s", grid_key_id_text(key_id).text);
+    return grid_signer_plan_revoke(own->change.node->registry, key_id, records);
 }
 
-static enum grid_status plan_access_add(const struct grid_node *node,
-                                        const struct grid_packet *packet,
-                                        struct grid_buffer *records)
+static enum grid_status plan_access_add(struct admin_change *own, struct grid_buffer *records)
 {
+    const struct grid_node *node = own->change.node;
     struct grid_identity identity;
-    if (!node->config->credential.authority)
+    if (!node->credential->authority)
         return grid_fail(GRID_ERR_CONFLICT,
                          "the node has no credential: run grid init and restart it");
-    GRID_TRY(
-        grid_identity_parse(&node->config->credential, packet->access_add.certificate, &identity));
+    GRID_TRY(grid_identity_parse(node->credential, own->packet.access_add.certificate, &identity));
+    DESCRIBE(own, grid_holder_find(node->registry, &identity) ? "access renew" : "access issue",
+             "%s, role %s, until %s", identity.name, grid_role_name(identity.role),
+             grid_time_text(identity.expires_at).text);
     return grid_holder_plan_add(node->registry, &identity, records);
+}
+
+static enum grid_status plan_rollback(struct admin_change *own, struct grid_buffer *records)
+{
+    const struct grid_registry *registry = own->change.node->registry;
+    GRID_TRY(grid_rollout_plan_rollback(registry, own->packet.module_rollback.name, records));
+    const struct grid_module *module = grid_module_find(registry, own->packet.module_rollback.name);
+    const struct grid_build *canary = grid_module_canary(registry, module);
+    DESCRIBE(own, "module rollback", "%s, from %s", module->name,
+             (canary ? canary : grid_module_active(module))->manifest.version);
+    return GRID_OK;
 }
 
 static enum grid_status plan_data_remove(const struct grid_registry *registry,
@@ -147,37 +127,53 @@ static enum grid_status plan_node_forget(struct grid_node *node, struct grid_byt
     return grid_buffer_status(records);
 }
 
-static enum grid_status plan(struct grid_change *change, struct grid_buffer *records)
+static enum grid_status plan_request(struct admin_change *own, struct grid_buffer *records)
 {
-    const struct admin_change *own = GRID_OWNER(change, struct admin_change, change);
     const struct grid_packet *packet = &own->packet;
-    const struct grid_registry *registry = change->node->registry;
-    GRID_TRY(
-        grid_holder_check(registry, &own->admin, (uint64_t)time(NULL))); /* it may have waited */
+    const struct grid_registry *registry = own->change.node->registry;
     switch (packet->type) {
     case GRID_MODULE_ACTIVATE:
+        DESCRIBE(own, "module activate", "%.*s %.*s", GRID_SHOW(packet->module_activate.name),
+                 GRID_SHOW(packet->module_activate.version));
         return grid_rollout_plan_activate(registry, packet->module_activate.name,
                                           packet->module_activate.version, records);
     case GRID_MODULE_ROLLBACK:
-        return grid_rollout_plan_rollback(registry, packet->module_rollback.name, records);
+        return plan_rollback(own, records);
     case GRID_MODULE_REMOVE:
+        DESCRIBE(own, "module remove", "%.*s %.*s%s", GRID_SHOW(packet->module_remove.name),
+                 GRID_SHOW(packet->module_remove.version),
+                 packet->module_remove.version.size ? "" : "(every version)");
         return grid_rollout_plan_remove(registry, packet->module_remove.name,
                                         packet->module_remove.version, records);
     case GRID_TRUST_ADD:
-        return plan_trust_add(change->node, packet, records);
+        return plan_trust_add(own, records);
     case GRID_TRUST_REVOKE:
-        return plan_trust_revoke(change->node, packet, records);
+        return plan_trust_revoke(own, records);
     case GRID_ACCESS_ADD:
-        return plan_access_add(change->node, packet, records);
+        return plan_access_add(own, records);
     case GRID_ACCESS_REVOKE:
+        DESCRIBE(own, "access revoke", "%.*s", GRID_SHOW(packet->access_revoke.name));
         return grid_holder_plan_revoke(registry, packet->access_revoke.name, records);
     case GRID_DATA_REMOVE:
         return plan_data_remove(registry, packet->data_remove.name, records);
     case GRID_NODE_FORGET:
-        return plan_node_forget(change->node, packet->node_forget.address, records);
+        return plan_node_forget(own->change.node, packet->node_forget.address, records);
     default:
         abort(); /* requests.h routes it here, so it needs a case */
     }
+}
+
+static enum grid_status plan(struct grid_change *change, struct grid_buffer *records)
+{
+    struct admin_change *own = GRID_OWNER(change, struct admin_change, change);
+    const struct grid_registry *registry = change->node->registry;
+    uint64_t now = (uint64_t)time(NULL);
+    GRID_TRY(grid_holder_check(registry, &own->admin, now)); /* it may have waited */
+    GRID_TRY(plan_request(own, records));
+    own->deed.who = own->actor.text;
+    return own->deed.action && records->end > 0
+               ? grid_audit_plan(registry, &own->deed, now, records)
+               : GRID_OK;
 }
 
 static void on_changed(struct grid_change *change, enum grid_status status)
@@ -201,7 +197,8 @@ enum grid_status grid_handle_change(struct grid_incoming *incoming)
         return grid_fail_memory();
     *own = (struct admin_change){.change = {.plan = plan, .on_done = on_changed},
                                  .request.cost = grid_incoming_cost(incoming),
-                                 .admin = incoming->session->identity};
+                                 .admin = incoming->session->identity,
+                                 .actor = grid_session_actor(incoming->session)};
     frame.body.data = memcpy(own->frame, frame.body.data, frame.body.size);
     grid_packet_decode(frame, GRID_LANE_ORDERED, &own->packet);
     grid_request_open(&own->request, incoming->session, own->packet.envelope.sequence);

@@ -1,13 +1,10 @@
-/* Looking at the node and its registry, and changing them. */
+/* Looking at the registry, and changing it. */
 #pragma once
 
 #include "router.h"
 
-/* In CBOR. */
-void grid_report_node(const struct grid_node *node, struct grid_buffer *out);
-
-grid_handler grid_handle_nothing, grid_handle_stop, grid_handle_module_list;
-grid_handler grid_handle_trust_list, grid_handle_access_list;
+grid_handler grid_handle_nothing, grid_handle_module_list;
+grid_handler grid_handle_trust_list, grid_handle_access_list, grid_handle_audit_list;
 
 /* Every request that changes the registry, and is whole in itself. */
 grid_handler grid_handle_change;

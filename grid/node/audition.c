@@ -57,7 +57,7 @@ void grid_audition_start(struct grid_audition *audition)
                                                              offset, piece}));
         grid_ask_forget(&audition->ask);
     }
-    grid_uplink_ask(
-        &peer->uplink, &audition->ask,
-        GRID_REQUEST(GRID_PUSH, .push = {id, GRID_PUSH_UNLABELLED, audition->signature}));
+    grid_uplink_ask(&peer->uplink, &audition->ask,
+                    GRID_REQUEST(GRID_PUSH, .push = {id, GRID_PUSH_UNLABELLED,
+                                                     .signature = audition->signature}));
 }

@@ -5,6 +5,7 @@
 
 #include "caching.h"
 #include "cluster.h"
+#include "handover.h"
 #include "images.h"
 #include "placement.h"
 #include "wire/scalar.h"
@@ -28,6 +29,7 @@ struct client_call {
     struct grid_buffer input;
     struct grid_list link; /* among its map's items, or the spare */
     struct map *map;
+    bool is_handed_back;
     bool listens; /* for output itself, and not only on behalf of the call that made it */
 };
 
@@ -64,7 +66,8 @@ static void on_done(struct grid_call *finished, enum grid_status status, struct 
 {
     struct client_call *call = owner_of(finished);
     struct grid_node *node = call->request.session->node;
-    grid_request_reply(&call->request, status == GRID_ERR_RETRY ? GRID_ERR_TASK : status, body);
+    status = status == GRID_ERR_RETRY ? GRID_ERR_TASK : status;
+    grid_request_reply(&call->request, call->is_handed_back ? GRID_ERR_RETRY : status, body);
     recycle(node, call);
 }
 
@@ -113,6 +116,19 @@ static const struct grid_call_hooks hooks = {on_done, has_room_for_output, on_ou
 static void cancel_call(struct grid_request *request)
 {
     grid_call_cancel(&GRID_OWNER(request, struct client_call, request)->call);
+}
+
+/* Cancelling one that waits in its flow touches no other. */
+void grid_calls_hand_back(struct grid_session *session)
+{
+    grid_list_each (request, &session->requests, struct grid_request, link) {
+        struct client_call *call = GRID_OWNER(request, struct client_call, request);
+        if (request->cancel == cancel_call && !(call->call.flags & GRID_CALL_PLACED) &&
+            !grid_call_has_started(&call->call)) {
+            call->is_handed_back = true;
+            grid_call_cancel(&call->call);
+        }
+    }
 }
 
 static void cancel_map(struct grid_request *request)
@@ -204,9 +220,10 @@ enum grid_status grid_calls_resolve(struct grid_session *session, struct grid_by
     struct grid_name_memo *memo = &session->memo;
     if (memo->generation != session->node->image_generation ||
         !grid_bytes_equal(name, grid_bytes_of(memo->name, memo->size))) {
+        uint64_t generation = session->node->image_generation;
         memo->generation = 0;
         GRID_TRY(look_up(session, name, data, &memo->pool, &memo->task));
-        memo->generation = session->node->image_generation;
+        memo->generation = generation;
         memo->size = name.size;
         grid_bytes_to_array(name, memo->name, name.size);
     }
@@ -262,7 +279,8 @@ static enum grid_status find_target(struct grid_incoming *incoming, struct targe
         if (!target->parent || !target->parent->task)
             return grid_fail(GRID_ERR_CANCELLED, "the task that made this call has ended");
     } else if (session->node->state != GRID_NODE_SERVING) {
-        return grid_fail(GRID_ERR_UNREACHABLE, "the node is stopping, so the call did not run");
+        return grid_fail(grid_handover_covers(session) ? GRID_ERR_RETRY : GRID_ERR_UNREACHABLE,
+                         "the node is stopping, so the call did not run");
     }
     GRID_TRY(grid_cluster_check_trust(session->node));
     GRID_TRY(find_task(incoming, target));
@@ -302,6 +320,7 @@ static void describe_call(struct client_call *call, const struct grid_packet *pa
     unsigned flags =
         target->map ? target->map->flags : (unsigned)packet->call.flags & GRID_CALL_FLAGS;
     call->map = target->map;
+    call->is_handed_back = false;
     call->listens = flags & GRID_CALL_OUTPUT;
     call->call.task = target->task;
     call->call.input = grid_buffer_bytes(&call->input);

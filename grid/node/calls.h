@@ -33,5 +33,8 @@ uint64_t grid_calls_wait_flags(const struct grid_session *session);
 enum grid_status grid_calls_check_signature(struct grid_bytes claimed, const struct grid_pool *pool,
                                             const struct grid_manifest_task *task);
 
+/* Answers those of its calls that no worker or other node has with GRID_ERR_RETRY. */
+void grid_calls_hand_back(struct grid_session *session);
+
 /* Frees what was kept for reuse. */
 void grid_calls_trim(struct grid_node *node);

@@ -105,7 +105,9 @@ enum grid_status grid_cluster_check_trust(const struct grid_node *node)
 bool grid_cluster_may_have_others(const struct grid_node *node)
 {
     grid_list_each (holder, &node->registry->holders, struct grid_holder, link)
-        if (grid_role_may(holder->identity.role, GRID_RIGHT_SERVE) && !holder->revoked)
+        if (grid_role_may(holder->identity.role, GRID_RIGHT_SERVE) && !holder->revoked &&
+            memcmp(holder->identity.serial, node->credential->identity.serial, GRID_SERIAL_SIZE) !=
+                0)
             return node->config->listens;
-    return node->cluster.other_count > 0;
+    return node->config->has_joined || node->cluster.other_count > 0;
 }

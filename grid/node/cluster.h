@@ -21,6 +21,12 @@ static inline bool grid_is_coordinator(const struct grid_node *node)
     return node->cluster.coordinator == node->cluster.self;
 }
 
+static inline enum grid_member_state grid_cluster_own_state(const struct grid_node *node)
+{
+    return node->state > GRID_NODE_SERVING || node->exec.is_resting ? GRID_MEMBER_DRAINING
+                                                                    : GRID_MEMBER_SERVING;
+}
+
 /* Whether its view of the members is one that the coordinator still stands by. */
 bool grid_cluster_has_lease(const struct grid_node *node);
 

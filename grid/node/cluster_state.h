@@ -40,6 +40,7 @@ struct grid_peer {
     /* roster.c, on the coordinator */
     struct grid_sync *sync;
     uint64_t heard_ms, acked_view, acked_offset, session_token;
+    struct grid_buffer scores, in_use;
 
     /* placement.c */
     struct grid_list fits;
@@ -66,6 +67,7 @@ struct grid_membership {
     uint64_t asked_ms, offset;
     struct grid_outcome failure; /* the latest */
     bool is_in_touch, owes_works;
+    bool is_reporting; /* its SYNC has news, and is to be answered at once */
 };
 
 /* As the coordinator (roster.c). */

@@ -161,6 +161,8 @@ enum grid_status grid_config_init(struct grid_config *config, const struct grid_
     *config = (struct grid_config){0};
     if (settings->log_level)
         GRID_TRY(grid_log_set_level(settings->log_level));
+    if (settings->log_format)
+        GRID_TRY(grid_log_set_format(settings->log_format));
     GRID_TRY(set_numbers(config, settings));
     GRID_TRY(set_confinement(config, settings));
     GRID_TRY(set_folders(config, data));

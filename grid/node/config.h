@@ -16,6 +16,8 @@ struct grid_config {
     bool listens;
     struct grid_address listen;
     struct grid_credential credential; /* zeroed if the node has none */
+    struct grid_path credential_path;
+    struct grid_file_stamp credential_stamp;
     const char *advertise, *discover;
 
     bool has_joined, has_etcd;
@@ -43,4 +45,5 @@ enum grid_status grid_config_set_cluster(struct grid_config *config,
 
 /* Notes those two in the data folder, once they have worked. A start without them would else make a
  * cluster of its own, or bring back an old store. */
-enum grid_status grid_config_remember(const struct grid_config *config);
+enum grid_status grid_config_remember(const struct grid_config *config,
+                                      const struct grid_credential *credential);

@@ -4,11 +4,18 @@
 
 #define STORE_URL_NAME "store.url"
 
+static enum grid_status load(struct grid_config *config, const char *path)
+{
+    GRID_TRY(grid_path_format(&config->credential_path, "%s", path));
+    grid_file_has_changed(path, &config->credential_stamp);
+    return grid_credential_load(path, &config->credential);
+}
+
 static enum grid_status load_joined(struct grid_config *config, const char *path)
 {
     const struct grid_credential *credential = &config->credential;
     config->has_joined = true;
-    GRID_TRY(grid_credential_load(path, &config->credential));
+    GRID_TRY(load(config, path));
     if (!grid_role_may(credential->identity.role, GRID_RIGHT_SERVE))
         return grid_fail(GRID_ERR_DENIED,
                          "%s has the role '%s', which cannot join: issue one with --role node",
@@ -30,7 +37,7 @@ static enum grid_status load_credential(struct grid_config *config, const char *
     GRID_TRY(grid_path_format(&usual, "%s/" GRID_NODE_CREDENTIAL_NAME, config->data.text));
     if (join || (!own && access(joined.text, F_OK) == 0))
         return load_joined(config, join ? join : joined.text);
-    enum grid_status status = grid_credential_load(own ? own : usual.text, &config->credential);
+    enum grid_status status = load(config, own ? own : usual.text);
     if (status == GRID_ERR_NOT_FOUND && !own)
         return config->listens
                    ? grid_within(status,
@@ -98,14 +105,15 @@ static enum grid_status save_if_changed(const struct grid_config *config, const 
     return is_same ? GRID_OK : grid_file_save(path.text, bytes, 0600, GRID_SAVE_REPLACE);
 }
 
-enum grid_status grid_config_remember(const struct grid_config *config)
+enum grid_status grid_config_remember(const struct grid_config *config,
+                                      const struct grid_credential *credential)
 {
     struct grid_buffer text = {0};
     GRID_TRY(save_if_changed(config, STORE_URL_NAME,
                              grid_bytes_text(config->has_etcd ? config->store_url : "")));
     if (!config->has_joined)
         return GRID_OK;
-    enum grid_status status = grid_credential_write(&config->credential, &text);
+    enum grid_status status = grid_credential_write(credential, &text);
     if (status == GRID_OK)
         status = save_if_changed(config, GRID_JOIN_NAME, grid_buffer_bytes(&text));
     grid_buffer_wipe(&text);

@@ -66,16 +66,34 @@ static enum grid_status check_version(struct grid_frame frame)
     return GRID_OK;
 }
 
+static void send_addresses(struct grid_connection *connection)
+{
+    struct grid_bytes text = grid_buffer_bytes(&connection->node->cluster.addresses);
+    grid_channel_send(&connection->channel,
+                      &(struct grid_packet){GRID_ADDRESSES, .addresses = {text}});
+}
+
 void grid_connection_tell_addresses(struct grid_connection *connection)
 {
     if (!connection->channel.tls || grid_session_is_peer(connection->session) ||
         grid_channel_blocked(&connection->channel))
         return;
-    grid_channel_send(&connection->channel,
-                      &(struct grid_packet){
-                          GRID_ADDRESSES,
-                          .addresses = {grid_buffer_bytes(&connection->node->cluster.addresses)}});
+    send_addresses(connection);
     grid_session_touch(connection->session);
+}
+
+/* A node that is handing its clients over takes back only one that has a session here. */
+static enum grid_status check_welcome(struct grid_connection *connection,
+                                      const struct grid_identity *identity,
+                                      const struct grid_packet *hello)
+{
+    if (!connection->node->handover_ms || !connection->channel.tls ||
+        grid_role_may(identity->role, GRID_RIGHT_SERVE) ||
+        grid_session_is_resumable(connection->node, hello))
+        return GRID_OK;
+    send_addresses(connection);
+    say_goodbye(connection, grid_fail(GRID_ERR_UNREACHABLE, "it is stopping"));
+    return GRID_ERR_UNREACHABLE;
 }
 
 static enum grid_status on_greeting(struct grid_connection *connection, struct grid_frame frame)
@@ -87,8 +105,10 @@ static enum grid_status on_greeting(struct grid_connection *connection, struct g
     GRID_TRY(grid_packet_decode(frame, GRID_LANE_CONTROL, &hello));
     if (!session) {
         GRID_TRY(identify(connection, &identity));
+        GRID_TRY(check_welcome(connection, &identity, &hello));
         GRID_TRY(grid_session_find_or_make(connection->node, &identity, &hello, &session));
         grid_list_move_to_end(&connection->node->connections, &connection->link);
+        session->is_remote = connection->channel.tls;
     }
     connection->session = session;
     session->connection = connection;
@@ -127,7 +147,8 @@ static enum grid_status on_control(struct grid_connection *connection, struct gr
 static enum grid_status take_ordered(struct grid_connection *connection)
 {
     struct grid_frame frame;
-    while (connection->session && !grid_session_is_behind(connection->session)) {
+    while (connection->session && !grid_session_is_behind(connection->session) &&
+           (!connection->node->is_deaf || connection->reserved)) {
         size_t most =
             grid_session_is_peer(connection->session) ? GRID_PEER_FRAME_MAX : GRID_FRAME_MAX;
         enum grid_status status = grid_frame_take(&connection->inbox, most, &frame);

@@ -49,6 +49,19 @@ static void finish(struct fetch *fetch, enum grid_status status)
     free(fetch);
 }
 
+/* Unless every keeper has said that it lacks it, the file is only out of reach for now. */
+static enum grid_status fail_to_find(const struct fetch *fetch)
+{
+    enum grid_status last = fetch->failure.status;
+    bool may_return = last == GRID_ERR_UNREACHABLE || last == GRID_ERR_UNKNOWN;
+    struct grid_peer *peer;
+    grid_list_each (keeper, &fetch->node->registry->keepers, struct grid_listing, link)
+        may_return |= grid_peer_need(fetch->node, grid_bytes_text(keeper->name), &peer) != GRID_OK;
+    return grid_fail(may_return ? GRID_ERR_UNREACHABLE : GRID_ERR_NOT_FOUND,
+                     "no node that is up has the file %s%s%s", grid_hash_text(&fetch->hash).text,
+                     last ? ": " : "", fetch->failure.message);
+}
+
 /* A source that fails part-way is replaced from there on. */
 static void ask_for_more(struct fetch *fetch)
 {
@@ -65,9 +78,7 @@ static void ask_for_more(struct fetch *fetch)
         }
         grid_buffer_consume(&fetch->sources, sizeof instance);
     }
-    finish(fetch, grid_fail(GRID_ERR_NOT_FOUND, "no node that is up has the file %s%s%s",
-                            grid_hash_text(&fetch->hash).text, fetch->failure.status ? ": " : "",
-                            fetch->failure.message));
+    finish(fetch, fail_to_find(fetch));
 }
 
 static void try_next(struct fetch *fetch, enum grid_status status)

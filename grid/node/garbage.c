@@ -26,14 +26,6 @@ static void pin(struct grid_buffer *pinned, const struct grid_hash *hash)
         add(pinned, hash);
 }
 
-static bool is_listed(const struct grid_registry *registry,
-                      const struct grid_attachment *attachment)
-{
-    const struct grid_listing *data =
-        grid_listing_find(&registry->data, grid_bytes_text(attachment->name));
-    return data && grid_hash_equal(&data->hash, &attachment->hash);
-}
-
 void grid_state_update_pinned(struct grid_node *node)
 {
     struct grid_buffer *pinned = &node->cluster.pinned;
@@ -46,7 +38,7 @@ void grid_state_update_pinned(struct grid_node *node)
         if (build && (build->flags & GRID_BUILD_REMOVED))
             pin(pinned, &recipe->hash);
         for (const char *rest = recipe->data.text; grid_attachment_next(&rest, &attachment);)
-            if (!is_listed(node->registry, &attachment))
+            if (!grid_data_is_listed(node->registry, &attachment))
                 pin(pinned, &attachment.hash);
     }
 }
@@ -98,14 +90,15 @@ static void on_eviction_due(struct grid_alarm *alarm)
 }
 
 /* A push or a restore saves blobs before their records, so none may be under way. And the store may
- * still have a job that memory has not. */
+ * still have a job that memory has not. Members say what they use as they take in a change. */
 static bool is_safe(const struct grid_node *node)
 {
     if (node->push_count > 0 || node->transfer || node->state == GRID_NODE_CLOSING)
         return false;
     if (!grid_is_coordinator(node))
         return node->cluster.membership.is_in_touch;
-    return node->store.writable && node->journal.dropping_count == 0 && node->journal.broker &&
+    return node->store.writable && !node->cluster.roster.change_until_ms &&
+           node->journal.dropping_count == 0 && node->journal.broker &&
            !node->journal.broker->recipe_dropped;
 }
 
@@ -123,6 +116,10 @@ void grid_state_collect_garbage(struct grid_node *node)
     list_others(node, node->cluster.self->member.flags & GRID_MEMBER_KEEPER ? &keep->needed
                                                                             : &keep->wanted);
     grid_images_list_data(node, &keep->needed);
+    grid_images_list_unlisted(node, &keep->needed);
+    grid_list_each (peer, &node->cluster.peers, struct grid_peer, link)
+        if (grid_peer_is_up(peer))
+            grid_buffer_append(&keep->needed, grid_buffer_bytes(&peer->in_use));
     grid_keepers_list_held(node, &keep->needed);
     node->has_garbage = false;
     node->eviction_alarm.on_due = on_eviction_due;

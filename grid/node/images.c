@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "canaries.h"
 #include "loading.h"
 #include "state.h"
 #include "store/blob.h"
@@ -49,6 +50,48 @@ static void tell_waiters(struct image *image)
             waiter, grid_outcome_raise(pool->verdict.status ? &pool->verdict : &pool->obstacle));
 }
 
+struct past_score {
+    struct grid_hash hash;
+    struct grid_score score;
+};
+
+static struct past_score *find_past(const struct grid_node *node, const struct grid_hash *hash)
+{
+    struct past_score *all = (void *)node->past_scores.memory;
+    for (size_t i = 0; i < node->past_scores.end / sizeof *all; i++)
+        if (grid_hash_equal(&all[i].hash, hash))
+            return &all[i];
+    return NULL;
+}
+
+static struct grid_score add_endings(struct grid_score score, const struct grid_pool *pool)
+{
+    uint64_t failed = pool->endings[GRID_ENDED_FAILED] + pool->endings[GRID_ENDED_TIMED_OUT];
+    uint64_t crashed = pool->endings[GRID_ENDED_CRASHED];
+    return (struct grid_score){score.runs + pool->endings[GRID_ENDED_OK] + failed + crashed,
+                               score.failed + failed, score.crashed + crashed};
+}
+
+struct grid_score grid_images_score(const struct grid_node *node, const struct grid_hash *hash)
+{
+    const struct past_score *past = find_past(node, hash);
+    struct grid_score score = past ? past->score : (struct grid_score){0};
+    grid_list_each (image, &node->images, struct image, link)
+        if (grid_hash_equal(&image->pool->hash, hash))
+            score = add_endings(score, image->pool);
+    return score;
+}
+
+static void keep_score(struct grid_node *node, const struct grid_pool *pool)
+{
+    struct past_score *past = find_past(node, &pool->hash),
+                      first = {pool->hash, add_endings((struct grid_score){0}, pool)};
+    if (past)
+        past->score = add_endings(past->score, pool);
+    else if (grid_build_find(node->registry, &pool->hash))
+        grid_buffer_append(&node->past_scores, grid_bytes_of(&first, sizeof first));
+}
+
 /* A copy of a data set counts as unused from here on. */
 static void drop(struct grid_node *node, struct image *image)
 {
@@ -58,6 +101,7 @@ static void drop(struct grid_node *node, struct image *image)
         node->has_garbage = true;
     }
     tell_waiters(image);
+    keep_score(node, image->pool);
     node->image_generation++;
     grid_list_remove(&image->link);
     grid_pool_release(image->pool);
@@ -211,6 +255,8 @@ static enum grid_status find_image(struct grid_node *node, const struct grid_tas
 
     const struct grid_build *build;
     GRID_TRY(grid_build_need(node->registry, name->module, name->version, &build));
+    if (name->version.size == 0 && node->canaries.are_flying)
+        build = grid_canaries_choose(node, build, name->task);
     GRID_TRY(grid_build_check_trust(node->registry, build));
     return find_or_load(node, &build->hash, "", image);
 }
@@ -247,6 +293,19 @@ void grid_images_list_data(const struct grid_node *node, struct grid_buffer *has
 {
     grid_list_each (image, &node->images, struct image, link)
         grid_attachments_list(image->pool->data.text, hashes);
+}
+
+void grid_images_list_unlisted(const struct grid_node *node, struct grid_buffer *hashes)
+{
+    struct grid_attachment attachment;
+    grid_list_each (image, &node->images, struct image, link) {
+        const struct grid_build *build = grid_build_find(node->registry, &image->pool->hash);
+        if (build && (build->flags & GRID_BUILD_REMOVED))
+            grid_buffer_append(hashes, grid_bytes_of(&build->hash, sizeof build->hash));
+        for (const char *rest = image->pool->data.text; grid_attachment_next(&rest, &attachment);)
+            if (!grid_data_is_listed(node->registry, &attachment))
+                grid_buffer_append(hashes, grid_bytes_of(&attachment.hash, sizeof attachment.hash));
+    }
 }
 
 enum grid_status grid_images_resolve(struct grid_node *node, const struct grid_task_name *name,
@@ -332,4 +391,5 @@ void grid_images_clear(struct grid_node *node)
 {
     grid_list_each (image, &node->images, struct image, link)
         drop(node, image);
+    grid_buffer_fini(&node->past_scores);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "node.h"
+#include "service/verdict.h"
 
 enum grid_status grid_images_init(struct grid_node *node);
 void grid_images_clear(struct grid_node *node);
@@ -36,10 +37,16 @@ void grid_images_note_ready(struct grid_node *node, struct grid_pool *pool,
 /* Appends the hashes of the data sets that are in use. */
 void grid_images_list_data(const struct grid_node *node, struct grid_buffer *hashes);
 
+/* Appends those of the modules and data sets that are in use, though removed or replaced. */
+void grid_images_list_unlisted(const struct grid_node *node, struct grid_buffer *hashes);
+
 /* Holds on to a pool that a push has verified and tried. An unlabelled module is in no record, so
  * the key that signed it is noted here; for any other, pass NULL. */
 enum grid_status grid_images_keep(struct grid_node *node, struct grid_pool *pool,
                                   const uint64_t *key_id);
+
+/* How a stored build has fared in this node's workers since it started. */
+struct grid_score grid_images_score(const struct grid_node *node, const struct grid_hash *hash);
 
 /* After the registry has changed: stops every module that no trusted key vouches for. */
 void grid_images_review(struct grid_node *node);

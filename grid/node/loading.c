@@ -77,8 +77,9 @@ static enum grid_status verify(const struct grid_node *node, const struct grid_s
 static void fail_module(struct loading *loading, enum grid_status status)
 {
     const struct grid_manifest *manifest = &loading->pool->manifest;
-    finish(loading, grid_within(status, "module %s %s must be pushed again", manifest->name,
-                                manifest->version));
+    finish(loading, grid_within(status, "module %s %s %s", manifest->name, manifest->version,
+                                status == GRID_ERR_UNREACHABLE ? "is out of reach"
+                                                               : "must be pushed again"));
 }
 
 static enum grid_status read_module(struct grid_errand *errand)
@@ -104,7 +105,8 @@ static void on_module_read(struct grid_errand *errand, enum grid_status status)
 {
     struct loading *loading = GRID_OWNER(errand, struct loading, errand);
     struct grid_node *node = loading->node;
-    if (status != GRID_OK && !loading->has_fetched && node->cluster.other_count > 0) {
+    if (status != GRID_OK && !loading->has_fetched &&
+        (node->cluster.other_count > 0 || node->config->has_etcd)) {
         loading->has_fetched = true;
         loading->waiter.on_done = on_module_fetched;
         status = grid_copies_fetch(node, &loading->pool->hash, status == GRID_ERR_DAMAGED,
@@ -126,8 +128,9 @@ static void fetch_data(struct grid_fetch_waiter *waiter, enum grid_status status
             GRID_OK)
         return;
     if (status != GRID_OK)
-        finish(loading, grid_within(status, "the data set '%s' must be put again",
-                                    loading->attachment.name));
+        finish(loading, grid_within(status, "the data set '%s' %s", loading->attachment.name,
+                                    status == GRID_ERR_UNREACHABLE ? "is out of reach"
+                                                                   : "must be put again"));
     else if (loading->sealed.fd >= 0)
         provide(loading);
     else

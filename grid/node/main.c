@@ -1,8 +1,11 @@
 /* gridd: a node, in the foreground. */
 #include <signal.h>
 #include <sodium.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -51,10 +54,26 @@ static void report_start(const char *text)
     own.ready_fd = 0;
 }
 
+/* For a unit of Type=notify. A name that starts with @ is an abstract one. */
+static void tell_systemd(void)
+{
+    struct sockaddr_un address = {AF_UNIX};
+    struct grid_bytes name = grid_bytes_text(getenv("NOTIFY_SOCKET"));
+    if (name.size == 0 || !grid_bytes_to_text(name, address.sun_path, sizeof address.sun_path))
+        return;
+    if (address.sun_path[0] == '@')
+        address.sun_path[0] = '\0';
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    sendto(fd, "READY=1", strlen("READY=1"), 0, (struct sockaddr *)&address,
+           (socklen_t)(offsetof(struct sockaddr_un, sun_path) + name.size));
+    grid_fd_close(&fd);
+}
+
 static void on_ready(struct grid_node *node)
 {
     (void)node;
     report_start("ready");
+    tell_systemd();
 }
 
 static enum grid_status prepare_process(void)

@@ -4,6 +4,8 @@
 #include "cluster.h"
 
 #include "base/log.h"
+#include "canaries.h"
+#include "images.h"
 #include "shards.h"
 #include "state.h"
 #include "visits.h"
@@ -21,20 +23,25 @@ static void ask(struct grid_node *node)
 {
     struct grid_cluster *cluster = &node->cluster;
     struct grid_membership *membership = &cluster->membership;
-    struct grid_buffer self = {0}, works = {0};
+    struct grid_buffer self = {0}, works = {0}, scores = {0}, in_use = {0};
     struct grid_member member = cluster->self->member;
-    member.state = node->state > GRID_NODE_SERVING ? GRID_MEMBER_DRAINING : GRID_MEMBER_SERVING;
+    member.state = grid_cluster_own_state(node);
     grid_codec_append(&self, GRID_LAYOUT(GRID_MEMBER), &member);
     if (membership->owes_works)
         grid_visits_list_works(node, &works);
+    grid_canaries_list_scores(node, &scores);
+    grid_images_list_unlisted(node, &in_use);
     membership->asked_ms = grid_now_ms();
     grid_uplink_ask(
         &membership->uplink, &membership->ask,
         GRID_REQUEST(GRID_SYNC, .sync = {cluster->epoch, cluster->view, cluster->is_settled,
                                          membership->offset, grid_buffer_bytes(&self),
-                                         grid_buffer_bytes(&works)}));
+                                         grid_buffer_bytes(&works), grid_buffer_bytes(&scores),
+                                         grid_buffer_bytes(&in_use), membership->is_reporting}));
     grid_buffer_fini(&self);
     grid_buffer_fini(&works);
+    grid_buffer_fini(&scores);
+    grid_buffer_fini(&in_use);
 }
 
 /* The addresses are also kept on disk, for a start when those of the credential are all down. */
@@ -46,8 +53,8 @@ static void remember_addresses(struct grid_node *node)
     grid_list_each (peer, &node->cluster.peers, struct grid_peer, link)
         if ((peer->member.flags & GRID_MEMBER_KEEPER) && !peer->unlisted_ms)
             grid_buffer_printf(&text, "%s\n", peer->uplink.address.text);
-    for (size_t i = 0; i < node->config->credential.address_count; i++)
-        grid_buffer_printf(&text, "%s\n", node->config->credential.addresses[i].text);
+    for (size_t i = 0; i < node->credential->address_count; i++)
+        grid_buffer_printf(&text, "%s\n", node->credential->addresses[i].text);
     if (text.failed ||
         grid_bytes_equal(grid_buffer_bytes(&text), grid_buffer_bytes(&membership->addresses))) {
         grid_buffer_fini(&text);
@@ -152,6 +159,7 @@ static void on_reply(struct grid_ask *asked, enum grid_status status, struct gri
 {
     struct grid_membership *membership = GRID_OWNER(asked, struct grid_membership, ask);
     struct grid_node *node = node_of(membership);
+    membership->is_reporting = false;
     if (!asked->reply)
         return;
     if (status == GRID_ERR_RETRY && !grid_address_split(body, &membership->hint))
@@ -197,7 +205,7 @@ static bool gives_up_starting(struct grid_node *node)
 {
     const struct grid_outcome *failure = &node->cluster.membership.failure;
     bool is_refused = failure->status == GRID_ERR_DENIED && !node->cluster.asking_poller &&
-                      node->config->credential.address_count == 1;
+                      node->credential->address_count == 1;
     if (node->state != GRID_NODE_STARTING ||
         (!is_refused && grid_now_ms() < node->started_ms + FIRST_CONTACT_MS))
         return false;
@@ -210,6 +218,7 @@ static bool gives_up_starting(struct grid_node *node)
 static void hang_up(struct grid_membership *membership, bool says_goodbye)
 {
     membership->uplink.on_lost = NULL;
+    membership->is_reporting = false;
     grid_ask_forget(&membership->ask);
     grid_uplink_close(&membership->uplink, says_goodbye);
     membership->uplink.on_lost = on_lost;
@@ -259,8 +268,10 @@ void grid_membership_stop(struct grid_node *node)
 
 void grid_membership_report(struct grid_node *node)
 {
-    if (!node->cluster.membership.is_in_touch)
+    /* The SYNC that follows the reply will tell what has changed meanwhile. */
+    if (!node->cluster.membership.is_in_touch || node->cluster.membership.is_reporting)
         return;
+    node->cluster.membership.is_reporting = true;
     grid_ask_forget(&node->cluster.membership.ask);
     ask(node);
 }

@@ -6,10 +6,14 @@
 #include "base/log.h"
 #include "caching.h"
 #include "calls.h"
+#include "canaries.h"
 #include "cluster.h"
+#include "crashes.h"
+#include "handover.h"
 #include "images.h"
 #include "journal.h"
 #include "listeners.h"
+#include "renewal.h"
 #include "state.h"
 
 enum { DRAIN_CHECK_MS = 20 };
@@ -46,11 +50,11 @@ static void begin_closing(struct grid_node *node)
 /* Returns whether the node has ended. */
 static bool advance_stop(struct grid_node *node)
 {
-    node->journal.is_sealed |= node->exec.call_count == 0;
+    node->journal.is_sealed |= node->exec.call_count == 0 && grid_handover_is_over(node);
     bool settled =
         node->push_count == 0 && grid_list_empty(&node->changes) && grid_journal_is_idle(node);
-    if (node->state == GRID_NODE_DRAINING && settled && node->exec.call_count == 0 &&
-        grid_sessions_flushed(node))
+    node->is_deaf |= settled && node->journal.is_sealed && node->exec.call_count == 0;
+    if (node->state == GRID_NODE_DRAINING && node->is_deaf && grid_sessions_flushed(node))
         begin_closing(node);
     if (node->state != GRID_NODE_CLOSING || !grid_exec_wind_down(&node->exec) || !settled ||
         node->blobs.open_count > 0 || node->store.thread.open_count > 0 ||
@@ -69,6 +73,8 @@ static void on_before_sleep(uv_prepare_t *handle)
     grid_journal_step(node);
     grid_caching_step(node);
     grid_listeners_step(node);
+    grid_canaries_step(node);
+    grid_renewal_step(node);
     bool changed = grid_sessions_flush(node);
     changed |= grid_uplinks_flush(&node->cluster.uplinks);
     if (node->state >= GRID_NODE_DRAINING && advance_stop(node))
@@ -93,15 +99,22 @@ static void on_drain_over(struct grid_alarm *alarm)
     begin_closing(node);
 }
 
-void grid_node_drain(struct grid_node *node)
+/* One that has been drained first is in no hurry, and its clients' calls may take as long as they
+ * do. */
+void grid_node_wind_down(struct grid_node *node)
 {
     if (node->state >= GRID_NODE_DRAINING)
         return;
     grid_log(GRID_LOG_INFO, "stopping, with %zu calls to finish", node->exec.call_count);
     node->state = GRID_NODE_DRAINING;
+    node->runner.caller.is_resting = true;
     grid_alarm_set(&node->alarms, &node->drain_alarm,
-                   grid_deadline(grid_now_ms(), node->config->drain_timeout_ms));
+                   node->exec.is_resting
+                       ? GRID_NEVER
+                       : grid_deadline(grid_now_ms(), node->config->drain_timeout_ms));
+    node->exec.is_resting = false;
     grid_membership_report(node);
+    grid_handover_begin(node);
 }
 
 /* A second signal cuts the drain short. */
@@ -111,7 +124,7 @@ static void on_signal(uv_signal_t *handle, int number)
     struct grid_node *node = handle->data;
     if (node->state == GRID_NODE_DRAINING)
         grid_alarm_set(&node->alarms, &node->drain_alarm, 0);
-    grid_node_drain(node);
+    grid_node_wind_down(node);
 }
 
 void grid_node_start_serving(struct grid_node *node, enum grid_status status)
@@ -121,7 +134,7 @@ void grid_node_start_serving(struct grid_node *node, enum grid_status status)
     if (status == GRID_OK)
         status = grid_acceptors_open(node);
     if (status == GRID_OK)
-        status = grid_config_remember(node->config);
+        status = grid_config_remember(node->config, node->credential);
     if (status != GRID_OK) {
         grid_outcome_keep(&node->fate, status);
         node->state = GRID_NODE_DRAINING; /* of nothing, so it closes at the end of this turn */
@@ -167,6 +180,8 @@ static enum grid_status start(struct grid_node *node)
     GRID_TRY(grid_sessions_init(node));
     GRID_TRY(grid_exec_init(&node->exec, &node->loop, &node->alarms, &node->config->exec));
     GRID_TRY(grid_images_init(node));
+    grid_canaries_init(node);
+    grid_crashes_init(node);
     GRID_TRY(grid_board_init(&node->board));
     GRID_TRY(grid_table_init(&node->listeners));
     GRID_TRY(grid_caching_init(node));
@@ -181,6 +196,8 @@ enum grid_status grid_node_run(const struct grid_config *config,
 {
     static struct grid_node node = {.folder_fd = -1, .local.fd = -1, .remote.fd = -1};
     node.config = config;
+    node.credential = &config->credential;
+    node.renewal.stamp = config->credential_stamp;
     node.on_ready = on_ready;
     node.started_ms = grid_now_ms();
     GRID_TRY(start(&node));
@@ -194,6 +211,8 @@ enum grid_status grid_node_run(const struct grid_config *config,
     grid_buffer_fini(&node.page);
     grid_buffer_fini(&node.report);
     grid_caching_fini(&node);
+    grid_crashes_fini(&node);
+    grid_credential_fini(&node.renewal.credential);
     grid_journal_fini(&node);
     grid_registry_free(node.registry);
     grid_registry_free(node.scanned);

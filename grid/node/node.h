@@ -39,6 +39,7 @@ struct grid_runner {
     size_t run_count, awaited_count, size;
     size_t window;  /* how many runs there may be, if they are quick */
     uint64_t class; /* of the last to be leased */
+    bool has_finished;
     struct grid_alarm alarm;
     struct grid_buffer result;
 };
@@ -52,6 +53,23 @@ struct grid_caching {
     uint64_t visit_count;
 };
 
+struct grid_canaries {
+    struct grid_alarm alarm;
+    uint64_t random, seen_count;
+    bool are_flying, is_judging;
+};
+
+struct grid_crashes {
+    struct grid_list list;
+    size_t count, size; /* the second is of their inputs */
+};
+
+struct grid_renewal {
+    struct grid_credential credential;
+    struct grid_file_stamp stamp;
+    uint64_t due_ns;
+};
+
 enum grid_node_state {
     GRID_NODE_STARTING,
     GRID_NODE_SERVING,
@@ -61,6 +79,7 @@ enum grid_node_state {
 
 struct grid_node {
     const struct grid_config *config;
+    const struct grid_credential *credential; /* the config's, until it is renewed */
     enum grid_node_state state;
     struct grid_outcome fate; /* why it stopped, if it failed */
     void (*on_ready)(struct grid_node *node);
@@ -72,6 +91,8 @@ struct grid_node {
     uv_signal_t signals[2];
     struct grid_alarms alarms;
     struct grid_alarm drain_alarm;
+    uint64_t handover_ms, emptied_ms; /* when it began, and when its calls had ended (handover.c) */
+    bool is_deaf; /* it has only to deliver what it has said, which more requests would put off */
     struct grid_exec exec;
 
     /* acceptor.c */
@@ -87,7 +108,7 @@ struct grid_node {
     struct grid_table sessions_by_client;
     struct grid_alarm sweep_alarm;
     uint64_t buffered;
-    bool has_freed; /* enough that it is worth giving back to the kernel */
+    bool has_freed;            /* enough that it is worth giving back to the kernel */
     struct grid_buffer report; /* lent to each request in turn */
 
     /* calls.c */
@@ -99,6 +120,7 @@ struct grid_node {
     uint64_t image_generation; /* rises whenever a name might resolve differently */
     struct grid_alarm image_alarm;
     uint64_t pool_count;
+    struct grid_buffer past_scores; /* of the images that it has dropped */
     struct grid_errands blobs;
     struct grid_list pushes; /* those past their upload */
     size_t push_count;
@@ -119,6 +141,9 @@ struct grid_node {
     struct grid_list unready_listeners;
     struct grid_buffer page;
 
+    struct grid_canaries canaries;
+    struct grid_crashes crashes;
+    struct grid_renewal renewal;
     struct grid_caching caching;
     struct grid_journal journal;
     struct grid_runner runner;
@@ -136,7 +161,7 @@ void grid_node_start_serving(struct grid_node *node, enum grid_status status);
 
 /* Takes no more calls, and exits when those that it has are done or the drain timeout has passed.
  */
-void grid_node_drain(struct grid_node *node);
+void grid_node_wind_down(struct grid_node *node);
 
 /* acceptor.c */
 

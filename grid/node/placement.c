@@ -381,8 +381,9 @@ static bool borrow(void *context, struct grid_call *call, size_t queued_count)
     bool is_hindered = call->pool->obstacle.status != GRID_OK;
     if ((call->flags & GRID_CALL_PLACED) || node->cluster.other_count == 0)
         return is_hindered && fail_hindered(call, &search, false);
-    if (!is_hindered && (queued_count * estimate_ns(call) < WORTH_NS * node->exec.settings->slots &&
-                         !grid_exec_is_stalled(&node->exec))) {
+    if (!is_hindered && !grid_call_is_for_others(call) &&
+        (queued_count * estimate_ns(call) < WORTH_NS * node->exec.settings->slots &&
+         !grid_exec_is_stalled(&node->exec))) {
         look_again(node, 2);
         return false;
     }

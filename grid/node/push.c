@@ -2,6 +2,7 @@
 
 #include <grid/admin.h>
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "audition.h"
@@ -24,6 +25,8 @@ struct push {
 
     struct grid_request request;
     enum grid_push_mode mode;
+    struct grid_canary_terms terms;
+    struct grid_actor actor;
     struct grid_buffer signature_text;
     struct grid_signature_file signature;
     struct grid_public_key key;
@@ -113,8 +116,7 @@ static void conclude(struct push *push, enum grid_status status)
 {
     struct grid_node *node = push->node;
     struct grid_buffer report = {0};
-    const char *who =
-        push->request.session ? push->request.session->identity.name : "a client that has left";
+    const char *who = push->actor.text;
     if (status == GRID_OK) {
         grid_report_push(node->registry, &push->facts, &report);
         grid_log(GRID_LOG_INFO, "%s pushed %s %s, hash %s, key %s", who, push->manifest.name,
@@ -130,11 +132,26 @@ static void conclude(struct push *push, enum grid_status status)
     grid_state_collect_garbage(node);
 }
 
+/* A replay that changes nothing is left out of the audit log, which anyone could else fill. */
 static enum grid_status plan(struct grid_change *change, struct grid_buffer *records)
 {
-    struct push *push = GRID_OWNER(change, struct push, change);
-    return grid_rollout_plan_push(push->node->registry, &push->facts, (uint64_t)time(NULL),
-                                  records);
+    const struct push *push = GRID_OWNER(change, struct push, change);
+    const struct grid_registry *registry = push->node->registry;
+    const struct grid_build *known = grid_build_find(registry, &push->facts.hash);
+    struct grid_buffer unchanged = {0};
+    GRID_TRY(grid_rollout_plan_push(registry, &push->facts, (uint64_t)time(NULL), records));
+    if (known)
+        grid_build_write(known, &unchanged);
+    bool is_idle = grid_bytes_equal(grid_buffer_bytes(&unchanged), grid_buffer_bytes(records));
+    grid_buffer_fini(&unchanged);
+
+    struct grid_deed deed = {push->actor.text, push->terms.percent    ? "push --canary"
+                                               : push->facts.activate ? "push"
+                                                                      : "push --no-activate"};
+    snprintf(deed.detail, sizeof deed.detail, "%s %s, hash %.16s, key %s", push->manifest.name,
+             push->manifest.version, grid_hash_text(&push->facts.hash).text,
+             grid_key_id_text(push->key.id).text);
+    return is_idle ? GRID_OK : grid_audit_plan(registry, &deed, (uint64_t)time(NULL), records);
 }
 
 static void on_recorded(struct grid_change *change, enum grid_status status)
@@ -259,7 +276,8 @@ static enum grid_status start_trial(struct push *push)
                                      .manifest = &push->manifest,
                                      .size = push->size,
                                      .signature = push->signature.signature,
-                                     .activate = push->mode == GRID_PUSH_ACTIVATE};
+                                     .activate = push->mode == GRID_PUSH_ACTIVATE,
+                                     .terms = push->terms};
     GRID_TRY(check_acceptable(push));
     GRID_TRY(grid_pool_new(&push->node->exec, &push->facts.hash, &push->manifest, &push->pool));
     grid_pool_provide(push->pool, push->sealed.fd);
@@ -294,7 +312,8 @@ static enum grid_status check_request(struct push *push, const struct grid_packe
     const struct grid_public_key *key;
     if (push->node->state != GRID_NODE_SERVING)
         return grid_fail(GRID_ERR_UNREACHABLE, "the node is stopping");
-    if (push->received != push->size || packet->push.mode > GRID_PUSH_UNLABELLED)
+    if (push->received != push->size || packet->push.mode > GRID_PUSH_UNLABELLED ||
+        packet->push.percent > 100)
         return grid_fail(GRID_ERR_INVALID, "the push is incomplete, or of an unknown kind");
     GRID_TRY(grid_check_size("the signature", packet->push.signature.size, GRID_SMALL_FILE_MAX));
     GRID_TRY(grid_signature_parse(packet->push.signature, &push->signature));
@@ -302,6 +321,9 @@ static enum grid_status check_request(struct push *push, const struct grid_packe
     push->key = *key;
     grid_buffer_append(&push->signature_text, packet->push.signature);
     push->mode = (enum grid_push_mode)packet->push.mode;
+    if (packet->push.percent)
+        push->terms = (struct grid_canary_terms){
+            packet->push.percent, (uint64_t)time(NULL) + packet->push.trial_ms / 1000 + 1};
     return GRID_OK;
 }
 
@@ -311,6 +333,7 @@ enum grid_status grid_handle_push(struct grid_incoming *incoming)
     GRID_TRY(find_upload(incoming->session, incoming->packet.push.upload, &push));
     grid_list_move_to_end(&push->node->pushes, &push->link);
     push->node->push_count++;
+    push->actor = grid_session_actor(incoming->session);
     grid_request_open(&push->request, incoming->session, incoming->packet.envelope.sequence);
 
     enum grid_status status = check_request(push, &incoming->packet);

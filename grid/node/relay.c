@@ -26,6 +26,8 @@ bool grid_is_for_coordinator(const struct grid_packet *packet)
         return packet->upload.mode != GRID_PUSH_UNLABELLED;
     case GRID_PUSH:
         return packet->push.mode != GRID_PUSH_UNLABELLED;
+    case GRID_STEER:
+        return packet->steer.address.size > 0;
     case GRID_SEND:
         return packet->send.ordered;
     default:
@@ -145,7 +147,7 @@ static enum grid_status check_relayable(const struct grid_incoming *incoming)
 {
     const struct grid_node *node = incoming->session->node;
     const struct grid_peer *coordinator = node->cluster.coordinator;
-    if (grid_packet_kinds[incoming->packet.type].right != GRID_RIGHT_ADMIN ||
+    if (!(grid_packet_kinds[incoming->packet.type].right & (GRID_RIGHT_ADMIN | GRID_RIGHT_STOP)) ||
         node->config->credential.identity.role == GRID_ROLE_COORDINATOR)
         return GRID_OK;
     return coordinator ? grid_fail(GRID_ERR_RETRY, "%s", coordinator->uplink.address.text)

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "canaries.h"
 #include "journal.h"
 #include "shards.h"
 #include "state.h"
@@ -22,7 +23,7 @@ enum {
 struct grid_sync {
     struct grid_request request;
     struct grid_peer *peer;
-    bool is_settled;
+    bool is_settled, is_urgent;
 };
 
 static bool is_member(const struct grid_peer *peer)
@@ -100,7 +101,8 @@ static void review_acks(struct grid_node *node, uint64_t now_ms)
 static bool is_due(const struct grid_peer *peer, uint64_t now_ms)
 {
     const struct grid_cluster *cluster = &peer->node->cluster;
-    return peer->acked_view != cluster->view || peer->acked_offset != cluster->roster.log.end ||
+    return peer->sync->is_urgent || peer->acked_view != cluster->view ||
+           peer->acked_offset != cluster->roster.log.end ||
            peer->sync->is_settled != cluster->is_settled ||
            now_ms + TICK_MS / 2 >= peer->heard_ms + GRID_HEARTBEAT_MS;
 }
@@ -111,8 +113,8 @@ void grid_roster_step(struct grid_node *node)
     struct grid_cluster *cluster = &node->cluster;
     if (!grid_is_coordinator(node) || node->state == GRID_NODE_CLOSING)
         return;
-    if (node->state == GRID_NODE_DRAINING && cluster->self->member.state == GRID_MEMBER_SERVING) {
-        cluster->self->member.state = GRID_MEMBER_DRAINING;
+    if (cluster->self->member.state != grid_cluster_own_state(node)) {
+        cluster->self->member.state = grid_cluster_own_state(node);
         note_change(node);
     }
     if (!cluster->roster.is_stirred || !grid_cluster_has_lease(node))
@@ -217,6 +219,27 @@ static enum grid_status admit(struct grid_session *session, struct grid_bytes de
     return GRID_OK;
 }
 
+/* Returns whether it has changed. */
+static bool keep(struct grid_buffer *kept, struct grid_bytes news)
+{
+    if (news.size > GRID_SMALL_FILE_MAX || grid_bytes_equal(news, grid_buffer_bytes(kept)))
+        return false;
+    grid_buffer_clear(kept);
+    grid_buffer_append(kept, news);
+    return true;
+}
+
+static void take_news(struct grid_peer *peer, const struct grid_packet *packet)
+{
+    if (keep(&peer->scores, packet->sync.scores))
+        grid_canaries_review(peer->node);
+    if (packet->sync.in_use.size % GRID_HASH_SIZE == 0 &&
+        keep(&peer->in_use, packet->sync.in_use)) {
+        peer->node->has_garbage = true;
+        grid_state_collect_garbage(peer->node);
+    }
+}
+
 enum grid_status grid_handle_sync(struct grid_incoming *incoming)
 {
     struct grid_node *node = incoming->session->node;
@@ -236,9 +259,11 @@ enum grid_status grid_handle_sync(struct grid_incoming *incoming)
     peer->acked_offset =
         is_current && packet->sync.offset <= cluster->roster.log.end ? packet->sync.offset : 0;
     grid_runner_adopt(node, peer, packet->sync.works);
+    take_news(peer, packet);
     if (!(peer->sync = malloc(sizeof *peer->sync)))
         return grid_fail_memory();
-    *peer->sync = (struct grid_sync){{.cancel = cancel_sync}, peer, packet->sync.is_settled};
+    *peer->sync = (struct grid_sync){
+        {.cancel = cancel_sync}, peer, packet->sync.is_settled, packet->sync.is_urgent};
     grid_request_open(&peer->sync->request, incoming->session, packet->envelope.sequence);
     tick_soon(node);
     return GRID_ERR_PENDING;
@@ -284,7 +309,6 @@ void grid_roster_begin(struct grid_node *node)
         grid_shards_forget_all(node);
     grid_membership_stop(node);
     cluster->coordinator = cluster->self;
-    cluster->self->member.state = GRID_MEMBER_SERVING;
     cluster->epoch = node->store.epoch;
     cluster->lease_until_ms = 0;
     grid_list_each (peer, &cluster->peers, struct grid_peer, link) {

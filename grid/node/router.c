@@ -5,12 +5,14 @@
 #include "calls.h"
 #include "cluster.h"
 #include "copies.h"
+#include "crashes.h"
 #include "data.h"
 #include "journal.h"
 #include "listeners.h"
 #include "push.h"
 #include "relay.h"
 #include "shards.h"
+#include "steering.h"
 #include "survey.h"
 #include "transfer.h"
 #include "visits.h"
@@ -23,13 +25,16 @@ static grid_handler *const handlers[GRID_TYPE_COUNT] = {
     [GRID_MAP] = grid_handle_map,
     [GRID_DESCRIBE] = grid_handle_describe,
     [GRID_STATUS] = grid_handle_status,
-    [GRID_STOP] = grid_handle_stop,
+    [GRID_STEER] = grid_handle_steer,
     [GRID_NOTHING] = grid_handle_nothing,
     [GRID_NODE_LIST] = grid_handle_node_list,
     [GRID_UPLOAD] = grid_handle_upload,
     [GRID_PUSH] = grid_handle_push,
     [GRID_MODULE_LIST] = grid_handle_module_list,
     [GRID_MODULE_SHOW] = grid_handle_module_show,
+    [GRID_MODULE_GET] = grid_handle_module_get,
+    [GRID_CRASH_CASE] = grid_handle_crash_case,
+    [GRID_AUDIT_LIST] = grid_handle_audit_list,
     [GRID_TRUST_LIST] = grid_handle_trust_list,
     [GRID_ACCESS_LIST] = grid_handle_access_list,
     [GRID_STORE_EXPORT] = grid_handle_export,
@@ -85,7 +90,7 @@ static enum grid_status on_request(struct grid_incoming *incoming)
     enum grid_status status = serve(incoming);
     if (status == GRID_ERR_PENDING)
         return GRID_OK;
-    if (status != GRID_OK && incoming->packet.envelope.resent &&
+    if (status != GRID_OK && status != GRID_ERR_RETRY && incoming->packet.envelope.resent &&
         grid_packet_kinds[incoming->packet.type].resend != GRID_RESEND_ALWAYS)
         status = grid_fail(GRID_ERR_UNKNOWN,
                            "outcome unknown, so it may or may not have run: the node restarted or "

@@ -148,7 +148,8 @@ void grid_runner_deliver(struct grid_node *node, enum grid_status status, struct
         return; /* the broker has been dropped */
     node->runner.awaited_count--;
     run->pool->promised_count--;
-    run->is_withdrawn = node->state != GRID_NODE_SERVING || is_outdated(run);
+    run->is_withdrawn =
+        node->state == GRID_NODE_CLOSING || node->runner.has_finished || is_outdated(run);
     if (run->is_withdrawn) {
         finish(run, GRID_ERR_CANCELLED, GRID_NO_BYTES);
         return;
@@ -192,11 +193,13 @@ static bool has_slot(struct grid_node *node, const struct grid_work *work, const
         is_hindered
             ? pool->promised_count + grid_pool_queued_count(pool, &runner->caller)
             : runner->awaited_count + grid_caller_queued_count(&runner->caller, work->depth);
-    size_t room =
-        is_hindered ? 0 : exec->settings->slots - GRID_MIN(exec->slots_used, exec->settings->slots);
+    bool is_resting = exec->is_resting || runner->caller.is_resting;
+    size_t room = is_hindered || (is_resting && work->depth == 0)
+                      ? 0
+                      : exec->settings->slots - GRID_MIN(exec->slots_used, exec->settings->slots);
     if (pending >= room && node->cluster.other_count > 0)
         room += grid_placement_room(node, pool, run->call.task, 1 + runner->run_count);
-    if (pending < room || is_hindered)
+    if (pending < room || is_hindered || is_resting)
         return pending < room;
     size_t active =
         runner->run_count - GRID_MIN(exec->waiting_count + exec->lent_count, runner->run_count);
@@ -210,9 +213,9 @@ static bool may_go_ahead(const struct grid_node *node, const struct grid_work *w
                          uint64_t task_ns)
 {
     const struct grid_runner *runner = &node->runner;
-    return task_ns > 0 && task_ns < QUICK_NS && !work->fresh && !work->is_last_attempt &&
-           work->class == runner->class && runner->run_count < runner->window &&
-           runner->size + work->size <= AHEAD_SIZE_MAX &&
+    return !runner->caller.is_resting && task_ns > 0 && task_ns < QUICK_NS && !work->fresh &&
+           !work->is_last_attempt && work->class == runner->class &&
+           runner->run_count < runner->window && runner->size + work->size <= AHEAD_SIZE_MAX &&
            runner->run_count * task_ns < AHEAD_NS * node->cluster.slot_count;
 }
 
@@ -345,16 +348,32 @@ static void on_alarm(struct grid_alarm *alarm)
         grid_alarm_set(&node->alarms, alarm, grid_now_ms() + STUCK_MS);
 }
 
+static bool is_unlent(const struct run *run)
+{
+    return run->call.depth == 0 && is_unstarted(run);
+}
+
+/* For as long as a stopping node has work of its own to finish, it gives jobs to other nodes, and
+ * runs those that its tasks wait for. */
+static void wind_down(struct grid_node *node)
+{
+    withdraw(node, is_unlent);
+    node->runner.has_finished |= has_only_lent_jobs(node);
+    if (node->runner.has_finished)
+        leave_lent_jobs(node);
+}
+
 void grid_runner_step(struct grid_node *node, struct grid_broker *broker)
 {
     if (broker->has_outdated_work)
         withdraw(node, is_outdated);
     broker->has_outdated_work = false;
-    broker->hold_up = node->state != GRID_NODE_SERVING ? "the node is stopping" : NULL;
     if (node->state == GRID_NODE_DRAINING)
-        withdraw(node, is_unstarted);
-    if (node->state == GRID_NODE_DRAINING && has_only_lent_jobs(node))
-        leave_lent_jobs(node);
+        wind_down(node);
+    broker->hold_up = node->runner.has_finished || node->state == GRID_NODE_CLOSING ||
+                              node->state == GRID_NODE_STARTING
+                          ? "the node is stopping"
+                          : NULL;
     for (struct grid_work work;
          !broker->hold_up && grid_work_peek(broker, &work) && lease(node, broker, &work);)
         continue;

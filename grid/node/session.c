@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 #include <sodium.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -48,6 +49,15 @@ enum grid_status grid_session_make(struct grid_node *node, const struct grid_ide
     return GRID_OK;
 }
 
+struct grid_actor grid_session_actor(const struct grid_session *session)
+{
+    struct grid_actor actor;
+    bool is_hearsay = session->carrier && session->carrier->identity.role != GRID_ROLE_COORDINATOR;
+    snprintf(actor.text, sizeof actor.text, "%s%s%s", session->identity.name,
+             is_hearsay ? " via " : "", is_hearsay ? session->carrier->identity.name : "");
+    return actor;
+}
+
 static void hang_up(struct grid_session *session, enum grid_status status)
 {
     if (session->connection)
@@ -89,6 +99,12 @@ static struct grid_session *find(struct grid_node *node, struct grid_bytes clien
             return session;
     }
     return NULL;
+}
+
+bool grid_session_is_resumable(struct grid_node *node, const struct grid_packet *hello)
+{
+    const struct grid_session *session = find(node, hello->hello.client_id);
+    return session && session->token == hello->hello.session;
 }
 
 enum grid_status grid_session_find_or_make(struct grid_node *node,

@@ -44,6 +44,7 @@ struct grid_session {
     struct grid_identity identity;
     struct grid_worker *worker; /* whose tasks' client it is, or NULL */
     bool worker_waits, is_ending;
+    bool is_remote; /* it came over TCP */
     uint64_t detached_ms;
 
     struct grid_buffer outbox; /* from `confirmed` on */
@@ -87,11 +88,19 @@ static inline bool grid_session_is_peer(const struct grid_session *session)
            session->identity.role == GRID_ROLE_COORDINATOR;
 }
 
+/* For the audit log. Only a coordinator's word is taken for its guest's name. */
+struct grid_actor {
+    char text[2 * GRID_HOLDER_NAME_MAX + 16];
+};
+struct grid_actor grid_session_actor(const struct grid_session *session);
+
 enum grid_status grid_sessions_init(struct grid_node *node);
 
 /* One that is on no list. */
 enum grid_status grid_session_make(struct grid_node *node, const struct grid_identity *identity,
                                    struct grid_session **made);
+
+bool grid_session_is_resumable(struct grid_node *node, const struct grid_packet *hello);
 
 /* Resumes the session that a greeting names, or else starts a new one. */
 enum grid_status grid_session_find_or_make(struct grid_node *node,

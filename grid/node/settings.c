@@ -61,5 +61,7 @@ const struct grid_option grid_settings_options[] = {
      "Memory for the cache, overhead included (default 256MiB)"},
     {"log-level", GRID_OPTION_TEXT, AT(log_level), "LEVEL",
      "error, warn, info (the default) or debug"},
+    {"log-format", GRID_OPTION_TEXT, AT(log_format), "FORMAT",
+     "text (the default), or json for an object a line"},
     {0},
 };

@@ -26,7 +26,7 @@ struct grid_settings {
     uint64_t max_waiting, max_buffered;
     uint64_t start_timeout_ms, idle_timeout_ms, drain_timeout_ms;
     uint64_t results_ttl_ms, results_size, volatile_size, space_size, cache_size;
-    const char *log_level;
+    const char *log_level, *log_format;
 };
 
 extern const struct grid_option grid_settings_options[];

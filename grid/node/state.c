@@ -1,8 +1,10 @@
 #include "state.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "canaries.h"
 #include "cluster.h"
 #include "copies.h"
 #include "images.h"
@@ -54,6 +56,7 @@ static void review_code(struct grid_node *node)
     grid_runner_review(node);
     grid_images_review(node);
     grid_pushes_review(node);
+    grid_canaries_review(node);
     grid_copies_review(node);
 }
 
@@ -188,7 +191,12 @@ static enum grid_status plan_first_signer(struct grid_change *change, struct gri
     struct grid_public_key key;
     GRID_TRY(grid_path_format(&path, "%s/" GRID_FIRST_SIGNER_NAME, node->config->data.text));
     GRID_TRY(grid_public_key_load(path.text, &key));
-    return grid_signer_plan_add(node->registry, &key, GRID_NO_BYTES, (uint64_t)time(NULL), records);
+    GRID_TRY(
+        grid_signer_plan_add(node->registry, &key, GRID_NO_BYTES, (uint64_t)time(NULL), records));
+    struct grid_deed deed = {"the grid", "trust add"};
+    snprintf(deed.detail, sizeof deed.detail, "%s, as the first signer",
+             grid_key_id_text(key.id).text);
+    return grid_audit_plan(node->registry, &deed, (uint64_t)time(NULL), records);
 }
 
 static void on_first_signer(struct grid_change *change, enum grid_status status)

@@ -2,9 +2,10 @@
 
 #include <stdlib.h>
 
-#include "admin.h"
 #include "caching.h"
 #include "cluster.h"
+#include "crashes.h"
+#include "figures.h"
 #include "shards.h"
 #include "wire/cbor.h"
 
@@ -46,7 +47,9 @@ static enum grid_status answer_here(struct grid_node *node, uint64_t type,
         return grid_cache_tally(grid_caching_cache(node), subject, out);
     if (type == GRID_CACHE_CLEAR)
         return grid_caching_clear(node, subject);
-    grid_report_node(node, out);
+    if (type == GRID_CRASH_CASE)
+        return grid_crashes_recall(node, subject, out);
+    grid_report_node(node, subject.size > 0, out);
     return GRID_OK;
 }
 
@@ -142,6 +145,15 @@ static enum grid_status report_cache(const struct survey *survey, struct grid_bu
     return grid_cache_report(grid_buffer_bytes(all), out);
 }
 
+static enum grid_status report_crash(const struct survey *survey, struct grid_buffer *out)
+{
+    const struct part *found = survey->parts;
+    for (size_t i = 0; i < survey->count; i++)
+        found = survey->parts[i].status == GRID_OK ? &survey->parts[i] : found;
+    grid_buffer_append(out, grid_buffer_bytes(&found->body));
+    return grid_fail_with(found->status, grid_buffer_bytes(&found->body));
+}
+
 static void drop_parts(struct survey *survey)
 {
     for (size_t i = 0; i < survey->count; i++) {
@@ -178,6 +190,7 @@ static void conclude(struct survey *survey)
     struct grid_buffer report = {0};
     enum grid_status status = survey->type == GRID_STATUS        ? report_nodes(survey, &report)
                               : survey->type == GRID_MODULE_SHOW ? report_module(survey, &report)
+                              : survey->type == GRID_CRASH_CASE  ? report_crash(survey, &report)
                                                                  : report_cache(survey, &report);
     if (status == GRID_ERR_PENDING)
         try_again(survey);
@@ -275,9 +288,10 @@ static enum grid_status start(struct grid_incoming *incoming, struct grid_bytes 
 
 enum grid_status grid_handle_status(struct grid_incoming *incoming)
 {
+    bool in_detail = incoming->packet.status.in_detail;
     if (!incoming->packet.status.only_here)
-        return start(incoming, GRID_NO_BYTES, NULL);
-    grid_report_node(incoming->session->node, incoming->report);
+        return start(incoming, grid_bytes_text(in_detail ? "in detail" : ""), NULL);
+    grid_report_node(incoming->session->node, in_detail, incoming->report);
     return GRID_OK;
 }
 
@@ -301,4 +315,10 @@ enum grid_status grid_handle_cache_stats(struct grid_incoming *incoming)
 enum grid_status grid_handle_cache_clear(struct grid_incoming *incoming)
 {
     return start(incoming, incoming->packet.cache_clear.channel, NULL);
+}
+
+enum grid_status grid_handle_crash_case(struct grid_incoming *incoming)
+{
+    GRID_TRY(grid_check_size("the id", incoming->packet.crash_case.id.size, GRID_NAME_MAX));
+    return start(incoming, incoming->packet.crash_case.id, NULL);
 }

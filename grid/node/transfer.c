@@ -2,6 +2,7 @@
 
 #include <sodium.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "base/log.h"
 #include "copies.h"
@@ -18,6 +19,7 @@ struct grid_transfer {
     struct grid_errand errand;
     struct grid_fetch_waiter spreading;
     struct grid_change barrier;
+    struct grid_actor actor;
     uint64_t offset;
     bool is_import, is_busy, is_whole, has_hashes, is_installed;
     struct grid_buffer chunk;
@@ -86,8 +88,10 @@ static enum grid_status take_turn(struct grid_incoming *incoming, uint64_t offse
             GRID_ERR_CONFLICT,
             "another backup, check or restore is under way: try again when it has ended");
     if (offset == 0 && (node->transfer = malloc(sizeof *node->transfer)))
-        *node->transfer = (struct grid_transfer){
-            .node = node, .session = incoming->session, .is_import = is_import};
+        *node->transfer = (struct grid_transfer){.node = node,
+                                                 .session = incoming->session,
+                                                 .actor = grid_session_actor(incoming->session),
+                                                 .is_import = is_import};
     struct grid_transfer *transfer = *found = node->transfer;
     if (!transfer || transfer->session != incoming->session || transfer->is_busy ||
         transfer->offset != offset || transfer->is_import != is_import)
@@ -188,6 +192,9 @@ static void on_barrier(struct grid_change *change, enum grid_status status)
                               keeper, &import->records);
         import->registry->last_serial++;
     }
+    grid_audit_carry_over(node->registry, import->registry, &import->records);
+    grid_audit_plan(import->registry, &(struct grid_deed){transfer->actor.text, "store restore"},
+                    (uint64_t)time(NULL), &import->records);
     grid_broker_mark_restored(node->journal.broker, randombytes_random(), &import->records);
     node->store.writable = false;
     node->is_restoring = true;

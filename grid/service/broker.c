@@ -270,9 +270,10 @@ static grid_broker_handler *const handlers[GRID_TYPE_COUNT] = {
     [GRID_JOB_APPEND] = grid_serve_append,     [GRID_JOB_WATCH] = grid_serve_watch,
     [GRID_JOB_SHOW] = grid_serve_job_show,     [GRID_JOB_LIST] = grid_serve_job_list,
     [GRID_JOB_CANCEL] = grid_serve_cancel,     [GRID_JOB_RETRY] = grid_serve_retry,
-    [GRID_SPACE_WRITE] = grid_serve_write,     [GRID_SPACE_FIND] = grid_serve_find,
-    [GRID_SPACE_RENEW] = grid_serve_renew,     [GRID_SPACE_NOTIFY] = grid_serve_notify,
-    [GRID_SPACE_POLL] = grid_serve_space_poll, [GRID_SPACE_LIST] = grid_serve_space_list,
+    [GRID_JOB_CASE] = grid_serve_case,         [GRID_SPACE_WRITE] = grid_serve_write,
+    [GRID_SPACE_FIND] = grid_serve_find,       [GRID_SPACE_RENEW] = grid_serve_renew,
+    [GRID_SPACE_NOTIFY] = grid_serve_notify,   [GRID_SPACE_POLL] = grid_serve_space_poll,
+    [GRID_SPACE_LIST] = grid_serve_space_list,
 };
 
 bool grid_broker_serves(enum grid_packet_type type)

@@ -192,6 +192,9 @@ void grid_broker_serve(struct grid_broker *broker, const struct grid_asker *aske
 const struct grid_recipe *grid_broker_find_recipe(const struct grid_broker *broker,
                                                   uint64_t job_id);
 
+/* An object in CBOR: the items of all jobs, the messages of all queues, and the fullest queues. */
+void grid_broker_report_backlog(const struct grid_broker *broker, struct grid_buffer *out);
+
 /* Effects */
 
 struct grid_effect_sink {

@@ -236,8 +236,8 @@ typedef enum grid_status grid_broker_handler(struct grid_broker *broker,
 grid_broker_handler grid_serve_put, grid_serve_take, grid_serve_settle, grid_serve_configure,
     grid_serve_queue_list, grid_serve_peek, grid_serve_sweep, grid_serve_submit, grid_serve_append,
     grid_serve_watch, grid_serve_job_show, grid_serve_job_list, grid_serve_cancel, grid_serve_retry,
-    grid_serve_write, grid_serve_find, grid_serve_renew, grid_serve_notify, grid_serve_space_poll,
-    grid_serve_space_list;
+    grid_serve_case, grid_serve_write, grid_serve_find, grid_serve_renew, grid_serve_notify,
+    grid_serve_space_poll, grid_serve_space_list;
 
 /* effects.c. A reply's body is whatever was added since the reply before. */
 

@@ -12,7 +12,7 @@ static const char *const state_names[] = {
     [GRID_JOB_RUNNING] = "running",    [GRID_JOB_DONE] = "done",       [GRID_JOB_FAILED] = "failed",
     [GRID_JOB_CANCELLED] = "cancelled"};
 
-enum { LIST_MAX = 100000, LIST_SIZE_MAX = 48 << 20 };
+enum { LIST_MAX = 100000, LIST_SIZE_MAX = 48 << 20, FULLEST_MAX = 100 };
 
 static void put_queue(struct grid_buffer *out, const struct grid_queue *queue)
 {
@@ -189,4 +189,53 @@ enum grid_status grid_serve_job_list(struct grid_broker *broker, const struct gr
     }
     grid_cbor_end(&broker->scratch);
     return GRID_OK;
+}
+
+static size_t depth_of(const struct grid_queue *queue)
+{
+    return queue->counts[GRID_READY] + queue->counts[GRID_DELAYED] + queue->counts[GRID_LEASED] +
+           queue->counts[GRID_DEAD];
+}
+
+static void field_counts(struct grid_buffer *out, const char *name, const size_t *counts)
+{
+    static const char *const names[] = {"ready", "delayed", "dead", "leased"};
+    grid_cbor_field(out, name);
+    grid_cbor_begin_object(out);
+    for (enum grid_phase phase = GRID_READY; phase < GRID_DONE; phase++)
+        grid_cbor_field_u64(out, names[phase], counts[phase]);
+    grid_cbor_end(out);
+}
+
+static void field_fullest(const struct grid_broker *broker, struct grid_buffer *out)
+{
+    const struct grid_queue *fullest[FULLEST_MAX + 1];
+    size_t count = 0;
+    grid_list_each (queue, &broker->queues, struct grid_queue, link) {
+        size_t place = count;
+        for (; place > 0 && depth_of(fullest[place - 1]) < depth_of(queue); place--)
+            fullest[place] = fullest[place - 1];
+        fullest[place] = queue;
+        count += count < FULLEST_MAX;
+    }
+    grid_cbor_field(out, "queues");
+    grid_cbor_put_array(out, count);
+    for (size_t i = 0; i < count; i++)
+        put_queue(out, fullest[i]);
+}
+
+void grid_broker_report_backlog(const struct grid_broker *broker, struct grid_buffer *out)
+{
+    size_t items[GRID_DONE] = {0}, messages[GRID_DONE] = {0};
+    grid_list_each (job, &broker->jobs, struct grid_job, link)
+        for (enum grid_phase phase = job->halt ? GRID_DEAD : GRID_READY; phase < GRID_DONE; phase++)
+            items[phase] += job->counts[phase];
+    grid_list_each (queue, &broker->queues, struct grid_queue, link)
+        for (enum grid_phase phase = GRID_READY; phase < GRID_DONE; phase++)
+            messages[phase] += queue->counts[phase];
+    grid_cbor_begin_object(out);
+    field_counts(out, "jobs", items);
+    field_counts(out, "messages", messages);
+    field_fullest(broker, out);
+    grid_cbor_end(out);
 }

@@ -9,7 +9,9 @@
 #define BUILD(NUMBER, BYTES) \
     BYTES(hash)              \
     BYTES(architecture)      \
-    NUMBER(size) NUMBER(pushed_at) NUMBER(flags) NUMBER(activation) BYTES(signatures) BYTES(notes)
+    NUMBER(size)             \
+    NUMBER(pushed_at)        \
+    NUMBER(flags) NUMBER(activation) NUMBER(percent) NUMBER(until) BYTES(signatures) BYTES(notes)
 
 struct stored_build {
     GRID_MEMBERS(BUILD)
@@ -24,6 +26,8 @@ void grid_build_write(const struct grid_build *build, struct grid_buffer *record
         .pushed_at = build->pushed_at,
         .flags = build->flags,
         .activation = build->activation,
+        .percent = build->terms.percent,
+        .until = build->terms.until,
         .signatures = {build->signatures, build->signature_count * sizeof *build->signatures},
         .notes = grid_buffer_bytes(&build->manifest.notes)};
     grid_records_put(records, build->record_id, GRID_LAYOUT(BUILD), &stored);
@@ -119,6 +123,7 @@ enum grid_status grid_build_load(struct grid_registry *registry, struct grid_rec
     build->pushed_at = stored.pushed_at;
     build->flags = stored.flags;
     build->activation = stored.activation;
+    build->terms = (struct grid_canary_terms){stored.percent, stored.until};
     build->signature_count = signature_count;
     memcpy(build->signatures, stored.signatures.data, signature_count * sizeof *build->signatures);
     grid_bytes_to_text(stored.architecture, build->architecture, sizeof build->architecture);
@@ -129,6 +134,16 @@ struct grid_build *grid_module_active(const struct grid_module *module)
 {
     grid_list_each (build, &module->builds, struct grid_build, link)
         if (build->flags & GRID_BUILD_ACTIVE)
+            return build;
+    return NULL;
+}
+
+struct grid_build *grid_module_canary(const struct grid_registry *registry,
+                                      const struct grid_module *module)
+{
+    grid_list_each (build, &module->builds, struct grid_build, link)
+        if ((build->flags & GRID_BUILD_CANARY) && grid_module_active(module) &&
+            grid_build_check_trust(registry, build) == GRID_OK)
             return build;
     return NULL;
 }

@@ -81,3 +81,6 @@ enum grid_status grid_cache_tally(struct grid_cache *cache, struct grid_bytes ch
 
 /* Adds up the lists of several nodes, which follow one another in `tallies`, and writes CBOR. */
 enum grid_status grid_cache_report(struct grid_bytes tallies, struct grid_buffer *out);
+
+/* This node's counts, over all channels. */
+void grid_cache_report_totals(struct grid_cache *cache, struct grid_buffer *out);

@@ -100,6 +100,14 @@ enum grid_status grid_data_need(const struct grid_registry *registry, struct gri
                      grid_guess_text(&guess, "make it with grid data put"));
 }
 
+bool grid_data_is_listed(const struct grid_registry *registry,
+                         const struct grid_attachment *attachment)
+{
+    const struct grid_listing *data =
+        grid_listing_find(&registry->data, grid_bytes_text(attachment->name));
+    return data && grid_hash_equal(&data->hash, &attachment->hash);
+}
+
 /* A module's file must not be read by calling it a data set. */
 enum grid_status grid_data_find_hash(const struct grid_registry *registry, struct grid_bytes text,
                                      struct grid_bytes *name, struct grid_hash *hash)

@@ -6,7 +6,7 @@
 #include "base/text.h"
 
 #define HOLDER(NUMBER, BYTES) \
-    BYTES(serial) BYTES(name) NUMBER(role) NUMBER(expires_at) NUMBER(revoked)
+    BYTES(serial) BYTES(name) NUMBER(role) NUMBER(expires_at) NUMBER(generation) NUMBER(revoked)
 
 struct stored_holder {
     GRID_MEMBERS(HOLDER)
@@ -18,8 +18,8 @@ static uint64_t key_of(const struct grid_registry *registry, const struct grid_i
                           grid_bytes_of(identity->serial, sizeof identity->serial));
 }
 
-static struct grid_holder *find(const struct grid_registry *registry,
-                                const struct grid_identity *identity)
+struct grid_holder *grid_holder_find(const struct grid_registry *registry,
+                                     const struct grid_identity *identity)
 {
     for (struct grid_table_entry *entry =
              grid_table_find(&registry->holders_by_serial, key_of(registry, identity));
@@ -36,13 +36,14 @@ enum grid_status grid_holder_load(struct grid_registry *registry, struct grid_re
     struct stored_holder stored;
     GRID_TRY(grid_record_read(record, GRID_LAYOUT(HOLDER), &stored));
     struct grid_identity identity = {.role = (enum grid_role)stored.role,
-                                     .expires_at = stored.expires_at};
+                                     .expires_at = stored.expires_at,
+                                     .generation = stored.generation};
     if (!grid_bytes_to_array(stored.serial, identity.serial, sizeof identity.serial) ||
         !grid_bytes_to_text(stored.name, identity.name, sizeof identity.name) ||
         stored.role >= GRID_ROLE_TASK)
         return grid_record_fail(record);
 
-    struct grid_holder *holder = find(registry, &identity);
+    struct grid_holder *holder = grid_holder_find(registry, &identity);
     if (!holder) {
         if (!(holder = malloc(sizeof *holder)))
             return grid_fail_memory();
@@ -62,6 +63,7 @@ static void write_holder(uint64_t record_id, const struct grid_identity *identit
                                    .name = grid_bytes_text(identity->name),
                                    .role = identity->role,
                                    .expires_at = identity->expires_at,
+                                   .generation = identity->generation,
                                    .revoked = revoked};
     grid_records_put(records, record_id, GRID_LAYOUT(HOLDER), &stored);
 }
@@ -69,21 +71,28 @@ static void write_holder(uint64_t record_id, const struct grid_identity *identit
 enum grid_status grid_holder_check(const struct grid_registry *registry,
                                    const struct grid_identity *identity, uint64_t now)
 {
-    const struct grid_holder *holder = find(registry, identity);
+    const struct grid_holder *holder = grid_holder_find(registry, identity);
     if (holder && holder->revoked)
         return grid_fail(GRID_ERR_DENIED,
                          "the credential '%s' is revoked: get a new one with grid access issue",
                          identity->name);
-    return grid_identity_check_expiry(identity, now);
+    /* A renewal also holds for the connections that are open. */
+    return holder && now < holder->identity.expires_at ? GRID_OK
+                                                       : grid_identity_check_expiry(identity, now);
 }
 
 enum grid_status grid_holder_plan_add(const struct grid_registry *registry,
                                       const struct grid_identity *identity,
                                       struct grid_buffer *records)
 {
-    if (!find(registry, identity))
-        write_holder(grid_record_id(GRID_RECORD_HOLDER, registry->last_serial + 1), identity, false,
-                     records);
+    const struct grid_holder *known = grid_holder_find(registry, identity);
+    if (known && known->revoked)
+        return grid_holder_check(registry, identity, 0);
+    if (!known || known->identity.expires_at != identity->expires_at ||
+        known->identity.generation != identity->generation)
+        write_holder(known ? known->record_id
+                           : grid_record_id(GRID_RECORD_HOLDER, registry->last_serial + 1),
+                     identity, false, records);
     return grid_buffer_status(records);
 }
 
@@ -110,10 +119,10 @@ void grid_holders_carry_over(const struct grid_registry *current, struct grid_re
                              struct grid_buffer *records)
 {
     grid_list_each (holder, &current->holders, struct grid_holder, link) {
-        const struct grid_holder *known = find(restored, &holder->identity);
-        if (!known || holder->revoked)
+        const struct grid_holder *known = grid_holder_find(restored, &holder->identity);
+        if (!known || holder->revoked || holder->identity.expires_at != known->identity.expires_at)
             write_holder(known ? known->record_id
                                : grid_record_id(GRID_RECORD_HOLDER, ++restored->last_serial),
-                         &holder->identity, holder->revoked, records);
+                         &holder->identity, holder->revoked || (known && known->revoked), records);
     }
 }

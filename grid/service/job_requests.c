@@ -1,4 +1,5 @@
-/* The requests that make and change jobs: submit, append, cancel and retry. */
+/* The requests that make and change jobs: submit, append, cancel and retry; and the one for a
+ * replay. */
 #include "broker_internal.h"
 
 #include <inttypes.h>
@@ -200,4 +201,32 @@ enum grid_status grid_serve_retry(struct grid_broker *broker, const struct grid_
     grid_job_update(broker, job);
     grid_codec_append(&broker->scratch, "nn", figures);
     return GRID_OK;
+}
+
+/* Items count from one, and zero stands for the first that has failed. */
+enum grid_status grid_serve_case(struct grid_broker *broker, const struct grid_asker *asker,
+                                 const struct grid_packet *packet)
+{
+    struct grid_job *job;
+    uint64_t id = packet->job_case.job, item = packet->job_case.item;
+    GRID_TRY(grid_job_need(broker, id, &job));
+    for (size_t i = 0; item == 0 && job->counts[GRID_DEAD] > 0 && i < job->count; i++)
+        item = job->items[i]->phase == GRID_DEAD ? i + 1 : 0;
+    if (item == 0)
+        return grid_fail(GRID_ERR_CONFLICT, "job %" PRIu64 " has no item that has failed for good",
+                         id);
+    if (item > job->count || job->items[item - 1]->phase != GRID_DEAD)
+        return grid_fail(GRID_ERR_CONFLICT, "job %" PRIu64 " has no failed item %" PRIu64, id,
+                         item);
+    const struct grid_recipe *recipe = job->recipe;
+    grid_effects_add_struct(broker, GRID_LAYOUT(GRID_CASE),
+                            &(struct grid_case){{&recipe->hash, sizeof recipe->hash},
+                                                grid_bytes_text(recipe->module),
+                                                grid_bytes_text(recipe->version),
+                                                grid_bytes_text(recipe->task),
+                                                grid_bytes_text(recipe->data.text)});
+    grid_effects_add_message(broker, job->items[item - 1], (struct grid_delivery){0},
+                             GRID_FETCH_BODY | GRID_FETCH_REASON);
+    grid_effects_reply(broker, asker->address, asker->sequence, GRID_OK, GRID_NO_BYTES);
+    return GRID_ERR_PENDING;
 }

@@ -13,6 +13,7 @@ enum grid_record_kind {
     GRID_RECORD_BUILD = 3,
     GRID_RECORD_DATA = 4,
     GRID_RECORD_KEEPER = 5,
+    GRID_RECORD_AUDIT = 6,
     GRID_RECORD_COUNTERS = 16, /* from here on they are the broker's */
     GRID_RECORD_QUEUE = 20,
     GRID_RECORD_KEY = 24,

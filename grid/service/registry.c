@@ -42,6 +42,7 @@ void grid_registry_free(struct grid_registry *registry)
         }
         free(module);
     }
+    grid_buffer_fini(&registry->audit);
     grid_table_fini(&registry->holders_by_serial);
     grid_table_fini(&registry->modules_by_name);
     grid_table_fini(&registry->builds_by_hash);
@@ -58,6 +59,8 @@ enum grid_status grid_registry_load(struct grid_registry *registry, struct grid_
         return grid_holder_load(registry, record);
     case GRID_RECORD_BUILD:
         return grid_build_load(registry, record);
+    case GRID_RECORD_AUDIT:
+        return grid_audit_load(registry, record);
     case GRID_RECORD_DATA:
     case GRID_RECORD_KEEPER:
         return grid_listing_load(registry, record);

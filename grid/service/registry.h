@@ -1,5 +1,5 @@
 /* The registry: which keys may sign, which builds exist and are active, who holds credentials,
- * which data sets there are, and which nodes keep every blob.
+ * which data sets there are, which nodes keep every blob, and who has changed what.
  *
  * Its memory changes only by loading records. A change is first planned, which checks it and
  * yields records, and those are loaded once they are durable. So nothing is ever served that a
@@ -35,8 +35,14 @@ struct grid_holder {
 
 enum grid_build_flag {
     GRID_BUILD_ACTIVE = 1,
-    GRID_BUILD_WITHDRAWN = 2, /* an admin moved off it, so no push may activate it */
-    GRID_BUILD_REMOVED = 4    /* its file is gone, and its label stays taken */
+    GRID_BUILD_WITHDRAWN = 2, /* it was rolled back, so no push may activate it */
+    GRID_BUILD_REMOVED = 4,   /* its file is gone, and its label stays taken */
+    GRID_BUILD_CANARY = 8     /* it gets a share of the active one's work */
+};
+
+struct grid_canary_terms {
+    uint64_t percent;
+    uint64_t until; /* the soonest that it is promoted, in seconds since 1970 */
 };
 
 /* One version of a module. */
@@ -50,6 +56,7 @@ struct grid_build {
     uint64_t size, pushed_at;
     uint64_t flags;
     uint64_t activation; /* orders a module's builds by when they were last made active */
+    struct grid_canary_terms terms;
     struct grid_signature signatures[GRID_SIGNATURES_MAX];
     size_t signature_count;
 };
@@ -74,6 +81,8 @@ struct grid_registry {
     struct grid_list signers, holders, modules, data, keepers;
     struct grid_table holders_by_serial, modules_by_name, builds_by_hash;
     uint64_t last_serial;
+    struct grid_buffer audit; /* a list of its records' bodies */
+    size_t audit_count;
 
     /* Borrowed from the node's settings. If there are any, no other key counts. */
     const struct grid_public_key *pins;
@@ -107,6 +116,9 @@ void grid_signers_carry_over(const struct grid_registry *current, struct grid_re
 
 enum grid_status grid_holder_load(struct grid_registry *registry, struct grid_record record);
 
+struct grid_holder *grid_holder_find(const struct grid_registry *registry,
+                                     const struct grid_identity *identity);
+
 /* Fails with GRID_ERR_DENIED if the credential is revoked or has expired. */
 enum grid_status grid_holder_check(const struct grid_registry *registry,
                                    const struct grid_identity *identity, uint64_t now);
@@ -131,6 +143,10 @@ struct grid_module *grid_module_find(const struct grid_registry *registry, struc
 struct grid_build *grid_build_find(const struct grid_registry *registry,
                                    const struct grid_hash *hash);
 struct grid_build *grid_module_active(const struct grid_module *module);
+
+/* NULL too unless it is trusted, and there is an active build to compare it with. */
+struct grid_build *grid_module_canary(const struct grid_registry *registry,
+                                      const struct grid_module *module);
 
 bool grid_module_present(const struct grid_module *module);
 
@@ -160,6 +176,7 @@ struct grid_push {
     uint64_t size;
     struct grid_signature signature;
     bool activate;
+    struct grid_canary_terms terms; /* zero unless it is to be a canary first */
 };
 
 enum grid_status grid_rollout_plan_push(const struct grid_registry *registry,
@@ -170,6 +187,11 @@ enum grid_status grid_rollout_plan_activate(const struct grid_registry *registry
                                             struct grid_buffer *records);
 enum grid_status grid_rollout_plan_rollback(const struct grid_registry *registry,
                                             struct grid_bytes name, struct grid_buffer *records);
+
+/* Promotes a canary, or withdraws it. */
+enum grid_status grid_rollout_plan_verdict(const struct grid_registry *registry,
+                                           const struct grid_build *canary, bool is_sound,
+                                           struct grid_buffer *records);
 
 /* With an empty version, removes them all. */
 enum grid_status grid_rollout_plan_remove(const struct grid_registry *registry,
@@ -191,6 +213,10 @@ enum grid_status grid_data_check_name(struct grid_bytes name);
 enum grid_status grid_data_need(const struct grid_registry *registry, struct grid_bytes name,
                                 const struct grid_listing **found);
 
+/* Whether its name still stands for those contents. */
+bool grid_data_is_listed(const struct grid_registry *registry,
+                         const struct grid_attachment *attachment);
+
 /* Reads NAME, or NAME@HASH, whose blob may be one that the name no longer stands for. */
 enum grid_status grid_data_find_hash(const struct grid_registry *registry, struct grid_bytes text,
                                      struct grid_bytes *name, struct grid_hash *hash);
@@ -199,6 +225,25 @@ enum grid_status grid_data_find_hash(const struct grid_registry *registry, struc
 enum grid_status grid_data_pin(const struct grid_registry *registry, struct grid_bytes names,
                                struct grid_attachments *pinned);
 void grid_report_data(const struct grid_registry *registry, struct grid_buffer *out);
+
+/* The audit log (audit.c) */
+
+struct grid_deed {
+    const char *who, *action;
+    char detail[400];
+};
+
+enum grid_status grid_audit_load(struct grid_registry *registry, struct grid_record record);
+enum grid_status grid_audit_plan(const struct grid_registry *registry, const struct grid_deed *deed,
+                                 uint64_t now, struct grid_buffer *records);
+
+/* For a restore: records of the entries that `restored` lacks. */
+void grid_audit_carry_over(const struct grid_registry *current, struct grid_registry *restored,
+                           struct grid_buffer *records);
+
+/* The latest `most`, oldest first. */
+void grid_report_audit(const struct grid_registry *registry, uint64_t most,
+                       struct grid_buffer *out);
 
 /* Reports in CBOR (reports.c) */
 

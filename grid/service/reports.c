@@ -44,12 +44,24 @@ static void field_manifest(struct grid_buffer *out, const struct grid_manifest *
         put_task(out, &manifest->tasks[i]);
 }
 
+static void field_state(struct grid_buffer *out, const struct grid_build *build)
+{
+    bool is_canary = build->flags & GRID_BUILD_CANARY;
+    grid_cbor_field_text(out, "state",
+                         build->flags & GRID_BUILD_ACTIVE      ? "active"
+                         : is_canary                           ? "canary"
+                         : build->flags & GRID_BUILD_WITHDRAWN ? "rolled back"
+                                                               : "stored");
+    grid_cbor_field_limit(out, "percent", is_canary ? build->terms.percent : 0);
+}
+
 static void put_build(struct grid_buffer *out, const struct grid_registry *registry,
                       const struct grid_build *build)
 {
     grid_cbor_begin_object(out);
     grid_cbor_field_text(out, "version", build->manifest.version);
     grid_cbor_field_bool(out, "active", build->flags & GRID_BUILD_ACTIVE);
+    field_state(out, build);
     grid_cbor_field_bool(out, "trusted", grid_build_check_trust(registry, build) == GRID_OK);
     grid_cbor_field_text(out, "hash", grid_hash_text(&build->hash).text);
     grid_cbor_field_text(out, "architecture", build->architecture);
@@ -84,6 +96,8 @@ static void put_module_summary(struct grid_buffer *out, const struct grid_regist
     grid_cbor_begin_object(out);
     grid_cbor_field_text(out, "name", module->name);
     field_active_version(out, "active", module);
+    const struct grid_build *canary = grid_module_canary(registry, module);
+    grid_cbor_field_text(out, "canary", canary ? canary->manifest.version : NULL);
     grid_cbor_field_bool(out, "serving",
                          active && grid_build_check_trust(registry, active) == GRID_OK);
     grid_cbor_field(out, "versions");
@@ -118,6 +132,8 @@ void grid_report_push(const struct grid_registry *registry, const struct grid_pu
     grid_cbor_field_text(out, "version", push->manifest->version);
     grid_cbor_field_text(out, "hash", grid_hash_text(&push->hash).text);
     grid_cbor_field_bool(out, "active", build && (build->flags & GRID_BUILD_ACTIVE));
+    if (build)
+        field_state(out, build);
     field_active_version(out, "active_version",
                          grid_module_find(registry, grid_bytes_text(push->manifest->name)));
     grid_cbor_end(out);
@@ -172,6 +188,8 @@ void grid_report_holders(const struct grid_registry *registry, uint64_t now,
                              : now >= identity->expires_at ? "expired"
                                                            : "valid");
         grid_cbor_field_text(out, "expires", grid_time_text(identity->expires_at).text);
+        grid_cbor_field_u64(out, "expires_at", identity->expires_at);
+        grid_cbor_field_u64(out, "ca", identity->generation);
         grid_cbor_end(out);
     }
     grid_cbor_end(out);

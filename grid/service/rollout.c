@@ -24,7 +24,7 @@ static uint64_t make_way(const struct grid_module *module, const struct grid_bui
 {
     uint64_t latest = 0;
     grid_list_each (other, &module->builds, struct grid_build, link) {
-        uint64_t flags = other->flags & ~(uint64_t)GRID_BUILD_ACTIVE;
+        uint64_t flags = other->flags & ~(uint64_t)(GRID_BUILD_ACTIVE | GRID_BUILD_CANARY);
         int order = grid_version_compare(other->manifest.version, chosen->manifest.version);
         if (order != 0)
             write_with_flags(other, flags | (by_admin && order > 0 ? GRID_BUILD_WITHDRAWN : 0),
@@ -88,6 +88,17 @@ static enum grid_status add_signature(const struct grid_registry *registry,
     return GRID_OK;
 }
 
+/* It takes the place of any other canary. */
+static void make_canary(const struct grid_module *module, struct grid_build *chosen,
+                        struct grid_canary_terms terms, struct grid_buffer *records)
+{
+    grid_list_each (other, &module->builds, struct grid_build, link)
+        if (other->record_id != chosen->record_id)
+            write_with_flags(other, other->flags & ~(uint64_t)GRID_BUILD_CANARY, records);
+    chosen->flags = GRID_BUILD_CANARY;
+    chosen->terms = terms;
+}
+
 enum grid_status grid_rollout_plan_push(const struct grid_registry *registry,
                                         const struct grid_push *push, uint64_t now,
                                         struct grid_buffer *records)
@@ -111,8 +122,12 @@ enum grid_status grid_rollout_plan_push(const struct grid_registry *registry,
     build.flags &= ~(uint64_t)GRID_BUILD_REMOVED;
     GRID_TRY(add_signature(registry, &build, &push->signature));
 
-    if (push->activate && !(build.flags & (GRID_BUILD_WITHDRAWN | GRID_BUILD_ACTIVE)) &&
-        (!module || is_highest(registry, module, manifest->version)))
+    const struct grid_build *active = module ? grid_module_active(module) : NULL;
+    bool advances = push->activate && !(build.flags & (GRID_BUILD_WITHDRAWN | GRID_BUILD_ACTIVE)) &&
+                    (!module || is_highest(registry, module, manifest->version));
+    if (advances && push->terms.percent && active && is_trusted(registry, active))
+        make_canary(module, &build, push->terms, records);
+    else if (advances)
         return activate(module, build, false, records);
     grid_build_write(&build, records);
     return grid_buffer_status(records);
@@ -128,12 +143,26 @@ enum grid_status grid_rollout_plan_activate(const struct grid_registry *registry
     return activate(grid_module_find(registry, name), *build, true, records);
 }
 
+enum grid_status grid_rollout_plan_verdict(const struct grid_registry *registry,
+                                           const struct grid_build *canary, bool is_sound,
+                                           struct grid_buffer *records)
+{
+    if (is_sound)
+        return activate(grid_module_find(registry, grid_bytes_text(canary->manifest.name)), *canary,
+                        false, records);
+    write_with_flags(canary, GRID_BUILD_WITHDRAWN, records);
+    return grid_buffer_status(records);
+}
+
 enum grid_status grid_rollout_plan_rollback(const struct grid_registry *registry,
                                             struct grid_bytes name, struct grid_buffer *records)
 {
     const struct grid_build *active, *earlier = NULL;
     GRID_TRY(grid_build_need(registry, name, GRID_NO_BYTES, &active));
     const struct grid_module *module = grid_module_find(registry, name);
+    const struct grid_build *canary = grid_module_canary(registry, module);
+    if (canary)
+        return grid_rollout_plan_verdict(registry, canary, false, records);
     grid_list_each (build, &module->builds, struct grid_build, link) {
         if (build->flags == 0 && build->activation > (earlier ? earlier->activation : 0) &&
             grid_version_compare(build->manifest.version, active->manifest.version) < 0 &&

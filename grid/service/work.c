@@ -313,6 +313,9 @@ void grid_work_finish(struct grid_broker *broker, struct grid_queued *queued,
         succeed(broker, queued, outcome);
     else if (grid_work_is_halted(queued))
         grid_queued_release(broker, queued, 0);
+    else if (outcome->status ==
+             GRID_ERR_UNREACHABLE) /* its module or data was, so it did not start */
+        grid_queued_release(broker, queued, GRID_DEFAULT_BACKOFF_MS);
     else
         fail(broker, queued, outcome);
     if (job)

@@ -122,13 +122,8 @@ enum grid_status grid_import_absorb(struct grid_import *import, const char *data
 enum grid_status grid_import_install(struct grid_import *import, struct grid_store *store)
 {
     GRID_TRY(commit(import));
-    if (store->ledger.settings) {
-        GRID_TRY(grid_within(grid_check_size("the backup's records",
-                                             grid_database_size(import->database),
-                                             store->ledger.settings->size_limit),
-                             "raise --store-size"));
+    if (store->ledger.settings)
         return grid_ledger_replace(&store->ledger, import->database);
-    }
     grid_database_close(import->database);
     grid_database_close(store->database);
     import->database = store->database = NULL;

@@ -474,3 +474,16 @@ void grid_database_close(struct grid_database *database)
     grid_fd_close(&database->reserve.fd);
     free(database);
 }
+
+enum grid_status grid_database_retire(const char *folder)
+{
+    int fd = -1;
+    enum grid_status status = open_closed_folder(folder, &fd);
+    if (status == GRID_OK &&
+        (unlinkat(fd, MARK_NAME, 0) != 0 ||
+         renameat(fd, GRID_DATABASE_NAME, fd, GRID_DATABASE_NAME ".before-etcd") != 0 ||
+         fsync(fd) != 0))
+        status = grid_fail_errno("cannot put the store in %s aside", folder);
+    grid_fd_close(&fd);
+    return status;
+}

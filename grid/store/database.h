@@ -56,3 +56,6 @@ void grid_scan_fini(struct grid_scan *scan, struct grid_database *database);
 
 /* Moves a store over another, durably and at one stroke. Both must be closed. */
 enum grid_status grid_database_move(const char *from_folder, const char *to_folder);
+
+/* Renames a closed store, so that no later start takes it up. */
+enum grid_status grid_database_retire(const char *folder);

@@ -67,7 +67,7 @@ static enum grid_status write_head(struct grid_ledger *ledger)
         {GRID_ETCD_PUT, {HEAD_KEY}, .value = {bytes, size}},
         {GRID_ETCD_REMOVE, {LOG_START}, key_of(ledger->volume, ledger->first)},
         {GRID_ETCD_REMOVE, key_of(ledger->volume + 1, 0), {LOG_END}}};
-    return grid_etcd_transact(&ledger->etcd, &ledger->office.guard, steps, GRID_COUNT(steps));
+    return grid_office_transact_once(&ledger->office, &ledger->etcd, steps, GRID_COUNT(steps));
 }
 
 static enum grid_status read_head(struct grid_ledger *ledger)
@@ -116,7 +116,8 @@ enum grid_status grid_ledger_take(struct grid_ledger *ledger, const char *addres
     ledger->epoch = grid_epoch_after(ledger->epoch);
     ledger->size = 0;
     ledger->is_copying = false;
-    return write_head(ledger);
+    enum grid_status status = write_head(ledger);
+    return status == GRID_ERR_CONFLICT ? GRID_ERR_PENDING : status;
 }
 
 /* Keyed by all else that is known of it, so that an entry in the wrong place fails too. */
@@ -275,6 +276,9 @@ enum grid_status grid_ledger_commit(struct grid_ledger *ledger, struct grid_data
 /* Volumes are numbered by epoch, so nothing is left there of a restore that failed. */
 enum grid_status grid_ledger_replace(struct grid_ledger *ledger, struct grid_database *source)
 {
+    GRID_TRY(grid_within(
+        grid_check_size("the store", grid_database_size(source), ledger->settings->size_limit),
+        "raise --store-size"));
     ledger->volume = ledger->epoch;
     ledger->next = 0;
     for (begin_copying(ledger); ledger->is_copying;)

@@ -74,6 +74,17 @@ static int64_t exchange_lease(struct grid_office *office, int64_t lease, uint64_
     return old;
 }
 
+enum grid_status grid_office_transact_once(struct grid_office *office, struct grid_etcd *etcd,
+                                           const struct grid_etcd_step *steps, size_t count)
+{
+    struct grid_etcd_step all[GRID_ETCD_STEPS_MAX] = {office->claim};
+    for (size_t i = 0; i < count; i++)
+        all[i + 1] = steps[i];
+    GRID_TRY(grid_etcd_transact(etcd, &office->guard, all, count + 1));
+    office->guard.revision = grid_etcd_revision(etcd);
+    return GRID_OK;
+}
+
 /* Each term has a lease of its own. The one before is left to run out. */
 enum grid_status grid_office_take(struct grid_office *office, struct grid_etcd *etcd,
                                   struct grid_etcd_pair holder, const char *address)
@@ -83,14 +94,12 @@ enum grid_status grid_office_take(struct grid_office *office, struct grid_etcd *
         return GRID_ERR_PENDING;
     uint64_t asked_ms = grid_now_ms();
     GRID_TRY(grid_etcd_grant(etcd, &seconds, &lease));
-    enum grid_status status = grid_etcd_transact(
-        etcd, &(struct grid_etcd_guard){GRID_OFFICE_KEY, revision},
-        &(struct grid_etcd_step){
-            GRID_ETCD_PUT, {GRID_OFFICE_KEY}, .value = grid_bytes_text(address), .lease = lease},
-        1);
+    office->guard = (struct grid_etcd_guard){GRID_OFFICE_KEY, revision};
+    office->claim = (struct grid_etcd_step){
+        GRID_ETCD_PUT, {GRID_OFFICE_KEY}, .value = grid_bytes_text(address), .lease = lease};
+    enum grid_status status = grid_office_transact_once(office, etcd, NULL, 0);
     if (status != GRID_OK)
         return status == GRID_ERR_CONFLICT ? GRID_ERR_PENDING : status;
-    office->guard = (struct grid_etcd_guard){GRID_OFFICE_KEY, grid_etcd_revision(etcd)};
     exchange_lease(office, lease, asked_ms, seconds);
     return GRID_OK;
 }

@@ -18,6 +18,7 @@ struct grid_office {
     int64_t lease;                  /* under the lock; zero for none */
     _Atomic uint64_t sure_until_ms; /* nobody else can have it before then; zero once it is lost */
     struct grid_etcd_guard guard;   /* which every write is conditional on */
+    struct grid_etcd_step claim;    /* the write that took it */
 };
 
 enum grid_status grid_office_init(struct grid_office *office,
@@ -28,4 +29,9 @@ void grid_office_fini(struct grid_office *office);
  * guard. GRID_ERR_PENDING if another has it. */
 enum grid_status grid_office_take(struct grid_office *office, struct grid_etcd *etcd,
                                   struct grid_etcd_pair holder, const char *address);
+/* A transaction that must not land twice. It writes the office again too, so that a copy which was
+ * given up on and is still on its way finds the guard changed. */
+enum grid_status grid_office_transact_once(struct grid_office *office, struct grid_etcd *etcd,
+                                           const struct grid_etcd_step *steps, size_t count);
+
 void grid_office_resign(struct grid_office *office, struct grid_etcd *etcd);

@@ -2,6 +2,9 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
 
 enum { KEPT_SIZE = 2 << 20 };
 
@@ -56,13 +59,35 @@ static uint64_t measure_room(struct grid_store *store)
     return GRID_MIN(room, limit - GRID_MIN(size, limit));
 }
 
+/* An empty etcd starts from the store that this node had, which is then put out of use. The head
+ * moves only once all is there, so a copy that is cut short is made again. */
+static enum grid_status move_in(struct grid_store *store)
+{
+    struct grid_path path;
+    struct grid_database *old;
+    GRID_TRY(grid_path_format(&path, "%s/" GRID_DATABASE_NAME, store->folder));
+    if (!store->ledger.settings->may_found || store->ledger.volume != 0 ||
+        store->ledger.next != 0 || access(path.text, F_OK) != 0)
+        return GRID_OK;
+    GRID_TRY(grid_database_open(store->folder, &old));
+    grid_log(GRID_LOG_INFO, "copying %s to etcd", path.text);
+    enum grid_status status = grid_ledger_replace(&store->ledger, old);
+    grid_database_close(old);
+    GRID_TRY(grid_within(status, "cannot copy %s to etcd", path.text));
+    GRID_TRY(grid_database_retire(store->folder));
+    store->ledger.next = store->ledger.first;
+    store->ledger.size = 0;
+    return grid_ledger_replay(&store->ledger, store->database);
+}
+
 static enum grid_status take_over(struct grid_store *store)
 {
     struct grid_path mirror;
     GRID_TRY(grid_ledger_take(&store->ledger, store->address));
     GRID_TRY(grid_path_format(&mirror, "%s/mirror", store->folder));
     GRID_TRY(grid_database_open_mirror(mirror.text, &store->database));
-    return grid_ledger_replay(&store->ledger, store->database);
+    GRID_TRY(grid_ledger_replay(&store->ledger, store->database));
+    return move_in(store);
 }
 
 /* Nobody reads the epoch or the room during a scan. */

@@ -2,7 +2,9 @@
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <openssl/x509v3.h>
 #include <sodium.h>
+#include <stdlib.h>
 #include <time.h>
 
 #include "base/file.h"
@@ -17,9 +19,8 @@ enum grid_status grid_fail_openssl(enum grid_status status, const char *text)
     return grid_fail(status, "%s%s%s", text, reason ? ": " : "", reason ? reason : "");
 }
 
-static bool read_name(const X509 *certificate, int field, char *text, size_t capacity)
+static bool read_name(const X509_NAME *subject, int field, char *text, size_t capacity)
 {
-    const X509_NAME *subject = X509_get_subject_name(certificate);
     X509_NAME_ENTRY *entry =
         X509_NAME_get_entry(subject, X509_NAME_get_index_by_NID(subject, field, -1));
     const ASN1_STRING *value = entry ? X509_NAME_ENTRY_get_data(entry) : NULL;
@@ -28,18 +29,26 @@ static bool read_name(const X509 *certificate, int field, char *text, size_t cap
                                        text, capacity);
 }
 
+uint64_t grid_authority_generation(const X509_NAME *name)
+{
+    char text[24];
+    return read_name(name, NID_serialNumber, text, sizeof text) ? strtoull(text, NULL, 10) : 1;
+}
+
 enum grid_status grid_identity_read(const X509 *certificate, struct grid_identity *identity)
 {
     const ASN1_INTEGER *serial = X509_get0_serialNumber(certificate);
     struct grid_bytes number = {ASN1_STRING_get0_data(serial), (size_t)ASN1_STRING_length(serial)};
+    const X509_NAME *subject = X509_get_subject_name(certificate);
     char role[16];
     struct tm expiry;
-    if (!read_name(certificate, NID_commonName, identity->name, sizeof identity->name) ||
-        !read_name(certificate, NID_organizationalUnitName, role, sizeof role) ||
+    if (!read_name(subject, NID_commonName, identity->name, sizeof identity->name) ||
+        !read_name(subject, NID_organizationalUnitName, role, sizeof role) ||
         !grid_bytes_to_array(number, identity->serial, sizeof identity->serial) ||
         !ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &expiry))
         return grid_fail(GRID_ERR_INVALID, "the certificate is not one that the grid issues");
     identity->expires_at = (uint64_t)timegm(&expiry);
+    identity->generation = grid_authority_generation(X509_get_issuer_name(certificate));
     return grid_role_parse(role, &identity->role);
 }
 
@@ -47,16 +56,25 @@ enum grid_status grid_identity_check_expiry(const struct grid_identity *identity
 {
     if (now < identity->expires_at)
         return GRID_OK;
-    return grid_fail(GRID_ERR_DENIED,
-                     "the credential '%s' expired at %s: get a new one with grid access issue",
-                     identity->name, grid_time_text(identity->expires_at).text);
+    return grid_fail(
+        GRID_ERR_DENIED,
+        "the credential '%s' expired at %s: an admin can extend it with grid access renew",
+        identity->name, grid_time_text(identity->expires_at).text);
+}
+
+static bool has_signed(const X509 *authority, X509 *certificate)
+{
+    bool holds =
+        authority && certificate && X509_verify(certificate, X509_get0_pubkey(authority)) == 1;
+    ERR_clear_error();
+    return holds;
 }
 
 static enum grid_status read_issued(const X509 *authority, X509 *certificate,
                                     struct grid_identity *identity)
 {
-    if (X509_verify(certificate, X509_get0_pubkey(authority)) != 1)
-        return grid_fail_openssl(GRID_ERR_INVALID, "the certificate is not from this cluster's CA");
+    if (!has_signed(authority, certificate))
+        return grid_fail(GRID_ERR_INVALID, "the certificate is not from this cluster's CA");
     return grid_identity_read(certificate, identity);
 }
 
@@ -73,9 +91,14 @@ enum grid_status grid_identity_parse(const struct grid_credential *credential,
     GRID_TRY(grid_check_size("the certificate", pem.size, GRID_SMALL_FILE_MAX));
     BIO *bio = BIO_new_mem_buf(pem.data, (int)pem.size);
     X509 *certificate = bio ? PEM_read_bio_X509(bio, NULL, refuse_passphrase, NULL) : NULL;
-    enum grid_status status = certificate
-                                  ? read_issued(credential->authority, certificate, identity)
-                                  : grid_fail_openssl(GRID_ERR_INVALID, "expected a certificate");
+    X509 *bridge = certificate ? PEM_read_bio_X509(bio, NULL, refuse_passphrase, NULL) : NULL;
+    const X509 *issuer = has_signed(credential->authority, bridge) && X509_check_ca(bridge) == 1
+                             ? bridge
+                         : has_signed(credential->former, certificate) ? credential->former
+                                                                       : credential->authority;
+    enum grid_status status = certificate ? read_issued(issuer, certificate, identity)
+                                          : grid_fail(GRID_ERR_INVALID, "expected a certificate");
+    X509_free(bridge);
     X509_free(certificate);
     BIO_free(bio);
     return status;
@@ -128,6 +151,13 @@ static enum grid_status parse_lines(struct grid_reader *reader, struct grid_cred
     return headed ? GRID_OK : parse_heading(GRID_NO_BYTES);
 }
 
+void grid_pem_read_bridge(BIO *pem, struct grid_credential *credential)
+{
+    credential->former = PEM_read_bio_X509(pem, NULL, refuse_passphrase, NULL);
+    credential->bridge = PEM_read_bio_X509(pem, NULL, refuse_passphrase, NULL);
+    ERR_clear_error();
+}
+
 static enum grid_status parse_pem(BIO *pem, struct grid_credential *credential)
 {
     if (!(credential->authority = PEM_read_bio_X509(pem, NULL, refuse_passphrase, NULL)) ||
@@ -136,6 +166,7 @@ static enum grid_status parse_pem(BIO *pem, struct grid_credential *credential)
         X509_check_private_key(credential->certificate, credential->key) != 1)
         return grid_fail_openssl(GRID_ERR_INVALID,
                                  "the credential is damaged or cut short, so copy it again");
+    grid_pem_read_bridge(pem, credential);
     return read_issued(credential->authority, credential->certificate, &credential->identity);
 }
 
@@ -169,11 +200,22 @@ enum grid_status grid_credential_load(const char *path, struct grid_credential *
     return status;
 }
 
+enum grid_status grid_credential_load_renewed(const char *path, const uint8_t *serial,
+                                              struct grid_credential *credential)
+{
+    GRID_TRY(grid_credential_load(path, credential));
+    if (memcmp(credential->identity.serial, serial, GRID_SERIAL_SIZE) == 0)
+        return GRID_OK;
+    grid_credential_fini(credential);
+    return grid_fail(GRID_ERR_CONFLICT, "%s is now another credential, which takes a restart",
+                     path);
+}
+
 enum grid_status grid_pem_write(struct grid_buffer *out, const X509 *certificate,
                                 const EVP_PKEY *key)
 {
     BIO *bio = BIO_new(BIO_s_secmem());
-    bool written = bio && PEM_write_bio_X509(bio, certificate) &&
+    bool written = bio && (!certificate || PEM_write_bio_X509(bio, certificate)) &&
                    (!key || PEM_write_bio_PrivateKey(bio, key, NULL, NULL, 0, NULL, NULL));
     if (written) {
         char *data;
@@ -183,6 +225,15 @@ enum grid_status grid_pem_write(struct grid_buffer *out, const X509 *certificate
     BIO_free(bio);
     return written ? grid_buffer_status(out)
                    : grid_fail_openssl(GRID_ERR_SYSTEM, "cannot write PEM");
+}
+
+enum grid_status grid_pem_write_bridge(struct grid_buffer *out,
+                                       const struct grid_credential *credential)
+{
+    if (!credential->bridge)
+        return GRID_OK;
+    GRID_TRY(grid_pem_write(out, credential->former, NULL));
+    return grid_pem_write(out, credential->bridge, NULL);
 }
 
 enum grid_status grid_credential_write(const struct grid_credential *credential,
@@ -196,23 +247,27 @@ enum grid_status grid_credential_write(const struct grid_credential *credential,
     for (size_t i = 0; i < credential->address_count; i++)
         grid_buffer_printf(out, "address %s\n", credential->addresses[i].text);
     GRID_TRY(grid_pem_write(out, credential->authority, NULL));
-    return grid_pem_write(out, credential->certificate, credential->key);
+    GRID_TRY(grid_pem_write(out, credential->certificate, credential->key));
+    return grid_pem_write_bridge(out, credential);
 }
 
 void grid_credential_derive(const struct grid_credential *credential, const char *purpose,
                             uint8_t id[GRID_CLUSTER_ID_SIZE])
 {
-    const ASN1_BIT_STRING *key = X509_get0_pubkey_bitstr(credential->authority);
+    char name[GRID_HOLDER_NAME_MAX + 1] = ""; /* which a new CA keeps */
+    read_name(X509_get_subject_name(credential->authority), NID_commonName, name, sizeof name);
     crypto_generichash_state state;
     crypto_generichash_init(&state, NULL, 0, GRID_CLUSTER_ID_SIZE);
     crypto_generichash_update(&state, (const uint8_t *)purpose, strlen(purpose) + 1);
-    crypto_generichash_update(&state, ASN1_STRING_get0_data(key), (size_t)ASN1_STRING_length(key));
+    crypto_generichash_update(&state, (const uint8_t *)name, strlen(name));
     crypto_generichash_final(&state, id, GRID_CLUSTER_ID_SIZE);
 }
 
 void grid_credential_fini(struct grid_credential *credential)
 {
     X509_free(credential->authority);
+    X509_free(credential->former);
+    X509_free(credential->bridge);
     X509_free(credential->certificate);
     EVP_PKEY_free(credential->key);
     *credential = (struct grid_credential){0};

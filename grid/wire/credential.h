@@ -24,6 +24,7 @@ struct grid_identity {
     enum grid_role role;
     uint8_t serial[GRID_SERIAL_SIZE];
     uint64_t expires_at; /* seconds since 1970 */
+    uint64_t generation; /* of the CA that signed it, from 1 */
 };
 
 struct grid_credential {
@@ -32,12 +33,18 @@ struct grid_credential {
     X509 *authority;
     X509 *certificate;
     EVP_PKEY *key;
+    /* While the CA is being replaced: the one before, and its word for the new one. */
+    X509 *former, *bridge;
     struct grid_identity identity;
 };
 
 /* Both check that the three parts belong together, and leave nothing to free on failure. */
 enum grid_status grid_credential_parse(struct grid_bytes text, struct grid_credential *credential);
 enum grid_status grid_credential_load(const char *path, struct grid_credential *credential);
+
+/* The same, but only if it has this serial number, which a renewal keeps. */
+enum grid_status grid_credential_load_renewed(const char *path, const uint8_t *serial,
+                                              struct grid_credential *credential);
 
 enum grid_status grid_credential_write(const struct grid_credential *credential,
                                        struct grid_buffer *out);
@@ -49,13 +56,21 @@ void grid_credential_derive(const struct grid_credential *credential, const char
 
 enum grid_status grid_identity_read(const X509 *certificate, struct grid_identity *identity);
 
-/* Reads a PEM certificate, and checks that the credential's CA signed it. */
+/* Reads a PEM certificate and any bridge, and checks that a CA of the credential's is behind it. */
 enum grid_status grid_identity_parse(const struct grid_credential *credential,
                                      struct grid_bytes pem, struct grid_identity *identity);
 
 enum grid_status grid_identity_check_expiry(const struct grid_identity *identity, uint64_t now);
 
-/* Append PEM. `key` may be NULL. */
+/* Which of its cluster's CAs has this name. */
+uint64_t grid_authority_generation(const X509_NAME *name);
+
+/* Reads the former CA and the bridge, if they come next. */
+void grid_pem_read_bridge(BIO *pem, struct grid_credential *credential);
+enum grid_status grid_pem_write_bridge(struct grid_buffer *out,
+                                       const struct grid_credential *credential);
+
+/* Appends PEM. Either may be NULL. */
 enum grid_status grid_pem_write(struct grid_buffer *out, const X509 *certificate,
                                 const EVP_PKEY *key);
 

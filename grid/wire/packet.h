@@ -41,6 +41,8 @@ struct grid_standing { GRID_MEMBERS(GRID_STANDING) };
 struct grid_cached { GRID_MEMBERS(GRID_CACHED) };
 struct grid_page { GRID_MEMBERS(GRID_PAGE) };
 struct grid_news { GRID_MEMBERS(GRID_NEWS) };
+struct grid_case { GRID_MEMBERS(GRID_CASE) };
+struct grid_scored { GRID_MEMBERS(GRID_SCORED) };
 struct grid_member { GRID_MEMBERS(GRID_MEMBER) };
 struct grid_brief { GRID_MEMBERS(GRID_BRIEF) };
 /* clang-format on */

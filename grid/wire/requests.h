@@ -13,25 +13,29 @@
     X(33, MAP, map, USE, HERE, ALWAYS,                                                            \
       NUMBER(flags) NUMBER(item_timeout_ms) BYTES(task) BYTES(data) BYTES(node))                  \
     X(34, DESCRIBE, describe, LOOK, HERE, ALWAYS, BYTES(task) BYTES(data))                        \
-    X(35, STATUS, status, LOOK, HERE, ALWAYS, NUMBER(only_here))                                  \
-    X(36, STOP, stop, STOP, HERE, NEVER, )                                                        \
+    X(35, STATUS, status, LOOK, HERE, ALWAYS, NUMBER(only_here) NUMBER(in_detail))                \
+    X(36, STEER, steer, STOP, HERE, NEVER, NUMBER(order) NUMBER(offset) BYTES(address))           \
     X(37, NOTHING, nothing, LOOK, HERE, ALWAYS, )                                                 \
     X(38, NODE_LIST, node_list, LOOK, HERE, ALWAYS, )                                             \
     X(39, NODE_FORGET, node_forget, ADMIN, COORDINATOR, NEVER, BYTES(address))                    \
     X(40, UPLOAD, upload, PUSH, HERE, NEVER,                                                      \
       NUMBER(id) NUMBER(mode) NUMBER(size) NUMBER(offset) BYTES(piece))                           \
-    X(41, PUSH, push, PUSH, HERE, NEVER, NUMBER(upload) NUMBER(mode) BYTES(signature))            \
+    X(41, PUSH, push, PUSH, HERE, NEVER,                                                          \
+      NUMBER(upload) NUMBER(mode) NUMBER(percent) NUMBER(trial_ms) BYTES(signature))              \
     X(42, MODULE_LIST, module_list, LOOK, HERE, ALWAYS, )                                         \
     X(43, MODULE_SHOW, module_show, LOOK, HERE, ALWAYS, BYTES(name))                              \
     X(44, MODULE_ACTIVATE, module_activate, ADMIN, COORDINATOR, NEVER, BYTES(name) BYTES(version))\
     X(45, MODULE_ROLLBACK, module_rollback, ADMIN, COORDINATOR, NEVER, BYTES(name))               \
     X(46, MODULE_REMOVE, module_remove, ADMIN, COORDINATOR, NEVER, BYTES(name) BYTES(version))    \
+    X(47, MODULE_GET, module_get, PUSH, HERE, ALWAYS, NUMBER(offset) BYTES(name))                 \
+    X(48, CRASH_CASE, crash_case, PUSH, HERE, ALWAYS, BYTES(id))                                  \
     X(50, TRUST_LIST, trust_list, LOOK, HERE, ALWAYS, )                                           \
     X(51, TRUST_ADD, trust_add, ADMIN, COORDINATOR, ALWAYS, BYTES(public_key) BYTES(prefix))      \
     X(52, TRUST_REVOKE, trust_revoke, ADMIN, COORDINATOR, ALWAYS, BYTES(key_id))                  \
     X(55, ACCESS_LIST, access_list, ADMIN, HERE, ALWAYS, )                                        \
     X(56, ACCESS_ADD, access_add, ADMIN, COORDINATOR, ALWAYS, BYTES(certificate))                 \
     X(57, ACCESS_REVOKE, access_revoke, ADMIN, COORDINATOR, NEVER, BYTES(name))                   \
+    X(58, AUDIT_LIST, audit_list, ADMIN, HERE, ALWAYS, NUMBER(most))                              \
     X(60, QUEUE_PUT, queue_put, USE, COORDINATOR, ONCE, NUMBER(ack) BYTES(channel) BYTES(postings))\
     X(61, QUEUE_TAKE, queue_take, USE, COORDINATOR, ALWAYS,                                       \
       NUMBER(count) NUMBER(wait_ms) NUMBER(lease_ms) NUMBER(flags) BYTES(channel) BYTES(correlation))\
@@ -55,6 +59,7 @@
     X(74, JOB_LIST, job_list, LOOK, COORDINATOR, ALWAYS, NUMBER(most) BYTES(state) BYTES(task))   \
     X(75, JOB_CANCEL, job_cancel, USE, COORDINATOR, ONCE, NUMBER(job))                            \
     X(76, JOB_RETRY, job_retry, USE, COORDINATOR, ONCE, NUMBER(job) NUMBER(next_item) NUMBER(latest))\
+    X(77, JOB_CASE, job_case, PUSH, COORDINATOR, ALWAYS, NUMBER(job) NUMBER(item))                \
     X(80, STORE_EXPORT, store_export, ADMIN, COORDINATOR, NEVER, NUMBER(offset))                  \
     X(81, STORE_IMPORT, store_import, ADMIN, COORDINATOR, NEVER, NUMBER(offset) BYTES(chunk))    \
     X(90, CACHE_GET, cache_get, USE, OWNER, ALWAYS,                                               \
@@ -89,7 +94,8 @@
     X(122, DATA_LIST, data_list, LOOK, HERE, ALWAYS, )                                            \
     X(123, DATA_REMOVE, data_remove, PUSH, COORDINATOR, NEVER, BYTES(name))                       \
     X(130, SYNC, sync, SERVE, HERE, NEVER,                                                        \
-      NUMBER(epoch) NUMBER(view) NUMBER(is_settled) NUMBER(offset) BYTES(member) BYTES(works))    \
+      NUMBER(epoch) NUMBER(view) NUMBER(is_settled) NUMBER(offset) BYTES(member) BYTES(works)     \
+      BYTES(scores) BYTES(in_use) NUMBER(is_urgent))                                              \
     X(131, PREPARE, prepare, SERVE, HERE, NEVER, BYTES(hash) BYTES(data))                         \
     X(132, RUN, run, SERVE, HERE, NEVER,                                                          \
       BYTES(hash) BYTES(data) NUMBER(task) NUMBER(flags) NUMBER(run_limit_ms) NUMBER(patience_ms) \
@@ -126,7 +132,8 @@
       BYTES(name))                                                                                \
     X(24, RELAY, relay, ORDERED, NUMBER(token) NUMBER(flags) BYTES(frame))                        \
     X(25, RELAYED, relayed, ORDERED, NUMBER(token) NUMBER(sequence) NUMBER(status) BYTES(body))   \
-    X(26, LINEAGE, lineage, ORDERED, NUMBER(sequence) BYTES(keys))
+    X(26, LINEAGE, lineage, ORDERED, NUMBER(sequence) BYTES(keys))                                \
+    X(27, LEAVING, leaving, ORDERED, )
 
 /* A request's identity and context. The client id is the session's. `parent` is the ring entry of
  * the task that asks. If a node which is now lost may have seen it, `resent` is one more than the
@@ -163,6 +170,12 @@
 #define GRID_PAGE(NUMBER, BYTES) NUMBER(first) NUMBER(more)
 #define GRID_NEWS(NUMBER, BYTES) NUMBER(kind) NUMBER(detail) BYTES(channel) BYTES(reply_to) BYTES(body)
 
+/* The reply to a CRASH_CASE or a JOB_CASE is this, and a delivery with the reason and the input. */
+#define GRID_CASE(NUMBER, BYTES) BYTES(hash) BYTES(module) BYTES(version) BYTES(task) BYTES(data)
+
+/* A list of these makes up `scores`: how a build has fared on one node. */
+#define GRID_SCORED(NUMBER, BYTES) BYTES(hash) NUMBER(runs) NUMBER(failed) NUMBER(crashed)
+
 /* A node, as it describes itself. `instance` is new at each start. Tags are a list of texts. */
 #define GRID_MEMBER(NUMBER, BYTES)                                                                \
     NUMBER(instance) NUMBER(state) NUMBER(flags) NUMBER(slots) NUMBER(max_memory) BYTES(address)  \
@@ -179,6 +192,8 @@
 
 enum grid_member_state { GRID_MEMBER_SERVING, GRID_MEMBER_DRAINING, GRID_MEMBER_DOWN };
 enum grid_member_flag { GRID_MEMBER_NETWORK = 1, GRID_MEMBER_KEEPER = 2 };
+
+enum grid_order_kind { GRID_ORDER_STOP, GRID_ORDER_DRAIN, GRID_ORDER_RESUME, GRID_ORDER_LOG };
 
 enum grid_guest_event {
     GRID_GUEST_ARRIVED,

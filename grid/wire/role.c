@@ -9,7 +9,8 @@ static const struct {
     [GRID_ROLE_ADMIN] = {"admin", GRID_RIGHT_LOOK | GRID_RIGHT_USE | GRID_RIGHT_PUSH |
                                       GRID_RIGHT_ADMIN | GRID_RIGHT_STOP},
     [GRID_ROLE_NODE] = {"node", GRID_RIGHT_LOOK | GRID_RIGHT_SERVE},
-    [GRID_ROLE_COORDINATOR] = {"coordinator", GRID_RIGHT_LOOK | GRID_RIGHT_SERVE | GRID_RIGHT_PUSH},
+    [GRID_ROLE_COORDINATOR] = {"coordinator", GRID_RIGHT_LOOK | GRID_RIGHT_SERVE | GRID_RIGHT_PUSH |
+                                                  GRID_RIGHT_STOP},
     [GRID_ROLE_TASK] = {"task", GRID_RIGHT_LOOK | GRID_RIGHT_USE},
     [GRID_ROLE_LOCAL] = {"local", GRID_RIGHT_LOOK | GRID_RIGHT_USE | GRID_RIGHT_STOP},
 };

@@ -29,13 +29,16 @@ static bool configure(SSL_CTX *context, const struct grid_credential *credential
     SSL_CTX_set_read_ahead(context, 1);
     SSL_CTX_set_default_read_buffer_len(context, READ_AHEAD_SIZE);
     SSL_CTX_set_max_cert_list(context, CERTIFICATES_SIZE_MAX);
-    SSL_CTX_set_verify_depth(context, 0); /* signed by the CA itself */
+    SSL_CTX_set_verify_depth(context, 1); /* signed by the CA itself, or by the one after it */
     return SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) &&
            SSL_CTX_set_ciphersuites(context, CIPHER_SUITES) &&
            SSL_CTX_set_num_tickets(context, 0) &&
            X509_STORE_add_cert(SSL_CTX_get_cert_store(context), credential->authority) &&
            SSL_CTX_use_certificate(context, credential->certificate) &&
-           SSL_CTX_use_PrivateKey(context, credential->key);
+           SSL_CTX_use_PrivateKey(context, credential->key) &&
+           (!credential->bridge ||
+            (X509_STORE_add_cert(SSL_CTX_get_cert_store(context), credential->former) &&
+             SSL_CTX_add1_chain_cert(context, credential->bridge)));
 }
 
 static enum grid_status make(const SSL_METHOD *method, const struct grid_credential *credential,

@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "confine.h"
+#include "data.h"
 #include "runner.h"
 #include "trap.h"
 #include "wire/scalar.h"
@@ -129,21 +130,37 @@ static enum grid_status run(struct grid_bytes input)
     return print_result();
 }
 
+static int conclude(enum grid_status status, struct grid_buffer *input)
+{
+    if (status == GRID_OK)
+        status = run(grid_buffer_bytes(input));
+    grid_trap_clear();
+    grid_disconnect(local.runner.client);
+    grid_buffer_fini(input);
+    if (status != GRID_OK)
+        grid_complain("grid", grid_last_error());
+    return grid_exit_code(status);
+}
+
 int grid_run_local(char **words, size_t count)
 {
     struct grid_buffer input = {0};
-    bool misused = false;
     enum grid_status status = inspect(words[0], words[1]);
-    if (status == GRID_OK) {
-        status = grid_input_gather(local.task->signature, words + 2, count - 2, &input);
-        misused = status == GRID_ERR_INVALID;
-    }
-    if (status == GRID_OK)
-        status = run(grid_buffer_bytes(&input));
-    grid_trap_clear();
-    grid_disconnect(local.runner.client);
-    grid_buffer_fini(&input);
     if (status != GRID_OK)
-        grid_complain("grid", grid_last_error());
-    return misused ? GRID_EXIT_USAGE : grid_exit_code(status);
+        return conclude(status, &input);
+    status = grid_input_gather(local.task->signature, words + 2, count - 2, &input);
+    int code = conclude(status, &input);
+    return status == GRID_ERR_INVALID ? GRID_EXIT_USAGE : code;
+}
+
+int grid_replay_local(char **words)
+{
+    struct grid_buffer input = {0};
+    uint64_t size = 0;
+    enum grid_status status = inspect(words[0], words[1]);
+    if (status == GRID_OK)
+        status = grid_file_read(words[2], GRID_BODY_MAX, &input);
+    if (status == GRID_OK)
+        status = grid_data_map(&(struct grid_launch){.blobs = words[3], .data = words[4]}, &size);
+    return conclude(status, &input);
 }

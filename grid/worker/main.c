@@ -87,6 +87,8 @@ int main(int argc, char **argv)
     size_t count = argc > 2 ? (size_t)argc - 2 : 0;
     if (strcmp(mode, "local") == 0 && count >= 2)
         return grid_run_local(argv + 2, count);
+    if (strcmp(mode, "replay") == 0 && count == 5)
+        return grid_replay_local(argv + 2);
     if (strcmp(mode, "explain-local") == 0)
         return explain_local(argv + 2, count);
 

@@ -15,6 +15,11 @@ enum grid_status grid_cluster_status(struct grid_client *client, struct grid_rep
     return grid_request(client, GRID_PACKET(GRID_STATUS), report);
 }
 
+enum grid_status grid_cluster_figures(struct grid_client *client, struct grid_reply **report)
+{
+    return grid_request(client, GRID_PACKET(GRID_STATUS, .status.in_detail = true), report);
+}
+
 enum grid_status grid_node_status(struct grid_client *client, struct grid_reply **report)
 {
     return grid_request(client, GRID_PACKET(GRID_STATUS, .status = {true}), report);
@@ -58,9 +63,50 @@ enum grid_status grid_node_forget(struct grid_client *client, const char *addres
     return govern(client, GRID_PACKET(GRID_NODE_FORGET, .node_forget = {grid_bytes_text(address)}));
 }
 
+static enum grid_status steer(struct grid_client *client, const char *address,
+                              enum grid_order_kind order, uint64_t offset,
+                              struct grid_reply **reply)
+{
+    struct errand errand = {client};
+    if (address && !*address)
+        return grid_fail(GRID_ERR_INVALID, "the address is empty: name a node");
+    return end_errand(
+        &errand,
+        ask(&errand, GRID_PACKET(GRID_STEER, .steer = {order, offset, grid_bytes_text(address)}),
+            reply));
+}
+
 enum grid_status grid_node_stop(struct grid_client *client)
 {
-    return grid_request(client, GRID_PACKET(GRID_STOP), NULL);
+    return grid_node_stop_at(client, NULL);
+}
+
+enum grid_status grid_node_stop_at(struct grid_client *client, const char *address)
+{
+    return steer(client, address, GRID_ORDER_STOP, 0, NULL);
+}
+
+enum grid_status grid_node_drain(struct grid_client *client, const char *address, uint64_t *running)
+{
+    struct grid_reply *reply;
+    GRID_TRY(steer(client, address, GRID_ORDER_DRAIN, 0, &reply));
+    return grid_reply_read(reply, "n", running);
+}
+
+enum grid_status grid_node_resume(struct grid_client *client, const char *address)
+{
+    return steer(client, address, GRID_ORDER_RESUME, 0, NULL);
+}
+
+enum grid_status grid_node_log(struct grid_client *client, const char *address, uint64_t *offset,
+                               struct grid_reply **lines)
+{
+    *lines = NULL;
+    GRID_TRY(steer(client, address, GRID_ORDER_LOG, *offset, lines));
+    struct grid_cursor cursor = grid_cursor_over(grid_reply_bytes(*lines));
+    *offset = grid_cursor_fixed(&cursor, sizeof *offset);
+    grid_reply_narrow(*lines, grid_cursor_take(&cursor, cursor.left));
+    return GRID_OK;
 }
 
 static enum grid_status upload(struct grid_client *client, uint64_t id, enum grid_push_mode mode,
@@ -88,19 +134,43 @@ static enum grid_status upload(struct grid_client *client, uint64_t id, enum gri
     return status;
 }
 
-enum grid_status grid_module_push(struct grid_client *client, struct grid_bytes module,
-                                  struct grid_bytes signature, enum grid_push_mode mode,
-                                  struct grid_reply **report)
+static enum grid_status push(struct grid_client *client, struct grid_bytes module,
+                             struct grid_packet *request, struct grid_reply **report)
 {
-    uint64_t id;
-    randombytes_buf(&id, sizeof id);
+    randombytes_buf(&request->push.upload, sizeof request->push.upload);
     if (report)
         *report = NULL;
     if (module.size == 0)
         return grid_fail(GRID_ERR_MODULE, "the module is empty: make one with grid build");
     GRID_TRY(grid_check_size("the module", module.size, GRID_MODULE_MAX));
-    GRID_TRY(upload(client, id, mode, module));
-    return grid_request(client, GRID_PACKET(GRID_PUSH, .push = {id, mode, signature}), report);
+    GRID_TRY(upload(client, request->push.upload, (enum grid_push_mode)request->push.mode, module));
+    return grid_request(client, request, report);
+}
+
+enum grid_status grid_module_push(struct grid_client *client, struct grid_bytes module,
+                                  struct grid_bytes signature, enum grid_push_mode mode,
+                                  struct grid_reply **report)
+{
+    return push(client, module,
+                GRID_PACKET(GRID_PUSH, .push = {.mode = mode, .signature = signature}), report);
+}
+
+enum grid_status grid_module_push_canary(struct grid_client *client, struct grid_bytes module,
+                                         struct grid_bytes signature, unsigned percent,
+                                         uint64_t trial_ms, struct grid_reply **report)
+{
+    if (percent < 1 || percent > 100)
+        return grid_fail(GRID_ERR_INVALID, "a canary takes 1 to 100 percent of the work");
+    return push(
+        client, module,
+        GRID_PACKET(GRID_PUSH, .push = {0, GRID_PUSH_ACTIVATE, percent, trial_ms, signature}),
+        report);
+}
+
+enum grid_status grid_audit_list(struct grid_client *client, uint64_t most,
+                                 struct grid_reply **report)
+{
+    return grid_request(client, GRID_PACKET(GRID_AUDIT_LIST, .audit_list = {most}), report);
 }
 
 enum grid_status grid_module_list(struct grid_client *client, struct grid_reply **report)

@@ -227,6 +227,13 @@ enum grid_status grid_reply_read(struct grid_reply *reply, const char *layout, v
     return grid_cursor_done(&cursor) ? GRID_OK : grid_fail_malformed();
 }
 
+void grid_reply_narrow(struct grid_reply *reply, struct grid_bytes part)
+{
+    struct grid_buffer *bytes = &reply->future.bytes;
+    memmove(bytes->memory, part.data, part.size);
+    bytes->memory[bytes->end = part.size] = '\0';
+}
+
 enum grid_status grid_reply_scalar(struct grid_reply *reply, enum grid_type type,
                                    union grid_scalar *result)
 {

@@ -82,6 +82,7 @@ void grid_disconnect(struct grid_client *client)
     grid_table_fini(&client->sent_by_sequence);
     SSL_CTX_free(client->link.tls);
     free(client->link.folder);
+    free(client->link.credential_path);
     free(client->link.members_path);
     grid_buffer_fini(&client->link.members);
     client->future_count--;
@@ -132,7 +133,10 @@ static enum grid_status make_client(struct grid_client **made)
 static enum grid_status aim_by_credential(struct grid_link *link, const char *path)
 {
     struct grid_credential credential;
+    grid_file_has_changed(path, &link->credential_stamp);
     GRID_TRY(grid_credential_load(path, &credential));
+    link->credential_path = realpath(path, NULL);
+    memcpy(link->serial, credential.identity.serial, sizeof link->serial);
     enum grid_status status =
         grid_identity_check_expiry(&credential.identity, (uint64_t)time(NULL));
     if (status == GRID_OK)
@@ -141,6 +145,21 @@ static enum grid_status aim_by_credential(struct grid_link *link, const char *pa
         status = grid_tls_client(&credential, &link->tls);
     grid_credential_fini(&credential);
     return status;
+}
+
+void grid_link_renew(struct grid_link *link)
+{
+    struct grid_credential renewed;
+    SSL_CTX *tls;
+    if (!link->credential_path ||
+        !grid_file_has_changed(link->credential_path, &link->credential_stamp) ||
+        grid_credential_load_renewed(link->credential_path, link->serial, &renewed) != GRID_OK)
+        return;
+    if (grid_tls_client(&renewed, &tls) == GRID_OK) {
+        SSL_CTX_free(link->tls);
+        link->tls = tls;
+    }
+    grid_credential_fini(&renewed);
 }
 
 static enum grid_status aim_at_folder(struct grid_link *link, const char *path)
@@ -183,7 +202,9 @@ enum grid_status grid_connect_beside(struct grid_client *client, const char *tex
                          address.text);
     enum grid_status status = make_client(other);
     if (status == GRID_OK) {
+        pthread_mutex_lock(&client->lock);
         SSL_CTX_up_ref((*other)->link.tls = client->link.tls);
+        pthread_mutex_unlock(&client->lock);
         status = grid_endpoints_add(&(*other)->link, &address);
         (*other)->link.given_count = (*other)->link.endpoint_count;
     }

@@ -11,6 +11,7 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/heap.h"
 #include "base/list.h"
 #include "base/table.h"
@@ -53,6 +54,7 @@ struct grid_future {
     bool doubtful;           /* a node that is now lost may have run it */
     bool harmless;           /* and that would not matter */
     bool is_take;            /* its reply holds leases */
+    bool is_parked;          /* it counts as sent, but the node does not have it (moving.c) */
     bool cancelled;          /* a cancel is owed or on its way */
     bool abandoned;          /* its owner has let go */
     unsigned notice_count;   /* callbacks that are due, or running for an item */
@@ -88,6 +90,9 @@ struct grid_link {
     /* Where to: a data folder, or TCP endpoints, or neither for a task's inherited socket. */
     char *folder;
     SSL_CTX *tls;
+    char *credential_path; /* which is read again once it has been renewed */
+    struct grid_file_stamp credential_stamp;
+    uint8_t serial[GRID_SERIAL_SIZE];
     struct grid_endpoint endpoints[GRID_ENDPOINT_MAX];
     size_t endpoint_count, endpoint;
     size_t given_count;         /* the rest have been learned */
@@ -105,6 +110,7 @@ struct grid_link {
     uint64_t session;             /* the node's token for it, or zero before the first */
     uint64_t generation;          /* how many sessions it has had */
     bool disowned;                /* it holds requests that were given up on, so it must end */
+    bool is_leaving;              /* its node is stopping */
     uint64_t received, confirmed; /* bytes of whole frames in this session */
 
     uint64_t due_ms;     /* the next dial, or the end of this one */
@@ -189,6 +195,9 @@ enum grid_status grid_client_lock(struct grid_client *client);
 /* Releases the lock, and frees a disconnected client that has no future left. */
 void grid_client_unlock(struct grid_client *client);
 
+/* Takes up the credential if its file has been renewed. */
+void grid_link_renew(struct grid_link *link);
+
 /* Another client, to this address with the same credential. Without the lock. */
 enum grid_status grid_connect_beside(struct grid_client *client, const char *address,
                                      struct grid_client **other);
@@ -221,6 +230,18 @@ void grid_link_adopt(struct grid_client *client, int fd);
 
 /* Ends the session. */
 void grid_link_close(struct grid_client *client);
+
+/* moving.c */
+
+void grid_moving_begin(struct grid_client *client);
+
+/* Whether a request is to be parked: instead of being sent, or for this reply. */
+bool grid_moving_parks(const struct grid_future *future);
+bool grid_moving_is_handed_back(const struct grid_future *future, enum grid_status status);
+
+/* Whether nothing more is to be sent to this node, and whether it is time to hang up. */
+bool grid_moving_holds(const struct grid_client *client);
+bool grid_moving_is_due(const struct grid_client *client);
 
 /* future.c */
 
@@ -341,6 +362,9 @@ enum grid_status grid_request_start(struct grid_client *client, const struct gri
 
 /* Reads a reply that is one flat struct, and frees it. */
 enum grid_status grid_reply_read(struct grid_reply *reply, const char *layout, void *fields);
+
+/* Leaves it only this part of its bytes. */
+void grid_reply_narrow(struct grid_reply *reply, struct grid_bytes part);
 
 static inline enum grid_status grid_fail_malformed(void)
 {

@@ -1,8 +1,9 @@
-/* Data sets, a piece at a time. */
+/* Data sets, and modules on their way out, a piece at a time. */
 #include "core.h"
 
 #include <grid/data.h>
 
+#include <grid/admin.h>
 #include <sodium.h>
 #include <stdio.h>
 
@@ -70,6 +71,7 @@ enum grid_status grid_data_put(struct grid_client *client, const char *name, int
 }
 
 struct download {
+    enum grid_packet_type type; /* the two have the same fields */
     int fd;
     char name[NAME_MAX_SIZE]; /* with its hash, once the first piece has given that */
     uint8_t hash[HASH_SIZE];
@@ -86,7 +88,7 @@ static enum grid_status take_piece(struct download *download, struct grid_reply 
     crypto_generichash_update(&download->state, piece.data, piece.size);
     download->is_whole = piece.size < PIECE_SIZE;
     enum grid_status status =
-        cursor.failed ? grid_fail_malformed() : grid_fd_write(download->fd, "the data set", piece);
+        cursor.failed ? grid_fail_malformed() : grid_fd_write(download->fd, "the file", piece);
     grid_reply_free(reply);
     return status;
 }
@@ -97,7 +99,7 @@ static enum grid_status receive_pieces(struct grid_client *client, const char *n
     struct grid_reply *reply;
     char hash[2 * HASH_SIZE + 1];
     GRID_TRY(grid_request(
-        client, GRID_PACKET(GRID_DATA_GET, .data_get = {0, grid_bytes_text(name)}), &reply));
+        client, GRID_PACKET(download->type, .data_get = {0, grid_bytes_text(name)}), &reply));
     GRID_TRY(take_piece(download, reply));
     snprintf(download->name, sizeof download->name, "%.*s@%s", (int)strcspn(name, "@"), name,
              sodium_bin2hex(hash, sizeof hash, download->hash, HASH_SIZE));
@@ -109,25 +111,36 @@ static enum grid_status receive_pieces(struct grid_client *client, const char *n
             GRID_TRY(take_piece(download, reply));
         GRID_TRY(grid_request_start(
             client,
-            GRID_PACKET(GRID_DATA_GET,
+            GRID_PACKET(download->type,
                         .data_get = {window->count * PIECE_SIZE, grid_bytes_text(download->name)}),
             NULL, future));
     }
     return GRID_OK;
 }
 
-enum grid_status grid_data_get(struct grid_client *client, const char *name, int fd)
+static enum grid_status get(struct grid_client *client, enum grid_packet_type type,
+                            const char *name, int fd)
 {
-    struct download download = {fd};
+    struct download download = {type, fd};
     struct window window = {0};
     uint8_t digest[DIGEST_SIZE];
     crypto_generichash_init(&download.state, NULL, 0, sizeof digest);
     GRID_TRY(close_window(&window, receive_pieces(client, name, &download, &window)));
     crypto_generichash_final(&download.state, digest, sizeof digest);
     if (memcmp(digest, download.hash, HASH_SIZE) != 0)
-        return grid_fail(GRID_ERR_DAMAGED,
-                         "the coordinator's copy of '%s' is damaged: put it again", name);
+        return grid_fail(GRID_ERR_DAMAGED, "the grid's copy of '%s' is damaged: store it again",
+                         name);
     return GRID_OK;
+}
+
+enum grid_status grid_data_get(struct grid_client *client, const char *name, int fd)
+{
+    return get(client, GRID_DATA_GET, name, fd);
+}
+
+enum grid_status grid_module_get(struct grid_client *client, const char *hash, int fd)
+{
+    return get(client, GRID_MODULE_GET, hash, fd);
 }
 
 enum grid_status grid_data_list(struct grid_client *client, struct grid_reply **report)

@@ -42,6 +42,10 @@ static bool is_harmless(const struct grid_packet *request)
     case GRID_JOB_WATCH:
     case GRID_CACHE_GET:
     case GRID_DATA_GET:
+    case GRID_MODULE_GET:
+    case GRID_CRASH_CASE:
+    case GRID_JOB_CASE:
+    case GRID_AUDIT_LIST:
     case GRID_LISTEN:
     case GRID_POLL:
     case GRID_SPACE_NOTIFY:
@@ -179,7 +183,7 @@ void grid_future_request_cancel(struct grid_future *future)
     if (future->state == GRID_FUTURE_ANSWERED || future->cancelled || future->type == GRID_SETTLE)
         return;
     future->cancelled = true;
-    if (future->state == GRID_FUTURE_SENT)
+    if (future->state == GRID_FUTURE_SENT && !future->is_parked)
         grid_link_tell(future->client,
                        &(struct grid_packet){.type = GRID_CANCEL, .cancel = {future->sequence}});
     else
@@ -254,7 +258,10 @@ static void transmit(struct grid_future *future)
         }
         envelope.timeout_ms = GRID_MAX(future->deadline_ms - now_ms - 1, 1);
     }
-    grid_request_encode(&link->outbox, future->type, &envelope, grid_buffer_bytes(&future->bytes));
+    future->is_parked = grid_moving_parks(future);
+    if (!future->is_parked)
+        grid_request_encode(&link->outbox, future->type, &envelope,
+                            grid_buffer_bytes(&future->bytes));
     future->end_offset = link->written + grid_buffer_size(&link->outbox);
     unlist(future);
     future->state = GRID_FUTURE_SENT;
@@ -266,6 +273,8 @@ static void transmit(struct grid_future *future)
 void grid_requests_transmit(struct grid_client *client)
 {
     struct grid_future *future;
+    if (grid_moving_holds(client))
+        return;
     if (client->owes_reclaim)
         grid_leases_reclaim(client);
     while ((future = grid_list_first(&client->queued, struct grid_future, link)) &&
@@ -315,13 +324,22 @@ enum grid_status grid_requests_receive(struct grid_client *client, const struct 
         client->owes_reclaim = true;
         return GRID_OK;
     }
+    if (packet->type == GRID_LEAVING) {
+        grid_moving_begin(client);
+        return GRID_OK;
+    }
     if (packet->type != GRID_REPLY || packet->reply.status >= GRID_STATUS_COUNT)
         return grid_fail(GRID_ERR_PROTOCOL, "it sent a stray %s",
                          grid_packet_kinds[packet->type].name);
     /* With no future, it is the late reply to a request that timed out here. */
     struct grid_future *future = find_sent(client, packet->reply.sequence);
-    if (future)
-        answer(future, (enum grid_status)packet->reply.status, packet->reply.body);
+    enum grid_status status = (enum grid_status)packet->reply.status;
+    if (future && !grid_moving_is_handed_back(future, status))
+        answer(future, status, packet->reply.body);
+    else if (future && future->cancelled)
+        answer_cancelled(future);
+    else if (future)
+        future->is_parked = true;
     return GRID_OK;
 }
 
@@ -381,7 +399,7 @@ void grid_requests_restart(struct grid_client *client)
 {
     client->owes_reclaim = client->has_taken || client->batch_count > 0;
     for (struct grid_future *future; (future = last_sent(client));) {
-        future->doubtful = true;
+        future->doubtful |= !future->is_parked;
         grid_stream_restart(&future->stream);
         if (grid_packet_kinds[future->type].resend == GRID_RESEND_NEVER)
             answer_unknown(future, "the node restarted, or the connection was down too long");
@@ -396,7 +414,7 @@ void grid_requests_fail(struct grid_client *client, enum grid_status status, con
     for (struct grid_future *future;
          (future = grid_list_pop(&client->sent, struct grid_future, link)) ||
          (future = grid_list_pop(&client->queued, struct grid_future, link));) {
-        bool seen = future->doubtful || future->state == GRID_FUTURE_SENT;
+        bool seen = future->doubtful || (future->state == GRID_FUTURE_SENT && !future->is_parked);
         if (status != GRID_ERR_CANCELLED && seen && !future->harmless)
             answer_unknown(future, cause);
         else

@@ -133,6 +133,7 @@ static enum grid_status dial(struct grid_link *link, uint64_t now_ms)
     if (link->give_up_ms == 0)
         link->give_up_ms = now_ms + GRID_LINGER_MS;
 
+    grid_link_renew(link);
     int fd = socket(link->folder ? AF_UNIX : endpoint->address.ss_family,
                     SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
@@ -184,6 +185,7 @@ static void on_welcome(struct grid_client *client, const struct grid_packet *pac
     } else {
         link->session = packet->welcome.session;
         link->generation++;
+        link->is_leaving = false;
         link->confirmed = link->received = 0;
         grid_requests_restart(client);
     }
@@ -301,6 +303,13 @@ static enum grid_status wake_from_idle(struct grid_client *client, uint64_t now_
     return quiet ? receive(client, now_ms) : GRID_OK;
 }
 
+/* With no goodbye, since its leases are to follow it. */
+static enum grid_status move_on(struct grid_link *link)
+{
+    link->disowned = true;
+    return grid_fail(GRID_ERR_UNREACHABLE, "it is stopping");
+}
+
 void grid_link_flush(struct grid_client *client)
 {
     struct grid_link *link = &client->link;
@@ -321,6 +330,8 @@ void grid_link_flush(struct grid_client *client)
     if (status == GRID_OK && link->state >= GRID_LINK_GREETING &&
         (status = send_queued(client)) != GRID_OK)
         status = read_last_words(client, status);
+    if (status == GRID_OK && link->state == GRID_LINK_UP && grid_moving_is_due(client))
+        status = move_on(link);
     if (status != GRID_OK)
         fail(client, status);
 }

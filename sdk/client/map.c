@@ -183,7 +183,8 @@ void grid_map_close(struct grid_map *map)
     grid_future_release(map->stream);
     for (uint64_t i = map->taken; i < map->put; i++) {
         struct grid_future *future = map->items[i % WINDOW].future;
-        future->cancelled = future->state == GRID_FUTURE_SENT; /* along with the stream */
+        /* One that the node has is cancelled along with the stream. */
+        future->cancelled = future->state == GRID_FUTURE_SENT && !future->is_parked;
         grid_future_release(future);
     }
     grid_link_flush(client);

@@ -184,7 +184,7 @@ class Home:
                     os.kill(pid, signal.SIGTERM)
                 time.sleep(0.01)
             wait_for(lambda: not is_running(pid))
-            assert self.log().endswith("stopped\n"), self.log()[-3000:]
+            assert "stopped" in self.log().splitlines()[-1], self.log()[-3000:]
         for reserve in self.data.glob("**/store.reserve"):  # pytest keeps the folders
             reserve.unlink()
         if (self.data / "gridd.log").exists():
@@ -237,6 +237,7 @@ class Proxy:
         self.swallowed = 0
         self.held = []  # what was swallowed, and where it was going
         self.refusing = False
+        self.snare = None  # the first connection to send these bytes is swallowed from there on
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self):
@@ -263,6 +264,9 @@ class Proxy:
     def _pump(self, source, sink, what, swallowing):
         try:
             while data := source.recv(65536):
+                if self.snare and self.snare in data:
+                    self.snare = None
+                    swallowing.add(what)
                 if what in swallowing:
                     self.swallowed += len(data)
                     self.held.append((sink, data))

@@ -162,8 +162,8 @@ def expect_refusal(remote, credential, sent, reason):
 
 def test_a_client_credential_cannot_act_as_a_node(remote):
     credential = remote.credential("c", "client")
-    for sent in (request(SYNC, 1, 0, 0, 0, 0, member(0), b""), request(FETCH, 1, 0, bytes(32)),
-                 ADMIN_GUEST):
+    for sent in (request(SYNC, 1, 0, 0, 0, 0, member(0), b"", b"", b"", 0),
+                 request(FETCH, 1, 0, bytes(32)), ADMIN_GUEST):
         expect_refusal(remote, credential, sent, b"the role 'client' may not")
     assert len(remote.json("status")["nodes"]) == 1
 
@@ -172,14 +172,15 @@ def test_a_node_credential_cannot_speak_for_an_admin_or_stand_by(remote):
     credential = remote.credential("n", "node")
     revoke = frame(RELAY, fields(1, 0, request(ACCESS_REVOKE, 1, b"n")))
     expect_refusal(remote, credential, ADMIN_GUEST + revoke, b"the role 'client' may not")
-    expect_refusal(remote, credential, request(SYNC, 1, 0, 0, 0, 0, member(2), b""), b"stand by")
+    standby = request(SYNC, 1, 0, 0, 0, 0, member(2), b"", b"", b"", 0)
+    expect_refusal(remote, credential, standby, b"may stand by")
     expect_refusal(remote, credential, request(HOLD, 1, bytes(32)), b"only a coordinator")
     assert [one["state"] for one in remote.json("access", "list")] == ["valid"]
 
 
 def test_no_node_follows_a_coordinator_that_lacks_the_role(remote, homes):
     context = tls_context(ssl.PROTOCOL_TLS_SERVER, remote.credential("impostor", "node"))
-    brief = fields(127, 1, 1, 0, member(2), b"", b"")
+    brief = fields(127, 1, 1, 0, member(2), b"", b"", b"", 0)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         address = "127.0.0.1:%d" % listener.getsockname()[1]
         joiner = homes("joiner").start(

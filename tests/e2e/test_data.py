@@ -81,3 +81,14 @@ def test_a_large_data_set_passes_in_little_memory(pair):
     assert max(resident_mib(node.pid) for node in pair.nodes) < 48
     for blob in *(founder.data / "blobs").iterdir(), *(small.data / "copies").iterdir():
         blob.unlink()  # pytest keeps the folders
+
+
+def test_a_map_on_another_node_keeps_its_data_when_that_is_replaced(pair):
+    founder, entry = pair.nodes
+    pair.join("--tag", "gpu")
+    founder.publish(founder.build("roamer.c", NAME="gpu", TAG="gpu"))
+    founder.run("data", "put", "d", "-", stdin=b"\1\2")
+    mapping = entry.start(GRID, "map", "gpu.sum", "--lines", "-", "--with", "d")
+    wait_for(lambda: entry.node()["buffered"] > 0)
+    founder.run("data", "put", "d", "-", stdin=b"\7")
+    assert mapping.communicate("a\nb\n", timeout=30) == ("3\n3\n", "")

@@ -207,3 +207,52 @@ def test_a_module_is_recorded_only_once_most_keepers_have_it(etcds, homes, roame
     for node in others:
         founder.run("node", "forget", node.address)
     founder.publish(roamer)
+
+
+def test_a_write_of_the_head_that_lands_late_is_refused(etcds, homes):
+    etcd = etcds(1)
+    proxy = Proxy(etcd.ports[0][0])
+    proxy.snare = b"/grid/default/log0"  # only the head's transaction has it
+    node = homes().up("--store", f"etcd://{proxy.address}")
+    node.run("queue", "put", "kept", "precious")
+    for _ in range(8):  # which has the log rewritten
+        node.run("queue", "put", "q", stdin=bytes(2 * MIB))
+        node.run("queue", "take", "q")
+    head = etcd.ctl("get", "/grid/default/head").stdout
+    sink, data = proxy.held[0]
+    sink.sendall(data)
+    node.run("down")
+    assert etcd.ctl("get", "/grid/default/head").stdout == head
+    assert drain(node.up(), "kept") == ["precious"]
+    node.run("down")
+    proxy.close()
+
+
+def test_an_empty_etcd_starts_from_the_nodes_own_store(etcds, homes):
+    cluster = Cluster(homes)
+    founder, member = cluster.founder, cluster.join()
+    outcast = cluster.user("outcast", "client", founder)
+    founder.run("access", "revoke", "outcast")
+    producer = Producer(member)
+    producer.goes_on()
+    founder.run("down")
+    founder.up(*founder.options, "--store", etcds(1).url)
+    assert "revoked" in outcast.fails("status")
+    assert producer.finish() == drain(member, "q")
+    founder.run("down")
+    founder.up(*founder.options).fails("queue", "take", "q", status=3)  # and only once
+
+
+def test_a_job_waits_for_data_that_only_absent_nodes_have(etcds, homes, roamer):
+    cluster = standing_by(homes, ("--store", etcds(1).url))
+    founder, holder, latecomer = cluster.founder.publish(roamer), *cluster.nodes[1:]
+    latecomer.run("down")
+    founder.run("data", "put", "d", "-", stdin=b"\1\2")
+    job = founder.out("submit", "roamer.sum", "", "--with", "d", "--delay", "2s",
+                      "--attempts", 1).strip()
+    for node in holder, founder:
+        node.run("down")
+    latecomer.up(*latecomer.options)
+    wait_for(lambda: latecomer.log().count("is out of reach") > 1)
+    holder.up(*holder.options)
+    assert latecomer.out("job", "wait", job) == "3"

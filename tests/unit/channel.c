@@ -15,10 +15,11 @@ static void issue_in_new_cluster(struct grid_credential **credentials, const enu
                                  size_t count)
 {
     const char *home = make_test_folder();
-    setenv("GRID_HOME", home, 1);
-    assert_ok(cli_authority_make());
+    struct grid_path path;
+    assert_ok(grid_path_format(&path, "%s/" CLI_AUTHORITY_NAME, home));
+    assert_ok(cli_authority_make(path.text));
     for (size_t i = 0; i < count; i++)
-        assert_ok(cli_authority_issue("holder", roles[i], 3600, credentials[i]));
+        assert_ok(cli_authority_issue(path.text, "holder", roles[i], 3600, credentials[i]));
     assert_ok(grid_folder_remove(home));
 }
 

@@ -1,0 +1,167 @@
+/* grid deploy plan, apply, status and destroy. */
+#include "fleet.h"
+
+#include "../cli/terminal.h"
+
+static struct fleet fleet;
+
+static enum grid_status look(struct cli *cli)
+{
+    if (cli->credential)
+        return cli_misuse(
+            cli,
+            grid_fail(GRID_ERR_INVALID, "the inventory names the cluster: leave --credential out"));
+    GRID_TRY(fleet_read_inventory(&fleet, cli->words[0]));
+    GRID_TRY(fleet_recall(&fleet));
+    GRID_TRY(fleet_inspect(&fleet));
+    return fleet_decide(&fleet);
+}
+
+static enum grid_status finish(struct cli *cli, enum grid_status status)
+{
+    cli->client = fleet.client;
+    return status;
+}
+
+static json_t *describe(const struct fleet_host *host)
+{
+    static const char *const actions[] = {"keep", "renew", "start", "restart", "remove"};
+    return json_pack("{ss ss ss ss* ss* ss* ss*}", "host", host->name, "address",
+                     host->address.text, "role", host->is_coordinator ? "coordinator" : "node",
+                     "supervisor", json_string_value(json_object_get(host->facts, "supervisor")),
+                     "release", json_string_value(json_object_get(host->facts, "release")),
+                     "action", host->reason ? actions[host->action] : NULL, "reason", host->reason);
+}
+
+static json_t *describe_all(void)
+{
+    json_t *rows = json_array();
+    fleet_each (host, &fleet.hosts)
+        json_array_append_new(rows, describe(host));
+    fleet_each (host, &fleet.departed)
+        json_array_append_new(rows, describe(host));
+    return rows;
+}
+
+enum grid_status cli_deploy_plan(struct cli *cli)
+{
+    GRID_TRY(look(cli));
+    GRID_TRY(fleet_check(&fleet));
+    cli_note("release %s, with the store in %s%s", fleet.release.text,
+             grid_buffer_text(&fleet.store),
+             fleet.moves_store && fleet_is_true(fleet.founder, "has_store")
+                 ? ", to which today's is copied"
+                 : "");
+    json_t *rows = describe_all();
+    return cli_print_report(cli, rows, rows, "host address role supervisor action reason", NULL);
+}
+
+static enum grid_status apply(struct cli *cli)
+{
+    struct grid_path credential;
+    GRID_TRY(look(cli));
+    GRID_TRY(fleet_check(&fleet));
+    GRID_TRY(fleet_claim(&fleet));
+    GRID_TRY(fleet_provide_credentials(&fleet));
+    GRID_TRY(fleet_decide(&fleet)); /* again, as a credential may have been issued anew */
+    enum grid_status status = fleet_roll(&fleet, cli->timeout_ms);
+    if (status != GRID_OK)
+        return grid_fail(status, "%s\nstopped there: once that is mended, apply goes on from here",
+                         grid_last_error());
+    GRID_TRY(fleet_path(&fleet, FLEET_ADMIN ".credential", &credential));
+    cli_note("'%s' is up to date. To use it, set GRID_CREDENTIAL to this path:", fleet.name);
+    puts(credential.text);
+    return GRID_OK;
+}
+
+enum grid_status cli_deploy_apply(struct cli *cli)
+{
+    return finish(cli, apply(cli));
+}
+
+static const char *state_of(const struct fleet_host *host, const json_t *node)
+{
+    if (json_is_true(json_object_get(node, "up")))
+        return cli_text(node, "state");
+    return !host->facts ? "no ssh" : fleet_is_true(host, "running") ? "unreachable" : "stopped";
+}
+
+enum grid_status cli_deploy_status(struct cli *cli)
+{
+    json_t *nodes, *rows = json_array();
+    size_t ailing_count = 0;
+    enum grid_status status = look(cli);
+    if (status != GRID_OK) {
+        json_decref(rows);
+        return status;
+    }
+    if (fleet_survey(&fleet, &nodes) == GRID_OK) {
+        finish(cli, GRID_OK);
+        cli_warn_of_expiry(cli, nodes, cli_note);
+    }
+    fleet_each (host, &fleet.hosts) {
+        const json_t *node = fleet_find_node(nodes, host->address.text);
+        json_t *row = describe(host);
+        if (host->trouble.status != GRID_OK)
+            cli_note("%s", host->trouble.message);
+        bool lacks_etcd =
+            fleet.runs_etcd && host->is_coordinator && !fleet_is_true(host, "etcd_running");
+        json_object_set_new(row, "state", json_string(state_of(host, node)));
+        json_object_set_new(row, "in_office",
+                            json_boolean(json_is_true(json_object_get(node, "coordinator"))));
+        json_object_set_new(row, "etcd",
+                            fleet.runs_etcd && host->is_coordinator && host->facts
+                                ? json_string(lacks_etcd ? "stopped" : "running")
+                                : json_null());
+        ailing_count += strcmp(state_of(host, node), "serving") != 0 || lacks_etcd;
+        json_array_append_new(rows, row);
+    }
+    json_decref(nodes);
+    cli_print_report(cli, rows, rows, "host address role state in_office etcd release reason",
+                     NULL);
+    return finish(cli, ailing_count
+                           ? grid_fail(GRID_ERR_CONFLICT, "%zu of the hosts %s not serving in full",
+                                       ailing_count, ailing_count == 1 ? "is" : "are")
+                           : GRID_OK);
+}
+
+/* A folder that is not this cluster's is left alone. */
+static enum grid_status destroy(const struct cli *cli, const struct fleet_host *host)
+{
+    GRID_TRY(grid_outcome_raise(&host->trouble));
+    if (!*cli_text(host->facts, "cluster") ||
+        strcmp(cli_text(host->facts, "cluster"), fleet_id(&fleet).text) != 0) {
+        cli_note("%s: it has nothing of this cluster's", host->name);
+        return GRID_OK;
+    }
+    GRID_TRY(fleet_run(&fleet, host, cli->deletes_data ? "erase" : "destroy", NULL));
+    cli_note(cli->deletes_data ? "%s: removed, with %s" : "%s: removed; its data stays in %s",
+             host->name, cli_text(host->facts, "home"));
+    return GRID_OK;
+}
+
+/* The coordinators go last, so that the others can report what they finish. */
+enum grid_status cli_deploy_destroy(struct cli *cli)
+{
+    enum grid_status first = GRID_OK;
+    GRID_TRY(look(cli));
+    GRID_TRY(cli_confirm(cli,
+                         cli->deletes_data ? "this stops every node of '%s', and deletes its "
+                                             "modules, queues, jobs and data sets for good"
+                                           : "this stops every node of '%s', and keeps their data",
+                         fleet.name));
+    while (!grid_list_empty(&fleet.departed))
+        grid_list_append(&fleet.hosts, grid_list_shift(&fleet.departed));
+    for (int coordinates = 0; coordinates < 2; coordinates++) {
+        fleet_each (host, &fleet.hosts) {
+            enum grid_status status =
+                host->is_coordinator == coordinates ? destroy(cli, host) : GRID_OK;
+            if (status != GRID_OK)
+                cli_note("%s", grid_last_error());
+            first = first ? first : status;
+        }
+    }
+    if (first != GRID_OK)
+        return grid_fail(first, "not every host is done: run it again when they can be reached");
+    return cli->deletes_data ? grid_folder_remove(fleet.folder.text) : GRID_OK;
+}

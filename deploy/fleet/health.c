@@ -1,0 +1,64 @@
+/* Asking the cluster itself how it is. */
+#include "fleet.h"
+
+#include <unistd.h>
+
+#include "base/clock.h"
+
+enum { PATIENCE_MS = 30000, PAUSE_US = 100000 };
+
+enum grid_status fleet_survey(struct fleet *fleet, json_t **nodes)
+{
+    struct grid_path path;
+    struct grid_reply *reply;
+    json_t *report;
+    *nodes = NULL;
+    GRID_TRY(fleet_path(fleet, FLEET_ADMIN ".credential", &path));
+    if (!fleet->client)
+        GRID_TRY(grid_connect(path.text, &fleet->client));
+    GRID_TRY(cli_decode(grid_cluster_status(fleet->client, &reply), &reply, &report));
+    *nodes = json_incref(json_object_get(report, "nodes"));
+    json_decref(report);
+    return GRID_OK;
+}
+
+const json_t *fleet_find_node(const json_t *nodes, const char *address)
+{
+    cli_each (node, nodes)
+        if (strcmp(cli_text(node, "address"), address) == 0)
+            return node;
+    return NULL;
+}
+
+enum grid_status fleet_persist(struct fleet *fleet, fleet_step *step, const void *subject)
+{
+    for (uint64_t until_ms = grid_now_ms() + PATIENCE_MS;; usleep(PAUSE_US)) {
+        enum grid_status status = step(fleet, subject);
+        if (status == GRID_OK || status == GRID_ERR_DENIED || grid_now_ms() >= until_ms)
+            return status;
+    }
+}
+
+/* One that an admin has drained is left so. */
+static enum grid_status check(struct fleet *fleet, const void *subject)
+{
+    const struct fleet_host *host = subject;
+    json_t *nodes;
+    GRID_TRY(grid_within(fleet_survey(fleet, &nodes), "this machine cannot reach the cluster"));
+    const char *state = cli_text(fleet_find_node(nodes, host->address.text), "state");
+    enum grid_status status = GRID_OK;
+    if (strcmp(state, "serving") != 0 && strcmp(state, "drained") != 0)
+        status =
+            grid_fail(GRID_ERR_UNREACHABLE,
+                      "to the cluster, the node at %s is %s: can the other hosts reach it there?",
+                      host->address.text, *state ? state : "unknown");
+    else if (!json_is_true(json_object_get(cli_find_coordinator(nodes), "store_writable")))
+        status = grid_fail(GRID_ERR_UNREACHABLE, "the cluster has no coordinator that can write");
+    json_decref(nodes);
+    return status;
+}
+
+enum grid_status fleet_await_health(struct fleet *fleet, const struct fleet_host *host)
+{
+    return grid_within(fleet_persist(fleet, check, host), "%s is not healthy", host->name);
+}

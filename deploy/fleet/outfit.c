@@ -1,0 +1,158 @@
+/* The files that make a host's node: its settings, its credential, and what it needs for etcd. */
+#include "fleet.h"
+
+#include <sodium.h>
+
+/* In quotes, a value reads back as it is. */
+static enum grid_status write_ini(struct grid_settings *settings, struct grid_buffer *out)
+{
+    struct grid_argv words = {0};
+    grid_options_write((struct grid_option_set){grid_settings_options, settings}, &words);
+    char **word = grid_argv_array(&words);
+    out->failed |= !word;
+    grid_buffer_printf(out, "# Written by grid deploy, which undoes any change here.\n");
+    for (; word && *word; word++) {
+        const char *name = *word + strlen("--"), *sign = strchrnul(name, '=');
+        grid_buffer_printf(out, "%.*s = \"%s\"\n", (int)(sign - name), name,
+                           *sign ? sign + 1 : "yes");
+    }
+    grid_argv_fini(&words);
+    return grid_buffer_status(out);
+}
+
+static const char *const pem_names[] = {"etcd/ca.pem", "etcd/cert.pem", "etcd/key.pem"};
+
+static bool uses_own_pems(const struct fleet *fleet, const struct fleet_host *host)
+{
+    return host->is_coordinator && !fleet->runs_etcd && fleet->defaults.settings.etcd_key;
+}
+
+enum grid_status fleet_write_settings(const struct fleet *fleet, const struct fleet_host *host,
+                                      bool for_trial, struct grid_buffer *out)
+{
+    struct grid_settings settings = host->settings;
+    struct grid_path listen, pems[GRID_COUNT(pem_names)];
+    const char **pem_settings[] = {&settings.etcd_ca, &settings.etcd_cert, &settings.etcd_key};
+    bool has_pems =
+        !for_trial && (uses_own_pems(fleet, host) || (fleet->runs_etcd && host->is_coordinator));
+    for (size_t i = 0; i < GRID_COUNT(pems); i++) {
+        GRID_TRY(grid_path_format(&pems[i], "%s/%s", cli_text(host->facts, "home"), pem_names[i]));
+        *pem_settings[i] = has_pems ? pems[i].text : NULL;
+    }
+    if (for_trial) {
+        settings.listen = settings.discover = settings.store = NULL;
+        settings.signers.count = 0;
+        return write_ini(&settings, out);
+    }
+    GRID_TRY(grid_path_format(&listen, "%s:%s", fleet_interface(host), host->address.port));
+    settings.listen = settings.listen ? settings.listen : listen.text;
+    settings.advertise = host->address.text;
+    settings.store = host->is_coordinator ? (const char *)fleet->store.memory : "sqlite";
+    return write_ini(&settings, out);
+}
+
+const char *fleet_interface(const struct fleet_host *host)
+{
+    const char *name = host->address.host;
+    if (strchr(name, ':'))
+        return strcmp(name, "::1") == 0 ? "[::1]" : "[::]";
+    return strcmp(name, "localhost") == 0  ? "127.0.0.1"
+           : strncmp(name, "127.", 4) == 0 ? name
+                                           : "0.0.0.0";
+}
+
+enum grid_status fleet_order_credential(const struct fleet *fleet, const struct fleet_host *host,
+                                        struct fleet_order *order)
+{
+    struct grid_buffer text = {0};
+    bool is_founder = host == fleet->founder;
+    enum grid_status status = grid_credential_write(&host->credential, &text);
+    fleet_order_file(order, is_founder ? "node/" GRID_NODE_CREDENTIAL_NAME : "node/" GRID_JOIN_NAME,
+                     grid_buffer_bytes(&text));
+    fleet_order_file(order, is_founder ? "node/" GRID_JOIN_NAME : "node/" GRID_NODE_CREDENTIAL_NAME,
+                     GRID_NO_BYTES);
+    grid_buffer_wipe(&text);
+    return status;
+}
+
+void fleet_order_pems(struct fleet_order *order, struct grid_buffer pems[3])
+{
+    for (size_t i = 0; i < GRID_COUNT(pem_names); i++) {
+        fleet_order_file(order, pem_names[i], grid_buffer_bytes(&pems[i]));
+        grid_buffer_wipe(&pems[i]);
+    }
+}
+
+static enum grid_status order_own_pems(const struct fleet *fleet, struct fleet_order *order)
+{
+    const struct grid_settings *given = &fleet->defaults.settings;
+    const char *const paths[] = {given->etcd_ca, given->etcd_cert, given->etcd_key};
+    struct grid_buffer pems[GRID_COUNT(paths)] = {0};
+    struct grid_path path;
+    enum grid_status status = GRID_OK;
+    for (size_t i = 0; status == GRID_OK && i < GRID_COUNT(paths); i++) {
+        status = paths[i] ? fleet_locate(fleet, paths[i], &path)
+                          : grid_fail(GRID_ERR_INVALID,
+                                      "TLS to etcd takes all of etcd-ca, etcd-cert and etcd-key");
+        if (status == GRID_OK)
+            status = grid_file_read(path.text, GRID_SMALL_FILE_MAX, &pems[i]);
+    }
+    fleet_order_pems(order, pems);
+    return status;
+}
+
+/* The part that a node reads only as it starts. */
+static enum grid_status order_settings(const struct fleet *fleet, const struct fleet_host *host,
+                                       struct fleet_order *order)
+{
+    struct grid_buffer text = {0};
+    enum grid_status status = fleet_write_settings(fleet, host, false, &text);
+    fleet_order_file(order, "node/" GRID_INI_NAME, grid_buffer_bytes(&text));
+    grid_buffer_fini(&text);
+    return status == GRID_OK && uses_own_pems(fleet, host) ? order_own_pems(fleet, order) : status;
+}
+
+/* Of the signing key, only the public half leaves this machine. */
+enum grid_status fleet_order_outfit(const struct fleet *fleet, const struct fleet_host *host,
+                                    struct fleet_order *order)
+{
+    struct grid_public_key key;
+    struct grid_buffer text = {0};
+    GRID_TRY(order_settings(fleet, host, order));
+    GRID_TRY(fleet_order_credential(fleet, host, order));
+    if (host != fleet->founder || fleet->adopts)
+        return GRID_OK;
+    GRID_TRY(cli_own_signer(&key));
+    grid_public_key_write(&key, &text);
+    fleet_order_file(order, "node/" GRID_FIRST_SIGNER_NAME, grid_buffer_bytes(&text));
+    grid_buffer_fini(&text);
+    return GRID_OK;
+}
+
+/* Frees the order. */
+static struct grid_word digest_of(struct fleet_order *order)
+{
+    struct grid_word word;
+    struct grid_digest digest = grid_digest_of(grid_buffer_bytes(&order->lines));
+    sodium_bin2hex(word.text, sizeof word.text, digest.bytes, 12);
+    grid_buffer_wipe(&order->lines);
+    return word;
+}
+
+/* With SQLite, a node could not find its one coordinator at a new address without a restart. */
+enum grid_status fleet_make_stamp(const struct fleet *fleet, const struct fleet_host *host,
+                                  struct fleet_stamp *stamp)
+{
+    struct fleet_order order = {0};
+    enum grid_status status = order_settings(fleet, host, &order);
+    grid_buffer_append(&order.lines,
+                       grid_bytes_of(host->credential.identity.serial, GRID_SERIAL_SIZE));
+    if (fleet->founder && fleet->coordinator_count == 1)
+        fleet_order_word(&order, "%s", fleet->founder->address.text);
+    stamp->settings = digest_of(&order);
+    if (status == GRID_OK && host->credential.key)
+        status = fleet_order_credential(fleet, host, &order);
+    stamp->credential = digest_of(&order);
+    snprintf(stamp->release.text, sizeof stamp->release.text, "%.39s", fleet->release.text);
+    return status;
+}

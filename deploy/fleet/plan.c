@@ -1,0 +1,258 @@
+/* What is on the hosts, and what has to be done about it. Nothing here changes anything. */
+#include "fleet.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <time.h>
+
+#include "base/reader.h"
+#include "module/manifest.h"
+
+enum { SKEW_MAX_S = 60, ETCD_MEMBERS_MAX = 9 };
+
+static json_t *read_facts(struct grid_bytes text)
+{
+    json_t *facts = json_object();
+    struct grid_reader reader;
+    grid_reader_init_bytes(&reader, text);
+    for (struct grid_bytes line; (line = grid_reader_field(&reader)).size > 0;) {
+        const char *start = line.data, *sign = memchr(start, '=', line.size);
+        if (sign)
+            json_object_setn_new(facts, start, (size_t)(sign - start),
+                                 cli_json_text(grid_bytes_from(line, (size_t)(sign - start) + 1)));
+    }
+    grid_reader_fini(&reader);
+    return facts;
+}
+
+static void inspect(struct fleet *fleet, struct fleet_host *host)
+{
+    struct grid_buffer said = {0};
+    json_int_t asked_at = time(NULL);
+    grid_outcome_keep(&host->trouble,
+                      fleet_run(fleet, host, "inspect", &(struct fleet_order){.output = &said}));
+    if (host->trouble.status == GRID_OK) {
+        host->facts = read_facts(grid_buffer_bytes(&said));
+        json_int_t clock = strtoll(cli_text(host->facts, "time"), NULL, 10), now = time(NULL);
+        json_object_set_new(host->facts, "skew",
+                            json_integer(GRID_MAX(GRID_MAX(asked_at - clock, clock - now), 0)));
+    }
+    grid_buffer_fini(&said);
+}
+
+/* Unless it is given, it is what it was, or else the one by which ssh reached the host. This
+ * machine's is the one from which it reached another. */
+static void choose_address(const struct fleet *fleet, struct fleet_host *host)
+{
+    struct grid_address old;
+    const char *name = host->is_local ? "127.0.0.1" : cli_text(host->facts, "reached_at");
+    char text[sizeof old];
+    fleet_each (other, &fleet->hosts)
+        if (host->is_local && !other->is_local && *cli_text(other->facts, "reached_from"))
+            name = cli_text(other->facts, "reached_from");
+    const json_t *past = fleet_past_of(fleet, host);
+    if (grid_address_split(grid_bytes_text(cli_text(past, "address")), &old) &&
+        (host->is_local ? strcmp(old.host, "127.0.0.1") != 0
+                        : strcmp(cli_text(past, "ssh"), host->entry.ssh) == 0))
+        name = old.host;
+    name = host->entry.address ? host->entry.address : name;
+    snprintf(text, sizeof text, strchr(name, ':') ? "[%s]:%" PRIu64 : "%s:%" PRIu64, name,
+             host->entry.port);
+    if (!grid_address_split(grid_bytes_text(text), &host->address) &&
+        host->trouble.status == GRID_OK)
+        grid_outcome_keep(&host->trouble,
+                          grid_fail(GRID_ERR_INVALID,
+                                    "%s: ssh does not say where it is, so give its address",
+                                    host->name));
+}
+
+enum grid_status fleet_inspect(struct fleet *fleet)
+{
+    GRID_TRY(fleet_load_release(fleet));
+    fleet_each (host, &fleet->hosts)
+        inspect(fleet, host);
+    fleet_each (host, &fleet->departed)
+        inspect(fleet, host);
+    fleet_each (host, &fleet->hosts)
+        choose_address(fleet, host);
+    return fleet_load_credentials(fleet);
+}
+
+static enum grid_status choose_store(struct fleet *fleet)
+{
+    const char *given = fleet->defaults.settings.store;
+    size_t count = fleet->coordinator_count;
+    fleet->runs_etcd = given ? strcasecmp(given, "etcd") == 0 : count > 1;
+    if (!fleet->runs_etcd) {
+        bool is_sqlite = !given || strcasecmp(given, "sqlite") == 0;
+        grid_buffer_printf(&fleet->store, "%s", is_sqlite ? "sqlite" : given);
+        if (!is_sqlite && strncmp(given, "etcd://", strlen("etcd://")) != 0)
+            return grid_fail(GRID_ERR_INVALID,
+                             "invalid store '%s': expected sqlite, etcd, or etcd://HOST:PORT,...",
+                             given);
+        return is_sqlite && count > 1
+                   ? grid_fail(GRID_ERR_INVALID,
+                               "SQLite has one coordinator, and %zu hosts have that role", count)
+                   : GRID_OK;
+    }
+    if (count < 3 || count > ETCD_MEMBERS_MAX)
+        return grid_fail(GRID_ERR_INVALID,
+                         "failover takes 3 to %d coordinators, and the inventory has %zu",
+                         ETCD_MEMBERS_MAX, count);
+    fleet_each (host, &fleet->hosts)
+        if (host->is_coordinator)
+            grid_buffer_printf(&fleet->store, "%s%s", fleet->store.end ? "," : "etcd://",
+                               fleet_etcd_address(host, false).text);
+    return GRID_OK;
+}
+
+/* Of the old URL's endpoints: how many there are, and how many the new one has too. */
+static size_t count_kept(const char *old, const char *new, size_t *count)
+{
+    size_t kept = 0;
+    *count = 0;
+    for (const char *at = old + strlen("etcd:/"); *at == ',' || *count == 0; ++*count) {
+        size_t size = strcspn(++at, ",/");
+        const char *found = memmem(new, strlen(new), at, size);
+        kept += found && strchr(",/", found[size]);
+        at += size;
+    }
+    return kept;
+}
+
+static const char *keys_of(const char *url)
+{
+    return strchrnul(url + strlen("etcd://"), '/');
+}
+
+/* The only move that brings the data along is from SQLite to etcd. */
+static enum grid_status check_move(struct fleet *fleet)
+{
+    const char *old = cli_text(fleet->past, "store"), *new = grid_buffer_text(&fleet->store);
+    size_t count;
+    if (!*old && fleet->founder)
+        old = cli_text(fleet->founder->facts, "store");
+    fleet->moves_store = strncmp(old, "etcd:", strlen("etcd:")) != 0 && strcmp(new, "sqlite") != 0;
+    if (strncmp(old, "etcd:", strlen("etcd:")) == 0) {
+        size_t kept = count_kept(old, new, &count);
+        if (kept == 0 || strcmp(keys_of(old), keys_of(new)) != 0)
+            return grid_fail(GRID_ERR_CONFLICT,
+                             "the cluster's store is %s, and deploy cannot move it to %s: deploy "
+                             "under another name, and use grid store backup and restore",
+                             old, new);
+        return fleet->runs_etcd && 2 * kept <= count
+                   ? grid_fail(GRID_ERR_CONFLICT, "most of the coordinators must stay as they are: "
+                                                  "replace them one at a time")
+                   : GRID_OK;
+    }
+    if (!fleet->founder || (*old && !fleet_is_true(fleet->founder, "has_store") &&
+                            !*cli_text(fleet->founder->facts, "store")))
+        return grid_fail(GRID_ERR_CONFLICT,
+                         "the store is on the host '%s', which must stay a coordinator, with the "
+                         "same folder, until the cluster has failover",
+                         cli_text(fleet->past, "founder"));
+    return GRID_OK;
+}
+
+static enum grid_status check_facts(const struct fleet *fleet, const struct fleet_host *host)
+{
+    const char *owner = cli_text(host->facts, "cluster"),
+               *architecture = cli_text(host->facts, "architecture");
+    fleet_each (other, &fleet->hosts)
+        if (other->line < host->line && strcmp(other->address.text, host->address.text) == 0)
+            return grid_fail(GRID_ERR_INVALID,
+                             "line %" PRIu64 " gives it the address %s, which '%s' has", host->line,
+                             host->address.text, other->name);
+    if (strcmp(architecture, grid_architecture()) != 0)
+        return grid_fail(GRID_ERR_CONFLICT, "its architecture is %s, and this release is for %s",
+                         architecture, grid_architecture());
+    if (cli_number(host->facts, "skew") > SKEW_MAX_S)
+        return grid_fail(GRID_ERR_CONFLICT, "its clock and this machine's differ by %s: set them",
+                         grid_duration_text(1000 * cli_number(host->facts, "skew")).text);
+    if (*owner ? strcmp(owner, fleet_id(fleet).text) != 0 : fleet_is_true(host, "has_joined"))
+        return grid_fail(
+            GRID_ERR_CONFLICT,
+            "%s holds a node of another cluster, or of one whose keys are not in this GRID_HOME",
+            cli_text(host->facts, "home"));
+    if (fleet->runs_etcd && host->is_coordinator && !fleet_is_true(host, "has_etcd"))
+        return grid_fail(
+            GRID_ERR_NOT_FOUND,
+            "a coordinator needs etcd and etcdctl: install etcd-server and etcd-client there");
+    return GRID_OK;
+}
+
+static enum grid_status choose_action(const struct fleet *fleet, struct fleet_host *host)
+{
+    struct fleet_stamp stamp;
+    GRID_TRY(fleet_make_stamp(fleet, host, &stamp));
+    bool is_stamped = *cli_text(host->facts, "release");
+    host->action = fleet_is_true(host, "running") ? FLEET_RESTART : FLEET_START;
+    if (!*cli_text(host->facts, "cluster")) {
+        host->reason = fleet_is_true(host, "has_store") ? "adopted from grid up" : "new";
+    } else if (host->action == FLEET_START) {
+        host->reason = "stopped";
+    } else if (strcmp(cli_text(host->facts, "release"), stamp.release.text) != 0) {
+        host->reason = is_stamped ? "new release" : "unfinished";
+    } else if (strcmp(cli_text(host->facts, "settings"), stamp.settings.text) != 0) {
+        host->reason = "new settings";
+    } else {
+        bool is_due = strcmp(cli_text(host->facts, "credential"), stamp.credential.text) != 0 ||
+                      fleet_needs_renewal(fleet, &host->credential);
+        host->action = is_due ? FLEET_RENEW : FLEET_KEEP;
+        host->reason = is_due ? "its credential, with no restart" : "up to date";
+    }
+    return GRID_OK;
+}
+
+enum grid_status fleet_decide(struct fleet *fleet)
+{
+    grid_buffer_clear(&fleet->store);
+    GRID_TRY(grid_within(choose_store(fleet), "%s", fleet->path));
+    fleet_each (host, &fleet->hosts)
+        if (host->trouble.status == GRID_OK)
+            GRID_TRY(choose_action(fleet, host));
+    return GRID_OK;
+}
+
+static enum grid_status try_out(struct fleet *fleet, const struct fleet_host *host)
+{
+    struct fleet_order order = {.sends_release = true};
+    struct grid_buffer settings = {0};
+    struct grid_address old = {0};
+    grid_address_split(grid_bytes_text(cli_text(fleet_past_of(fleet, host), "address")), &old);
+    enum grid_status status = fleet_write_settings(fleet, host, true, &settings);
+    fleet_order_file(&order, "node/" GRID_INI_NAME, grid_buffer_bytes(&settings));
+    grid_buffer_fini(&settings);
+    fleet_order_word(&order, "%s", "");
+    if (host->action == FLEET_START || (old.port[0] && strcmp(old.port, host->address.port) != 0))
+        fleet_order_word(&order, "%s", host->address.port);
+    for (int i = 0;
+         i < 2 && fleet->runs_etcd && host->is_coordinator && !fleet_is_true(host, "etcd_running");
+         i++)
+        fleet_order_word(&order, "%s", fleet_etcd_address(host, i).port);
+    enum grid_status tried = fleet_run(fleet, host, "check", &order);
+    return status == GRID_OK ? tried : status;
+}
+
+/* Every host is checked, so that one run names all that is wrong. */
+enum grid_status fleet_check(struct fleet *fleet)
+{
+    struct grid_buffer faults = {0};
+    enum grid_status first = GRID_OK;
+    fleet_each (host, &fleet->hosts) {
+        enum grid_status status = grid_outcome_raise(&host->trouble);
+        if (status == GRID_OK)
+            status = grid_within(check_facts(fleet, host), "%s", host->name);
+        if (status == GRID_OK && host->action >= FLEET_START)
+            status = try_out(fleet, host);
+        if (status != GRID_OK)
+            grid_buffer_printf(&faults, "\n%s", grid_last_error());
+        first = first ? first : status;
+    }
+    if (first != GRID_OK)
+        grid_fail(first, "not every host is ready, so nothing was changed%s",
+                  grid_buffer_text(&faults));
+    grid_buffer_fini(&faults);
+    return first == GRID_OK ? check_move(fleet) : first;
+}

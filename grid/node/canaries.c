@@ -1,0 +1,155 @@
+#include "canaries.h"
+
+#include <sodium.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "base/log.h"
+#include "cluster.h"
+#include "images.h"
+#include "state.h"
+
+enum { SOON_MS = 5 };
+
+const struct grid_build *grid_canaries_choose(struct grid_node *node,
+                                              const struct grid_build *active,
+                                              struct grid_bytes task)
+{
+    const struct grid_module *module =
+        grid_module_find(node->registry, grid_bytes_text(active->manifest.name));
+    const struct grid_build *canary = grid_module_canary(node->registry, module);
+    if (!canary)
+        return active;
+    node->image_generation++; /* so that no session remembers the choice */
+    const struct grid_manifest_task *old = grid_manifest_find(&active->manifest, task),
+                                    *new = grid_manifest_find(&canary->manifest, task);
+    node->canaries.random = node->canaries.random * 6364136223846793005ULL + 1442695040888963407ULL;
+    return old && new &&strcmp(old->signature, new->signature) == 0 &&
+                   (node->canaries.random >> 33) % 100 < canary->terms.percent
+               ? canary
+               : active;
+}
+
+static void list_score(const struct grid_node *node, const struct grid_build *build,
+                       struct grid_buffer *scores)
+{
+    struct grid_score score = grid_images_score(node, &build->hash);
+    grid_codec_append(
+        scores, GRID_LAYOUT(GRID_SCORED),
+        &(struct grid_scored){
+            {&build->hash, sizeof build->hash}, score.runs, score.failed, score.crashed});
+}
+
+void grid_canaries_list_scores(const struct grid_node *node, struct grid_buffer *scores)
+{
+    if (!node->canaries.are_flying)
+        return;
+    grid_list_each (module, &node->registry->modules, struct grid_module, link) {
+        const struct grid_build *canary = grid_module_canary(node->registry, module);
+        if (canary) {
+            list_score(node, canary, scores);
+            list_score(node, grid_module_active(module), scores);
+        }
+    }
+}
+
+static struct grid_score add_up(const struct grid_node *node, const struct grid_build *build)
+{
+    struct grid_score sum = grid_images_score(node, &build->hash);
+    grid_list_each (peer, &node->cluster.peers, struct grid_peer, link) {
+        struct grid_cursor list = grid_cursor_over(grid_buffer_bytes(&peer->scores));
+        for (struct grid_scored one; grid_codec_next(&list, GRID_LAYOUT(GRID_SCORED), &one);)
+            if (grid_bytes_equal(one.hash, grid_bytes_of(&build->hash, sizeof build->hash)))
+                sum = (struct grid_score){sum.runs + one.runs, sum.failed + one.failed,
+                                          sum.crashed + one.crashed};
+    }
+    return sum;
+}
+
+static enum grid_status record_verdict(const struct grid_registry *registry,
+                                       const struct grid_build *canary, bool is_sound,
+                                       const struct grid_score scores[2],
+                                       struct grid_buffer *records)
+{
+    struct grid_deed deed = {"the grid", is_sound ? "canary promoted" : "canary rolled back"};
+    snprintf(deed.detail, sizeof deed.detail,
+             "%s %s: %llu crashed and %llu failed of %llu runs, against %llu and %llu of %llu",
+             canary->manifest.name, canary->manifest.version, (unsigned long long)scores[0].crashed,
+             (unsigned long long)scores[0].failed, (unsigned long long)scores[0].runs,
+             (unsigned long long)scores[1].crashed, (unsigned long long)scores[1].failed,
+             (unsigned long long)scores[1].runs);
+    grid_log(is_sound ? GRID_LOG_INFO : GRID_LOG_WARN, "%s, %s", deed.action, deed.detail);
+    GRID_TRY(grid_rollout_plan_verdict(registry, canary, is_sound, records));
+    return grid_audit_plan(registry, &deed, (uint64_t)time(NULL), records);
+}
+
+/* One verdict a change. The next follows from the review after it. */
+static enum grid_status plan_verdict(struct grid_change *change, struct grid_buffer *records)
+{
+    const struct grid_node *node = change->node;
+    grid_list_each (module, &node->registry->modules, struct grid_module, link) {
+        const struct grid_build *canary = grid_module_canary(node->registry, module);
+        if (!canary || !grid_is_coordinator(node))
+            continue;
+        const struct grid_score scores[] = {add_up(node, canary),
+                                            add_up(node, grid_module_active(module))};
+        enum grid_canary_verdict verdict =
+            grid_canary_judge(scores[0], scores[1], (uint64_t)time(NULL) >= canary->terms.until);
+        if (verdict != GRID_CANARY_UNDECIDED)
+            return record_verdict(node->registry, canary, verdict == GRID_CANARY_SOUND, scores,
+                                  records);
+    }
+    return GRID_ERR_EMPTY;
+}
+
+static void on_judged(struct grid_change *change, enum grid_status status)
+{
+    (void)status;
+    change->node->canaries.is_judging = false;
+}
+
+static void look_within(struct grid_node *node, uint64_t delay_ms)
+{
+    struct grid_alarm *alarm = &node->canaries.alarm;
+    grid_alarm_set(&node->alarms, alarm,
+                   GRID_MIN(grid_alarm_time(alarm), grid_now_ms() + delay_ms));
+}
+
+static void on_due(struct grid_alarm *alarm)
+{
+    static struct grid_change verdict = {.plan = plan_verdict, .on_done = on_judged};
+    struct grid_node *node = GRID_OWNER(alarm, struct grid_node, canaries.alarm);
+    if (!node->canaries.are_flying || node->state != GRID_NODE_SERVING)
+        return;
+    if (!grid_is_coordinator(node)) {
+        grid_membership_report(node);
+        return;
+    }
+    look_within(node, GRID_HEARTBEAT_MS);
+    if (!node->canaries.is_judging) {
+        node->canaries.is_judging = true;
+        grid_state_change(node, &verdict);
+    }
+}
+
+void grid_canaries_step(struct grid_node *node)
+{
+    if (node->canaries.are_flying && node->canaries.seen_count != node->exec.tallies.mishap_count)
+        look_within(node, SOON_MS);
+    node->canaries.seen_count = node->exec.tallies.mishap_count;
+}
+
+void grid_canaries_review(struct grid_node *node)
+{
+    node->canaries.are_flying = false;
+    grid_list_each (module, &node->registry->modules, struct grid_module, link)
+        node->canaries.are_flying |= grid_module_canary(node->registry, module) != NULL;
+    if (node->canaries.are_flying)
+        look_within(node, SOON_MS);
+}
+
+void grid_canaries_init(struct grid_node *node)
+{
+    node->canaries.alarm.on_due = on_due;
+    randombytes_buf(&node->canaries.random, sizeof node->canaries.random);
+}

@@ -1,0 +1,147 @@
+#include "crashes.h"
+
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/units.h"
+#include "copies.h"
+#include "wire/cbor.h"
+
+enum { CRASHES_MAX = 100, SUMMARY_MAX = 200, HINT_MAX = 64 };
+
+struct crash {
+    struct grid_list link;
+    char id[16];
+    uint64_t at;
+    struct grid_case facts;
+    struct grid_delivery delivery; /* the cause and the input */
+    char bytes[];
+};
+
+static void forget_oldest(struct grid_crashes *crashes)
+{
+    struct crash *oldest = grid_list_pop(&crashes->list, struct crash, link);
+    crashes->count--;
+    crashes->size -= oldest->delivery.body.size;
+    free(oldest);
+}
+
+static struct crash *note(const struct grid_call *call, struct grid_bytes cause)
+{
+    const struct grid_pool *pool = call->pool;
+    struct crash model = {
+        .at = (uint64_t)time(NULL),
+        .facts = {{&pool->hash, sizeof pool->hash},
+                  grid_bytes_text(pool->manifest.name),
+                  grid_bytes_text(pool->manifest.version),
+                  grid_bytes_text(call->task->name),
+                  grid_bytes_text(pool->data.text)},
+        .delivery = {.status = GRID_ERR_CRASHED, .reason = cause, .body = call->input}};
+    size_t size = grid_codec_bound(GRID_LAYOUT(GRID_CASE), &model.facts) +
+                  grid_codec_bound(GRID_LAYOUT(GRID_DELIVERY), &model.delivery);
+    struct crash *crash = malloc(sizeof *crash + size);
+    if (!crash)
+        return NULL;
+    *crash = model;
+    snprintf(crash->id, sizeof crash->id, "c%04x%08x", randombytes_uniform(1 << 16),
+             randombytes_random());
+    uint8_t *middle = grid_codec_put((uint8_t *)crash->bytes, GRID_LAYOUT(GRID_CASE), &model.facts);
+    grid_codec_put(middle, GRID_LAYOUT(GRID_DELIVERY), &model.delivery);
+    struct grid_cursor copy = grid_cursor_over(grid_bytes_of(crash->bytes, size));
+    grid_codec_get(&copy, GRID_LAYOUT(GRID_CASE), &crash->facts);
+    grid_codec_get(&copy, GRID_LAYOUT(GRID_DELIVERY), &crash->delivery);
+    return crash;
+}
+
+/* A module that was never pushed is not kept, so its crash gets no advice. */
+static void on_crash(struct grid_exec *exec, const struct grid_call *call,
+                     struct grid_buffer *cause)
+{
+    struct grid_node *node = GRID_OWNER(exec, struct grid_node, exec);
+    struct grid_crashes *crashes = &node->crashes;
+    while (crashes->count == CRASHES_MAX || crashes->size + call->input.size > GRID_BODY_MAX)
+        forget_oldest(crashes);
+    cause->end = GRID_MIN(cause->end, GRID_MESSAGE_SIZE - GRID_TASK_NAME_MAX - HINT_MAX);
+    struct crash *crash = note(call, grid_buffer_bytes(cause));
+    if (!crash)
+        return;
+    grid_list_append(&crashes->list, &crash->link);
+    crashes->count++;
+    crashes->size += call->input.size;
+    if (grid_build_find(node->registry, &call->pool->hash))
+        grid_buffer_printf(cause, "\nto run it again here: grid replay %s", crash->id);
+}
+
+static void field_line(struct grid_buffer *out, const char *name, struct grid_bytes text)
+{
+    const char *end = memchr(text.data, '\n', text.size);
+    text.size = GRID_MIN(end ? (size_t)(end - (const char *)text.data) : text.size, SUMMARY_MAX);
+    grid_cbor_field(out, name);
+    grid_cbor_put_text(out, text);
+}
+
+void grid_crashes_report(const struct grid_node *node, struct grid_buffer *out)
+{
+    grid_cbor_begin_array(out);
+    grid_list_each (crash, &node->crashes.list, struct crash, link) {
+        struct grid_bytes cause = crash->delivery.reason;
+        grid_bytes_skip(&cause, "crashed: ");
+        grid_cbor_begin_object(out);
+        grid_cbor_field_text(out, "id", crash->id);
+        grid_cbor_field_text(out, "time", grid_time_text(crash->at).text);
+        grid_cbor_field_text(out, "node", node->address.text);
+        field_line(out, "module", crash->facts.module);
+        field_line(out, "version", crash->facts.version);
+        field_line(out, "task", crash->facts.task);
+        field_line(out, "cause", cause);
+        grid_cbor_end(out);
+    }
+    grid_cbor_end(out);
+}
+
+enum grid_status grid_crashes_recall(const struct grid_node *node, struct grid_bytes id,
+                                     struct grid_buffer *out)
+{
+    grid_list_each (crash, &node->crashes.list, struct crash, link) {
+        if (grid_bytes_are(id, crash->id)) {
+            grid_codec_append(out, GRID_LAYOUT(GRID_CASE), &crash->facts);
+            grid_codec_append(out, GRID_LAYOUT(GRID_DELIVERY), &crash->delivery);
+            return GRID_OK;
+        }
+    }
+    return grid_fail(GRID_ERR_NOT_FOUND,
+                     "no node that is up has the crash '%.*s': each keeps only its latest, which "
+                     "grid crash list shows",
+                     GRID_SHOW(id));
+}
+
+enum grid_status grid_handle_module_get(struct grid_incoming *incoming)
+{
+    const struct grid_registry *registry = incoming->session->node->registry;
+    struct grid_bytes name = incoming->packet.module_get.name;
+    struct grid_hash hash;
+    size_t digits = GRID_MIN(name.size, sizeof(struct grid_hash_text) - 1);
+    const struct grid_build *build =
+        grid_hash_parse(grid_bytes_from(name, name.size - digits), &hash)
+            ? grid_build_find(registry, &hash)
+            : NULL;
+    if (!build)
+        return grid_fail(GRID_ERR_NOT_FOUND,
+                         "that build was never pushed, so it is not kept: use grid run --local");
+    GRID_TRY(grid_build_check_trust(registry, build));
+    return grid_copies_serve(incoming, &hash, incoming->packet.module_get.offset, true);
+}
+
+void grid_crashes_init(struct grid_node *node)
+{
+    grid_list_init(&node->crashes.list);
+    node->exec.on_crash = on_crash;
+}
+
+void grid_crashes_fini(struct grid_node *node)
+{
+    while (node->crashes.count > 0)
+        forget_oldest(&node->crashes);
+}

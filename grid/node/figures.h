@@ -1,0 +1,8 @@
+/* What a node says of itself. */
+#pragma once
+
+#include "node.h"
+
+/* An object in CBOR. In detail it also has its tasks, builds, crashes and cache, and on the
+ * coordinator the backlog. */
+void grid_report_node(struct grid_node *node, bool in_detail, struct grid_buffer *out);

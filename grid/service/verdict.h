@@ -1,0 +1,17 @@
+/* Judging a canary by how it has fared beside the active version. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { GRID_CANARY_RUNS = 100 };
+
+/* `failed` includes timeouts, and `runs` leaves out what was cancelled. */
+struct grid_score {
+    uint64_t runs, failed, crashed;
+};
+
+enum grid_canary_verdict { GRID_CANARY_UNDECIDED, GRID_CANARY_WORSE, GRID_CANARY_SOUND };
+
+enum grid_canary_verdict grid_canary_judge(struct grid_score canary, struct grid_score active,
+                                           bool has_had_its_time);

@@ -1,0 +1,46 @@
+/* A module whose versions differ in health, for canaries and replays. */
+#include <grid/task.h>
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#ifndef VERSION
+#define VERSION "1.0.0"
+#define SICKNESS ""
+#endif
+
+GRID_MODULE("bird", VERSION);
+
+static const char *sing(void)
+{
+    if (strcmp(SICKNESS, "crash") == 0)
+        abort();
+    return strcmp(SICKNESS, "fail") == 0 ? NULL : VERSION;
+}
+GRID_FUNCTION(sing, str);
+
+/* Says what it was given, and crashes unless that is nothing. */
+static enum grid_status choke(struct grid_task *task, struct grid_bytes input)
+{
+    struct grid_bytes data = grid_task_data(task, "d");
+    static int *volatile nowhere;
+    if (input.size == 0)
+        return GRID_OK;
+    fprintf(stderr, VERSION " chokes on %zu bytes ending in %c, with %.*s\n", input.size,
+            ((const char *)input.data)[input.size - 1], (int)data.size,
+            data.data ? (const char *)data.data : "");
+    *nowhere = 1;
+    return GRID_OK;
+}
+GRID_TASK(choke);
+
+static enum grid_status pry(struct grid_task *task, struct grid_bytes path)
+{
+    FILE *file = fopen(path.data, "r");
+    if (!file)
+        return grid_task_fail(task, "%s", strerror(errno));
+    fclose(file);
+    return grid_task_reply(task, grid_bytes_text("opened"));
+}
+GRID_TASK(pry);
