@@ -201,7 +201,12 @@ enum grid_status cli_compile(const struct cli *cli, char *const *sources, size_t
                              const char *output, bool for_debugger);
 bool cli_is_source(const char *path);
 
-/* home.c: the public half of the user's signing key, which it makes if there is none. */
+/* home.c */
+
+/* Does grid init, and leaves GRID_HOME locked by *lock. */
+enum grid_status cli_prepare_home(int *lock);
+
+/* The public half of the user's signing key, which it makes if there is none. */
 struct grid_public_key;
 enum grid_status cli_own_signer(struct grid_public_key *key);
 

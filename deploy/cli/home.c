@@ -62,21 +62,25 @@ static enum grid_status make_if_missing(const char *name,
     return access(path.text, F_OK) == 0 ? GRID_OK : make(path.text);
 }
 
-enum grid_status cli_init(struct cli *cli)
+enum grid_status cli_prepare_home(int *lock)
 {
-    (void)cli;
     struct grid_path home, data;
     GRID_TRY(grid_path_in_home(&home, ""));
     GRID_TRY(grid_path_in_home(&data, "node"));
     GRID_TRY(grid_folder_make(data.text, 0700));
-
-    /* Held until this process ends, so that two at once make one set of keys and one node. */
-    int lock = open(home.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (lock < 0 || flock(lock, LOCK_EX) != 0)
+    *lock = open(home.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*lock < 0 || flock(*lock, LOCK_EX) != 0)
         return grid_fail_errno("cannot lock %s", home.text);
-    if (faccessat(lock, "node/" GRID_JOIN_NAME, F_OK, 0) ==
-        0) /* it needs no CA and no signing key */
+    if (faccessat(*lock, "node/" GRID_JOIN_NAME, F_OK, 0) == 0) /* it needs no CA and no key */
         return GRID_OK;
     GRID_TRY(make_if_missing("node/" GRID_NODE_CREDENTIAL_NAME, make_node_credential));
     return make_if_missing("node/" GRID_FIRST_SIGNER_NAME, make_first_signer);
+}
+
+/* The lock is held until this process ends, so that two at once make one set of keys and one node.
+ */
+enum grid_status cli_init(struct cli *cli)
+{
+    (void)cli;
+    return cli_prepare_home(&(int){-1});
 }

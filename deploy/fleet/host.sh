@@ -52,12 +52,15 @@ as_user() {
     "$@" 9>&-
 }
 
+# Says nothing, or on failure its last line.
+quietly() { said=$("$@" 2>&1) || fail "$(printf '%s\n' "$said" | sed -n '$s/^\(grid: \)\?//p')"; }
+
 # The running node's own release is the one that is sure to speak its protocol.
 grid() {
     for program in "$folder/current/bin/grid" "$folder/releases/$release/bin/grid"; do
         [ ! -x "$program" ] || break
     done
-    as_user "$program" "$@"
+    quietly as_user "$program" "$@"
 }
 
 # Each file is two lines: its name, and its bytes in base64. With no bytes it is removed.
@@ -105,7 +108,7 @@ check() {
     while [ ! -d "$parent" ]; do parent=$(dirname "$parent"); done
     folder=$(mktemp -d "$parent/.grid-check.XXXXXX") || fail "cannot write in $parent: set folder"
     home=$folder/home
-    trap 'grid down >/dev/null 2>&1 || true; rm -rf "$folder"' EXIT
+    trap '(grid down) 2>/dev/null || true; rm -rf "$folder"' EXIT
     trap 'exit 1' HUP INT PIPE TERM
     chmod 755 "$folder"
     mkdir "$folder/current" "$home"
@@ -119,8 +122,8 @@ check() {
     lacking=$(cd "$folder/current" && ldd bin/* libexec/* 2>&1 | awk '/=> not found/ { print $1 }' |
         sort -u | xargs)
     [ -z "$lacking" ] || fail "it lacks the libraries $lacking"
-    said=$(grid up 2>&1 && grid run "$folder/current/lib/grid/plugins/demo.so" add 1 2 2>&1) ||
-        fail "$(printf '%s\n' "$said" | tail -n 1 | sed 's/^grid: //')"
+    grid up
+    grid run "$folder/current/lib/grid/plugins/demo.so" add 1 2
 }
 
 install() {
@@ -227,9 +230,8 @@ etcd_join() {
 }
 
 etcd_control() {
-    said=$(with_words as_user ETCDCTL_API=3 etcdctl --cacert="$home/etcd/ca.pem" \
-        --cert="$home/etcd/cert.pem" --key="$home/etcd/key.pem" 2>&1) ||
-        fail "$(printf '%s\n' "$said" | tail -n 1)"
+    with_words quietly as_user ETCDCTL_API=3 etcdctl --cacert="$home/etcd/ca.pem" \
+        --cert="$home/etcd/cert.pem" --key="$home/etcd/key.pem"
     printf '%s\n' "$said" | sed -n '/^{/!s/^/grid: /p'
 }
 

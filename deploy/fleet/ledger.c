@@ -119,7 +119,10 @@ enum grid_status fleet_note_store(struct fleet *fleet)
 static enum grid_status share_own_authority(const char *path)
 {
     struct grid_path own;
-    GRID_TRY(cli_init(NULL));
+    int lock = -1;
+    enum grid_status status = cli_prepare_home(&lock);
+    grid_fd_close(&lock);
+    GRID_TRY(status);
     GRID_TRY(grid_path_in_home(&own, CLI_AUTHORITY_NAME));
     if (access(own.text, F_OK) != 0)
         return grid_fail_errno("the cluster of grid up cannot be adopted without its CA, %s",

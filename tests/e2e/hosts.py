@@ -58,7 +58,7 @@ class Site:
 
     def apply(self, program="grid"):
         """Returns what it says it has done. From here on the operator is the cluster's admin."""
-        done = self.operator.shell(program, "deploy", "apply", "prod.ini", timeout=200)
+        done = self.operator.shell(program, "deploy", "apply", "prod.ini", timeout=120)
         self.operator.env["GRID_CREDENTIAL"] = done.out.strip()
         return [line.removeprefix("grid: ") for line in done.err.splitlines()[:-1]]
 

@@ -166,7 +166,7 @@ def test_a_roll_stops_at_the_first_node_that_does_not_come_back(site):
     site.apply()
     before = site.pids()
     site.write(THREE, "discover = nowhere")
-    assert re.search("b: .*no network interface", operator.fails("deploy", "apply", "prod.ini"))
+    assert re.search("b: the node did not start: .*no network interface", operator.fails("deploy", "apply", "prod.ini"))
     assert site.pids() == {name: before[name] for name in "ac"}
     site.write(THREE)
     assert site.apply() == ["b: starting (stopped)"]
@@ -212,7 +212,7 @@ def test_under_systemd_a_node_gets_a_sound_unit(site):
     fake(host, "loginctl", "true")
     fake(host, "systemctl", f"""echo "$*" >>{host.folder}/systemctl.log
         case $* in *" enable "*) eval "export $(sed -n 's/^Environment=//p' {unit})"
-            eval "setsid -f $(sed -n 's/^ExecStart=//p' {unit})" >/dev/null 2>&1 ;; esac""")
+            eval "setsid -f $(sed -n 's/^ExecStart=//p' {unit})" >/dev/null 2>&1 9>&- ;; esac""")
     site.write("[host s]\n")
     site.apply()
     assert site.operator.json("deploy", "status", "prod.ini")[0]["supervisor"] == "systemd --user"
