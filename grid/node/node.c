@@ -171,7 +171,6 @@ static void start_handles(struct grid_node *node)
 /* A failure here ends the process, so there is nothing to undo. */
 static enum grid_status start(struct grid_node *node)
 {
-    GRID_TRY(grid_node_claim_folder(node));
     int error = uv_loop_init(&node->loop);
     if (error)
         return grid_fail(GRID_ERR_SYSTEM, "cannot start the loop: %s", uv_strerror(error));
@@ -200,7 +199,12 @@ enum grid_status grid_node_run(const struct grid_config *config,
     node.renewal.stamp = config->credential_stamp;
     node.on_ready = on_ready;
     node.started_ms = grid_now_ms();
-    GRID_TRY(start(&node));
+    GRID_TRY(grid_node_claim_folder(&node));
+    enum grid_status status = start(&node);
+    if (status != GRID_OK) {
+        grid_node_release_folder(&node);
+        return status;
+    }
     uv_run(&node.loop, UV_RUN_DEFAULT);
 
     uv_loop_close(&node.loop);

@@ -11,11 +11,17 @@ DEMO = BUILD / "lib/grid/plugins/demo.so"
 
 def pytest_addoption(parser):
     parser.addoption("--store", choices=("sqlite", "etcd"), default="sqlite",
-                     help="the store of the tests' lone nodes")
+                     help="with etcd, run just the tests of a lone node, on that store")
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "on_sqlite: it cannot run on etcd, whatever --store says")
+    config.addinivalue_line("markers", "on_sqlite: it cannot run on etcd")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("store") == "etcd":
+        items[:] = [item for item in items
+                    if "home" in item.fixturenames and not item.get_closest_marker("on_sqlite")]
 
 
 @pytest.fixture(scope="session")
@@ -61,8 +67,7 @@ def homes(tmp_path):
 def home(homes, request):
     """A user with no node yet."""
     made = homes()
-    if not request.node.get_closest_marker("on_sqlite"):
-        made.store = fresh_store(request, request.config.getoption("store"))
+    made.store = fresh_store(request, request.config.getoption("store"))
     return made
 
 

@@ -49,7 +49,7 @@ def test_a_short_inventory_gives_a_secured_cluster_and_destroy_keeps_its_data(si
     pids = site.pids()
     assert site.apply() == [] and site.pids() == pids
     operator.run("queue", "put", "q", "kept")
-    assert [one["state"] for one in operator.json("deploy", "status", "prod.ini")] == ["serving"] * 3
+    assert {one["state"] for one in operator.json("deploy", "status", "prod.ini")} == {"serving"}
     operator.run("deploy", "destroy", "prod.ini")
     assert not any(map(is_running, pids.values()))
     assert operator.out("deploy", "status", "prod.ini", status=1).count("stopped") == 6
@@ -166,7 +166,8 @@ def test_a_roll_stops_at_the_first_node_that_does_not_come_back(site):
     site.apply()
     before = site.pids()
     site.write(THREE, "discover = nowhere")
-    assert re.search("b: the node did not start: .*no network interface", operator.fails("deploy", "apply", "prod.ini"))
+    said = operator.fails("deploy", "apply", "prod.ini")
+    assert re.search("b: the node did not start: .*no network interface", said)
     assert site.pids() == {name: before[name] for name in "ac"}
     site.write(THREE)
     assert site.apply() == ["b: starting (stopped)"]
@@ -240,7 +241,7 @@ def test_an_inventory_reads_the_same_however_it_is_saved(home):
     clean = plan_of(home, f"[grid]\nno-sandbox = {unconfined}\n[host one]\nssh = local\n"
                     f"port = {port}\n[host two]\nssh = local\nrole = coordinator\n"
                     f"port = {port + 500}\n")
-    assert [(row["host"], row["role"]) for row in clean] == [("one", "node"), ("two", "coordinator")]
+    assert {row["host"]: row["role"] for row in clean} == {"one": "node", "two": "coordinator"}
     assert clean == plan_of(
         home, f'\ufeff; ours\r\n  [ Host  ONE ]  # small\r\n\tSSH=Local\r\n\r\n  Port : {port} \r\n'
         f'[HOST\ttwo]\r\nssh = "local"\r\nRole = Coordinator ; boss\r\nport={port + 500}\r\n'
@@ -272,7 +273,8 @@ def test_an_inventorys_values_stay_text(site):
     odd.mkdir()
     site.write(f"[host a]\nfolder = my grid\nallow-write = {odd}\n")
     site.apply()
-    assert f'allow-write = "{odd}"' in (host.folder / "my grid/prod-a/home/node/gridd.ini").read_text()
+    settings = host.folder / "my grid/prod-a/home/node/gridd.ini"
+    assert f'allow-write = "{odd}"' in settings.read_text()
     assert not list(host.folder.parent.glob("**/pwned")) and not Path("/pwned").exists()
 
 

@@ -33,7 +33,8 @@ def test_an_admin_rolls_back_activates_and_removes(node):
     assert "is active" in node.fails("module", "remove", "flawed", "3.0.0")
     assert "this removes flawed 2.0.0" in node.run("module", "remove", "flawed", "2.0.0").err
     assert node.json("module", "list") == [{"name": "flawed", "active": "3.0.0", "serving": True,
-                                            "versions": ["3.0.0", "1.0.0"], "tasks": ["version"]}]
+                                            "versions": ["3.0.0", "1.0.0"], "tasks": ["version"],
+                                            "canary": None}]
     assert "() -> str" in node.out("module", "show", "flawed")
     node.run("module", "remove", "flawed")
     assert "no module 'flawed'" in node.fails("call", "flawed.version")

@@ -69,7 +69,7 @@ def test_gridd_takes_an_ini_file_and_stops_cleanly_on_sigterm(home):
 def test_a_bad_setting_is_named_with_its_line(home):
     home.run("init")
     (home.data / "gridd.ini").write_text("slots = 2\nmemroy = 1GiB\n")
-    assert "line 2: unknown option 'memroy': did you mean memory?" in home.fails("up")
+    assert "line 2: unknown setting 'memroy': did you mean memory?" in home.fails("up")
     assert "invalid --slots 'many'" in home.shell("gridd", "--slots", "many", status=2).err
 
 

@@ -36,6 +36,7 @@ def test_a_canary_that_crashes_is_rolled_back_within_a_few_crashes(pair):
 
 def test_a_canary_whose_jobs_fail_is_rolled_back(node):
     node.run("push", bird(node, "1.0.0"))
+    sing(node, 30)
     node.run("push", bird(node, "1.1.0", "fail"), "--canary", 100)
     for _ in range(3):
         node.fails("job", "wait", job := node.out("submit", "bird.sing").strip())

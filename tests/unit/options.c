@@ -119,7 +119,7 @@ TEST(the_command_line_wins_over_the_file)
 TEST(a_bad_line_of_an_ini_file_is_named)
 {
     assert_fails(read_ini("", "\nslot = 4\n"), GRID_ERR_INVALID,
-                 "line 2: unknown option 'slot': did you mean slots?");
+                 "line 2: unknown setting 'slot': did you mean slots?");
     assert_fails(read_ini("", "slots = 4\nslots = 5\n"), GRID_ERR_INVALID,
                  "line 2: slots is set twice");
     assert_fails(read_ini("", "size = big\nslots = 1\n"), GRID_ERR_INVALID,

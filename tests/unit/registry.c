@@ -7,6 +7,7 @@ enum { KEY_A = 1, KEY_B = 2, RECORDS_MAX = 64 };
 
 static struct grid_registry *registry;
 static struct grid_buffer planned;
+static struct grid_canary_terms terms; /* of the next push */
 static struct stored {
     uint64_t id;
     struct grid_buffer body;
@@ -70,7 +71,8 @@ static enum grid_status push_as(const char *label, const char *contents, uint64_
     assert_ok(grid_manifest_parse(grid_buffer_bytes(&notes), &manifest));
     struct grid_digest digest = grid_digest_of(grid_buffer_bytes(&notes));
     struct grid_push push = {grid_hash_of(&digest), &manifest, .signature.key_id = key_id,
-                             .activate = activate};
+                             .activate = activate, .terms = terms};
+    terms.percent = 0;
     enum grid_status status = commit(grid_rollout_plan_push(registry, &push, 0, &planned));
     grid_manifest_fini(&manifest);
     grid_buffer_fini(&notes);
@@ -182,6 +184,35 @@ TEST(a_prefix_or_a_pin_narrows_a_key)
     push("m@2.0.0", KEY_A);
 }
 
+static const char *canary(void)
+{
+    const struct grid_build *build = grid_module_canary(registry, grid_module_find(registry, M));
+    return build ? build->manifest.version : "none";
+}
+
+static void push_canary(const char *label, uint64_t key_id)
+{
+    terms.percent = 10;
+    push(label, key_id);
+}
+
+TEST(there_is_one_canary_at_most_and_it_is_higher_and_trusted)
+{
+    push_canary("m@2.0.0", KEY_A);
+    push_canary("m@1.0.0", KEY_A);
+    assert_string_equal(canary(), "none");
+    push_canary("m@3.0.0", KEY_A);
+    push_canary("m@4.0.0", KEY_B);
+    assert_string_equal(canary(), "4.0.0");
+    assert_ok(commit(grid_signer_plan_revoke(registry, KEY_B, &planned)));
+    assert_string_equal(canary(), "none");
+    assert_string_equal(serving(), "2.0.0");
+    push_canary("m@3.0.0", KEY_A);
+    push("m@3.1.0", KEY_A);
+    assert_string_equal(canary(), "none");
+    assert_string_equal(serving(), "3.1.0");
+}
+
 static void report_all(struct grid_buffer *out)
 {
     grid_buffer_clear(out);
@@ -207,6 +238,7 @@ TEST(no_push_lowers_the_active_version_and_a_restart_changes_nothing)
                    commit(grid_rollout_plan_activate(registry, M, version, &planned)) == GRID_OK) {
             assert_string_equal(serving(), label + 2);
         } else if (action > 2) {
+            terms.percent = action == 7 ? 10 : 0;
             assert_ok(push_as(label, "t", KEY_A + step % 2, action > 3));
             if (grid_version_valid(was))
                 assert_true(grid_version_compare(serving(), was) >= 0);
@@ -228,7 +260,8 @@ TEST(revoking_a_name_spares_what_is_issued_later)
     assert_fails(commit(grid_holder_plan_revoke(registry, grid_bytes_text("dsek"), &planned)),
                  GRID_ERR_NOT_FOUND, "did you mean desk?");
     assert_ok(commit(grid_holder_plan_revoke(registry, grid_bytes_text("desk"), &planned)));
-    assert_ok(commit(grid_holder_plan_add(registry, &first, &planned)));
+    assert_fails(commit(grid_holder_plan_add(registry, &first, &planned)), GRID_ERR_DENIED,
+                 "revoked");
     assert_ok(commit(grid_holder_plan_add(registry, &second, &planned)));
     restart(NULL, 0);
     assert_fails(grid_holder_check(registry, &first, 99), GRID_ERR_DENIED, "revoked");
@@ -248,6 +281,7 @@ int main(void)
         cmocka_unit_test_setup(a_prefix_or_a_pin_narrows_a_key, begin),
         cmocka_unit_test_setup(no_push_lowers_the_active_version_and_a_restart_changes_nothing,
                                begin),
+        cmocka_unit_test_setup(there_is_one_canary_at_most_and_it_is_higher_and_trusted, begin),
         cmocka_unit_test_setup(revoking_a_name_spares_what_is_issued_later, begin),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
