@@ -172,6 +172,9 @@ void cli_warn_of_expiry(struct cli *cli, const json_t *nodes, cli_warning *warn)
 /* history.c: a new list of those in the nodes' figures, newest first. */
 json_t *cli_gather_crashes(const json_t *nodes);
 
+/* Every node's, with a note for each that did not give them. */
+enum grid_status cli_fetch_figures(struct cli *cli, json_t **report);
+
 /* listen.c */
 
 /* Prints events until --count or --wait says to stop, and frees the listener. */

@@ -31,6 +31,7 @@ const struct grid_option cli_options[] = {
     {"role", GRID_OPTION_TEXT, AT(role), "ROLE", "viewer, client, admin, node or coordinator"},
     {"address", GRID_OPTION_TEXTS, AT(addresses), "HOST:PORT", "Where to find a node (default: its --listen); repeatable"},
     {"expires", GRID_OPTION_DURATION, AT(expires_ms), "D", "How long it is good for (default 365d)"},
+    {"expires", GRID_OPTION_DURATION, AT(expires_ms), "TERM", "How long it is good for from now (default: as long as before)"},
     {"task", GRID_OPTION_TEXT, AT(task), "MODULE.TASK", "A task that returns its input (default demo.echo)"},
     {"task", GRID_OPTION_TEXT, AT(task), "NAME", "Only jobs of this MODULE or MODULE.TASK"},
     {"state", GRID_OPTION_TEXT, AT(state), "STATE", "open, delayed, queued, running, done, failed or cancelled"},
@@ -76,7 +77,7 @@ const struct grid_option cli_options[] = {
     {"all-nodes", GRID_OPTION_FLAG, AT(all), NULL, "Once on every node; prints each address, a tab and its result"},
     {"event", GRID_OPTION_TEXTS, AT(events), "KIND", "Only write, take, expiry, renewal, cancel or return; repeatable"},
     {"count", GRID_OPTION_COUNT, AT(count), "TUPLES", "For space: among so many (default 10000)"},
-    {"timeout", GRID_OPTION_DURATION, AT(timeout_ms), "DRAIN", "Stop waiting for running tasks after this long"},
+    {"timeout", GRID_OPTION_DURATION, AT(timeout_ms), "GRACE", "Stop waiting for running tasks after this long"},
     {"follow", GRID_OPTION_FLAG, AT(follow), NULL, "Go on printing what it logs", 'f'},
     {"interval", GRID_OPTION_DURATION, AT(interval_ms), "D", "Time between two views (default 1s)"},
     {"listen", GRID_OPTION_TEXT, AT(listen), "HOST:PORT", "Serve /metrics and /health there, in plain HTTP"},
@@ -119,7 +120,7 @@ const struct cli_command cli_commands[] = {
     {"node list", "", 0, 0, cli_status, CLI_CONNECTS, "json",
      "List the nodes, as status does", NULL,
      "grid node list"},
-    {"node drain", "[ADDRESS]", 0, 1, cli_node_drain, CLI_CONNECTS, "timeout:DRAIN",
+    {"node drain", "[ADDRESS]", 0, 1, cli_node_drain, CLI_CONNECTS, "timeout:GRACE",
      "Have a node start no more work, and wait until it is idle",
      "It stays up, and its clients' calls run elsewhere, until it is resumed or restarted. With no\n"
      "ADDRESS it is the local node.",
@@ -150,7 +151,7 @@ const struct cli_command cli_commands[] = {
      "The inventory is an INI file with a [host NAME] for each machine, which is reached by ssh. Each\n"
      "takes ssh, address, port, role and any setting of grid up. [grid] takes their defaults, and store.",
      "grid deploy plan prod.ini"},
-    {"deploy apply", "INVENTORY", 1, 1, cli_deploy_apply, 0, "timeout:DRAIN",
+    {"deploy apply", "INVENTORY", 1, 1, cli_deploy_apply, 0, "timeout:GRACE",
      "Make the hosts as the inventory says, with this release",
      "Running nodes are drained and restarted one at a time. It stops at the first failure, and can\n"
      "be run again at any point. It prints the path of an admin's credential.",
@@ -444,7 +445,7 @@ const struct cli_command cli_commands[] = {
      "Print a new credential",
      "It is signed with the CA's key in GRID_HOME and recorded on the node. It holds a private key.",
      "grid access issue laptop --role client > laptop.credential"},
-    {"access renew", "FILE...", 1, CLI_ANY, cli_access_renew, 0, "expires",
+    {"access renew", "FILE...", 1, CLI_ANY, cli_access_renew, 0, "expires:TERM",
      "Extend credentials, rewriting their files",
      "Each gets as long as it had, unless told otherwise. Open connections go on, and a node or a\n"
      "client takes up its rewritten file by itself.",

@@ -68,7 +68,7 @@ static int try_program(const char *command, const char *argument)
 static void check_programs(void)
 {
     struct grid_path node = {""}, worker = {""};
-    const char *compiler = getenv("CC") && *getenv("CC") ? getenv("CC") : "cc";
+    const char *chosen = getenv("CC"), *compiler = chosen && *chosen ? chosen : "cc";
     grid_path_installed(&node, "bin/gridd");
     grid_path_installed(&worker, GRID_WORKER_PATH);
     const char *broken = try_program(node.text, "--version") != 0                ? node.text
@@ -183,6 +183,10 @@ static void check_node(const json_t *node, uint64_t asked_at)
     if (strcmp(state, "serving") != 0)
         warn("the node at %s is %s%s", address, state,
              strcmp(state, "drained") == 0 ? ": grid node resume gives it work" : "");
+    if (cli_number(node, "missing_files"))
+        fault("the node at %s lacks modules or data sets that no node that is up has: grid node "
+              "logs names them",
+              address);
     if (json_is_false(json_object_get(node, "sandbox")))
         warn("the node at %s runs tasks unconfined, because of --no-sandbox", address);
     if (strcmp(cli_text(node, "version"), GRID_VERSION) != 0)

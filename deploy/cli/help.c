@@ -88,7 +88,7 @@ enum grid_status cli_manual(struct cli *cli)
 /* Both shells' scripts put the choices into a variable, by the words that come before. */
 static void print_choosing(void)
 {
-    printf("    case $before in\n");
+    printf("    case $before in\n    'completion ') choices='bash zsh' ;;\n");
     for (const struct cli_command *command = cli_commands; command->name; command++) {
         struct grid_option options[CLI_OPTIONS_MAX];
         cli_command_options(command, options);

@@ -35,11 +35,21 @@ json_t *cli_gather_crashes(const json_t *nodes)
     return cli_sort(all, newest_first);
 }
 
-enum grid_status cli_crash_list(struct cli *cli)
+enum grid_status cli_fetch_figures(struct cli *cli, json_t **report)
 {
     struct grid_reply *reply;
+    GRID_TRY(cli_decode(grid_cluster_figures(cli->client, &reply), &reply, report));
+    cli_each (node, json_object_get(*report, "nodes"))
+        if (!json_is_true(json_object_get(node, "up")))
+            cli_note("what ran at %s is left out, since that node is %s", cli_text(node, "address"),
+                     cli_text(node, "state"));
+    return GRID_OK;
+}
+
+enum grid_status cli_crash_list(struct cli *cli)
+{
     json_t *report;
-    GRID_TRY(cli_decode(grid_cluster_figures(cli->client, &reply), &reply, &report));
+    GRID_TRY(cli_fetch_figures(cli, &report));
     json_t *crashes = cli_gather_crashes(json_object_get(report, "nodes"));
     json_decref(report);
     while (cli->count && json_array_size(crashes) > cli->count)

@@ -41,9 +41,8 @@ static void print_contents(json_t *build)
 static enum grid_status add_figures(struct cli *cli, json_t *builds)
 {
     static const char *const names[] = {"runs", "failed", "crashed"};
-    struct grid_reply *reply;
     json_t *figures;
-    GRID_TRY(cli_decode(grid_cluster_figures(cli->client, &reply), &reply, &figures));
+    GRID_TRY(cli_fetch_figures(cli, &figures));
     cli_each (build, builds) {
         for (size_t i = 0; i < GRID_COUNT(names); i++) {
             uint64_t sum = 0;

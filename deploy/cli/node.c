@@ -149,7 +149,8 @@ static enum grid_status stop_and_wait(struct cli *cli, const json_t *node)
     if (pid_fd < 0)
         return grid_fail_errno("cannot watch the node's process");
     if (cli_number(node, "calls") > 0)
-        cli_note("waiting for %" PRIu64 " calls to finish", cli_number(node, "calls"));
+        cli_note("waiting for %" PRIu64 " call%s to finish", cli_number(node, "calls"),
+                 cli_number(node, "calls") == 1 ? "" : "s");
     enum grid_status status = grid_node_stop(cli->client);
     if (status == GRID_OK)
         poll(&(struct pollfd){.fd = pid_fd, .events = POLLIN}, 1, -1);

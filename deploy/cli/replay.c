@@ -89,6 +89,7 @@ static enum grid_status call(struct cli *cli)
         status = cli_describe(cli, grid_buffer_text(&name), &info);
     grid_buffer_fini(&name);
     GRID_TRY(grid_within(status, "it cannot run confined here, though --local may do"));
+    cli->timeout_ms = cli->timeout_ms ? cli->timeout_ms : replay.failure->timeout_ms;
     return cli_call_with(cli, &info, replay.failure->input);
 }
 

@@ -33,8 +33,8 @@ static enum grid_status drain(struct grid_client *client, const char *address, u
         idle_rounds = running ? 0 : idle_rounds + 1;
         if (running && grid_now_ms() >= until_ms)
             return grid_fail(GRID_ERR_TIMEOUT,
-                             "after %s the node still runs %" PRIu64 " tasks, and starts no more",
-                             grid_duration_text(timeout_ms).text, running);
+                             "after %s the node still runs %" PRIu64 " task%s, and starts no more",
+                             grid_duration_text(timeout_ms).text, running, running == 1 ? "" : "s");
         if (running && round == 1000000 / POLL_US)
             cli_note("waiting for %" PRIu64 " running task%s to end", running,
                      running == 1 ? "" : "s");

@@ -145,6 +145,9 @@ enum grid_status cli_deploy_destroy(struct cli *cli)
 {
     enum grid_status first = GRID_OK;
     GRID_TRY(look(cli));
+    fleet_each (host, &fleet.hosts)
+        if (host->trouble.status == GRID_ERR_CONFLICT)
+            return grid_outcome_raise(&host->trouble);
     GRID_TRY(cli_confirm(cli,
                          cli->deletes_data ? "this stops every node of '%s', and deletes its "
                                              "modules, queues, jobs and data sets for good"

@@ -121,8 +121,12 @@ enum grid_status fleet_provide_credentials(struct fleet *fleet)
     fleet_each (host, &fleet->hosts)
         is_running |= host->is_coordinator && fleet_is_true(host, "running") &&
                       *cli_text(host->facts, "cluster");
-    bool can_record =
-        is_running && fleet_survey(fleet, &nodes) == GRID_OK && cli_find_coordinator(nodes);
+    if (is_running && fleet_survey(fleet, &nodes) == GRID_ERR_DENIED) {
+        grid_credential_fini(&admin);
+        GRID_TRY(provide(fleet, FLEET_ADMIN, GRID_ROLE_ADMIN, &admin));
+        fleet_survey(fleet, &nodes);
+    }
+    bool can_record = cli_find_coordinator(nodes);
     json_decref(nodes);
     fleet_each (host, &fleet->hosts) {
         GRID_TRY(provide_for(fleet, host));

@@ -164,3 +164,21 @@ enum grid_status fleet_arrange_etcd(struct fleet *fleet)
             GRID_TRY(add_member(fleet, host));
     return GRID_OK;
 }
+
+static enum grid_status clear(struct fleet *fleet, struct fleet_host *host)
+{
+    if (!fleet_is_true(host, "etcd_running") && !fleet_is_true(host, "has_etcd_data"))
+        return GRID_OK;
+    json_object_del(host->facts, "etcd_running");
+    json_object_del(host->facts, "has_etcd_data");
+    return fleet_run(fleet, host, "etcd_clear", NULL);
+}
+
+/* The founder goes first, since it refuses if its node has moved after all. */
+enum grid_status fleet_clear_etcd(struct fleet *fleet)
+{
+    GRID_TRY(clear(fleet, fleet->founder));
+    fleet_each (host, &fleet->hosts)
+        GRID_TRY(clear(fleet, host));
+    return GRID_OK;
+}

@@ -53,8 +53,8 @@ struct fleet {
     bool adopts;
 
     /* plan.c */
-    struct grid_buffer store; /* its URL, or "sqlite" */
-    bool runs_etcd, moves_store;
+    struct grid_buffer store;                /* its URL, or "sqlite" */
+    bool runs_etcd, is_on_etcd, moves_store; /* it is to; it is already; it is about to be */
 
     /* remote.c */
     struct grid_hash_text release;
@@ -175,6 +175,9 @@ const json_t *fleet_find_node(const json_t *nodes, const char *address);
 /* Waits until the host's node serves, in a cluster that can write. */
 enum grid_status fleet_await_health(struct fleet *fleet, const struct fleet_host *host);
 
+/* Waits, however long the sending takes, until each coordinator has every file. */
+enum grid_status fleet_await_copies(struct fleet *fleet);
+
 /* Repeats a step until it succeeds, or has had half a minute. */
 typedef enum grid_status fleet_step(struct fleet *fleet, const void *subject);
 enum grid_status fleet_persist(struct fleet *fleet, fleet_step *step, const void *subject);
@@ -183,6 +186,9 @@ enum grid_status fleet_persist(struct fleet *fleet, fleet_step *step, const void
 
 struct grid_address fleet_etcd_address(const struct fleet_host *host, bool for_peers);
 enum grid_status fleet_arrange_etcd(struct fleet *fleet);
+
+/* Removes what an unfinished move to etcd has left on the hosts. */
+enum grid_status fleet_clear_etcd(struct fleet *fleet);
 
 /* roll.c */
 

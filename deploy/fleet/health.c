@@ -3,9 +3,10 @@
 
 #include <unistd.h>
 
+#include "../cli/terminal.h"
 #include "base/clock.h"
 
-enum { PATIENCE_MS = 30000, PAUSE_US = 100000 };
+enum { PATIENCE_MS = 30000, PAUSE_US = 100000, NOTICE_US = 2000000 };
 
 enum grid_status fleet_survey(struct fleet *fleet, json_t **nodes)
 {
@@ -39,12 +40,23 @@ enum grid_status fleet_persist(struct fleet *fleet, fleet_step *step, const void
     }
 }
 
+/* A node that is cut off from the coordinator is not asked again, as it knows nothing. */
+static enum grid_status survey_anew(struct fleet *fleet, json_t **nodes)
+{
+    enum grid_status status = fleet_survey(fleet, nodes);
+    if (!cli_find_coordinator(*nodes)) {
+        grid_disconnect(fleet->client);
+        fleet->client = NULL;
+    }
+    return grid_within(status, "this machine cannot reach the cluster");
+}
+
 /* One that an admin has drained is left so. */
 static enum grid_status check(struct fleet *fleet, const void *subject)
 {
     const struct fleet_host *host = subject;
     json_t *nodes;
-    GRID_TRY(grid_within(fleet_survey(fleet, &nodes), "this machine cannot reach the cluster"));
+    GRID_TRY(survey_anew(fleet, &nodes));
     const char *state = cli_text(fleet_find_node(nodes, host->address.text), "state");
     enum grid_status status = GRID_OK;
     if (strcmp(state, "serving") != 0 && strcmp(state, "drained") != 0)
@@ -61,4 +73,45 @@ static enum grid_status check(struct fleet *fleet, const void *subject)
 enum grid_status fleet_await_health(struct fleet *fleet, const struct fleet_host *host)
 {
     return grid_within(fleet_persist(fleet, check, host), "%s is not healthy", host->name);
+}
+
+/* Is GRID_ERR_PENDING while files are on their way. */
+static enum grid_status check_copies(struct fleet *fleet, const struct fleet_host *host)
+{
+    json_t *nodes;
+    GRID_TRY(survey_anew(fleet, &nodes));
+    const json_t *node = fleet_find_node(nodes, host->address.text);
+    enum grid_status status = GRID_OK;
+    if (!json_is_true(json_object_get(node, "up")))
+        status = grid_fail(GRID_ERR_UNREACHABLE, "it does not answer");
+    else if (json_is_true(json_object_get(node, "fetching_files")))
+        status = GRID_ERR_PENDING;
+    else if (cli_number(node, "missing_files"))
+        status = grid_fail(GRID_ERR_NOT_FOUND,
+                           "no node that is up has some of them, which grid node logs %s names: "
+                           "bring such a node back, or remove them",
+                           host->address.text);
+    json_decref(nodes);
+    return status;
+}
+
+static enum grid_status await_copies(struct fleet *fleet, const void *subject)
+{
+    const struct fleet_host *host = subject;
+    enum grid_status status;
+    for (unsigned round = 0; (status = check_copies(fleet, host)) == GRID_ERR_PENDING; round++) {
+        if (round == NOTICE_US / PAUSE_US)
+            cli_note("%s: waiting until it has every module and data set", host->name);
+        usleep(PAUSE_US);
+    }
+    return status;
+}
+
+enum grid_status fleet_await_copies(struct fleet *fleet)
+{
+    fleet_each (host, &fleet->hosts)
+        if (host->is_coordinator)
+            GRID_TRY(grid_within(fleet_persist(fleet, await_copies, host),
+                                 "%s cannot get every module and data set", host->name));
+    return GRID_OK;
 }

@@ -77,6 +77,7 @@ with_words() {
 }
 
 inspect() {
+    [ ! -d "$folder" ] || flock --shared "$folder" true
     say architecture "$(uname -m)"
     say time "$(date +%s)"
     say reached_from "$(echo "${SSH_CONNECTION:-}" | cut -d' ' -f1)"
@@ -86,7 +87,11 @@ inspect() {
     ask has_release test -d "$folder/releases/$release"
     ask has_etcd sh -c 'command -v etcd && command -v etcdctl'
     [ -d "$home" ] || return 0
+    owner=$(stat -c %U "$home")
+    [ -z "$hands_over" ] || [ "$owner" = "$user" ] ||
+        fail "its node runs as $owner: set user to that, or give the host another name"
     say cluster "$(as_user cat "$home/cluster" 2>/dev/null || true)"
+    say port "$(as_user sed -n 's/^advertise = .*:\([0-9]*\)"$/\1/p' "$home/node/gridd.ini" 2>/dev/null)"
     say store "$(as_user cat "$home/node/store.url" 2>/dev/null || true)"
     as_user cat "$home/stamp" 2>/dev/null | sed 's/^/grid: /'
     ask running is_held "$home/node"
@@ -145,14 +150,26 @@ install() {
 
 quote() { printf '"%s"' "$(printf '%s' "$1" | sed 's/[\\"]/\\&/g; s/%/%%/g')"; }
 
+# What the unit would hide or protect, and the node is to have. A grant is read:PATH or write:PATH.
+lay_open() {
+    for grant; do
+        case $grant in write:*) printf 'ReadWritePaths=%s\n' "$(quote "${grant#*:}")" ;; esac
+        case ${grant#*:}/ in
+        /tmp/* | /var/tmp/*) echo PrivateTmp=no ;;
+        /dev/*) printf '%s\n' PrivateDevices=no ProtectClock=no ;; # the second bars devices too
+        esac
+    done
+}
+
 # The shipped unit with this node's own paths. A user's manager cannot apply its confinement.
-# usage: run_unit UNIT TYPE FOLDER COMMAND WRITABLE...
+# usage: run_unit UNIT TYPE FOLDER COMMAND GRANT...
 run_unit() {
     file=$units/$1.service
     mkdir -p "$units"
     {
         sed -E '1,/^\[Unit\]/{/^#/d}; /^\[Install\]/,$d
-            /^(Type|User|StateDirectory|Environment|ExecStart|ExecStartPre)=/d' \
+            /^(Type|User|StateDirectory|Environment|ExecStart|ExecStartPre)=/d
+            s/^Description=.*/Description=%p, by grid deploy/' \
             "$folder/releases/$release/share/grid/gridd.service" |
             if [ "$hands_over" ]; then cat; else sed '/^# Confinement/,$d'; fi
         printf 'Type=%s\nExecStart=%s\nEnvironment=%s\n' "$2" "$4" "$(quote "GRID_HOME=$home")"
@@ -160,7 +177,7 @@ run_unit() {
         shift 4
         if [ "$hands_over" ]; then
             printf 'User=%s\n' "$user"
-            for path in "$home" "$@"; do printf 'ReadWritePaths=%s\n' "$(quote "$path")"; done
+            lay_open "write:$home" "$@"
         fi
         printf '\n[Install]\nWantedBy=%s.target\n' "$target"
     } >"$file"
@@ -221,6 +238,12 @@ etcd_start() {
         as_user setsid --fork sh -c 'cd "$GRID_HOME/etcd" && echo $$ >pid &&
             exec flock --no-fork . etcd --config-file config.json >>log 2>&1' </dev/null >/dev/null 2>&1
     fi
+}
+
+etcd_clear() {
+    [ ! -e "$home/node/store.url" ] || fail "its node has moved to etcd meanwhile: run this again"
+    etcd_stop
+    as_user rm -rf "$home/etcd/data"
 }
 
 etcd_join() {

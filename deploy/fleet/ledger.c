@@ -43,9 +43,10 @@ static enum grid_status add_departed(struct fleet *fleet, const char *name, cons
 /* A cluster that begins on this machine is the one of grid up. */
 static void choose_founder(struct fleet *fleet)
 {
+    fleet->founder = GRID_OWNER(fleet->hosts.next, struct fleet_host, link);
     fleet_each (host, &fleet->hosts)
         if (host->is_coordinator &&
-            (!fleet->founder || (host->is_local && !fleet->founder->is_local)))
+            (!fleet->founder->is_coordinator || (host->is_local && !fleet->founder->is_local)))
             fleet->founder = host;
     fleet->adopts = fleet->founder->is_local;
     json_object_set_new(fleet->past, "founder", json_string(fleet->founder->name));

@@ -67,6 +67,21 @@ static void choose_address(const struct fleet *fleet, struct fleet_host *host)
                                     host->name));
 }
 
+/* Its ssh or its folder may be written another way, but must lead to the node that it has. */
+static enum grid_status check_place(const struct fleet *fleet, const struct fleet_host *host)
+{
+    const json_t *past = fleet_past_of(fleet, host);
+    const char *ssh = cli_text(past, "ssh"), *folder = cli_text(past, "folder");
+    if (!past || *cli_text(host->facts, "cluster") ||
+        (strcmp(ssh, host->is_local ? "local" : host->entry.ssh) == 0 &&
+         strcmp(folder, host->entry.folder ? host->entry.folder : "") == 0))
+        return GRID_OK;
+    return grid_fail(GRID_ERR_CONFLICT,
+                     "%s: its node is not there, but at ssh = %s, in %s. To move it, give the host "
+                     "another name, which removes the old node",
+                     host->name, ssh, *folder ? folder : "the default folder");
+}
+
 enum grid_status fleet_inspect(struct fleet *fleet)
 {
     GRID_TRY(fleet_load_release(fleet));
@@ -74,8 +89,11 @@ enum grid_status fleet_inspect(struct fleet *fleet)
         inspect(fleet, host);
     fleet_each (host, &fleet->departed)
         inspect(fleet, host);
-    fleet_each (host, &fleet->hosts)
+    fleet_each (host, &fleet->hosts) {
         choose_address(fleet, host);
+        if (host->trouble.status == GRID_OK)
+            grid_outcome_keep(&host->trouble, check_place(fleet, host));
+    }
     return fleet_load_credentials(fleet);
 }
 
@@ -126,33 +144,57 @@ static const char *keys_of(const char *url)
     return strchrnul(url + strlen("etcd://"), '/');
 }
 
+static bool is_etcd(const char *store)
+{
+    return strncmp(store, "etcd:", strlen("etcd:")) == 0;
+}
+
+/* A run that was cut short may have moved it without noting that. */
+static const char *find_store(const struct fleet *fleet)
+{
+    const char *store = cli_text(fleet->past, "store");
+    fleet_each (host, &fleet->hosts)
+        if (!is_etcd(store) && is_etcd(cli_text(host->facts, "store")))
+            store = cli_text(host->facts, "store");
+    return store;
+}
+
+static enum grid_status check_founder(const struct fleet *fleet)
+{
+    const struct fleet_host *founder = fleet->founder;
+    if (!founder)
+        return grid_fail(GRID_ERR_CONFLICT,
+                         "the store is on the host '%s', which must stay a coordinator until the "
+                         "cluster has failover",
+                         cli_text(fleet->past, "founder"));
+    if (*cli_text(fleet->past, "store") && !fleet_is_true(founder, "has_store"))
+        return grid_fail(
+            GRID_ERR_NOT_FOUND,
+            "%s: the cluster's store is missing from %s. Put that folder back, or begin anew: "
+            "destroy --delete-data, apply, and grid store restore",
+            founder->name, cli_text(founder->facts, "home"));
+    return GRID_OK;
+}
+
 /* The only move that brings the data along is from SQLite to etcd. */
 static enum grid_status check_move(struct fleet *fleet)
 {
-    const char *old = cli_text(fleet->past, "store"), *new = grid_buffer_text(&fleet->store);
+    const char *old = find_store(fleet), *new = grid_buffer_text(&fleet->store);
     size_t count;
-    if (!*old && fleet->founder)
-        old = cli_text(fleet->founder->facts, "store");
-    fleet->moves_store = strncmp(old, "etcd:", strlen("etcd:")) != 0 && strcmp(new, "sqlite") != 0;
-    if (strncmp(old, "etcd:", strlen("etcd:")) == 0) {
-        size_t kept = count_kept(old, new, &count);
-        if (kept == 0 || strcmp(keys_of(old), keys_of(new)) != 0)
-            return grid_fail(GRID_ERR_CONFLICT,
-                             "the cluster's store is %s, and deploy cannot move it to %s: deploy "
-                             "under another name, and use grid store backup and restore",
-                             old, new);
-        return fleet->runs_etcd && 2 * kept <= count
-                   ? grid_fail(GRID_ERR_CONFLICT, "most of the coordinators must stay as they are: "
-                                                  "replace them one at a time")
-                   : GRID_OK;
-    }
-    if (!fleet->founder || (*old && !fleet_is_true(fleet->founder, "has_store") &&
-                            !*cli_text(fleet->founder->facts, "store")))
+    fleet->is_on_etcd = is_etcd(old);
+    fleet->moves_store = !fleet->is_on_etcd && is_etcd(new);
+    if (!fleet->is_on_etcd)
+        return check_founder(fleet);
+    size_t kept = count_kept(old, new, &count);
+    if (kept == 0 || strcmp(keys_of(old), keys_of(new)) != 0)
         return grid_fail(GRID_ERR_CONFLICT,
-                         "the store is on the host '%s', which must stay a coordinator, with the "
-                         "same folder, until the cluster has failover",
-                         cli_text(fleet->past, "founder"));
-    return GRID_OK;
+                         "the cluster's store is %s, and deploy cannot move it to %s: deploy "
+                         "under another name, and use grid store backup and restore",
+                         old, new);
+    return fleet->runs_etcd && 2 * kept <= count
+               ? grid_fail(GRID_ERR_CONFLICT, "most of the coordinators must stay as they are: "
+                                              "replace them one at a time")
+               : GRID_OK;
 }
 
 static enum grid_status check_facts(const struct fleet *fleet, const struct fleet_host *host)
@@ -219,13 +261,12 @@ static enum grid_status try_out(struct fleet *fleet, const struct fleet_host *ho
 {
     struct fleet_order order = {.sends_release = true};
     struct grid_buffer settings = {0};
-    struct grid_address old = {0};
-    grid_address_split(grid_bytes_text(cli_text(fleet_past_of(fleet, host), "address")), &old);
+    const char *port = cli_text(host->facts, "port");
     enum grid_status status = fleet_write_settings(fleet, host, true, &settings);
     fleet_order_file(&order, "node/" GRID_INI_NAME, grid_buffer_bytes(&settings));
     grid_buffer_fini(&settings);
     fleet_order_word(&order, "%s", "");
-    if (host->action == FLEET_START || (old.port[0] && strcmp(old.port, host->address.port) != 0))
+    if (host->action == FLEET_START || (*port && strcmp(port, host->address.port) != 0))
         fleet_order_word(&order, "%s", host->address.port);
     for (int i = 0;
          i < 2 && fleet->runs_etcd && host->is_coordinator && !fleet_is_true(host, "etcd_running");

@@ -87,8 +87,10 @@ static enum grid_status restart(struct fleet *fleet, const struct fleet_host *ho
         return status;
     }
     fleet_order_word(&order, "%s", "");
+    for (size_t i = 0; i < host->settings.allow_read.count; i++)
+        fleet_order_word(&order, "read:%s", host->settings.allow_read.items[i]);
     for (size_t i = 0; i < host->settings.allow_write.count; i++)
-        fleet_order_word(&order, "%s", host->settings.allow_write.items[i]);
+        fleet_order_word(&order, "write:%s", host->settings.allow_write.items[i]);
     return fleet_run(fleet, host, "restart", &order);
 }
 
@@ -131,27 +133,22 @@ static enum grid_status retire(struct fleet *fleet, struct fleet_host *host)
 
 /* The founder leads when the others could not find it, or the store, as it is. Those that are down
  * come next, so that there is room for the work of those that drain. The coordinator in office goes
- * last, so that it is taken over only once. */
-enum turn {
-    LEADING,
-    STANDING_BY,
-    JOINING,
-    WORKING,
-    COORDINATING,
-    IN_OFFICE,
-    UNTOUCHED,
-    TURN_COUNT
-};
+ * last, so that it is taken over only once. One that is to be a coordinator no more may have the
+ * only copy of a file, until the others have theirs. */
+enum turn { LEADING, STANDING_BY, JOINING, WORKING, COORDINATING, IN_OFFICE, UNTOUCHED, DEMOTED };
 
 static enum turn turn_of(const struct fleet *fleet, const struct fleet_host *host,
                          const char *office)
 {
-    bool has_moved =
-        strcmp(cli_text(fleet_past_of(fleet, host), "address"), host->address.text) != 0;
+    const json_t *past = fleet_past_of(fleet, host);
+    bool has_moved = strcmp(cli_text(past, "address"), host->address.text) != 0;
     if (host == fleet->founder && host->action >= FLEET_START &&
         (fleet->moves_store || has_moved || host->action == FLEET_START ||
          !*cli_text(fleet->past, "store")))
         return LEADING;
+    if (!host->is_coordinator && host->action == FLEET_RESTART &&
+        json_is_true(json_object_get(past, "coordinator")))
+        return DEMOTED;
     if (host->action == FLEET_START)
         return host->is_coordinator ? STANDING_BY : JOINING;
     if (host->action != FLEET_RESTART)
@@ -159,6 +156,14 @@ static enum turn turn_of(const struct fleet *fleet, const struct fleet_host *hos
     return !host->is_coordinator                     ? WORKING
            : strcmp(host->address.text, office) == 0 ? IN_OFFICE
                                                      : COORDINATING;
+}
+
+static enum grid_status take_turn(struct fleet *fleet, enum turn turn)
+{
+    fleet_each (host, &fleet->hosts)
+        if (host->turn == turn)
+            GRID_TRY(update(fleet, host));
+    return GRID_OK;
 }
 
 enum grid_status fleet_roll(struct fleet *fleet, uint64_t drain_timeout_ms)
@@ -174,12 +179,14 @@ enum grid_status fleet_roll(struct fleet *fleet, uint64_t drain_timeout_ms)
     fleet_each (host, &fleet->hosts)
         if (host->action >= FLEET_START)
             GRID_TRY(install(fleet, host));
+    if (!fleet->is_on_etcd)
+        GRID_TRY(fleet_clear_etcd(fleet));
     if (fleet->runs_etcd)
         GRID_TRY(fleet_arrange_etcd(fleet));
-    for (enum turn turn = LEADING; turn < TURN_COUNT; turn++)
-        fleet_each (host, &fleet->hosts)
-            if (host->turn == turn)
-                GRID_TRY(update(fleet, host));
+    for (enum turn turn = LEADING; turn < DEMOTED; turn++)
+        GRID_TRY(take_turn(fleet, turn));
+    GRID_TRY(fleet_await_copies(fleet));
+    GRID_TRY(take_turn(fleet, DEMOTED));
     fleet_each (host, &fleet->departed)
         GRID_TRY(retire(fleet, host));
     return GRID_OK;

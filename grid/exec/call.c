@@ -76,6 +76,15 @@ static struct grid_flow *find_flow(struct grid_caller *caller, struct grid_pool 
     return flow;
 }
 
+static void enter_flow(struct grid_call *call, struct grid_flow *flow)
+{
+    call->flow = flow;
+    flow->call_count++;
+    grid_list_append(&flow->calls, &call->link);
+    if (flow->queued_count++ == 0)
+        grid_flow_update(flow);
+}
+
 static void leave_flow(struct grid_call *call)
 {
     struct grid_flow *flow = call->flow;
@@ -136,7 +145,7 @@ static void count_run(const struct grid_call *call, enum grid_ending ending)
     if (!*tally)
         *tally = grid_tallies_find(&pool->exec->tallies, pool->manifest.name, call->task->name);
     (*tally)->endings[ending]++;
-    pool->endings[ending]++;
+    pool->endings[ending] += !(call->flags & GRID_CALL_AGAIN);
     pool->exec->tallies.mishap_count += ending != GRID_ENDED_OK && ending != GRID_ENDED_CANCELLED;
 }
 
@@ -221,6 +230,8 @@ static void on_alarm(struct grid_alarm *alarm)
         return;
     }
     bool past_deadline = grid_exec_now_ms(call->pool->exec) >= call->deadline_ms;
+    if (call->loan) /* the node that runs it sees only a cancellation */
+        count_run(call, GRID_ENDED_TIMED_OUT);
     enum stopped stopped = stop(call);
     if (stopped != STOPPED_TOO_LATE)
         grid_call_fail(
@@ -246,6 +257,15 @@ static void admit(struct grid_call *call, struct grid_pool *pool)
     pool->exec->call_count++;
 }
 
+static void adopt_terms(struct grid_call *call)
+{
+    if (call->task->flags & GRID_FRESH)
+        call->flags |= GRID_CALL_FRESH;
+    if (call->task->timeout_ms &&
+        (!call->run_limit_ms || call->task->timeout_ms < call->run_limit_ms))
+        call->run_limit_ms = call->task->timeout_ms;
+}
+
 /* A child needs no deadline of its parent's: it ends when the parent does. */
 enum grid_status grid_call_submit(struct grid_call *call, struct grid_caller *caller,
                                   struct grid_pool *pool)
@@ -260,21 +280,27 @@ enum grid_status grid_call_submit(struct grid_call *call, struct grid_caller *ca
         return grid_fail_memory();
 
     admit(call, pool);
-    if (call->task->flags & GRID_FRESH)
-        call->flags |= GRID_CALL_FRESH;
-    if (call->task->timeout_ms &&
-        (!call->run_limit_ms || call->task->timeout_ms < call->run_limit_ms))
-        call->run_limit_ms = call->task->timeout_ms;
+    adopt_terms(call);
     if (call->parent)
         grid_list_append(&call->parent->children, &call->sibling);
     set_alarm(call, call->deadline_ms);
 
-    call->flow = flow;
-    flow->call_count++;
-    grid_list_append(&flow->calls, &call->link);
-    if (flow->queued_count++ == 0)
-        grid_flow_update(flow);
+    enter_flow(call, flow);
     return GRID_OK;
+}
+
+void grid_call_move(struct grid_call *call, struct grid_pool *pool)
+{
+    const struct grid_manifest_task *task = grid_manifest_find_like(&pool->manifest, call->task);
+    struct grid_flow *flow = task ? find_flow(call->flow->caller, pool, call->depth) : NULL;
+    if (!flow)
+        return;
+    leave_flow(call);
+    call->pool = pool;
+    call->task = task;
+    call->flags &= ~(unsigned)GRID_CALL_BY_CHANCE;
+    adopt_terms(call);
+    enter_flow(call, flow);
 }
 
 enum grid_status grid_call_submit_trial(struct grid_call *call, struct grid_pool *pool)

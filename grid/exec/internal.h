@@ -95,6 +95,9 @@ void grid_call_dequeue(struct grid_call *call);
 /* Returns a call that a worker never started to the front of its flow. */
 void grid_call_requeue(struct grid_call *call);
 
+/* Gives one that waits in its flow to another build, if that has such a task. */
+void grid_call_move(struct grid_call *call, struct grid_pool *pool);
+
 /* It is now the one that its worker runs, so its run time counts from here. */
 void grid_call_begin(struct grid_call *call);
 

@@ -252,3 +252,11 @@ enum grid_status grid_manifest_need(const struct grid_manifest *manifest, struct
     grid_buffer_fini(&all);
     return GRID_ERR_NOT_FOUND;
 }
+
+const struct grid_manifest_task *grid_manifest_find_like(const struct grid_manifest *manifest,
+                                                         const struct grid_manifest_task *model)
+{
+    const struct grid_manifest_task *task =
+        model ? grid_manifest_find(manifest, grid_bytes_text(model->name)) : NULL;
+    return task && strcmp(task->signature, model->signature) == 0 ? task : NULL;
+}

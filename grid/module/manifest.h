@@ -55,3 +55,7 @@ enum grid_status grid_module_check_name(struct grid_bytes name);
 
 /* The architecture that this build runs, such as "x86_64". */
 const char *grid_architecture(void);
+
+/* The one with the name and types of another build's, which may be NULL. */
+const struct grid_manifest_task *grid_manifest_find_like(const struct grid_manifest *manifest,
+                                                         const struct grid_manifest_task *model);

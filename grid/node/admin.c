@@ -85,8 +85,8 @@ static enum grid_status plan_access_add(struct admin_change *own, struct grid_bu
                          "the node has no credential: run grid init and restart it");
     GRID_TRY(grid_identity_parse(node->credential, own->packet.access_add.certificate, &identity));
     DESCRIBE(own, grid_holder_find(node->registry, &identity) ? "access renew" : "access issue",
-             "%s, role %s, until %s", identity.name, grid_role_name(identity.role),
-             grid_time_text(identity.expires_at).text);
+             "%s, role %s, until %s, by CA %llu", identity.name, grid_role_name(identity.role),
+             grid_time_text(identity.expires_at).text, (unsigned long long)identity.generation);
     return grid_holder_plan_add(node->registry, &identity, records);
 }
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "caching.h"
+#include "canaries.h"
 #include "cluster.h"
 #include "handover.h"
 #include "images.h"
@@ -152,10 +153,10 @@ static struct grid_pool *own_pool(const struct grid_session *session,
 }
 
 static struct grid_bytes pin(const struct grid_pool *pool, struct grid_bytes task,
-                             struct grid_pinned_name *room)
+                             bool is_by_chance, struct grid_pinned_name *room)
 {
-    snprintf(room->text, sizeof room->text, "%s@%s.%.*s", pool->manifest.name,
-             grid_hash_text(&pool->hash).text, GRID_SHOW(task));
+    snprintf(room->text, sizeof room->text, "%s@%s%s.%.*s", pool->manifest.name,
+             is_by_chance ? "~" : "", grid_hash_text(&pool->hash).text, GRID_SHOW(task));
     return grid_bytes_text(room->text);
 }
 
@@ -165,7 +166,18 @@ struct grid_bytes grid_calls_pin_own(const struct grid_session *session, struct 
     struct grid_task_name name;
     const struct grid_pool *pool =
         grid_task_name_parse(text, &name) == GRID_OK ? own_pool(session, &name) : NULL;
-    return pool ? pin(pool, name.task, room) : text;
+    return pool ? pin(pool, name.task, false, room) : text;
+}
+
+bool grid_calls_is_by_chance(const struct grid_session *session, struct grid_bytes text,
+                             const struct grid_hash *hash)
+{
+    struct grid_task_name name;
+    if (!session->node->canaries.are_flying || grid_task_name_parse(text, &name) != GRID_OK)
+        return false;
+    const struct grid_build *build = grid_build_find(session->node->registry, hash);
+    return build && (build->flags & GRID_BUILD_CANARY) &&
+           (name.is_by_chance || (name.version.size == 0 && !own_pool(session, &name)));
 }
 
 struct grid_bytes grid_calls_inherit_data(const struct grid_session *session,
@@ -204,7 +216,8 @@ static enum grid_status look_up(struct grid_session *session, struct grid_bytes 
     struct grid_task_name name;
     GRID_TRY(grid_task_name_parse(text, &name));
     if (!(*pool = own_pool(session, &name)))
-        GRID_TRY(grid_images_resolve(session->node, &name, pool));
+        GRID_TRY(
+            grid_images_resolve(session->node, &name, grid_canaries_draw(session->node), pool));
     GRID_TRY(grid_placement_check(session->node, *pool));
     GRID_TRY(grid_manifest_need(&(*pool)->manifest, name.task, task));
     GRID_TRY(grid_images_attach(session->node, data, pool));
@@ -347,6 +360,8 @@ enum grid_status grid_handle_call(struct grid_incoming *incoming)
     struct client_call *call;
     GRID_TRY(new_call(session->node, packet->call.input, &call));
     describe_call(call, packet, &target);
+    if (!target.map && grid_calls_is_by_chance(session, packet->call.task, &target.pool->hash))
+        call->call.flags |= GRID_CALL_BY_CHANCE;
     enum grid_status status = grid_call_submit(&call->call, &session->caller, target.pool);
     if (status != GRID_OK) {
         recycle(session->node, call);
@@ -394,12 +409,14 @@ enum grid_status grid_handle_describe(struct grid_incoming *incoming)
     GRID_TRY(grid_calls_resolve(session, incoming->packet.describe.task,
                                 grid_calls_inherit_data(session, incoming->packet.describe.data),
                                 &pool, &task));
-    struct grid_description description = {.pinned_name =
-                                               pin(pool, grid_bytes_text(task->name), &pinned),
-                                           .pinned_data = grid_bytes_text(pool->data.text),
-                                           .signature = grid_bytes_text(task->signature),
-                                           .flags = task->flags,
-                                           .slots = GRID_MAX(session->node->cluster.slot_count, 1)};
+    bool is_by_chance =
+        grid_calls_is_by_chance(session, incoming->packet.describe.task, &pool->hash);
+    struct grid_description description = {
+        .pinned_name = pin(pool, grid_bytes_text(task->name), is_by_chance, &pinned),
+        .pinned_data = grid_bytes_text(pool->data.text),
+        .signature = grid_bytes_text(task->signature),
+        .flags = task->flags,
+        .slots = GRID_MAX(session->node->cluster.slot_count, 1)};
     grid_codec_append(incoming->report, GRID_LAYOUT(GRID_DESCRIPTION), &description);
     return GRID_OK;
 }

@@ -18,9 +18,13 @@ struct grid_pinned_name {
     char text[GRID_TASK_NAME_MAX + 1];
 };
 
-/* A name that means to any node what `name` means to this task. It may lie in `room`. */
-struct grid_bytes grid_calls_pin_own(const struct grid_session *session, struct grid_bytes name,
+/* A name that means to any node what `text` means to this task. It may lie in `room`. */
+struct grid_bytes grid_calls_pin_own(const struct grid_session *session, struct grid_bytes text,
                                      struct grid_pinned_name *room);
+
+/* Whether the build that a name has led to is a canary that the caller did not ask for. */
+bool grid_calls_is_by_chance(const struct grid_session *session, struct grid_bytes text,
+                             const struct grid_hash *hash);
 
 /* How deeply a request is nested. Depth is priority, so only another node's word for it is taken.
  */

@@ -11,55 +11,84 @@
 
 enum { SOON_MS = 5 };
 
+unsigned grid_canaries_draw(struct grid_node *node)
+{
+    node->canaries.random = node->canaries.random * 6364136223846793005ULL + 1442695040888963407ULL;
+    return (unsigned)(node->canaries.random >> 33) % GRID_NO_LOT;
+}
+
 const struct grid_build *grid_canaries_choose(struct grid_node *node,
                                               const struct grid_build *active,
-                                              struct grid_bytes task)
+                                              struct grid_bytes task, unsigned lot)
 {
     const struct grid_module *module =
         grid_module_find(node->registry, grid_bytes_text(active->manifest.name));
     const struct grid_build *canary = grid_module_canary(node->registry, module);
     if (!canary)
-        return active;
+        return NULL;
     node->image_generation++; /* so that no session remembers the choice */
-    const struct grid_manifest_task *old = grid_manifest_find(&active->manifest, task),
-                                    *new = grid_manifest_find(&canary->manifest, task);
-    node->canaries.random = node->canaries.random * 6364136223846793005ULL + 1442695040888963407ULL;
-    return old && new &&strcmp(old->signature, new->signature) == 0 &&
-                   (node->canaries.random >> 33) % 100 < canary->terms.percent
+    return lot < canary->terms.percent &&
+                   grid_manifest_find_like(&canary->manifest,
+                                           grid_manifest_find(&active->manifest, task))
                ? canary
-               : active;
+               : NULL;
 }
 
-static void list_score(const struct grid_node *node, const struct grid_build *build,
-                       struct grid_buffer *scores)
+const struct grid_build *grid_canaries_heir(const struct grid_node *node,
+                                            const struct grid_hash *hash)
 {
-    struct grid_score score = grid_images_score(node, &build->hash);
-    grid_codec_append(
-        scores, GRID_LAYOUT(GRID_SCORED),
-        &(struct grid_scored){
-            {&build->hash, sizeof build->hash}, score.runs, score.failed, score.crashed});
+    const struct grid_build *build = grid_build_find(node->registry, hash), *active;
+    return build && (build->flags & GRID_BUILD_WITHDRAWN) &&
+                   grid_build_need(node->registry, grid_bytes_text(build->manifest.name),
+                                   GRID_NO_BYTES, &active) == GRID_OK &&
+                   grid_build_check_trust(node->registry, active) == GRID_OK
+               ? active
+               : NULL;
+}
+
+/* A canary and then the active version, with their scores here as the trial began. Only runs side
+ * by side compare, since the inputs of other times may have been easier or harder. */
+struct trial {
+    struct grid_hash hashes[2];
+    struct grid_score starts[2];
+};
+
+#define each_trial(trial, buffer)                                    \
+    for (const struct trial *trial = (const void *)(buffer)->memory; \
+         trial && (const uint8_t *)trial < (buffer)->memory + (buffer)->end; trial++)
+
+static struct grid_score score_here(const struct grid_node *node, const struct trial *trial,
+                                    size_t side)
+{
+    struct grid_score now = grid_images_score(node, &trial->hashes[side]),
+                      start = trial->starts[side];
+    return (struct grid_score){now.runs - start.runs, now.failed - start.failed,
+                               now.crashed - start.crashed};
 }
 
 void grid_canaries_list_scores(const struct grid_node *node, struct grid_buffer *scores)
 {
-    if (!node->canaries.are_flying)
-        return;
-    grid_list_each (module, &node->registry->modules, struct grid_module, link) {
-        const struct grid_build *canary = grid_module_canary(node->registry, module);
-        if (canary) {
-            list_score(node, canary, scores);
-            list_score(node, grid_module_active(module), scores);
+    each_trial (trial, &node->canaries.trials) {
+        for (size_t side = 0; side < 2; side++) {
+            struct grid_score score = score_here(node, trial, side);
+            grid_codec_append(scores, GRID_LAYOUT(GRID_SCORED),
+                              &(struct grid_scored){{&trial->hashes[side], sizeof *trial->hashes},
+                                                    score.runs,
+                                                    score.failed,
+                                                    score.crashed});
         }
     }
 }
 
-static struct grid_score add_up(const struct grid_node *node, const struct grid_build *build)
+static struct grid_score add_up(const struct grid_node *node, const struct trial *trial,
+                                size_t side)
 {
-    struct grid_score sum = grid_images_score(node, &build->hash);
+    struct grid_score sum = score_here(node, trial, side);
     grid_list_each (peer, &node->cluster.peers, struct grid_peer, link) {
         struct grid_cursor list = grid_cursor_over(grid_buffer_bytes(&peer->scores));
         for (struct grid_scored one; grid_codec_next(&list, GRID_LAYOUT(GRID_SCORED), &one);)
-            if (grid_bytes_equal(one.hash, grid_bytes_of(&build->hash, sizeof build->hash)))
+            if (grid_bytes_equal(one.hash,
+                                 grid_bytes_of(&trial->hashes[side], sizeof *trial->hashes)))
                 sum = (struct grid_score){sum.runs + one.runs, sum.failed + one.failed,
                                           sum.crashed + one.crashed};
     }
@@ -87,12 +116,11 @@ static enum grid_status record_verdict(const struct grid_registry *registry,
 static enum grid_status plan_verdict(struct grid_change *change, struct grid_buffer *records)
 {
     const struct grid_node *node = change->node;
-    grid_list_each (module, &node->registry->modules, struct grid_module, link) {
-        const struct grid_build *canary = grid_module_canary(node->registry, module);
-        if (!canary || !grid_is_coordinator(node))
+    each_trial (trial, &node->canaries.trials) {
+        const struct grid_build *canary = grid_build_find(node->registry, trial->hashes);
+        if (!canary || !(canary->flags & GRID_BUILD_CANARY) || !grid_is_coordinator(node))
             continue;
-        const struct grid_score scores[] = {add_up(node, canary),
-                                            add_up(node, grid_module_active(module))};
+        const struct grid_score scores[] = {add_up(node, trial, 0), add_up(node, trial, 1)};
         enum grid_canary_verdict verdict =
             grid_canary_judge(scores[0], scores[1], (uint64_t)time(NULL) >= canary->terms.until);
         if (verdict != GRID_CANARY_UNDECIDED)
@@ -139,12 +167,32 @@ void grid_canaries_step(struct grid_node *node)
     node->canaries.seen_count = node->exec.tallies.mishap_count;
 }
 
+/* A canary that gets all the work has only the active version's past to be compared with. */
+static struct trial find_trial(const struct grid_node *node, const struct grid_build *canary,
+                               const struct grid_build *active)
+{
+    struct trial begun = {{canary->hash, active->hash}, {grid_images_score(node, &canary->hash)}};
+    if (canary->terms.percent < GRID_NO_LOT)
+        begun.starts[1] = grid_images_score(node, &active->hash);
+    each_trial (trial, &node->canaries.trials)
+        if (memcmp(trial->hashes, begun.hashes, sizeof begun.hashes) == 0)
+            return *trial;
+    return begun;
+}
+
 void grid_canaries_review(struct grid_node *node)
 {
-    node->canaries.are_flying = false;
-    grid_list_each (module, &node->registry->modules, struct grid_module, link)
-        node->canaries.are_flying |= grid_module_canary(node->registry, module) != NULL;
-    if (node->canaries.are_flying)
+    struct grid_buffer trials = {0};
+    grid_list_each (module, &node->registry->modules, struct grid_module, link) {
+        const struct grid_build *canary = grid_module_canary(node->registry, module);
+        if (canary) {
+            struct trial trial = find_trial(node, canary, grid_module_active(module));
+            grid_buffer_append(&trials, grid_bytes_of(&trial, sizeof trial));
+        }
+    }
+    grid_buffer_fini(&node->canaries.trials);
+    node->canaries.trials = trials;
+    if ((node->canaries.are_flying = trials.end > 0))
         look_within(node, SOON_MS);
 }
 

@@ -13,11 +13,18 @@ void grid_canaries_step(struct grid_node *node);
 /* After a change of the registry, or of a member's scores. */
 void grid_canaries_review(struct grid_node *node);
 
-/* The build that a new piece of work for this task goes to: the active one, or at times the canary.
- */
+/* Each piece of work has a lot, and those below a canary's percentage fall to it. */
+enum { GRID_NO_LOT = 100 };
+unsigned grid_canaries_draw(struct grid_node *node);
+
+/* The canary that this work for the active build falls to, or NULL. */
 const struct grid_build *grid_canaries_choose(struct grid_node *node,
                                               const struct grid_build *active,
-                                              struct grid_bytes task);
+                                              struct grid_bytes task, unsigned lot);
+
+/* If that build has been rolled back, the one that is active. */
+const struct grid_build *grid_canaries_heir(const struct grid_node *node,
+                                            const struct grid_hash *hash);
 
 /* Appends this node's scores of the builds that are being compared. */
 void grid_canaries_list_scores(const struct grid_node *node, struct grid_buffer *scores);

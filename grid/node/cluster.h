@@ -23,8 +23,9 @@ static inline bool grid_is_coordinator(const struct grid_node *node)
 
 static inline enum grid_member_state grid_cluster_own_state(const struct grid_node *node)
 {
-    return node->state > GRID_NODE_SERVING || node->exec.is_resting ? GRID_MEMBER_DRAINING
-                                                                    : GRID_MEMBER_SERVING;
+    if (node->is_drained)
+        return GRID_MEMBER_DRAINED;
+    return node->state > GRID_NODE_SERVING ? GRID_MEMBER_DRAINING : GRID_MEMBER_SERVING;
 }
 
 /* Whether its view of the members is one that the coordinator still stands by. */
@@ -45,7 +46,7 @@ struct grid_peer *grid_peer_find(const struct grid_node *node, uint64_t instance
 
 /* Takes the address of one that is up. */
 enum grid_status grid_peer_need(const struct grid_node *node, struct grid_bytes address,
-                                struct grid_peer **peer);
+                                struct grid_peer **found);
 
 /* Adds it, or brings it up to date. Call grid_peers_review after. */
 enum grid_status grid_peer_update(struct grid_node *node, const struct grid_member *member,

@@ -36,6 +36,7 @@ struct grid_peer {
     struct grid_uplink uplink;
     uint64_t unlisted_ms; /* since when it is not in the view, or zero */
     bool is_seen;
+    bool was_drained; /* when it was last up */
 
     /* roster.c, on the coordinator */
     struct grid_sync *sync;
@@ -142,7 +143,8 @@ struct grid_cluster {
     struct grid_list fetches;
     struct grid_fetch_waiter catching_up;
     struct grid_buffer wanted, promises;
-    size_t hold_count;
+    size_t hold_count, missing_count;
+    bool is_wanted_stale;
     struct grid_alarm copies_alarm;
 
     /* taps.c */

@@ -196,7 +196,28 @@ enum grid_status grid_copies_fetch(struct grid_node *node, const struct grid_has
     return GRID_OK;
 }
 
-/* Catching up goes one blob at a time, from a list that a review replaces. */
+static void list_wanted(struct grid_node *node)
+{
+    struct grid_cluster *cluster = &node->cluster;
+    cluster->is_wanted_stale = false;
+    cluster->missing_count = 0;
+    grid_buffer_clear(&cluster->wanted);
+    if (cluster->other_count == 0 || node->state > GRID_NODE_SERVING)
+        return;
+    if (cluster->self->member.flags & GRID_MEMBER_KEEPER) {
+        grid_state_list_blobs(node, &cluster->wanted);
+    } else {
+        grid_list_each (module, &node->registry->modules, struct grid_module, link) {
+            const struct grid_build *active = grid_module_active(module);
+            if (active)
+                grid_buffer_append(&cluster->wanted,
+                                   grid_bytes_of(&active->hash, sizeof active->hash));
+        }
+    }
+    grid_alarm_set(&node->alarms, &cluster->copies_alarm, grid_now_ms() + REPAIR_MS);
+}
+
+/* Catching up goes one blob at a time. */
 static void catch_up(struct grid_fetch_waiter *waiter, enum grid_status status)
 {
     struct grid_node *node = GRID_OWNER(waiter, struct grid_node, cluster.catching_up);
@@ -204,6 +225,9 @@ static void catch_up(struct grid_fetch_waiter *waiter, enum grid_status status)
     struct grid_hash hash;
     if (status != GRID_OK)
         grid_log(GRID_LOG_WARN, "%s", grid_last_error());
+    node->cluster.missing_count += status != GRID_OK;
+    if (node->cluster.is_wanted_stale)
+        list_wanted(node);
     if (grid_buffer_size(wanted) < sizeof hash)
         return;
     memcpy(&hash, grid_buffer_bytes(wanted).data, sizeof hash);
@@ -213,25 +237,20 @@ static void catch_up(struct grid_fetch_waiter *waiter, enum grid_status status)
 
 static void on_review_due(struct grid_alarm *alarm)
 {
-    struct grid_node *node = GRID_OWNER(alarm, struct grid_node, cluster.copies_alarm);
-    struct grid_cluster *cluster = &node->cluster;
-    if (cluster->other_count == 0 || node->state > GRID_NODE_SERVING)
-        return;
-    grid_buffer_clear(&cluster->wanted);
-    grid_list_each (module, &node->registry->modules, struct grid_module, link) {
-        const struct grid_build *active = grid_module_active(module);
-        if (active)
-            grid_buffer_append(&cluster->wanted, grid_bytes_of(&active->hash, sizeof active->hash));
-    }
-    if (cluster->self->member.flags & GRID_MEMBER_KEEPER)
-        grid_state_list_blobs(node, &cluster->wanted);
+    struct grid_cluster *cluster = GRID_OWNER(alarm, struct grid_cluster, copies_alarm);
+    cluster->is_wanted_stale = true;
     if (!grid_list_linked(&cluster->catching_up.link))
         catch_up(&cluster->catching_up, GRID_OK);
-    grid_alarm_set(&node->alarms, alarm, grid_now_ms() + REPAIR_MS);
+}
+
+bool grid_copies_are_pending(const struct grid_node *node)
+{
+    return node->cluster.is_wanted_stale || grid_list_linked(&node->cluster.catching_up.link);
 }
 
 void grid_copies_review(struct grid_node *node)
 {
+    node->cluster.is_wanted_stale = true;
     grid_alarm_set(&node->alarms, &node->cluster.copies_alarm, 0);
 }
 

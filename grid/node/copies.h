@@ -15,6 +15,10 @@ enum grid_status grid_copies_fetch(struct grid_node *node, const struct grid_has
 /* After a change of the registry or of the members. */
 void grid_copies_review(struct grid_node *node);
 
+/* Once it is not, cluster.missing_count is how many of those that it should have no node gave it.
+ */
+bool grid_copies_are_pending(const struct grid_node *node);
+
 /* Answers with the blob's hash, and then a piece of it. */
 enum grid_status grid_copies_serve(struct grid_incoming *incoming, const struct grid_hash *hash,
                                    uint64_t offset, bool may_fetch);

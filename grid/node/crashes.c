@@ -37,7 +37,8 @@ static struct crash *note(const struct grid_call *call, struct grid_bytes cause)
                   grid_bytes_text(pool->manifest.name),
                   grid_bytes_text(pool->manifest.version),
                   grid_bytes_text(call->task->name),
-                  grid_bytes_text(pool->data.text)},
+                  grid_bytes_text(pool->data.text),
+                  call->run_limit_ms},
         .delivery = {.status = GRID_ERR_CRASHED, .reason = cause, .body = call->input}};
     size_t size = grid_codec_bound(GRID_LAYOUT(GRID_CASE), &model.facts) +
                   grid_codec_bound(GRID_LAYOUT(GRID_DELIVERY), &model.delivery);

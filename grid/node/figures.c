@@ -5,6 +5,7 @@
 
 #include "caching.h"
 #include "cluster.h"
+#include "copies.h"
 #include "crashes.h"
 #include "images.h"
 #include "renewal.h"
@@ -74,6 +75,8 @@ void grid_report_node(struct grid_node *node, bool in_detail, struct grid_buffer
     grid_cbor_field_bool(out, "sandbox", !config->exec.no_sandbox);
     if (grid_is_coordinator(node))
         grid_cbor_field_bool(out, "store_writable", node->store.writable);
+    grid_cbor_field_bool(out, "fetching_files", grid_copies_are_pending(node));
+    grid_cbor_field_u64(out, "missing_files", node->cluster.missing_count);
     grid_cbor_field_u64(out, "slots", config->exec.slots);
     grid_cbor_field_u64(out, "busy", exec->slots_used);
     grid_cbor_field_u64(out, "workers", exec->worker_count);

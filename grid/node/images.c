@@ -1,11 +1,13 @@
 #include "images.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/log.h"
 #include "canaries.h"
 #include "loading.h"
+#include "placement.h"
 #include "state.h"
 #include "store/blob.h"
 
@@ -150,16 +152,6 @@ static enum grid_status check_trust(const struct grid_node *node, const struct i
                      manifest->name);
 }
 
-void grid_images_review(struct grid_node *node)
-{
-    node->image_generation++;
-    grid_list_each (image, &node->images, struct image, link) {
-        enum grid_status status = check_trust(node, image);
-        if (status != GRID_OK)
-            condemn(node, image, status);
-    }
-}
-
 static bool is_busy(const struct grid_pool *pool)
 {
     return pool->is_held_back || (pool->fd < 0 && pool->obstacle.status == GRID_OK);
@@ -205,7 +197,7 @@ static enum grid_status start_loading(struct grid_node *node, const struct sourc
 {
     struct grid_pool *pool;
     GRID_TRY(grid_pool_new(&node->exec, source->hash, source->manifest, &pool));
-    strcpy(pool->data.text, data);
+    snprintf(pool->data.text, sizeof pool->data.text, "%s", data);
     if (strcmp(source->architecture, grid_architecture()) != 0)
         grid_outcome_keep(
             &pool->obstacle,
@@ -246,7 +238,7 @@ static enum grid_status find_or_load(struct grid_node *node, const struct grid_h
 }
 
 static enum grid_status find_image(struct grid_node *node, const struct grid_task_name *name,
-                                   struct image **image)
+                                   unsigned lot, struct image **image)
 {
     struct grid_hash hash;
     if (grid_hash_parse(name->version, &hash) && (*image = find(node, &hash, GRID_NO_BYTES)) &&
@@ -255,10 +247,35 @@ static enum grid_status find_image(struct grid_node *node, const struct grid_tas
 
     const struct grid_build *build;
     GRID_TRY(grid_build_need(node->registry, name->module, name->version, &build));
-    if (name->version.size == 0 && node->canaries.are_flying)
-        build = grid_canaries_choose(node, build, name->task);
+    const struct grid_build *canary = name->version.size == 0 && node->canaries.are_flying
+                                          ? grid_canaries_choose(node, build, name->task, lot)
+                                          : NULL;
+    if (canary && find_or_load(node, &canary->hash, "", image) == GRID_OK &&
+        grid_placement_check(node, (*image)->pool) == GRID_OK)
+        return GRID_OK;
     GRID_TRY(grid_build_check_trust(node->registry, build));
     return find_or_load(node, &build->hash, "", image);
+}
+
+static void pass_on(struct grid_node *node, struct grid_pool *pool)
+{
+    const struct grid_build *heir =
+        grid_list_empty(&pool->flows) ? NULL : grid_canaries_heir(node, &pool->hash);
+    struct image *image;
+    if (heir && find_or_load(node, &heir->hash, pool->data.text, &image) == GRID_OK)
+        grid_pool_pass_on(pool, image->pool);
+}
+
+void grid_images_review(struct grid_node *node)
+{
+    node->image_generation++;
+    grid_list_each (image, &node->images, struct image, link) {
+        enum grid_status status = check_trust(node, image);
+        if (status != GRID_OK)
+            condemn(node, image, status);
+    }
+    grid_list_each (image, &node->images, struct image, link)
+        pass_on(node, image->pool);
 }
 
 static struct grid_pool *use(struct grid_node *node, struct image *image)
@@ -309,10 +326,10 @@ void grid_images_list_unlisted(const struct grid_node *node, struct grid_buffer 
 }
 
 enum grid_status grid_images_resolve(struct grid_node *node, const struct grid_task_name *name,
-                                     struct grid_pool **pool)
+                                     unsigned lot, struct grid_pool **pool)
 {
     struct image *image;
-    GRID_TRY(find_image(node, name, &image));
+    GRID_TRY(find_image(node, name, lot, &image));
     *pool = use(node, image);
     return GRID_OK;
 }

@@ -9,9 +9,10 @@ enum grid_status grid_images_init(struct grid_node *node);
 void grid_images_clear(struct grid_node *node);
 
 /* Looks up a name's module. The pool is borrowed until node->image_generation changes. If the
- * module is not in memory yet, this starts loading it, and calls wait in the pool meanwhile. */
+ * module is not in memory yet, this starts loading it, and calls wait in the pool meanwhile. The
+ * lot is as in canaries.h. */
 enum grid_status grid_images_resolve(struct grid_node *node, const struct grid_task_name *name,
-                                     struct grid_pool **pool);
+                                     unsigned lot, struct grid_pool **pool);
 
 /* The same for the build that a job is pinned to, though that may have been removed since. */
 enum grid_status grid_images_resolve_hash(struct grid_node *node, const struct grid_hash *hash,
@@ -48,5 +49,6 @@ enum grid_status grid_images_keep(struct grid_node *node, struct grid_pool *pool
 /* How a stored build has fared in this node's workers since it started. */
 struct grid_score grid_images_score(const struct grid_node *node, const struct grid_hash *hash);
 
-/* After the registry has changed: stops every module that no trusted key vouches for. */
+/* After the registry has changed: stops every module that no trusted key vouches for, and takes
+ * back the calls of a canary that is rolled back. */
 void grid_images_review(struct grid_node *node);

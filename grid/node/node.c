@@ -99,8 +99,8 @@ static void on_drain_over(struct grid_alarm *alarm)
     begin_closing(node);
 }
 
-/* One that has been drained first is in no hurry, and its clients' calls may take as long as they
- * do. */
+/* One that has been drained to the end is in no hurry, and its clients' calls may take as long as
+ * they do. */
 void grid_node_wind_down(struct grid_node *node)
 {
     if (node->state >= GRID_NODE_DRAINING)
@@ -109,7 +109,7 @@ void grid_node_wind_down(struct grid_node *node)
     node->state = GRID_NODE_DRAINING;
     node->runner.caller.is_resting = true;
     grid_alarm_set(&node->alarms, &node->drain_alarm,
-                   node->exec.is_resting
+                   node->is_drained && node->exec.busy_count == 0
                        ? GRID_NEVER
                        : grid_deadline(grid_now_ms(), node->config->drain_timeout_ms));
     node->exec.is_resting = false;
@@ -216,6 +216,7 @@ enum grid_status grid_node_run(const struct grid_config *config,
     grid_buffer_fini(&node.report);
     grid_caching_fini(&node);
     grid_crashes_fini(&node);
+    grid_buffer_fini(&node.canaries.trials);
     grid_credential_fini(&node.renewal.credential);
     grid_journal_fini(&node);
     grid_registry_free(node.registry);

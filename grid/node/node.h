@@ -55,6 +55,7 @@ struct grid_caching {
 
 struct grid_canaries {
     struct grid_alarm alarm;
+    struct grid_buffer trials;
     uint64_t random, seen_count;
     bool are_flying, is_judging;
 };
@@ -149,6 +150,7 @@ struct grid_node {
     struct grid_runner runner;
     struct grid_transfer *transfer;
     bool is_restoring;
+    bool is_drained; /* by an admin */
     struct grid_cluster cluster;
 };
 

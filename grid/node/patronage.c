@@ -136,7 +136,7 @@ static enum grid_status write_recipe(struct grid_session *session, struct grid_b
                          "this build of %s is not stored, so it cannot be queued: push it",
                          pool->manifest.name);
     recipe->hash = pool->hash;
-    strcpy(recipe->data.text, pool->data.text);
+    recipe->data = pool->data;
     grid_bytes_to_text(grid_bytes_text(pool->manifest.name), recipe->module, sizeof recipe->module);
     grid_bytes_to_text(grid_bytes_text(pool->manifest.version), recipe->version,
                        sizeof recipe->version);
@@ -197,6 +197,9 @@ enum grid_status grid_handle_brokered(struct grid_incoming *incoming)
                                .may_watch = !(wait_flags & GRID_RELAY_NO_WATCH),
                                .recipe = &recipe,
                                .refusal = look_up_task(session, &incoming->packet, &recipe)};
+    asker.is_by_chance =
+        incoming->packet.type == GRID_JOB_SUBMIT && asker.refusal == GRID_OK &&
+        grid_calls_is_by_chance(session, incoming->packet.job_submit.task, &recipe.hash);
     grid_broker_serve(broker, &asker, &incoming->packet);
     return GRID_ERR_PENDING;
 }

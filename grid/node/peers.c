@@ -15,6 +15,9 @@
  * node that has left may be unread. */
 enum { UNLISTED_MS = GRID_MEMBER_DEATH_MS + GRID_HEARTBEAT_MS };
 
+/* One that leaves after a drain is remembered for as long as a restart may take. */
+enum { RESTART_MS = 30000 };
+
 struct grid_peer *grid_peer_find(const struct grid_node *node, uint64_t instance)
 {
     grid_list_each (peer, &node->cluster.peers, struct grid_peer, link)
@@ -111,6 +114,8 @@ enum grid_status grid_peer_update(struct grid_node *node, const struct grid_memb
         GRID_TRY(add(node, member, peer));
     (*peer)->member.state = GRID_MIN(member->state, GRID_MEMBER_DOWN);
     (*peer)->unlisted_ms = 0;
+    if (grid_peer_is_up(*peer))
+        (*peer)->was_drained = member->state == GRID_MEMBER_DRAINED;
     return GRID_OK;
 }
 
@@ -133,6 +138,14 @@ static void list_addresses(struct grid_node *node)
                 grid_buffer_printf(addresses, "%s\n", peer->uplink.address.text);
 }
 
+static uint64_t sweep_time(const struct grid_peer *peer)
+{
+    if (!peer->unlisted_ms)
+        return GRID_NEVER;
+    return peer->unlisted_ms +
+           (peer->was_drained && !grid_peer_is_up(peer) ? RESTART_MS : UNLISTED_MS);
+}
+
 void grid_peers_review(struct grid_node *node)
 {
     struct grid_cluster *cluster = &node->cluster;
@@ -142,8 +155,7 @@ void grid_peers_review(struct grid_node *node)
     grid_list_each (peer, &cluster->peers, struct grid_peer, link) {
         cluster->other_count += peer != cluster->self && grid_peer_is_up(peer);
         cluster->slot_count += peer->member.state == GRID_MEMBER_SERVING ? peer->member.slots : 0;
-        sweep_ms =
-            peer->unlisted_ms ? GRID_MIN(sweep_ms, peer->unlisted_ms + UNLISTED_MS) : sweep_ms;
+        sweep_ms = GRID_MIN(sweep_ms, sweep_time(peer));
     }
     grid_alarm_set(&node->alarms, &cluster->peers_alarm, sweep_ms);
     grid_shards_review(node);
@@ -161,10 +173,13 @@ void grid_peers_review(struct grid_node *node)
 static void on_sweep(struct grid_alarm *alarm)
 {
     struct grid_node *node = GRID_OWNER(alarm, struct grid_node, cluster.peers_alarm);
-    grid_list_each (peer, &node->cluster.peers, struct grid_peer, link)
-        if (peer->unlisted_ms && grid_now_ms() >= peer->unlisted_ms + UNLISTED_MS)
+    grid_list_each (peer, &node->cluster.peers, struct grid_peer, link) {
+        if (grid_now_ms() >= sweep_time(peer))
+            peer->member.state = GRID_MEMBER_DOWN;
+        if (grid_now_ms() >= sweep_time(peer))
             destroy(peer);
-    grid_peers_review(node);
+    }
+    grid_peers_review(node); /* NOLINT(clang-analyzer-unix.Malloc): what is destroyed is unlinked */
 }
 
 enum grid_status grid_peer_check_means(const struct grid_peer *peer, const char *architecture,

@@ -133,12 +133,19 @@ static bool is_candidate(const struct grid_peer *peer)
     return peer->member.state == GRID_MEMBER_SERVING && peer != peer->node->cluster.self;
 }
 
+/* What only a drained node can run waits for it, so that it can be upgraded. */
+static bool is_awaited(const struct grid_peer *peer, const struct grid_pool *pool)
+{
+    return peer->was_drained && (grid_peer_is_up(peer) || peer->unlisted_ms) &&
+           peer != peer->node->cluster.self && check_means(peer, pool) == GRID_OK;
+}
+
 enum grid_status grid_placement_check(const struct grid_node *node, const struct grid_pool *pool)
 {
     if (pool->obstacle.status == GRID_OK)
         return GRID_OK;
     grid_list_each (peer, &node->cluster.peers, struct grid_peer, link)
-        if (is_candidate(peer) && check_means(peer, pool) == GRID_OK)
+        if (is_candidate(peer) ? check_means(peer, pool) == GRID_OK : is_awaited(peer, pool))
             return GRID_OK;
     return grid_fail(pool->obstacle.status, "%s%s", pool->obstacle.message,
                      node->cluster.other_count > 0 ? "; nor can any other node run it" : "");
@@ -302,8 +309,10 @@ struct search {
 /* A peer that cannot be reached may yet come back, until the coordinator says that it is down. */
 static bool is_fit(struct grid_peer *peer, struct search *search)
 {
-    if (!is_candidate(peer))
+    if (!is_candidate(peer)) {
+        search->has_hope |= is_awaited(peer, search->pool);
         return false;
+    }
     bool is_resting = now_of(peer->node) < peer->retry_ms;
     struct fit *fit = find_fit(peer, search->pool);
     if (!fit && search->wanted > 0 && !is_resting)
@@ -352,15 +361,15 @@ size_t grid_placement_room(struct grid_node *node, struct grid_pool *pool,
 static struct grid_peer *find_room(struct grid_node *node, struct grid_call *call,
                                    struct search *search)
 {
-    struct grid_list *peers = &node->cluster.peers, *at = node->cluster.next_peer;
+    struct grid_list *peers = &node->cluster.peers, *first = node->cluster.next_peer, *at = first;
     do {
-        struct grid_peer *peer = at == peers ? NULL : GRID_OWNER(at, struct grid_peer, link);
-        if (peer && is_fit(peer, search) &&
+        struct grid_peer *peer = GRID_OWNER(at, struct grid_peer, link);
+        if (at != peers && is_fit(peer, search) &&
             count_room(peer, cost_on(peer, call), slots_on(peer, call->task)) > 0) {
             node->cluster.next_peer = at;
             return peer;
         }
-    } while ((at = at->next) != node->cluster.next_peer);
+    } while ((at = at->next) != first);
     return NULL;
 }
 
@@ -379,7 +388,7 @@ static bool borrow(void *context, struct grid_call *call, size_t queued_count)
     struct grid_node *node = context;
     struct search search = {call->pool, queued_count};
     bool is_hindered = call->pool->obstacle.status != GRID_OK;
-    if ((call->flags & GRID_CALL_PLACED) || node->cluster.other_count == 0)
+    if ((call->flags & GRID_CALL_PLACED) || (node->cluster.other_count == 0 && !is_hindered))
         return is_hindered && fail_hindered(call, &search, false);
     if (!is_hindered && !grid_call_is_for_others(call) &&
         (queued_count * estimate_ns(call) < WORTH_NS * node->exec.settings->slots &&
@@ -393,7 +402,8 @@ static bool borrow(void *context, struct grid_call *call, size_t queued_count)
         return lend(peer, call);
     }
     look_again(node, RETRY_MS);
-    return is_hindered && !search.has_hope && fail_hindered(call, &search, true);
+    return is_hindered && !search.has_hope &&
+           fail_hindered(call, &search, node->cluster.other_count > 0);
 }
 
 void grid_placement_step(struct grid_node *node)

@@ -271,9 +271,9 @@ static void expire(struct grid_relaying *relaying)
 {
     uint64_t now_ms = grid_now_ms();
     grid_list_each (session, &relaying->sessions, struct grid_session, relay_link)
-        for (struct kept *kept; (kept = grid_list_first(&session->relayed, struct kept, link)) &&
-                                now_ms >= GRID_MAX(kept->arrived_ms, relaying->down_ms) + HOLD_MS;)
-            give_up(kept, GRID_ERR_UNREACHABLE, "the cluster has had no coordinator for 10 s");
+        grid_list_each (kept, &session->relayed, struct kept, link)
+            if (now_ms >= GRID_MAX(kept->arrived_ms, relaying->down_ms) + HOLD_MS)
+                give_up(kept, GRID_ERR_UNREACHABLE, "the cluster has had no coordinator for 10 s");
 }
 
 static void on_try_due(struct grid_alarm *alarm)

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "canaries.h"
 #include "cluster.h"
 #include "images.h"
 #include "placement.h"
@@ -163,6 +164,13 @@ void grid_runner_deliver(struct grid_node *node, enum grid_status status, struct
         grid_placement_send(host, &run->call);
 }
 
+/* A message is looked at again and again until there is a slot, and must have one lot all along. */
+static unsigned lot_of(const struct grid_work *work)
+{
+    return work->is_again ? GRID_NO_LOT
+                          : (unsigned)(work->serial * 0x9e3779b97f4a7c15ULL >> 33) % GRID_NO_LOT;
+}
+
 static enum grid_status resolve(struct grid_node *node, const struct grid_work *work,
                                 struct grid_pool **pool, const struct grid_manifest_task **task)
 {
@@ -173,7 +181,7 @@ static enum grid_status resolve(struct grid_node *node, const struct grid_work *
                                           grid_bytes_text(work->recipe->data.text), pool));
     } else {
         GRID_TRY(grid_task_name_parse(grid_bytes_text(work->bound_task), &name));
-        GRID_TRY(grid_images_resolve(node, &name, pool));
+        GRID_TRY(grid_images_resolve(node, &name, lot_of(work), pool));
     }
     /* Among other nodes, work waits for one that can run it to come back. */
     if ((*pool)->obstacle.status != GRID_OK && !grid_cluster_may_have_others(node))
@@ -231,7 +239,7 @@ static void begin(struct run *run, struct grid_broker *broker, const struct grid
     run->call.hooks = &hooks;
     run->call.depth = work->depth;
     run->call.run_limit_ms = work->timeout_ms;
-    run->call.flags = (work->fresh ? GRID_CALL_FRESH : 0) |
+    run->call.flags = (work->fresh ? GRID_CALL_FRESH : 0) | (work->is_again ? GRID_CALL_AGAIN : 0) |
                       (work->recipe ? GRID_CALL_OUTPUT | GRID_CALL_PROGRESS : 0);
     run->pool->hold_count++;
     run->pool->promised_count++;
@@ -257,9 +265,23 @@ static bool start(const struct run *model, struct grid_broker *broker, const str
     return run;
 }
 
+static const struct grid_build *find_heir(const struct grid_node *node,
+                                          const struct grid_work *work)
+{
+    const struct grid_build *heir =
+        work->may_move ? grid_canaries_heir(node, &work->recipe->hash) : NULL;
+    const struct grid_manifest_task *task =
+        heir ? grid_manifest_find(&heir->manifest, grid_bytes_text(work->recipe->task)) : NULL;
+    return task && strcmp(task->signature, work->recipe->signature) == 0 ? heir : NULL;
+}
+
 /* Returns whether to go on to the next. Work that only some nodes can run holds up no other. */
 static bool lease(struct grid_node *node, struct grid_broker *broker, const struct grid_work *work)
 {
+    const struct grid_build *heir = find_heir(node, work);
+    if (heir)
+        return grid_work_move(broker, work->queued, &heir->hash, heir->manifest.version) ||
+               grid_work_pass(broker, work->queued);
     struct run run = {.node = node};
     enum grid_status status = resolve(node, work, &run.pool, &run.call.task);
     if (status != GRID_OK) {
@@ -335,6 +357,11 @@ static bool is_stuck(const struct run *run)
     return run->is_ahead && is_unstarted(run) && grid_now_ms() >= run->leased_ms + STUCK_MS;
 }
 
+static bool is_rolled_back(const struct run *run)
+{
+    return is_unstarted(run) && grid_canaries_heir(run->node, &run->pool->hash);
+}
+
 static bool is_any(const struct run *run)
 {
     return run != NULL;
@@ -397,6 +424,7 @@ void grid_runner_review(struct grid_node *node)
     if (!broker)
         return;
     grid_work_unblock(broker);
+    withdraw(node, is_rolled_back);
     grid_list_each (recipe, &broker->recipes, struct grid_recipe, link) {
         const struct grid_build *build = grid_build_find(node->registry, &recipe->hash);
         if (build && grid_build_check_trust(node->registry, build) != GRID_OK)

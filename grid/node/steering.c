@@ -11,7 +11,8 @@ static void set_drained(struct grid_session *session, bool is_drained)
     if (node->exec.is_resting != is_drained)
         grid_log(GRID_LOG_INFO, "%s by %s", is_drained ? "drained" : "resumed",
                  session->identity.name);
-    node->exec.is_resting = is_drained && node->state == GRID_NODE_SERVING;
+    if (node->state == GRID_NODE_SERVING)
+        node->exec.is_resting = node->is_drained = is_drained;
     grid_membership_report(node);
 }
 

@@ -178,6 +178,7 @@ struct grid_asker {
     bool may_wait;                    /* for a message; false for a task past the cap on waiting */
     bool may_watch;                   /* for a job; false only far past it */
     const struct grid_recipe *recipe; /* for a submit or a retry: what to run */
+    bool is_by_chance;                /* that is a canary, and another build would do */
     enum grid_status
         refusal; /* with the last error: why it fails, unless it has been done before */
 };
@@ -226,7 +227,9 @@ struct grid_work {
     const char *bound_task;           /* or else this */
     uint64_t class;                   /* equal for work of one depth and priority */
     unsigned depth;
-    bool fresh, is_last_attempt;
+    bool fresh, is_again, is_last_attempt;
+    bool may_move; /* its job fell to a canary by chance, and has no result from that */
+    uint64_t serial;
     uint64_t timeout_ms;
     size_t size;
 };
@@ -240,6 +243,10 @@ void grid_work_begin(struct grid_broker *broker, struct grid_queued *queued);
 /* Lets the work behind it be peeked, until grid_work_regroup. False if too much has been passed. */
 bool grid_work_pass(struct grid_broker *broker, struct grid_queued *queued);
 void grid_work_regroup(struct grid_broker *broker);
+
+/* For one that may move: gives its job to another build. Fails while any of it is running. */
+bool grid_work_move(struct grid_broker *broker, struct grid_queued *queued,
+                    const struct grid_hash *hash, const char *version);
 
 /* Names one attempt at a job's item, across restarts too. Zero for a bound queue's message. */
 uint64_t grid_work_key(const struct grid_queued *queued);

@@ -141,7 +141,8 @@ struct grid_wait {
 
 enum grid_job_flag {
     GRID_JOB_IS_OPEN = 1 << 8,
-    GRID_JOB_IS_DISCARDED = 1 << 9
+    GRID_JOB_IS_DISCARDED = 1 << 9,
+    GRID_JOB_IS_BY_CHANCE = 1 << 10
 }; /* and grid_submit_flag */
 
 struct grid_log_piece {

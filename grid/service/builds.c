@@ -220,6 +220,7 @@ enum grid_status grid_task_name_parse(struct grid_bytes text, struct grid_task_n
     name->module = grid_bytes_of(start, (size_t)((at ? at : dot) - start));
     name->version = at ? grid_bytes_of(at + 1, (size_t)(dot - at - 1)) : GRID_NO_BYTES;
     name->task = grid_bytes_from(text, (size_t)(dot - start) + 1);
+    name->is_by_chance = at && grid_bytes_skip(&name->version, "~");
     if (at && name->version.size == 0)
         return grid_fail(GRID_ERR_INVALID, "invalid task '%.*s': expected a version after the @",
                          GRID_SHOW(text));

@@ -79,7 +79,8 @@ enum grid_status grid_serve_submit(struct grid_broker *broker, const struct grid
     uint64_t delay_ms = GRID_MIN(packet->job_submit.delay_ms, GRID_DURATION_MAX_MS);
     struct grid_stored_job stored = {
         .flags = (packet->job_submit.flags & GRID_SUBMIT_FRESH) |
-                 (is_batch ? GRID_SUBMIT_BATCH | GRID_JOB_IS_OPEN : 0),
+                 (is_batch ? GRID_SUBMIT_BATCH | GRID_JOB_IS_OPEN : 0) |
+                 (asker->is_by_chance ? GRID_JOB_IS_BY_CHANCE : 0),
         .rank = packet->job_submit.rank,
         .attempts = packet->job_submit.attempts ? packet->job_submit.attempts : DEFAULT_ATTEMPTS,
         .timeout_ms = packet->job_submit.timeout_ms,
@@ -224,7 +225,8 @@ enum grid_status grid_serve_case(struct grid_broker *broker, const struct grid_a
                                                 grid_bytes_text(recipe->module),
                                                 grid_bytes_text(recipe->version),
                                                 grid_bytes_text(recipe->task),
-                                                grid_bytes_text(recipe->data.text)});
+                                                grid_bytes_text(recipe->data.text),
+                                                job->timeout_ms});
     grid_effects_add_message(broker, job->items[item - 1], (struct grid_delivery){0},
                              GRID_FETCH_BODY | GRID_FETCH_REASON);
     grid_effects_reply(broker, asker->address, asker->sequence, GRID_OK, GRID_NO_BYTES);

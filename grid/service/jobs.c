@@ -41,6 +41,16 @@ static void release_recipe(struct grid_broker *broker, struct grid_recipe *recip
     broker->recipe_dropped = true;
 }
 
+/* Only a single job ever changes its line. */
+static void move_to_line(struct grid_broker *broker, struct grid_job *job, struct grid_line *line)
+{
+    if (line != job->line && job->counts[GRID_READY] > 0) {
+        grid_line_remove(broker, job->line, job->only_item);
+        grid_line_add(broker, line, job->only_item);
+    }
+    job->line = line;
+}
+
 enum grid_status grid_job_repin(struct grid_broker *broker, struct grid_job *job,
                                 const struct grid_recipe *model)
 {
@@ -48,7 +58,7 @@ enum grid_status grid_job_repin(struct grid_broker *broker, struct grid_job *job
     if (!recipe)
         return grid_fail_memory();
     if (job->line == &job->recipe->aside)
-        job->line = &job->own_line; /* it has ended, so nothing of it stands there */
+        move_to_line(broker, job, &job->own_line);
     release_recipe(broker, job->recipe);
     job->recipe = recipe;
     return GRID_OK;
@@ -248,11 +258,7 @@ static void choose_line(struct grid_broker *broker, struct grid_job *job)
     struct grid_line *line = !shares                            ? &job->own_line
                              : job->line == &job->recipe->aside ? job->line
                                                                 : &broker->singles;
-    if (line != job->line && job->counts[GRID_READY] > 0) {
-        grid_line_remove(broker, job->line, job->only_item);
-        grid_line_add(broker, line, job->only_item);
-    }
-    job->line = line;
+    move_to_line(broker, job, line);
     job->own_line.runs = runs;
     grid_line_update(broker, &job->own_line);
 }

@@ -160,9 +160,11 @@ enum grid_status grid_build_need(const struct grid_registry *registry, struct gr
 enum grid_status grid_build_check_trust(const struct grid_registry *registry,
                                         const struct grid_build *build);
 
-/* The parts of MODULE.TASK or MODULE@VERSION.TASK. */
+/* The parts of MODULE.TASK or MODULE@VERSION.TASK. A ~ before the version says that it is a canary
+ * to which the grid has sent work by chance, and not the caller's choice. */
 struct grid_task_name {
     struct grid_bytes module, version, task;
+    bool is_by_chance;
 };
 
 enum grid_status grid_task_name_parse(struct grid_bytes text, struct grid_task_name *name);

@@ -3,6 +3,7 @@
 #include "broker_internal.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "wire/scalar.h"
@@ -29,6 +30,9 @@ static void describe(struct grid_queued *queued, struct grid_work *work)
         .depth = line->depth,
         /* What failed may have spoilt its worker, or been spoilt by it. */
         .fresh = queued->attempts > 0 || (job && (job->flags & GRID_SUBMIT_FRESH)),
+        .is_again = queued->attempts > 0,
+        .may_move = job && (job->flags & GRID_JOB_IS_BY_CHANCE) && job->counts[GRID_DONE] == 0,
+        .serial = grid_queued_serial(queued),
         .is_last_attempt = queued->attempts + 1U >= grid_queued_max_attempts(queued),
         .timeout_ms = job ? job->timeout_ms : 0,
         .size = queued->size};
@@ -79,6 +83,21 @@ void grid_work_regroup(struct grid_broker *broker)
     for (size_t i = 0; i < broker->passed.end / sizeof(struct grid_line *); i++)
         grid_line_update(broker, lines[i]);
     grid_buffer_clear(&broker->passed);
+}
+
+bool grid_work_move(struct grid_broker *broker, struct grid_queued *queued,
+                    const struct grid_hash *hash, const char *version)
+{
+    struct grid_job *job = queued->job;
+    struct grid_recipe model = *job->recipe;
+    model.hash = *hash;
+    snprintf(model.version, sizeof model.version, "%s", version);
+    if (job->counts[GRID_LEASED] > 0 || grid_job_repin(broker, job, &model) != GRID_OK)
+        return false;
+    job->flags &= ~(unsigned)GRID_JOB_IS_BY_CHANCE;
+    grid_job_write(broker, job);
+    grid_job_update(broker, job);
+    return true;
 }
 
 uint64_t grid_work_key(const struct grid_queued *queued)

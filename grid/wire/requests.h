@@ -171,7 +171,8 @@
 #define GRID_NEWS(NUMBER, BYTES) NUMBER(kind) NUMBER(detail) BYTES(channel) BYTES(reply_to) BYTES(body)
 
 /* The reply to a CRASH_CASE or a JOB_CASE is this, and a delivery with the reason and the input. */
-#define GRID_CASE(NUMBER, BYTES) BYTES(hash) BYTES(module) BYTES(version) BYTES(task) BYTES(data)
+#define GRID_CASE(NUMBER, BYTES) \
+    BYTES(hash) BYTES(module) BYTES(version) BYTES(task) BYTES(data) NUMBER(timeout_ms)
 
 /* A list of these makes up `scores`: how a build has fared on one node. */
 #define GRID_SCORED(NUMBER, BYTES) BYTES(hash) NUMBER(runs) NUMBER(failed) NUMBER(crashed)
@@ -190,7 +191,12 @@
 
 /* clang-format on */
 
-enum grid_member_state { GRID_MEMBER_SERVING, GRID_MEMBER_DRAINING, GRID_MEMBER_DOWN };
+enum grid_member_state {
+    GRID_MEMBER_SERVING,
+    GRID_MEMBER_DRAINED, /* by an admin, though it may be stopping since: it is expected back */
+    GRID_MEMBER_DRAINING,
+    GRID_MEMBER_DOWN
+};
 enum grid_member_flag { GRID_MEMBER_NETWORK = 1, GRID_MEMBER_KEEPER = 2 };
 
 enum grid_order_kind { GRID_ORDER_STOP, GRID_ORDER_DRAIN, GRID_ORDER_RESUME, GRID_ORDER_LOG };
@@ -246,10 +252,12 @@ enum grid_watch_flag { GRID_WATCH_RESULTS = 1, GRID_WATCH_LOG = 2, GRID_WATCH_ON
 
 enum grid_call_flag {
     GRID_CALL_FRESH = 1,
-    GRID_CALL_OUTPUT = 2,   /* stream what the task prints */
-    GRID_CALL_PROGRESS = 4, /* and its progress */
-    GRID_CALL_FLAGS = 7,    /* those that cross the wire */
-    GRID_CALL_PLACED = 8    /* within a node: it is not to be lent to another */
+    GRID_CALL_OUTPUT = 2,    /* stream what the task prints */
+    GRID_CALL_PROGRESS = 4,  /* and its progress */
+    GRID_CALL_AGAIN = 8,     /* it has failed before, so it says nothing new of its build */
+    GRID_CALL_FLAGS = 15,    /* those that cross the wire */
+    GRID_CALL_PLACED = 16,   /* within a node: it is not to be lent to another */
+    GRID_CALL_BY_CHANCE = 32 /* within a node: it fell to a canary, and another build would do */
 };
 
 /* An item's subject is the sequence number of the call that it is about. */

@@ -198,8 +198,8 @@ void grid_client_unlock(struct grid_client *client);
 /* Takes up the credential if its file has been renewed. */
 void grid_link_renew(struct grid_link *link);
 
-/* Another client, to this address with the same credential. Without the lock. */
-enum grid_status grid_connect_beside(struct grid_client *client, const char *address,
+/* Another client, to the address in `text`, with the same credential. Without the lock. */
+enum grid_status grid_connect_beside(struct grid_client *client, const char *text,
                                      struct grid_client **other);
 
 /* endpoints.c. Looking up a name blocks. */

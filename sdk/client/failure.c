@@ -41,6 +41,7 @@ static enum grid_status copy(const struct grid_case *facts, const struct grid_de
     failure->task = grid_bytes_place(&room, facts->task);
     failure->data = grid_bytes_place(&room, facts->data);
     failure->reason = grid_bytes_place(&room, delivery->reason);
+    failure->timeout_ms = facts->timeout_ms;
     failure->input = grid_bytes_of(grid_bytes_place(&room, delivery->body), delivery->body.size);
     return GRID_OK;
 }

@@ -50,4 +50,4 @@ static inline bool grid_subscription_next(struct grid_subscription *subscription
 /* listener.c, without the lock: returns once it is listening. */
 enum grid_status grid_listener_open(struct grid_client *client, struct grid_packet *opening,
                                     const struct grid_listen_options *options,
-                                    struct grid_listener **opened);
+                                    struct grid_listener **made);

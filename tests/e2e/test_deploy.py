@@ -1,5 +1,6 @@
 """grid deploy, to hosts with real sshd in network namespaces of the test's own."""
 import json
+import os
 import re
 import signal
 from pathlib import Path
@@ -137,6 +138,81 @@ def test_the_node_of_grid_up_grows_to_two_and_to_failover_and_can_then_be_lost(s
     assert {one["name"]: one["state"] for one in operator.json("access", "list")} == {
         "early": "valid", "admin": "valid", "coordinator@here": "revoked", "node@a": "revoked",
         **{f"coordinator@{name}": "valid" for name in "abc"}}
+
+
+def test_a_move_to_etcd_that_is_cut_short_can_change_hosts_but_not_go_back(site):
+    operator, settings = site.operator, site.hosts["a"].site_home / "node/gridd.ini"
+    site.write("[host a]\n")
+    site.apply()
+    operator.run("queue", "put", "q", "kept")
+    for host in site.hosts.values():
+        fake(host, "etcdctl", f"touch {operator.folder}/asked; exit 1")
+    site.write(FAILOVER)
+    applying = operator.start(GRID, "deploy", "apply", "prod.ini")
+    wait_for((operator.folder / "asked").exists, 60)
+    applying.kill()
+    applying.wait()
+    for name in "ab":
+        (site.hosts[name].folder / "bin/etcdctl").unlink()
+
+    site.add("d")
+    site.write(FAILOVER.replace("host c", "host d"))
+    applying = operator.start(GRID, "deploy", "apply", "prod.ini")
+    wait_for(lambda: "etcd://" in settings.read_text(), 60)
+    applying.kill()
+    applying.wait()
+    site.write("[host a]\n")
+    assert "cannot move it to sqlite" in operator.fails("deploy", "apply", "prod.ini")
+    site.write(FAILOVER.replace("host c", "host d"))
+    site.apply()
+    assert operator.out("queue", "take", "q") == "kept\n" and len(states(operator)) == 3
+
+
+def test_failover_is_not_reported_until_every_coordinator_has_the_data(site):
+    operator, data = site.operator, os.urandom(12 << 20)
+    site.write("[host a]\n")
+    site.apply()
+    operator.run("data", "put", "d", "-", stdin=data)
+    site.hosts["a"].shell("tc", "qdisc", "add", "dev", "eth", "root", "tbf", "rate", "24mbit",
+                          "burst", "64k", "latency", "20ms")
+    site.write(FAILOVER)
+    site.apply()
+    for name in "bc":
+        assert data in map(Path.read_bytes, site.hosts[name].site_home.glob("node/copies/*"))
+
+
+def test_what_only_one_node_can_run_waits_while_that_is_upgraded(site):
+    operator = site.operator
+    site.write("[host a]\n[host b]\ntags = gpu\n")
+    site.apply()
+    publish(site, operator.build("roamer.c", TAG="gpu"))
+    puppet = Puppet(operator, operator.env["GRID_CREDENTIAL"])
+    applying = operator.start(site.next_release(), "deploy", "apply", "prod.ini")
+    while applying.poll() is None:
+        assert puppet.call("roamer.echo", "x") == ("ok", "x")
+    assert applying.returncode == 0
+
+
+def test_changes_of_port_and_a_revoked_admin_are_taken_and_a_change_of_place_is_refused(site):
+    operator = site.operator
+    site.write(THREE)
+    site.apply()
+    operator.run("access", "revoke", "admin")
+    site.apply()
+    moved = "[host a]\nport = 7600\n[host b]\n[host c]\n"
+    site.write(moved)
+    site.apply()
+    assert states(operator) == dict.fromkeys(["10.9.0.1:7600", "10.9.0.2:7400", "10.9.0.3:7400"],
+                                             "serving")
+    site.write(moved + "folder = elsewhere\n")
+    for command in ("apply",), ("destroy", "--delete-data"):
+        assert "c: its node is not there" in operator.fails("deploy", *command, "prod.ini")
+    site.write(moved)
+    kill(site.hosts["a"].site_home / "node/gridd.pid")
+    (site.hosts["a"].site_home / "node/store.db").unlink()
+    assert "a: the cluster's store is missing" in operator.fails("deploy", "apply", "prod.ini")
+    operator.run("deploy", "destroy", "prod.ini", "--delete-data")
+    assert not site.hosts["c"].site_home.exists()
 
 
 def fake(host, program, script):

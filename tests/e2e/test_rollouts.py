@@ -2,7 +2,7 @@
 import re
 
 from conftest import PROBE
-from harness import GRID, needs_plain_build, needs_sandbox, wait_for
+from harness import GRID, Puppet, needs_plain_build, needs_sandbox, wait_for
 
 
 def versions(node):
@@ -43,6 +43,61 @@ def test_a_canary_whose_jobs_fail_is_rolled_back(node):
     wait_for(lambda: versions(node)["1.1.0"]["state"] == "rolled back")
     node.run("job", "retry", job, "--latest")
     assert node.out("job", "wait", job) == "1.0.0\n"
+
+
+def test_work_that_waits_for_a_canary_goes_to_the_active_version_after_a_rollback(node):
+    node.run("push", bird(node, "1.0.0"))
+    node.run("push", bird(node, "1.1.0", "crash"), "--canary", 100)
+    node.run("node", "drain")
+    puppet, count = Puppet(node), 60
+    for slot in range(count):
+        puppet.start(slot, "bird.hum")
+    jobs = [node.out("submit", "bird.sing").strip() for _ in range(10)]
+    chosen = node.out("submit", "bird@1.1.0.sing", "--attempts", 1).strip()
+    node.run("node", "resume")
+    assert [puppet.collect(slot)[0] for slot in range(count)].count("ok") > count / 2
+    assert {node.out("job", "wait", job) for job in jobs} == {"1.0.0\n"}
+    node.run("job", "wait", chosen, status=4)
+
+
+def test_a_canary_is_judged_by_first_attempts_since_it_was_pushed(node):
+    node.run("push", bird(node, "1.0.0"))
+    node.run("map", "bird.choke", "--lines", "-", stdin="\n" * 5000)
+    node.run("push", bird(node, "1.1.0"), "--canary", "50%", "--trial", "1h")
+    for version in "1.0.0", "1.1.0":  # bad input comes, and both do as badly on it
+        node.run("map", f"bird@{version}.choke", "--range", "1:4", "--keep-going", status=4)
+    job = node.out("submit", "bird@1.1.0.choke", "x", "--attempts", 2).strip()
+    node.run("job", "wait", job, status=4)
+    assert (versions(node)["1.1.0"]["state"], versions(node)["1.1.0"]["crashed"]) == ("canary", 5)
+
+
+def test_a_canary_that_hangs_on_another_node_is_rolled_back(pair):
+    founder = pair.founder
+    founder.run("push", bird(founder, "1.0.0"))
+    sing(founder, 30)
+    founder.run("node", "drain")
+    founder.run("push", bird(founder, "1.1.0", "hang"), "--canary", 100)
+    wait_for(lambda: founder.run("call", "bird.sing", "--timeout", "300ms", status=None).out)
+    assert versions(founder)["1.1.0"]["state"] == "rolled back"
+
+
+def test_a_canary_that_no_node_can_run_gets_no_work(pair):
+    founder, special = pair.founder, pair.join("--tag", "gpu")
+    founder.run("push", bird(founder, "1.0.0"))
+    founder.run("push", founder.build("bird.c", VERSION="1.1.0", SICKNESS="", TAG="gpu"),
+                "--canary", 100)
+    assert sing(founder, 1) == ["1.1.0"]
+    special.run("down")
+    assert sing(founder, 1) == ["1.0.0"]
+
+
+def test_a_bound_queue_gives_a_canary_its_share(node):
+    node.run("push", bird(node, "1.0.0"))
+    node.run("push", bird(node, "1.1.0"), "--canary", "10%", "--trial", "1h")
+    node.run("queue", "put", "q", "--lines", "-", stdin="\n" * 2000)
+    node.run("queue", "bind", "q", "bird.choke")
+    wait_for(lambda: node.json("queue", "stats", "q")["acked"] == 2000)
+    assert 150 < versions(node)["1.1.0"]["runs"] < 250
 
 
 def test_a_healthy_canary_gets_its_share_and_is_promoted_also_after_a_restart(pair):
@@ -113,6 +168,14 @@ def test_a_failed_item_of_a_job_is_replayed_under_gdb_and_valgrind(node):
     checked = node.run("replay", f"{job}.3", "--under", "valgrind -q", status=None)
     assert "3 bytes ending in z" in checked.err and "Invalid write" in checked.err
     assert "no failed item 1" in node.fails("replay", f"{job}.1")
+
+
+@needs_sandbox
+def test_a_job_that_timed_out_is_replayed_with_its_limit(node):
+    node.run("push", bird(node, "1.0.0", "hang"))
+    job = node.out("submit", "bird.sing", "--timeout", "200ms").strip()
+    ended = node.run("job", "wait", job, status=None)
+    assert "timed out after 200ms" in node.run("replay", job, status=ended.returncode).err
 
 
 def test_the_record_of_crashes_is_bounded(node):

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #ifndef VERSION
 #define VERSION "1.0.0"
@@ -11,14 +12,26 @@
 #endif
 
 GRID_MODULE("bird", VERSION);
+#ifdef TAG
+GRID_NEEDS_TAG(TAG);
+#endif
 
 static const char *sing(void)
 {
     if (strcmp(SICKNESS, "crash") == 0)
         abort();
+    if (strcmp(SICKNESS, "hang") == 0)
+        pause();
     return strcmp(SICKNESS, "fail") == 0 ? NULL : VERSION;
 }
 GRID_FUNCTION(sing, str);
+
+static enum grid_status hum(struct grid_task *task, struct grid_bytes input)
+{
+    (void)input;
+    return grid_task_reply(task, grid_bytes_text(sing()));
+}
+GRID_TASK(hum);
 
 /* Says what it was given, and crashes unless that is nothing. */
 static enum grid_status choke(struct grid_task *task, struct grid_bytes input)

@@ -57,6 +57,7 @@ GRID_API enum grid_status grid_module_get(struct grid_client *client, const char
 struct grid_failure {
     const char *module, *version, *hash, *task, *data, *reason;
     struct grid_bytes input;
+    uint64_t timeout_ms; /* or zero */
 };
 
 /* Takes a recent crash's id, or a failed job's as JOB or JOB.ITEM. The caller passes *failure to
