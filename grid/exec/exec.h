@@ -168,6 +168,8 @@ void grid_pool_update(struct grid_pool *pool);
 /* How many of a caller's calls to it neither a worker nor a borrower has yet. */
 size_t grid_pool_queued_count(const struct grid_pool *pool, const struct grid_caller *caller);
 
+size_t grid_pool_worker_count(const struct grid_pool *pool);
+
 /* The calls that they are running fail with the last error. */
 void grid_pool_kill_workers(struct grid_pool *pool, enum grid_status status);
 

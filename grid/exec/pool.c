@@ -144,3 +144,11 @@ void grid_pool_pass_on(struct grid_pool *pool, struct grid_pool *heir)
             if (call->flags & GRID_CALL_BY_CHANCE)
                 grid_call_move(call, heir);
 }
+
+size_t grid_pool_worker_count(const struct grid_pool *pool)
+{
+    size_t count = 0;
+    grid_list_each (worker, &pool->exec->workers, struct grid_worker, link)
+        count += worker->pool == pool;
+    return count;
+}

@@ -98,10 +98,9 @@ static void keep_score(struct grid_node *node, const struct grid_pool *pool)
 static void drop(struct grid_node *node, struct image *image)
 {
     struct grid_attachment attachment;
-    for (const char *rest = image->pool->data.text; grid_attachment_next(&rest, &attachment);) {
+    for (const char *rest = image->pool->data.text; grid_attachment_next(&rest, &attachment);)
         grid_blob_touch(node->config->blobs.text, &attachment.hash);
-        node->has_garbage = true;
-    }
+    node->has_garbage = true;
     tell_waiters(image);
     keep_score(node, image->pool);
     node->image_generation++;
@@ -316,6 +315,8 @@ void grid_images_list_unlisted(const struct grid_node *node, struct grid_buffer 
 {
     struct grid_attachment attachment;
     grid_list_each (image, &node->images, struct image, link) {
+        if (image->pool->hold_count == 1 + grid_pool_worker_count(image->pool))
+            continue; /* no call or map has it, and its workers need no file */
         const struct grid_build *build = grid_build_find(node->registry, &image->pool->hash);
         if (build && (build->flags & GRID_BUILD_REMOVED))
             grid_buffer_append(hashes, grid_bytes_of(&build->hash, sizeof build->hash));
