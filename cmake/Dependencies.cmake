@@ -10,8 +10,8 @@ function(grid_require name)
     endif()
 endfunction()
 
-foreach(name inih jansson libcbor libdw libelf libmicrohttpd libnghttp2 libpcre2-8 libprotobuf-c
-        libseccomp libsodium libuv openssl sqlite3 zlib)
+foreach(name inih jansson libcbor libdw libelf libmicrohttpd libnghttp2 libpcre2-8 libpng
+        libprotobuf-c libseccomp libsodium libuv openssl sqlite3 zlib)
     grid_require(${name})
 endforeach()
 

@@ -10,7 +10,10 @@ endfunction()
 
 grid_plugin(demo)
 grid_plugin(gzip PkgConfig::zlib)
+grid_plugin(mandelbrot PkgConfig::libpng m)
+grid_plugin(option m)
 grid_plugin(video)
+grid_plugin(words)
 
 add_executable(video-front-end video/front_end.c)
 target_link_libraries(video-front-end PRIVATE libgrid grid_flags)

@@ -20,6 +20,8 @@ endforeach()
 add_library(probe MODULE modules/probe.c)
 target_link_libraries(probe PRIVATE grid_api m)
 target_compile_definitions(probe PRIVATE _GNU_SOURCE)
+add_library(shapes MODULE modules/shapes.c)
+target_link_libraries(shapes PRIVATE grid_api)
 
 function(grid_unit_test name)
     cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;USES")

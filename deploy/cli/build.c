@@ -67,16 +67,18 @@ static void add_source(struct grid_argv *command, const char *path)
         grid_argv_add_words(command, "-x none");
 }
 
-static enum grid_status run_compiler(struct grid_argv *command)
+enum grid_status cli_run_tool(struct grid_argv *command, const char *package)
 {
     pid_t pid;
     int end;
     const int fds[] = {-1, STDERR_FILENO, STDERR_FILENO};
-    GRID_TRY(grid_within(grid_spawn(&(struct grid_spawn){command, .fds = fds, .fd_count = 3}, &pid),
-                         "a compiler is needed, such as Debian's build-essential"));
-    if (waitpid(pid, &end, 0) != pid || end != 0)
-        return grid_fail(GRID_ERR_INVALID, "the build failed");
-    return GRID_OK;
+    enum grid_status status =
+        grid_within(grid_spawn(&(struct grid_spawn){command, .fds = fds, .fd_count = 3}, &pid),
+                    "this takes Debian's %s, or its like", package);
+    if (status == GRID_OK && (waitpid(pid, &end, 0) != pid || end != 0))
+        status = grid_fail(GRID_ERR_INVALID, "the build failed");
+    grid_argv_fini(command);
+    return status;
 }
 
 enum grid_status cli_compile(const struct cli *cli, char *const *sources, size_t count,
@@ -101,10 +103,17 @@ enum grid_status cli_compile(const struct cli *cli, char *const *sources, size_t
         add_source(&command, sources[i]);
     for (size_t i = 0; i < cli->flag_count; i++)
         grid_argv_add(&command, "%s", cli->flags[i]);
+    for (size_t i = 0; i < cli->carried.count; i++)
+        add_source(&command, cli->carried.items[i]);
     grid_argv_add(&command, "-L%slib", tree.text);
     grid_argv_add_words(&command, "-Wl,--as-needed -lgrid -lm");
-    enum grid_status status = run_compiler(&command);
-    grid_argv_fini(&command);
+    GRID_TRY(cli_run_tool(&command, "build-essential"));
+    enum grid_status status =
+        cli->carried.count == 0
+            ? GRID_OK
+            : cli_carry_in(output, (char *const *)cli->carried.items, cli->carried.count);
+    if (status != GRID_OK)
+        unlink(output);
     return status;
 }
 

@@ -7,12 +7,12 @@
 #include <grid/job.h>
 #include <grid/space.h>
 
-#include <jansson.h>
-
 #include "base/file.h"
 #include "base/options.h"
+#include "base/process.h"
 #include "base/units.h"
 #include "node/settings.h"
+#include "wire/json.h"
 
 /* One run of the program: every option that any command has, and its arguments. */
 struct cli {
@@ -32,7 +32,7 @@ struct cli {
 
     uint64_t timeout_ms;
     bool fresh;
-    struct grid_texts with;
+    struct grid_texts with, carried;
     const char *data, *on; /* the first is `with`, joined */
     const char *lines, *range, *files, *out, *failures;
     uint64_t block_size;
@@ -117,6 +117,7 @@ cli_run cli_init;                                             /* home.c */
 cli_run cli_up, cli_down, cli_status;                         /* node.c */
 cli_run cli_access_issue, cli_access_list, cli_access_revoke; /* access.c */
 cli_run cli_new, cli_build;                                   /* build.c */
+cli_run cli_carry;                                            /* carry.c */
 cli_run cli_key_new, cli_sign;                                /* keys.c */
 cli_run cli_trust_add, cli_trust_list, cli_trust_revoke;      /* trust.c */
 cli_run cli_push, cli_run_source;                             /* push.c */
@@ -202,6 +203,13 @@ enum grid_status cli_start_node(const char *data, struct grid_settings *settings
  * wherever they lie, so that pushing them twice pushes the same bytes. */
 enum grid_status cli_compile(const struct cli *cli, char *const *sources, size_t count,
                              const char *output, bool for_debugger);
+
+/* Frees the command. `package` has its program. */
+enum grid_status cli_run_tool(struct grid_argv *command, const char *package);
+
+/* carry.c */
+
+enum grid_status cli_carry_in(const char *module, char *const *paths, size_t count);
 bool cli_is_source(const char *path);
 
 /* home.c */
@@ -255,9 +263,6 @@ void cli_print_table(json_t *rows, const char *fields);
 
 /* Prints an object whole under --json, and else the fields that it has, one a line. Frees it. */
 enum grid_status cli_print_fields(const struct cli *cli, json_t *report);
-
-/* Text that is not UTF-8, which JSON cannot hold, is escaped. */
-json_t *cli_json_text(struct grid_bytes text);
 
 /* A field as plain text, escaped, with a list's items joined by commas. */
 void cli_format_field(struct grid_buffer *out, json_t *object, const char *name);

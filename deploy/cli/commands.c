@@ -20,6 +20,7 @@ const struct grid_option cli_options[] = {
     {"with", GRID_OPTION_TEXTS, AT(with), "NAME", "Attach this data set; repeatable"},
     {"node", GRID_OPTION_TEXT, AT(on), "ADDRESS", "Run on this node, as grid status names it"},
     {"output", GRID_OPTION_TEXT, AT(output), "M.so", "The module to write (default: named after the source)", 'o'},
+    {"carry", GRID_OPTION_TEXTS, AT(carried), "LIBRARY", "Link this shared library, and put it in the module; repeatable"},
     {"no-activate", GRID_OPTION_FLAG, AT(no_activate), NULL, "Store it, and leave the active version as it is"},
     {"canary", GRID_OPTION_TEXT, AT(canary), "N%", "Try it on this share of new work first"},
     {"trial", GRID_OPTION_DURATION, AT(trial_ms), "D", "The least time until a canary is promoted (default 30s)"},
@@ -168,10 +169,14 @@ const struct cli_command cli_commands[] = {
     {"new", "NAME", 1, 1, cli_new, 0, "",
      "Make a working module project", NULL,
      "grid new pricing"},
-    {"build", "SOURCE... [-- COMPILER_FLAG...]", 1, CLI_ANY, cli_build, CLI_COMPILES, "output",
+    {"build", "SOURCE... [-- COMPILER_FLAG...]", 1, CLI_ANY, cli_build, CLI_COMPILES, "output carry",
      "Compile C or C++ into a module",
      "Uses CC or CXX, optimised and with debug information. It needs no node.",
      "grid build squeeze.c -o squeeze.so -- -lz"},
+    {"carry", "M.so LIBRARY...", 2, CLI_ANY, cli_carry, 0, "",
+     "Put shared libraries in a module that is already linked",
+     "For a build of your own; grid build has --carry. Sign the module afterwards.",
+     "grid carry pricing.so /opt/quant/lib/libcurves.so.3"},
     {"key new", "FILE", 1, 1, cli_key_new, 0, "passphrase-file",
      "Make a signing key, as FILE and FILE.pub",
      "Prints its id. On a terminal it asks for a passphrase. The files are in minisign's format.",
@@ -181,7 +186,7 @@ const struct cli_command cli_commands[] = {
      "It needs no node.",
      "grid sign pricing.so --key release.key"},
     {"push", "M.so | SOURCE... [-- COMPILER_FLAG...]", 1, CLI_ANY, cli_push, CLI_CONNECTS | CLI_COMPILES,
-     "no-activate canary trial key passphrase-file json",
+     "carry no-activate canary trial key passphrase-file json",
      "Store a module on the grid and activate it",
      "A source is built and signed first; M.so needs its M.so.minisig. A version becomes active only\n"
      "if it is the highest and has not been rolled back. Pushing the same bytes again succeeds, and\n"
@@ -189,7 +194,7 @@ const struct cli_command cli_commands[] = {
      "and else promoted after --trial and 100 runs.",
      "grid push pricing/pricing.c"},
     {"run", "SOURCE TASK [ARG...] [-- COMPILER_FLAG...]", 2, CLI_ANY, cli_run_source, CLI_COMPILES,
-     "local under timeout with key passphrase-file",
+     "carry local under timeout with key passphrase-file",
      "Build, sign and call, without activating",
      "For the edit loop: the version need not change, and no other caller sees the module. SOURCE\n"
      "may also be a built module. More sources go after --. For an ARG that starts with a dash, use\n"

@@ -31,7 +31,7 @@ static void add(const char *verdict, const char *format, va_list arguments)
     char text[GRID_MESSAGE_SIZE];
     vsnprintf(text, sizeof text, format, arguments);
     json_array_append_new(findings, json_pack("{ssssso}", "verdict", verdict, "subject", subject,
-                                              "finding", cli_json_text(grid_bytes_text(text))));
+                                              "finding", grid_json_string(grid_bytes_text(text))));
     fault_count += strcmp(verdict, "fault") == 0;
 }
 

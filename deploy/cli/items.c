@@ -121,7 +121,7 @@ static enum grid_status check_options(const struct cli *cli, const char *signatu
     if (!!cli->lines + !!cli->range + !!cli->block_size + !!cli->files != 1)
         return grid_fail(GRID_ERR_INVALID,
                          "give exactly one of --lines, --range, --blocks and --files");
-    if (cli->block_size && signature[0])
+    if (cli->block_size && signature[0] && strcmp(signature, "yy") != 0)
         return grid_fail(GRID_ERR_INVALID,
                          "--blocks is for a bytes task, and this is a function: use --lines");
     if (cli->range && signature[0] && strlen(signature) != 2)

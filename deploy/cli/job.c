@@ -109,7 +109,7 @@ static enum grid_status keep_first_failure(void *context, const struct grid_job_
 {
     if (result->status == GRID_OK)
         return GRID_OK;
-    json_object_set_new(context, "error", cli_json_text(grid_bytes_text(result->reason)));
+    json_object_set_new(context, "error", grid_json_string(grid_bytes_text(result->reason)));
     return GRID_ERR_CANCELLED;
 }
 

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "json.h"
 #include "terminal.h"
 
 enum { HELD_MAX = 64 << 10, ERROR_PAUSE_US = 250000 };
@@ -49,7 +48,7 @@ static void print_json(struct grid_buffer *out, const struct grid_event *event)
         fields[count++] = grid_field("id", grid_str(number));
         fields[count++] = grid_field("tuple", event->tuple);
     }
-    cli_json_print(out, grid_object(fields, count));
+    grid_json_print(out, grid_object(fields, count));
 }
 
 static void print_event(const struct cli *cli, struct grid_buffer *out,
@@ -59,7 +58,7 @@ static void print_event(const struct cli *cli, struct grid_buffer *out,
         print_json(out, event);
     } else if (event->kind >= GRID_EVENT_WRITE) {
         grid_buffer_printf(out, "%" PRIu64 "\t%s\t", event->sequence, cli_event_name(event->kind));
-        cli_json_print(out, event->tuple);
+        grid_json_print(out, event->tuple);
     } else {
         if (cli->label)
             grid_buffer_printf(out, "%s\t", event->channel);

@@ -43,6 +43,9 @@ enum grid_status cli_choose_scratch(struct grid_path *path, const char *suffix)
 static enum grid_status build_or_read(const struct cli *cli, char *const *paths, size_t count,
                                       struct grid_buffer *module)
 {
+    if (!cli_is_source(paths[0]) && cli->carried.count > 0)
+        return grid_fail(GRID_ERR_INVALID,
+                         "--carry is for a source: use grid carry, and sign it again");
     if (!cli_is_source(paths[0]))
         return grid_file_read(paths[0], GRID_MODULE_MAX, module);
     struct grid_path built;

@@ -36,10 +36,10 @@ static json_t *describe(const struct cli *cli, const struct grid_message *messag
                                                       : GRID_MIN(message->body.size, SHOWN_MAX)};
     return json_pack("{ss si si sI so so so so}", "id", id, "priority", message->priority,
                      "attempts", (int)message->attempts, "size", (json_int_t)message->body.size,
-                     "body", cli_json_text(body), "reason",
-                     cli_json_text(grid_bytes_text(message->reason)), "reply_to",
-                     cli_json_text(grid_bytes_text(message->reply_to)), "correlation",
-                     cli_json_text(grid_bytes_text(message->correlation)));
+                     "body", grid_json_string(body), "reason",
+                     grid_json_string(grid_bytes_text(message->reason)), "reply_to",
+                     grid_json_string(grid_bytes_text(message->reply_to)), "correlation",
+                     grid_json_string(grid_bytes_text(message->correlation)));
 }
 
 enum grid_status cli_queue_peek(struct cli *cli)

@@ -38,18 +38,6 @@ static json_t *decode_container(struct grid_cursor *cursor, json_t *container, u
     return container;
 }
 
-json_t *cli_json_text(struct grid_bytes text)
-{
-    json_t *string = json_stringn(text.data, text.size);
-    if (string)
-        return string;
-    struct grid_buffer escaped = {0};
-    grid_text_escape(&escaped, text, "");
-    string = json_string(grid_buffer_text(&escaped));
-    grid_buffer_fini(&escaped);
-    return string;
-}
-
 static json_t *decode(struct grid_cursor *cursor, struct grid_token token, int depth)
 {
     switch (token.kind) {
@@ -63,7 +51,7 @@ static json_t *decode(struct grid_cursor *cursor, struct grid_token token, int d
     case GRID_TOKEN_NEGATIVE:
         return token.number <= INT64_MAX ? json_integer(-1 - (json_int_t)token.number) : NULL;
     case GRID_TOKEN_TEXT:
-        return cli_json_text(token.text);
+        return grid_json_string(token.text);
     case GRID_TOKEN_ARRAY:
         return decode_container(cursor, json_array(), token.number, depth);
     case GRID_TOKEN_OBJECT:

@@ -179,7 +179,7 @@ enum grid_status cli_results_add(struct cli_results *results, const struct cli_i
         GRID_TRY(cli_results_flush(results));
         GRID_TRY(print(result));
     }
-    if (!signature[0] && results->items->kind != CLI_BLOCKS)
+    if ((!signature[0] || signature[0] == GRID_BYTES) && results->items->kind != CLI_BLOCKS)
         grid_buffer_append(&results->pending, grid_bytes_text("\n"));
     return grid_buffer_size(&results->pending) < FLUSH_SIZE ? GRID_OK : cli_results_flush(results);
 }

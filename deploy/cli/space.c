@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "json.h"
 #include "terminal.h"
 #include "wire/value.h"
 
@@ -17,7 +16,7 @@ static enum grid_status parse_tuple(struct grid_bytes text, size_t place)
 {
     struct grid_buffer encoded = {0};
     grid_buffer_fini(&memories[place]);
-    GRID_TRY(cli_json_parse(text, &memories[place], &values[place]));
+    GRID_TRY(grid_json_parse(text, &memories[place], &values[place]));
     if (values[place].kind < GRID_VALUE_ARRAY)
         return grid_fail(GRID_ERR_INVALID, "a tuple must be an array or an object");
     enum grid_status status =
@@ -113,7 +112,7 @@ static enum grid_status read_template(struct cli *cli, struct grid_value *patter
         return GRID_OK;
     enum grid_status status = read_json(cli, &text);
     if (status == GRID_OK)
-        status = cli_json_parse(grid_buffer_bytes(&text), &memories[0], pattern);
+        status = grid_json_parse(grid_buffer_bytes(&text), &memories[0], pattern);
     grid_buffer_fini(&text);
     return cli_misuse_if_invalid(cli, status);
 }
@@ -123,7 +122,7 @@ static enum grid_status print_tuple(const struct cli *cli, const struct grid_tup
     struct grid_buffer line = {0};
     if (cli->ids)
         grid_buffer_printf(&line, "%" PRIu64 "\t", tuple->id);
-    cli_json_print(&line, tuple->value);
+    grid_json_print(&line, tuple->value);
     grid_buffer_append(&line, grid_bytes_text("\n"));
     enum grid_status status =
         line.failed ? grid_fail_memory() : cli_print_text(grid_buffer_bytes(&line));

@@ -12,10 +12,8 @@
 enum grid_status cli_read_work_options(struct cli *cli, int *priority)
 {
     union grid_scalar number = {.i64 = 0};
-    const char signature[] = {GRID_I64, GRID_I64, '\0'};
-    if (cli->priority &&
-        (grid_arguments_parse(signature, (char *const *)&cli->priority, 1, &number) != GRID_OK ||
-         number.i64 < GRID_PRIORITY_MIN || number.i64 > GRID_PRIORITY_MAX))
+    if (cli->priority && (grid_scalar_parse(cli->priority, GRID_I64, &number) ||
+                          number.i64 < GRID_PRIORITY_MIN || number.i64 > GRID_PRIORITY_MAX))
         return cli_misuse(
             cli, grid_fail(GRID_ERR_INVALID,
                            "invalid --priority '%s': expected a whole number from %d to %d",

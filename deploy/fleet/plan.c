@@ -19,8 +19,9 @@ static json_t *read_facts(struct grid_bytes text)
     for (struct grid_bytes line; (line = grid_reader_field(&reader)).size > 0;) {
         const char *start = line.data, *sign = memchr(start, '=', line.size);
         if (sign)
-            json_object_setn_new(facts, start, (size_t)(sign - start),
-                                 cli_json_text(grid_bytes_from(line, (size_t)(sign - start) + 1)));
+            json_object_setn_new(
+                facts, start, (size_t)(sign - start),
+                grid_json_string(grid_bytes_from(line, (size_t)(sign - start) + 1)));
     }
     grid_reader_fini(&reader);
     return facts;

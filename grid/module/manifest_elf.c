@@ -2,7 +2,8 @@
 #include "manifest.h"
 
 #include <gelf.h>
-#include <pthread.h>
+
+#include "libraries.h"
 
 #if defined(__x86_64__)
 enum { OWN_MACHINE = EM_X86_64 };
@@ -73,31 +74,20 @@ static enum grid_status read_segments(Elf *elf, size_t file_size, struct grid_bu
     return grid_buffer_status(notes);
 }
 
-static void start_libelf(void)
-{
-    elf_version(EV_CURRENT);
-}
-
 /* A sanitizer's runtime must be the first library in a process, and aborts if it is not. */
-static enum grid_status check_libraries(Elf *elf)
+static enum grid_status check_libraries(struct grid_bytes module)
 {
-    GElf_Shdr header;
-    GElf_Dyn entry;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_DYNAMIC)
-            continue;
-        Elf_Data *data = elf_getdata(section, NULL);
-        for (int i = 0; data && gelf_getdyn(data, i, &entry); i++) {
-            const char *name =
-                entry.d_tag == DT_NEEDED ? elf_strptr(elf, header.sh_link, entry.d_un.d_val) : NULL;
-            if (name && (strncmp(name, "libasan.", 8) == 0 || strncmp(name, "libtsan.", 8) == 0))
-                return grid_fail(GRID_ERR_MODULE,
-                                 "it needs %s, which cannot load into a worker: build it without "
-                                 "-fsanitize, and check it with grid run --local --under valgrind",
-                                 name);
-        }
-    }
-    return GRID_OK;
+    struct grid_argv needed = {0};
+    enum grid_status status = GRID_OK;
+    grid_libraries_name(module, DT_NEEDED, &needed);
+    for (char **name = grid_argv_array(&needed); name && *name; name++)
+        if (strncmp(*name, "libasan.", 8) == 0 || strncmp(*name, "libtsan.", 8) == 0)
+            status = grid_fail(GRID_ERR_MODULE,
+                               "it needs %s, which cannot load into a worker: build it without "
+                               "-fsanitize, and check it with grid run --local --under valgrind",
+                               *name);
+    grid_argv_fini(&needed);
+    return status;
 }
 
 /* Whether it names a function whose effect on the process would outlast a task. */
@@ -119,25 +109,31 @@ static bool changes_process(Elf *elf)
     return true;
 }
 
-static enum grid_status read_notes(Elf *elf, size_t file_size, struct grid_buffer *notes)
+static bool carries_libraries(struct grid_bytes module)
+{
+    struct grid_bytes libraries[GRID_LIBRARY_MAX];
+    grid_libraries_find(module, libraries);
+    return libraries->size > 0;
+}
+
+static enum grid_status read_notes(Elf *elf, struct grid_bytes module, struct grid_buffer *notes)
 {
     GRID_TRY(check_header(elf));
-    GRID_TRY(read_segments(elf, file_size, notes));
-    return check_libraries(elf);
+    GRID_TRY(read_segments(elf, module.size, notes));
+    return check_libraries(module);
 }
 
 enum grid_status grid_manifest_read(struct grid_bytes module, struct grid_manifest *manifest)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_libelf);
     *manifest = (struct grid_manifest){0};
 
     struct grid_buffer notes = {0};
-    Elf *elf = elf_memory((char *)module.data, module.size); /* which only reads it */
-    enum grid_status status = read_notes(elf, module.size, &notes);
+    Elf *elf = grid_elf_open(module);
+    enum grid_status status = read_notes(elf, module, &notes);
     if (status == GRID_OK)
         status = grid_manifest_parse(grid_buffer_bytes(&notes), manifest);
-    manifest->changes_process = status == GRID_OK && changes_process(elf);
+    manifest->changes_process =
+        status == GRID_OK && (changes_process(elf) || carries_libraries(module));
     elf_end(elf);
     grid_buffer_fini(&notes);
     return status;

@@ -94,9 +94,7 @@ static enum grid_status read_result(const struct load *load, struct grid_bytes r
     grid_buffer_append(signature[0] ? &copy : value, result);
     if (!signature[0])
         return grid_buffer_status(value);
-    enum grid_status status =
-        grid_result_print(grid_bytes_of(grid_buffer_text(&copy), copy.end), signature, value);
-    value->end -= status == GRID_OK; /* the newline */
+    enum grid_status status = grid_result_as_body(grid_buffer_bytes(&copy), signature, value);
     grid_buffer_fini(&copy);
     return status;
 }

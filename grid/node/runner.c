@@ -127,6 +127,8 @@ static enum grid_status submit(struct run *run, const struct grid_delivery *deli
 
     struct grid_buffer words = {0}, arguments = {0};
     bool is_text = run->is_bound && signature[0];
+    if (is_text)
+        GRID_TRY(grid_structure_check_size(grid_bytes_text(signature + 1), delivery->body.size));
     enum grid_status status =
         is_text ? grid_arguments_read(delivery->body, true, signature, &words, &arguments)
                 : GRID_OK;

@@ -250,9 +250,8 @@ static void send_reply(struct grid_broker *broker, const struct grid_queued *que
     if (job ? !job->reply_to[0] : outcome->reply_to.size == 0)
         return;
     if (status == GRID_OK && outcome->signature[0]) {
-        status = grid_result_print(body, outcome->signature, &text);
-        body = status == GRID_OK ? grid_bytes_of(text.memory, text.end - 1)
-                                 : grid_bytes_text(grid_last_error());
+        status = grid_result_as_body(body, outcome->signature, &text);
+        body = status == GRID_OK ? grid_buffer_bytes(&text) : grid_bytes_text(grid_last_error());
     }
     if (job)
         grid_job_reply(broker, job, queued, status, body);

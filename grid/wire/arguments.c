@@ -1,6 +1,8 @@
 #include "arguments.h"
 
 #include "base/text.h"
+#include "cbor.h"
+#include "json.h"
 
 #define SPACES " \t\r\n"
 
@@ -21,7 +23,8 @@ static enum grid_status cut_quoted(char **at)
 }
 
 /* Counts them all, but keeps only as many as a function can take. */
-static enum grid_status split(char *at, char *words[GRID_ARGUMENT_MAX], size_t *count)
+static enum grid_status split(char *at, const char *types, char *words[GRID_ARGUMENT_MAX],
+                              size_t *count)
 {
     for (*count = 0; *(at += strspn(at, SPACES)); ++*count) {
         if (*count < GRID_ARGUMENT_MAX)
@@ -30,6 +33,9 @@ static enum grid_status split(char *at, char *words[GRID_ARGUMENT_MAX], size_t *
             GRID_TRY(cut_quoted(&at));
             continue;
         }
+        if (strchr("[{", *at) && *count < strlen(types) &&
+            grid_type_is_structure((enum grid_type)types[*count]))
+            at += grid_json_span(grid_bytes_text(at));
         at += strcspn(at, SPACES);
         if (*at)
             *at++ = '\0';
@@ -40,7 +46,12 @@ static enum grid_status split(char *at, char *words[GRID_ARGUMENT_MAX], size_t *
 enum grid_status grid_arguments_read(struct grid_bytes text, bool is_file, const char *signature,
                                      struct grid_buffer *words, struct grid_buffer *encoded)
 {
-    bool takes_one_str = signature[1] == GRID_STR && signature[2] == '\0';
+    enum grid_type only = signature[1] && !signature[2] ? (enum grid_type)signature[1] : 0;
+    bool takes_one_str = only == GRID_STR;
+    if (grid_type_is_structure(only)) {
+        grid_cbor_put_array(encoded, 1);
+        return grid_structure_parse(text, only, encoded);
+    }
     if (text.size > 0 && memchr(text.data, 0, text.size))
         return grid_fail(GRID_ERR_INVALID, "it holds a zero byte: expected UTF-8 text");
     if (!is_file)
@@ -54,6 +65,6 @@ enum grid_status grid_arguments_read(struct grid_bytes text, bool is_file, const
 
     size_t count = 1;
     if (!takes_one_str)
-        GRID_TRY(split(found[0], found, &count));
+        GRID_TRY(split(found[0], signature + 1, found, &count));
     return grid_input_gather(signature, found, count, encoded);
 }

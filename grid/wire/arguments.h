@@ -5,6 +5,7 @@
 
 /* They are separated by spaces or tabs, or in a whole file by line ends too. One in double quotes
  * may hold those, and "" in it is a quote. A function of one str takes all the text as it stands:
- * a line trimmed, a file untouched. `words` is working space. */
+ * a line trimmed, a file untouched. So does a function of one structure, and JSON among other
+ * arguments needs no quotes. `words` is working space. */
 enum grid_status grid_arguments_read(struct grid_bytes text, bool is_file, const char *signature,
                                      struct grid_buffer *words, struct grid_buffer *encoded);

@@ -2,7 +2,29 @@
  * result is one CBOR value; at a terminal they are text. */
 #pragma once
 
+#include <grid/value.h>
+
 #include "base/buffer.h"
+
+/* What a grid_scalar points to, if its type is a structure. Each array is laid out as bytes are. */
+union grid_structure {
+    struct grid_bytes bytes;
+    struct grid_value value;
+};
+
+/* A scalar with all that it points to. A zeroed one is empty. */
+struct grid_holding {
+    union grid_structure structure;
+    struct grid_buffer memory;
+};
+
+/* Types (scalar.c) */
+
+const char *grid_type_name(enum grid_type type);
+bool grid_type_is_structure(enum grid_type type);
+
+/* Of bytes, or of an array's number. Zero for any other type. */
+size_t grid_type_item_size(enum grid_type type);
 
 /* Whether it is a result code and up to GRID_ARGUMENT_MAX argument codes. */
 bool grid_signature_valid(const char *signature);
@@ -13,32 +35,55 @@ struct grid_signature_text {
 };
 struct grid_signature_text grid_signature_text(const char *signature);
 
-void grid_scalar_encode(struct grid_buffer *out, enum grid_type type, union grid_scalar scalar);
-void grid_arguments_encode(struct grid_buffer *out, const char *signature,
-                           const union grid_scalar *arguments);
+/* On the wire (scalar.c) */
 
-/* A str that ends the bytes is left in place, so they must be followed by a zero. */
+enum grid_status grid_scalar_encode(struct grid_buffer *out, enum grid_type type,
+                                    union grid_scalar scalar);
+enum grid_status grid_arguments_encode(struct grid_buffer *out, const char *signature,
+                                       const union grid_scalar *arguments);
+
+/* For a number, bool or str. A str is left in place, so the bytes must be followed by a zero. */
 enum grid_status grid_result_decode(struct grid_bytes bytes, enum grid_type type,
                                     union grid_scalar *result);
 
-/* The strs are copied to `strings`, which is cleared first. */
+/* For any type. What it points to starts its holder's memory. */
+enum grid_status grid_result_hold(struct grid_bytes bytes, enum grid_type type,
+                                  struct grid_holding *held, union grid_scalar *result);
+
+/* Each has a holder of its own. */
 enum grid_status grid_arguments_decode(struct grid_bytes bytes, const char *signature,
-                                       struct grid_buffer *strings, union grid_scalar *arguments);
+                                       struct grid_holding *held, union grid_scalar *arguments);
 
-/* Reads one word an argument. A str points to its word. */
-enum grid_status grid_arguments_parse(const char *signature, char *const *words, size_t count,
-                                      union grid_scalar *arguments);
+/* As text (scalar_text.c) */
 
-/* A task's input as a command gives it: a function's arguments, or for a bytes task its one word
- * or else all of stdin. Wrong words give GRID_ERR_INVALID. */
+/* For a number, bool or str, which points to its word. Returns what was expected instead, or NULL.
+ */
+const char *grid_scalar_parse(const char *word, enum grid_type type, union grid_scalar *scalar);
+
+/* A task's input as a command gives it: a function's arguments, a word each, or a bytes task's one
+ * word. With no word, those bytes or a lone structure are all of stdin. Wrong words give
+ * GRID_ERR_INVALID. */
 enum grid_status grid_input_gather(const char *signature, char *const *words, size_t count,
                                    struct grid_buffer *input);
 
 /* An f64 comes out in the shortest form that reads back exactly. */
 void grid_scalar_print(struct grid_buffer *out, enum grid_type type, union grid_scalar scalar);
 
-/* Decodes a function's result, and prints it with a newline. */
+/* Decodes a function's result, and prints it with a newline, unless it is bytes. */
 enum grid_status grid_result_print(struct grid_bytes result, const char *signature,
                                    struct grid_buffer *out);
 
-const char *grid_type_name(enum grid_type type);
+/* The same as a node puts it on a channel or in the cache: with no newline, and within a limit. */
+enum grid_status grid_result_as_body(struct grid_bytes result, const char *signature,
+                                     struct grid_buffer *out);
+
+/* Bytes are as they stand, and arrays and values are JSON (structure_text.c) */
+
+/* Appends it, encoded. */
+enum grid_status grid_structure_parse(struct grid_bytes text, enum grid_type type,
+                                      struct grid_buffer *out);
+void grid_structure_print(struct grid_buffer *out, enum grid_type type,
+                          const union grid_structure *structure);
+
+/* JSON is slow, and a node must not stall on it. Fails if any of these types would be too much. */
+enum grid_status grid_structure_check_size(struct grid_bytes types, size_t size);

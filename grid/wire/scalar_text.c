@@ -12,14 +12,14 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "cbor.h"
 
 static bool is_any_of(const char *word, const char *a, const char *b, const char *c)
 {
     return strcasecmp(word, a) == 0 || strcasecmp(word, b) == 0 || strcasecmp(word, c) == 0;
 }
 
-/* Returns what was expected instead, or NULL. */
-static const char *parse(const char *word, enum grid_type type, union grid_scalar *scalar)
+const char *grid_scalar_parse(const char *word, enum grid_type type, union grid_scalar *scalar)
 {
     char *end = NULL;
     errno = 0;
@@ -44,39 +44,58 @@ static const char *parse(const char *word, enum grid_type type, union grid_scala
     case GRID_BOOL:
         scalar->boolean = is_any_of(word, "true", "yes", "1");
         return scalar->boolean || is_any_of(word, "false", "no", "0") ? NULL : "true or false";
-    case GRID_STR:
+    default:
         scalar->str = word;
-        break;
+        return NULL;
     }
-    return NULL;
 }
 
-enum grid_status grid_arguments_parse(const char *signature, char *const *words, size_t count,
-                                      union grid_scalar *arguments)
+static enum grid_status encode_word(const char *word, enum grid_type type, size_t place,
+                                    struct grid_buffer *input)
+{
+    union grid_scalar scalar;
+    if (grid_type_is_structure(type))
+        return grid_within(grid_structure_parse(grid_bytes_text(word), type, input), "argument %zu",
+                           place);
+    const char *expected = grid_scalar_parse(word, type, &scalar);
+    return expected ? grid_fail(GRID_ERR_INVALID, "argument %zu, '%.100s', is no %s: expected %s",
+                                place, word, grid_type_name(type), expected)
+                    : grid_scalar_encode(input, type, scalar);
+}
+
+static enum grid_status encode_stdin(enum grid_type type, struct grid_buffer *input)
+{
+    struct grid_buffer text = {0};
+    enum grid_status status = grid_fd_read(STDIN_FILENO, "the argument", GRID_BODY_MAX, &text);
+    if (status == GRID_OK)
+        status = grid_structure_parse(grid_buffer_bytes(&text), type, input);
+    grid_buffer_fini(&text);
+    return status;
+}
+
+static enum grid_status encode_words(const char *signature, char *const *words, size_t count,
+                                     struct grid_buffer *input)
 {
     size_t wanted = strlen(signature) - 1;
+    grid_cbor_put_array(input, wanted);
+    if (count == 0 && wanted == 1 && grid_type_is_structure((enum grid_type)signature[1]) &&
+        !isatty(STDIN_FILENO))
+        return encode_stdin((enum grid_type)signature[1], input);
     if (count != wanted)
         return grid_fail(GRID_ERR_INVALID,
                          "the function %s takes %zu argument%s, separated by spaces, and got %zu",
                          grid_signature_text(signature).text, wanted, wanted == 1 ? "" : "s",
                          count);
-    for (size_t i = 0; i < count; i++) {
-        enum grid_type type = (enum grid_type)signature[i + 1];
-        const char *expected = parse(words[i], type, &arguments[i]);
-        if (expected)
-            return grid_fail(GRID_ERR_INVALID, "argument %zu, '%.100s', is no %s: expected %s",
-                             i + 1, words[i], grid_type_name(type), expected);
-    }
+    for (size_t i = 0; i < count; i++)
+        GRID_TRY(encode_word(words[i], (enum grid_type)signature[i + 1], i + 1, input));
     return GRID_OK;
 }
 
 enum grid_status grid_input_gather(const char *signature, char *const *words, size_t count,
                                    struct grid_buffer *input)
 {
-    union grid_scalar arguments[GRID_ARGUMENT_MAX];
     if (signature[0]) {
-        GRID_TRY(grid_arguments_parse(signature, words, count, arguments));
-        grid_arguments_encode(input, signature, arguments);
+        GRID_TRY(encode_words(signature, words, count, input));
     } else if (count == 1) {
         grid_buffer_append(input, grid_bytes_text(words[0]));
     } else if (count == 0) {
@@ -135,15 +154,32 @@ void grid_scalar_print(struct grid_buffer *out, enum grid_type type, union grid_
     case GRID_STR:
         grid_buffer_append(out, grid_bytes_text(scalar.str));
         break;
+    default:
+        grid_structure_print(out, type, scalar.structure);
     }
 }
 
 enum grid_status grid_result_print(struct grid_bytes result, const char *signature,
                                    struct grid_buffer *out)
 {
+    enum grid_type type = (enum grid_type)signature[0];
+    struct grid_holding held = {0};
     union grid_scalar scalar;
-    GRID_TRY(grid_result_decode(result, (enum grid_type)signature[0], &scalar));
-    grid_scalar_print(out, (enum grid_type)signature[0], scalar);
-    grid_buffer_append(out, grid_bytes_text("\n"));
-    return grid_buffer_status(out);
+    enum grid_status status = grid_result_hold(result, type, &held, &scalar);
+    if (status == GRID_OK) {
+        grid_scalar_print(out, type, scalar);
+        grid_buffer_append(out, grid_bytes_text(type == GRID_BYTES ? "" : "\n"));
+        status = grid_buffer_status(out);
+    }
+    grid_buffer_fini(&held.memory);
+    return status;
+}
+
+enum grid_status grid_result_as_body(struct grid_bytes result, const char *signature,
+                                     struct grid_buffer *out)
+{
+    GRID_TRY(grid_structure_check_size(grid_bytes_of(signature, 1), result.size));
+    GRID_TRY(grid_result_print(result, signature, out));
+    out->end -= signature[0] != GRID_BYTES;
+    return GRID_OK;
 }

@@ -17,6 +17,8 @@ static void print_frame(int out_fd, const char *function, struct place place, ui
     /* An entry that the SDK wrote is worth naming only when nothing inside it can be. */
     if (function && strncmp(function, "grid_entry_", strlen("grid_entry_")) == 0)
         function += strlen("grid_entry_");
+    if (place.file && strncmp(place.file, "./", 2) == 0)
+        place.file += 2;
     if (place.file)
         dprintf(out_fd, "\n    in %s at %s:%d", function ? function : "?", place.file, place.line);
     else

@@ -57,6 +57,8 @@ static enum grid_status inspect(const char *path, const char *task)
     if (fd < 0)
         return grid_fail_errno("cannot open %s", path);
     enum grid_status status = grid_within(grid_runner_inspect(&local.runner, fd), "%s", path);
+    if (status == GRID_OK)
+        status = grid_runner_unpack(fd);
     close(fd);
     GRID_TRY(status);
     GRID_TRY(grid_confine_stack(manifest->stack));
@@ -106,13 +108,10 @@ static enum grid_status print_result(void)
     if (!local.task->signature[0])
         return grid_fd_write(local.result_fd, "the result", body);
 
-    struct grid_buffer copy = {0}, text = {0};
-    grid_buffer_append(&copy, body);
-    status = grid_result_print(grid_bytes_of(grid_buffer_text(&copy), grid_buffer_size(&copy)),
-                               local.task->signature, &text);
+    struct grid_buffer text = {0};
+    status = grid_result_print(body, local.task->signature, &text);
     if (status == GRID_OK)
         status = grid_fd_write(local.result_fd, "the result", grid_buffer_bytes(&text));
-    grid_buffer_fini(&copy);
     grid_buffer_fini(&text);
     return status;
 }

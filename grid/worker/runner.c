@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -12,22 +13,52 @@
 #include <unistd.h>
 
 #include "base/sanitizer.h"
+#include "module/libraries.h"
 #include "wire/requests.h"
-#include "wire/scalar.h"
 
 enum { KEPT_BUFFER_SIZE = 64 << 10 };
 
-enum grid_status grid_runner_inspect(struct grid_runner *runner, int fd)
+static enum grid_status map_file(int fd, struct grid_bytes *file)
 {
-    struct stat info;
-    void *data = fstat(fd, &info) == 0
+    struct stat info = {0};
+    file->data = fstat(fd, &info) == 0
                      ? mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd, 0)
                      : MAP_FAILED;
-    if (data == MAP_FAILED)
-        return grid_fail_errno("cannot read the module");
-    enum grid_status status =
-        grid_manifest_read(grid_bytes_of(data, (size_t)info.st_size), &runner->manifest);
-    munmap(data, (size_t)info.st_size);
+    file->size = (size_t)info.st_size;
+    return file->data == MAP_FAILED ? grid_fail_errno("cannot read the module") : GRID_OK;
+}
+
+enum grid_status grid_runner_inspect(struct grid_runner *runner, int fd)
+{
+    struct grid_bytes module;
+    GRID_TRY(map_file(fd, &module));
+    enum grid_status status = grid_manifest_read(module, &runner->manifest);
+    munmap((void *)module.data, module.size);
+    return status;
+}
+
+/* Were it not sealed, a task could grow it past the memory cap. */
+static enum grid_status open_library(struct grid_bytes library, int place)
+{
+    int fd = memfd_create("library", MFD_ALLOW_SEALING);
+    enum grid_status status = grid_fd_write(fd, "a library that it carries", library);
+    if (status == GRID_OK &&
+        (fcntl(fd, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_WRITE) != 0 ||
+         dup2(fd, place) < 0))
+        status = grid_fail_errno("cannot open a library that it carries");
+    grid_fd_close(&fd);
+    return status;
+}
+
+enum grid_status grid_runner_unpack(int fd)
+{
+    struct grid_bytes module, libraries[GRID_LIBRARY_MAX];
+    enum grid_status status = GRID_OK;
+    GRID_TRY(map_file(fd, &module));
+    grid_libraries_find(module, libraries);
+    for (int i = 0; status == GRID_OK && i < GRID_LIBRARY_MAX && libraries[i].size > 0; i++)
+        status = open_library(libraries[i], GRID_LIBRARY_FD + i);
+    munmap((void *)module.data, module.size);
     return status;
 }
 
@@ -35,8 +66,8 @@ static enum grid_status explain_load_failure(const char *path)
 {
     static const char *const remedies[][2] = {
         {"undefined symbol", "link the library that has it, as in grid build ... -- -lz"},
-        {"cannot open shared object", "a task sees only the system's library folders, so install "
-                                      "it there on the node, or link it statically"},
+        {"cannot open shared object",
+         "the node lacks it, so build the module with --carry and the library's path"},
         {"version `", "it was built against a newer library than the node has, so build it on a "
                       "system as old as the node's"},
         {"failed to map",
@@ -120,29 +151,68 @@ static void restore_process(struct grid_runner *runner)
                      dup2(runner->output_fd, STDERR_FILENO) < 0;
 }
 
+static bool lies_in(const void *address, struct grid_bytes block)
+{
+    return (uintptr_t)address - (uintptr_t)block.data < block.size;
+}
+
+static bool is_kept(const struct grid_runner *runner, const void *address)
+{
+    const struct grid_bytes *blocks = (const void *)runner->blocks.memory;
+    bool is_found = false;
+    for (size_t i = 0; i < runner->blocks.end / sizeof *blocks; i++)
+        is_found |= lies_in(address, blocks[i]);
+    for (const struct grid_holding *held = runner->arguments;
+         held < runner->arguments + GRID_ARGUMENT_MAX; held++)
+        is_found |= lies_in(address, grid_bytes_of(held->memory.memory, held->memory.capacity));
+    return is_found;
+}
+
+/* What GRID_ARRAY and GRID_OBJECT make is gone by now, which nothing in the source shows. */
+static enum grid_status reply_typed(struct grid_runner *runner, enum grid_type type,
+                                    union grid_scalar result)
+{
+    if (type == GRID_STR && !result.str)
+        return grid_task_fail(&runner->task, "it returned NULL for a str");
+    if (type == GRID_VALUE && result.value->kind >= GRID_VALUE_ARRAY && result.value->size > 0 &&
+        !is_kept(runner, result.value->as.items))
+        return grid_task_fail(&runner->task, "it returned an array or object without grid_keep()");
+    grid_buffer_clear(&runner->encoded);
+    GRID_TRY(grid_scalar_encode(&runner->encoded, type, result));
+    return grid_task_reply(&runner->task, grid_buffer_bytes(&runner->encoded));
+}
+
+static void shrink(struct grid_buffer *buffer)
+{
+    grid_buffer_clear(buffer);
+    grid_buffer_trim(buffer, KEPT_BUFFER_SIZE);
+}
+
 static enum grid_status call_typed(struct grid_runner *runner, grid_typed_entry *entry,
                                    const char *signature, struct grid_bytes input)
 {
-    union grid_scalar arguments[GRID_ARGUMENT_MAX], result;
-    enum grid_status status = grid_arguments_decode(input, signature, &runner->strings, arguments);
+    union grid_structure room = {0};
+    union grid_scalar arguments[GRID_ARGUMENT_MAX], result = {.structure = &room};
+    enum grid_status status = grid_arguments_decode(input, signature, runner->arguments, arguments);
     if (status != GRID_OK) {
         grid_task_fail(&runner->task, "%s", grid_last_error());
         runner->status = status == GRID_ERR_INVALID ? status : GRID_ERR_TASK;
-        return status;
+    } else if ((status = entry(&runner->task, arguments, &result)) == GRID_OK &&
+               runner->status == GRID_OK) {
+        status = reply_typed(runner, (enum grid_type)signature[0], result);
     }
-    GRID_TRY(entry(&runner->task, arguments, &result));
-    GRID_TRY(runner->status);
-    if (signature[0] == GRID_STR && !result.str)
-        return grid_task_fail(&runner->task, "it returned NULL for a str");
-
-    grid_scalar_encode(&runner->encoded, (enum grid_type)signature[0], result);
-    status = grid_buffer_status(&runner->encoded);
-    if (status == GRID_OK)
-        status = grid_task_reply(&runner->task, grid_buffer_bytes(&runner->encoded));
-    grid_buffer_clear(&runner->encoded);
-    grid_buffer_trim(&runner->encoded, KEPT_BUFFER_SIZE);
-    grid_buffer_trim(&runner->strings, KEPT_BUFFER_SIZE);
+    shrink(&runner->encoded);
+    for (size_t i = 0; signature[i + 1]; i++)
+        shrink(&runner->arguments[i].memory);
     return status;
+}
+
+static void free_blocks(struct grid_runner *runner)
+{
+    const struct grid_bytes *blocks = (const void *)runner->blocks.memory;
+    for (size_t i = 0; i < runner->blocks.end / sizeof *blocks; i++)
+        free((void *)blocks[i].data);
+    grid_buffer_fini(&runner->blocks);
 }
 
 static enum grid_status call(struct grid_runner *runner)
@@ -199,6 +269,8 @@ void grid_runner_run(struct grid_runner *runner, struct grid_order order)
 
     if (order.flags & GRID_CALL_OUTPUT)
         grid_runner_assign_output(runner, 0);
+    if (runner->blocks.memory)
+        free_blocks(runner);
     restore_process(runner);
     grid_ring_finish(&runner->ring, runner->status, runner->result_size);
 }

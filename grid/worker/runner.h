@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "module/manifest.h"
 #include "ring/ring.h"
+#include "wire/scalar.h"
 
 struct grid_runner {
     struct grid_task task; /* what the module is handed */
@@ -21,7 +22,8 @@ struct grid_runner {
     void *cout, *(*flush_stream)(void *stream); /* libstdc++'s, likewise */
     void *state;
     struct grid_client *client;
-    struct grid_buffer strings, encoded;
+    struct grid_holding arguments[GRID_ARGUMENT_MAX];
+    struct grid_buffer encoded;
     int output_fd; /* a copy of the output pipe, which the module may close; or -1 */
 
     /* As the init hook left them, which is how each task finds them. */
@@ -37,11 +39,15 @@ struct grid_runner {
     enum grid_status status;
     size_t result_size;
     bool replied;
+    struct grid_buffer blocks; /* a grid_bytes for each that it has from grid_alloc or grid_keep */
     _Atomic uint64_t progress_due_ms;
 };
 
 /* Reads the manifest of the module at `fd`, and runs none of it. */
 enum grid_status grid_runner_inspect(struct grid_runner *runner, int fd);
+
+/* Opens the libraries that it carries, where it will look for them. */
+enum grid_status grid_runner_unpack(int fd);
 
 /* Loads the module, which runs its constructors, and then its init hook. */
 enum grid_status grid_runner_load(struct grid_runner *runner, const char *path);

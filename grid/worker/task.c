@@ -2,14 +2,17 @@
 #include "runner.h"
 
 #include <grid/host.h>
+#include <grid/task.h>
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/list.h"
 #include "data.h"
 #include "wire/requests.h"
+#include "wire/value.h"
 
 enum { PROGRESS_INTERVAL_MS = 50 };
 
@@ -121,6 +124,45 @@ static struct grid_bytes data(struct grid_task *task, const char *name)
     return grid_data_find(name);
 }
 
+/* Frees the block if it cannot be noted. */
+static bool note_block(struct grid_runner *runner, void *block, size_t size)
+{
+    pthread_mutex_lock(&runner->lock);
+    if (block)
+        grid_buffer_append(&runner->blocks, grid_bytes_of(&(struct grid_bytes){block, size},
+                                                          sizeof(struct grid_bytes)));
+    bool is_noted = block && !runner->blocks.failed;
+    pthread_mutex_unlock(&runner->lock);
+    if (is_noted)
+        return true;
+    free(block);
+    grid_task_fail(&runner->task,
+                   "there is no memory for %zu more bytes: GRID_NEEDS_MEMORY raises the cap", size);
+    return false;
+}
+
+static void *alloc(struct grid_task *task, size_t size)
+{
+    void *block = calloc(1, GRID_MAX(size, 1));
+    return note_block(runner_of(task), block, size) ? block : NULL;
+}
+
+static void keep(struct grid_task *task, struct grid_value *value)
+{
+    struct grid_buffer encoded = {0}, memory = {0};
+    const char *name = value->name;
+    if (grid_value_encode(&encoded, *value, "a value", GRID_BODY_MAX) != GRID_OK ||
+        grid_value_decode(grid_buffer_bytes(&encoded), &memory, value) != GRID_OK) {
+        grid_task_fail(task, "%s", grid_last_error());
+        grid_buffer_fini(&memory);
+        *value = grid_null();
+    } else if (!note_block(runner_of(task), memory.memory, memory.capacity)) {
+        *value = grid_null();
+    }
+    value->name = name;
+    grid_buffer_fini(&encoded);
+}
+
 /* Made on first use, since most modules never need it. */
 static struct grid_client *client(struct grid_task *task)
 {
@@ -142,4 +184,6 @@ const struct grid_task_table grid_runner_table = {.reply = reply,
                                                   .scratch = scratch,
                                                   .client = client,
                                                   .retry = retry,
-                                                  .data = data};
+                                                  .data = data,
+                                                  .alloc = alloc,
+                                                  .keep = keep};

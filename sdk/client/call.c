@@ -2,6 +2,7 @@
 #include "core.h"
 
 #include <grid/abi.h>
+#include <grid/binding.h>
 
 #include <stdlib.h>
 
@@ -89,14 +90,22 @@ enum grid_status grid_call(struct grid_client *client, const char *task, struct 
     return exchange(client, &request, options, reply);
 }
 
+enum grid_status grid_encoded_start(struct grid_client *client, const char *task,
+                                    const char *signature, struct grid_bytes arguments,
+                                    const struct grid_call_options *options,
+                                    struct grid_future **future)
+{
+    struct grid_packet request;
+    *future = NULL;
+    GRID_TRY(grid_call_prepare(&request, task, signature, arguments, options));
+    return grid_request_start(client, &request, options, future);
+}
+
 enum grid_status grid_call_start(struct grid_client *client, const char *task,
                                  struct grid_bytes input, const struct grid_call_options *options,
                                  struct grid_future **future)
 {
-    struct grid_packet request;
-    *future = NULL;
-    GRID_TRY(grid_call_prepare(&request, task, NULL, input, options));
-    return grid_request_start(client, &request, options, future);
+    return grid_encoded_start(client, task, NULL, input, options, future);
 }
 
 enum grid_status grid_call_encode_arguments(struct grid_buffer *out, const char *signature,
@@ -107,8 +116,7 @@ enum grid_status grid_call_encode_arguments(struct grid_buffer *out, const char 
             GRID_ERR_INVALID,
             "invalid signature '%s': expected a grid_type for the result and for each argument",
             signature ? signature : "");
-    grid_arguments_encode(out, signature, arguments);
-    return grid_buffer_status(out);
+    return grid_arguments_encode(out, signature, arguments);
 }
 
 /* The request's input lies in `encoded`. */
@@ -137,16 +145,6 @@ enum grid_status grid_function_start(struct grid_client *client, const char *tas
     return status;
 }
 
-static enum grid_status store_result(struct grid_reply *reply, enum grid_type type, void *result)
-{
-    union grid_scalar scalar;
-    GRID_TRY(grid_reply_scalar(reply, type, &scalar));
-    if (type == GRID_STR)
-        return (*(char **)result = strdup(scalar.str)) ? GRID_OK : grid_fail_memory();
-    memcpy(result, &scalar, type == GRID_BOOL ? sizeof scalar.boolean : sizeof scalar.u64);
-    return GRID_OK;
-}
-
 enum grid_status grid_function_call(struct grid_client *client, const char *task,
                                     const char *signature, const union grid_scalar *arguments,
                                     const struct grid_call_options *options, void *result)
@@ -159,7 +157,7 @@ enum grid_status grid_function_call(struct grid_client *client, const char *task
     if (status == GRID_OK)
         status = exchange(client, &request, options, &reply);
     if (status == GRID_OK)
-        status = store_result(reply, (enum grid_type)signature[0], result);
+        status = grid_result_read(grid_reply_bytes(reply), (enum grid_type)signature[0], result);
     grid_reply_free(reply);
     grid_buffer_fini(&encoded);
     return status;

@@ -5,6 +5,8 @@
  * items are held back here until the results seen so far suggest that theirs will fit. */
 #include "core.h"
 
+#include <grid/binding.h>
+
 #include <stdlib.h>
 
 enum { WINDOW = 8192, INPUT_BUDGET = 16 << 20, RESULT_BUDGET = 32 << 20 };
@@ -135,6 +137,15 @@ enum grid_status grid_map_put(struct grid_map *map, struct grid_bytes input)
     return put(map, NULL, input);
 }
 
+enum grid_status grid_map_put_many(struct grid_map *map, const void *inputs, const size_t *sizes,
+                                   size_t count, size_t *put_count)
+{
+    const char *at = inputs;
+    for (*put_count = 0; *put_count < count && !grid_map_full(map); at += sizes[(*put_count)++])
+        GRID_TRY(put(map, NULL, grid_bytes_of(at, sizes[*put_count])));
+    return GRID_OK;
+}
+
 enum grid_status grid_map_put_arguments(struct grid_map *map, const char *signature,
                                         const union grid_scalar *arguments)
 {
@@ -171,6 +182,25 @@ enum grid_status grid_map_next(struct grid_map *map, int wait_ms, struct grid_re
     enum grid_status status = take(map, wait_ms, reply);
     grid_client_unlock(map->client);
     return status;
+}
+
+size_t grid_map_take_ready(struct grid_map *map, void *room, size_t room_size, size_t *sizes,
+                           size_t capacity)
+{
+    size_t count = 0, used = 0;
+    if (grid_client_lock(map->client) != GRID_OK)
+        return 0;
+    for (; count < capacity && map->taken < map->put; used += sizes[count++]) {
+        struct grid_future *future = map->items[map->taken % WINDOW].future;
+        struct grid_bytes result = grid_buffer_bytes(&future->bytes);
+        if (!grid_future_finished(future) || future->status != GRID_OK ||
+            result.size > room_size - used)
+            break;
+        memcpy((char *)room + used, result.data, sizes[count] = result.size);
+        take(map, 0, NULL);
+    }
+    grid_client_unlock(map->client);
+    return count;
 }
 
 void grid_map_close(struct grid_map *map)

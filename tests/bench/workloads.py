@@ -12,12 +12,14 @@ from functools import partial
 from os import sched_getaffinity
 
 import cluster
-from rig import GRID, HOST, ROOT, Figures, Rig, Word, cpu_ms, status_mib
+from rig import BUILD, GRID, HOST, ROOT, Figures, Rig, Word, cpu_ms, status_mib
 
 Contender = Callable[[Rig], Figures]
 GZIP_INPUT_MIB = 96
 BACKLOG = 10_000_000
 CACHED = 1_000_000
+PYTHON = "/usr/bin/python3"
+PYTHON_DRIVER = PYTHON, "-B", str(ROOT / "tests/bench/from_python.py")
 
 
 def gearman_server(rig: Rig) -> subprocess.Popen[bytes]:
@@ -190,6 +192,36 @@ def rinda(rig: Rig) -> Figures:
     return rig.figures("ruby", script, "client", uri)
 
 
+def python_grid(rig: Rig) -> Figures:
+    rig.node("demo")
+    rig.env |= {"PYTHONPATH": str(BUILD / "lib/python3/dist-packages"), "PATH": str(GRID.parent)}
+    return rig.figures(*PYTHON_DRIVER, "grid")
+
+
+def python_dask(rig: Rig) -> Figures:
+    """Without its dashboard, profiler, work stealing and queueing, which all slow it."""
+    rig.env["BENCH_URL"] = url = f"tcp://{HOST}:{rig.port}"
+    rig.env |= {f"DASK_DISTRIBUTED__{name}": value for name, value in dict(
+        SCHEDULER__HTTP__ROUTES="[]", WORKER__HTTP__ROUTES="[]", WORKER__PROFILE__ENABLED="False",
+        SCHEDULER__WORK_STEALING="False", SCHEDULER__WORKER_SATURATION="inf").items()}
+    local = "--host", HOST, "--no-dashboard", "--dashboard-address", f"{HOST}:0"
+    rig.serve(PYTHON, "-m", "distributed.cli.dask_scheduler", "--port", rig.port, *local)
+    for _ in range(2):
+        rig.start(PYTHON, "-m", "distributed.cli.dask_worker", url, "--nthreads", 1, "--no-nanny",
+                  *local, until=lambda log: "Registered to" in log.read_text())
+    return rig.figures(*PYTHON_DRIVER, "dask")
+
+
+def python_celery(rig: Rig) -> Figures:
+    redis_server(rig)
+    rig.env |= {"BENCH_URL": f"redis://{HOST}:{rig.port}", "PYTHONPATH": str(ROOT / "tests/bench")}
+    for _ in range(2):
+        rig.start(PYTHON, "-Bu", "-m", "celery", "-A", "from_python", "worker", "--pool=solo",
+                  "--without-gossip", "--without-mingle", "--without-heartbeat",
+                  until=lambda log: "[queues]" in log.read_text())
+    return rig.figures(*PYTHON_DRIVER, "celery")
+
+
 @dataclass
 class Mark:
     """The first contender's figure, or its ratio to `peer`'s, must be within the bounds."""
@@ -217,6 +249,9 @@ WORKLOADS = {
         "gearman": partial(peer_calls, "gearman", gearman_server, 1024),
         "nats": partial(peer_calls, "nats", nats_server, 32768),
     }, [Mark("gearman", at_least=30), Mark("nats", at_least=1)]),
+    "python": Workload("tasks/s", {
+        "grid": python_grid, "dask": python_dask, "celery": python_celery,
+    }, [Mark("dask", at_least=50), Mark("celery", at_most=0.2, figure="call_us")]),
     "gzip": Workload("MiB/s", {"grid": grid_gzip, "pigz": pigz}, [Mark("pigz", at_least=1 / 1.1)]),
     "push": Workload("ms", {"grid": push_to_result}, [Mark(at_most=50)]),
     "idle": Workload("MiB", {

@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 from harness import BUILD, MODULES, ROOT, UNCONFINED, needs_plain_build
+from pages import code_blocks
 
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{BUILD}/include"]
 COMPILERS = [["gcc", "-std=c11"], ["clang", "-std=c11"],
@@ -41,12 +42,27 @@ def test_cxx_has_overloads_streams_and_exceptions(node, compiler):
     done = node.run("call", "modern.shout", "hey")
     assert (done.out, done.err) == ("hey!", "shouting hey")
     assert "exception: nothing to shout" in node.fails("call", "modern.shout")
+    assert node.out("call", "modern.total", "[1, 2]", 4) == "7\n"
+    assert node.out("call", "modern.convert", '{"sum": 4, "currency": "EUR"}') == '[5.0,"USD"]\n'
+    assert "exception: map::at" in node.fails("call", "modern.convert", "{}")
+    assert "no std::exception" in node.fails("call", "modern.hurl")
+
+
+@pytest.mark.parametrize("compiler", COMPILERS, ids=lambda words: words[0])
+def test_each_header_and_each_type_compiles_cleanly(home, compiler):
+    for header in (BUILD / "include/grid").iterdir():
+        (home.folder / f"{header.stem}.c").write_text(f"#include <grid/{header.name}>\n")
+    (home.folder / "stub.c").write_text(
+        "#include <grid/client.h>\n"
+        'GRID_STUB(f, "m.f", value, bool, str, bytes, f64s, f32s, i64s, i32s, value);\n')
+    home.shell(*compiler, *STRICT, "-Wshadow", "-Wconversion", "-fsyntax-only",
+               *home.folder.glob("*.c"))
 
 
 def test_an_unknown_type_is_named_first(home):
     (home.folder / "f.c").write_text("#include <grid/task.h>\nGRID_FUNCTION(f, i64, int);")
     first = re.search("error: (.*)", home.fails("build", "f.c"))[1]
-    assert "the types are i64, u64, f64, bool and str" in first
+    assert "the types are i64, u64, f64, bool, str" in first
 
 
 def test_a_build_that_fails_shows_the_compilers_words(home):
@@ -84,10 +100,6 @@ def test_run_local_works_under_gdb_and_valgrind(home):
     assert re.search(r"#0 .*write_nowhere .*probe.c:\d+", said)
     said = home.fails(*words, "--under", "valgrind -q", status=4)
     assert re.search(r"Invalid write of size 4\n.* write_nowhere \(probe.c:\d+\)", said)
-
-
-def code_blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 @needs_plain_build

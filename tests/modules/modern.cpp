@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <fstream>
 #include <iostream>
+#include <map>
+#include <numeric>
 #include <stdexcept>
 #include <string>
 
@@ -59,3 +61,24 @@ static uint64_t use_files()
     return std::filesystem::file_size("b");
 }
 GRID_FUNCTION(use_files, u64);
+
+GRID_FUNCTION_AS(
+    total,
+    [](grid_f64s numbers, double first) {
+        return std::accumulate(numbers.data, numbers.data + numbers.count, first);
+    },
+    f64, f64s, f64);
+
+// NOLINTNEXTLINE(cert-err58-cpp): a worker constructs it as it loads the module
+static const std::map<std::string, double> rates = {{"EUR", 1.25}};
+
+static grid_value convert(grid_value amount)
+{
+    double rate = rates.at(grid_value_str(grid_value_get(amount, "currency")));
+    std::string unit = "US";
+    return grid_keep(GRID_ARRAY(grid_f64(rate * grid_value_f64(grid_value_get(amount, "sum"))),
+                                grid_str((unit + "D").c_str())));
+}
+GRID_FUNCTION(convert, value, value);
+
+GRID_TASK_AS(hurl, [](grid_task *, grid_bytes) -> grid_status { throw 7; });

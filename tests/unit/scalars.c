@@ -6,7 +6,8 @@
 #include "wire/arguments.h"
 #include "wire/cbor.h"
 
-static struct grid_buffer text, encoded, strings;
+static struct grid_buffer text, encoded;
+static struct grid_holding held[GRID_ARGUMENT_MAX];
 
 static const char *print(double value)
 {
@@ -52,16 +53,39 @@ TEST(arguments_survive_the_wire_and_no_cut_of_them_decodes)
         grid_buffer_clear(&encoded);
         grid_arguments_encode(&encoded, "fsiufbs", sent);
         struct grid_bytes bytes = grid_buffer_bytes(&encoded);
-        assert_ok(grid_arguments_decode(bytes, "fsiufbs", &strings, got));
+        assert_ok(grid_arguments_decode(bytes, "fsiufbs", held, got));
         assert_string_equal(got[0].str, sent[0].str);
         assert_true(got[1].i64 == sent[1].i64 && got[2].u64 == sent[2].u64 &&
                     got[3].f64 == sent[3].f64);
         assert_int_equal(got[4].boolean, sent[4].boolean);
         assert_string_equal(got[5].str, "last");
-        assert_int_equal(grid_arguments_decode(bytes, "fsiuubs", &strings, got), GRID_ERR_INVALID);
+        assert_int_equal(grid_arguments_decode(bytes, "fsiuubs", held, got), GRID_ERR_INVALID);
         while (bytes.size-- > 0)
-            assert_int_equal(grid_arguments_decode(bytes, "fsiufbs", &strings, got),
-                             GRID_ERR_INVALID);
+            assert_int_equal(grid_arguments_decode(bytes, "fsiufbs", held, got), GRID_ERR_INVALID);
+    }
+}
+
+TEST(arrays_of_any_bits_survive_as_text_and_no_cut_of_them_decodes)
+{
+    static const char *const signatures[] = {"fD", "fF", "fL", "fI"};
+    for (int round = 0; round < 2000; round++) {
+        const char *signature = signatures[round % 4];
+        enum grid_type type = (enum grid_type)signature[1];
+        uint32_t halves[16];
+        for (size_t i = 0; i < GRID_COUNT(halves); i++) /* no NaN, whose bits would not return */
+            halves[i] = (uint32_t)random_u64() & ~(1U << (23 + random_below(8)));
+        struct grid_bytes sent = {halves, random_below(9)};
+        union grid_scalar got;
+        grid_buffer_clear(&text);
+        grid_buffer_clear(&encoded);
+        grid_scalar_print(&text, type, (union grid_scalar){.bytes = &sent});
+        assert_ok(grid_arguments_read(grid_buffer_bytes(&text), true, signature, NULL, &encoded));
+        struct grid_bytes bytes = grid_buffer_bytes(&encoded);
+        assert_ok(grid_arguments_decode(bytes, signature, held, &got));
+        assert_int_equal(got.bytes->size, sent.size);
+        assert_memory_equal(got.bytes->data, halves, sent.size * grid_type_item_size(type));
+        while (bytes.size-- > 0)
+            assert_int_equal(grid_arguments_decode(bytes, signature, held, &got), GRID_ERR_INVALID);
     }
 }
 
@@ -94,7 +118,7 @@ static enum grid_status read_line(const char *signature, const char *line)
     union grid_scalar arguments[GRID_ARGUMENT_MAX];
     grid_buffer_clear(&encoded);
     GRID_TRY(grid_arguments_read(grid_bytes_text(line), false, signature, &text, &encoded));
-    assert_ok(grid_arguments_decode(grid_buffer_bytes(&encoded), signature, &strings, arguments));
+    assert_ok(grid_arguments_decode(grid_buffer_bytes(&encoded), signature, held, arguments));
     grid_buffer_clear(&text);
     for (size_t i = 1; signature[i]; i++) {
         grid_scalar_print(&text, (enum grid_type)signature[i], arguments[i - 1]);
@@ -109,6 +133,10 @@ TEST(a_line_holds_a_functions_arguments)
         {"fff", "  3\t -4.5e1 ", "3|-45|"},
         {"fiub", "-9223372036854775808 +010 TRUE", "-9223372036854775808|10|true|"},
         {"fssi", "\"New \"\"York\"\"\" \"\" 1", "New \"York\"||1|"},
+        {"fvDi", "{\"a b\": [1, \"]\"]}  [1, 2.5] 3", "{\"a b\":[1,\"]\"]}|[1.0,2.5]|3|"},
+        {"fFIL", "[0.1,1e10] [-2147483648] []", "[0.1,10000000000.0]|[-2147483648]|[]|"},
+        {"fv", "\xef\xbb\xbf \"a b\"\r", "\"a b\"|"},
+        {"fy", " a \"b ", " a \"b |"},
         {"fs", " all of \"it\" ", "all of \"it\"|"},
     };
     for (size_t i = 0; i < GRID_COUNT(cases); i++) {
@@ -125,6 +153,11 @@ TEST(an_argument_that_could_be_misread_is_refused)
     assert_fails(read_line("fu", "-1"), GRID_ERR_INVALID, "from 0");
     assert_fails(read_line("fi", "9223372036854775808"), GRID_ERR_INVALID, "i64");
     assert_fails(read_line("fi", "1.5"), GRID_ERR_INVALID, "whole number");
+    assert_fails(read_line("fI", "[1, 2147483648]"), GRID_ERR_INVALID, "item 2 is no i32");
+    assert_fails(read_line("fL", "[1.5]"), GRID_ERR_INVALID, "item 1 is no i64");
+    assert_fails(read_line("fF", "[1e39]"), GRID_ERR_INVALID, "item 1 is no f32");
+    assert_fails(read_line("fD", "1"), GRID_ERR_INVALID, "such as [1, 2, 3]");
+    assert_fails(read_line("fiv", "1 {a: 1}"), GRID_ERR_INVALID, "argument 2: invalid JSON");
     assert_fails(read_line("fb", "maybe"), GRID_ERR_INVALID, "true or false");
     assert_fails(read_line("fsi", "\"open 1"), GRID_ERR_INVALID, "not closed");
     assert_fails(read_line("ff", "1 2 3 4 5 6 7 8 9 10 11 12 13 14"), GRID_ERR_INVALID, "got 14");
@@ -136,6 +169,7 @@ int main(void)
         cmocka_unit_test(an_f64_prints_in_its_shortest_form),
         cmocka_unit_test(any_f64_reads_back_exactly),
         cmocka_unit_test(arguments_survive_the_wire_and_no_cut_of_them_decodes),
+        cmocka_unit_test(arrays_of_any_bits_survive_as_text_and_no_cut_of_them_decodes),
         cmocka_unit_test(a_text_that_claims_a_huge_size_is_invalid),
         cmocka_unit_test(noise_never_reads_past_its_end),
         cmocka_unit_test(a_line_holds_a_functions_arguments),

@@ -3,7 +3,7 @@
 #ifndef GRID_ABI_H
 #define GRID_ABI_H
 
-#include <grid/types.h>
+#include <grid/value.h>
 
 #include <stdarg.h>
 
@@ -32,6 +32,12 @@ enum grid_note_type {
     GRID_NOTE_STACK = 0x670b /* number: bytes a thread */
 };
 
+/* The Nth library that a module carries, from 0, is the section GRID_LIBRARY_SECTION "N". While the
+ * module loads, it is open as the descriptor GRID_LIBRARY_FD + N. */
+#define GRID_LIBRARY_SECTION ".grid.library."
+#define GRID_LIBRARY_FD 100
+#define GRID_LIBRARY_MAX 64
+
 enum grid_task_flag {
     GRID_IDEMPOTENT = 1, /* harmless to run twice, so rerun when its outcome is unknown */
     GRID_FRESH = 2       /* runs in a new process each time */
@@ -56,6 +62,8 @@ struct grid_task_table {
     struct grid_client *(*client)(struct grid_task *task);
     enum grid_status (*retry)(struct grid_task *task, const char *format, va_list arguments);
     struct grid_bytes (*data)(struct grid_task *task, const char *name);
+    void *(*alloc)(struct grid_task *task, size_t size);
+    void (*keep)(struct grid_task *task, struct grid_value *value);
 };
 
 struct grid_task {
@@ -63,7 +71,8 @@ struct grid_task {
 };
 
 /* Task NAME is the symbol grid_entry_NAME, of the first type if its signature is empty, else of
- * the second. The optional hooks are grid_module_init and grid_module_teardown. */
+ * the second. Where the result is a structure, `result` comes pointing to room for it. The optional
+ * hooks are grid_module_init and grid_module_teardown. */
 typedef enum grid_status grid_bytes_entry(struct grid_task *task, struct grid_bytes input);
 typedef enum grid_status grid_typed_entry(struct grid_task *task,
                                           const union grid_scalar *arguments,

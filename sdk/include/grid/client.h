@@ -13,7 +13,7 @@
 #ifndef GRID_CLIENT_H
 #define GRID_CLIENT_H
 
-#include <grid/types.h>
+#include <grid/value.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -71,9 +71,15 @@ GRID_API enum grid_status grid_call(struct grid_client *client, const char *task
 /* Valid until the reply is freed, aligned to 16 bytes, and followed by a zero byte. */
 GRID_API struct grid_bytes grid_reply_bytes(const struct grid_reply *reply);
 
-/* Reads a typed function's result. A str is valid until the reply is freed. */
+/* Reads a typed function's number, bool or str. A str is valid until the reply is freed. */
 GRID_API enum grid_status grid_reply_scalar(struct grid_reply *reply, enum grid_type type,
                                             union grid_scalar *result);
+
+/* Reads a result of any type, from a reply's bytes or a job's output, into a variable of its C
+ * type. That is the caller's to free: a str or the `data` of bytes and arrays with free(), and a
+ * value with grid_value_free. */
+GRID_API enum grid_status grid_result_read(struct grid_bytes output, enum grid_type type,
+                                           void *result);
 
 GRID_API void grid_reply_free(struct grid_reply *reply);
 
@@ -121,7 +127,7 @@ GRID_API void grid_future_free(struct grid_future *future);
  *
  *     GRID_STUB(add, "demo.add", f64, f64, f64);
  *
- * declares these two. A str result is a `char *` that the caller passes to free().
+ * declares these two. The result is the caller's, as from grid_result_read.
  *
  *     enum grid_status add(struct grid_client *, double, double, double *result);
  *     enum grid_status add_with(struct grid_client *, const struct grid_call_options *,
@@ -154,7 +160,9 @@ GRID_API void grid_future_free(struct grid_future *future);
 
 #define GRID_STUB_TAKE_(type, place) GRID_CTYPE_(type) grid_argument_##place,
 #define GRID_STUB_PASS_(type, place) grid_argument_##place,
-#define GRID_STUB_PACK_(type, place) \
+/* A number overwrites the pointer, and a structure is assigned to itself through it. */
+#define GRID_STUB_PACK_(type, place)                           \
+    grid_arguments_[place].structure = &grid_argument_##place; \
     grid_arguments_[place].GRID_MEMBER_(type) = grid_argument_##place;
 
 /* What a stub calls. `result` points to the C type of the signature's first code. */

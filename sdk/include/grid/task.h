@@ -25,8 +25,10 @@
 #define GRID_TASK_AS(...) GRID_TASK_(__VA_ARGS__, 0, unused)
 
 /* GRID_FUNCTION(function, RESULT, ARGUMENT...) declares a plain function as a task. The types are
- * i64 (int64_t), u64 (uint64_t), f64 (double), bool and str (const char *). A str result stays
- * the function's own, and is copied as soon as it returns. */
+ * i64 (int64_t), u64 (uint64_t), f64 (double), bool, str (const char *), and bytes, f64s, f32s,
+ * i64s, i32s and value (struct grid_bytes, and so on). What a result points to is copied just after
+ * the function returns, so it must be static, part of an argument, or from grid_alloc or grid_keep.
+ */
 #define GRID_FUNCTION(function, ...) GRID_FUNCTION_AS(function, function, __VA_ARGS__)
 
 /* The same under another name, for a qualified or overloaded C++ function. */
@@ -94,6 +96,20 @@ extern __attribute__((visibility("hidden"))) struct grid_task *grid_current_task
 static inline struct grid_task *grid_task_current(void)
 {
     return grid_current_task_;
+}
+
+/* Zeroed memory that lasts until the running task's result has been copied. With none to be had, it
+ * fails the task and gives NULL. */
+static inline void *grid_alloc(size_t size)
+{
+    return grid_current_task_->table->alloc(grid_current_task_, size);
+}
+
+/* A copy of all of a value, in such memory. An array or object has to be kept to be returned. */
+static inline struct grid_value grid_keep(struct grid_value value)
+{
+    grid_current_task_->table->keep(grid_current_task_, &value);
+    return value;
 }
 
 /* Copies the result. A later reply replaces it; with none, the result is empty. */

@@ -20,9 +20,8 @@ extern "C" {
 #define GRID_MODULE_MAX ((size_t)512 << 20)
 #define GRID_DEPTH_MAX 64
 
-#define GRID_CHANNEL_MAX                                                    \
-    255 /* bytes in the name of a channel or space, and in a correlation id \
-         */
+/* In bytes: the name of a channel or space, or a correlation id; and a key. */
+#define GRID_CHANNEL_MAX 255
 #define GRID_KEY_MAX 1024
 
 /* The numbers cross the wire and the module boundary, so they never change. */
@@ -80,8 +79,38 @@ static inline struct grid_bytes grid_bytes_text(const char *text)
     return text ? grid_bytes_of(text, strlen(text)) : grid_bytes_of("", 0);
 }
 
+/* Borrowed arrays of numbers. */
+struct grid_f64s {
+    const double *data;
+    size_t count;
+};
+struct grid_f32s {
+    const float *data;
+    size_t count;
+};
+struct grid_i64s {
+    const int64_t *data;
+    size_t count;
+};
+struct grid_i32s {
+    const int32_t *data;
+    size_t count;
+};
+
 /* A signature is a string of these codes: the result, then each argument. */
-enum grid_type { GRID_I64 = 'i', GRID_U64 = 'u', GRID_F64 = 'f', GRID_BOOL = 'b', GRID_STR = 's' };
+enum grid_type {
+    GRID_I64 = 'i',
+    GRID_U64 = 'u',
+    GRID_F64 = 'f',
+    GRID_BOOL = 'b',
+    GRID_STR = 's',
+    GRID_BYTES = 'y',
+    GRID_F64S = 'D',
+    GRID_F32S = 'F',
+    GRID_I64S = 'L',
+    GRID_I32S = 'I',
+    GRID_VALUE = 'v'
+};
 
 #define GRID_ARGUMENT_MAX 12
 
@@ -92,6 +121,13 @@ union grid_scalar {
     double f64;
     bool boolean;
     const char *str;
+    struct grid_bytes *bytes;
+    struct grid_f64s *f64s;
+    struct grid_f32s *f32s;
+    struct grid_i64s *i64s;
+    struct grid_i32s *i32s;
+    struct grid_value *value; /* see <grid/value.h> */
+    void *structure;          /* any of those six */
 };
 
 /* clang-format off */
@@ -104,6 +140,12 @@ union grid_scalar {
 #define GRID_TYPE_bool_ , (GRID_BOOL, bool, boolean, bool)
 #define GRID_TYPE__Bool_ GRID_TYPE_bool_
 #define GRID_TYPE_str_ , (GRID_STR, const char *, str, char *)
+#define GRID_TYPE_bytes_ , (GRID_BYTES, struct grid_bytes, bytes[0], struct grid_bytes)
+#define GRID_TYPE_f64s_ , (GRID_F64S, struct grid_f64s, f64s[0], struct grid_f64s)
+#define GRID_TYPE_f32s_ , (GRID_F32S, struct grid_f32s, f32s[0], struct grid_f32s)
+#define GRID_TYPE_i64s_ , (GRID_I64S, struct grid_i64s, i64s[0], struct grid_i64s)
+#define GRID_TYPE_i32s_ , (GRID_I32S, struct grid_i32s, i32s[0], struct grid_i32s)
+#define GRID_TYPE_value_ , (GRID_VALUE, struct grid_value, value[0], struct grid_value)
 #define GRID_TYPE_(type, PICK) GRID_APPLY_(PICK, GRID_TYPE_##type##_, (0, int64_t, i64, int64_t), unused)
 #define GRID_APPLY_(...) GRID_APPLY_SECOND_(__VA_ARGS__)
 #define GRID_APPLY_SECOND_(PICK, first, second, ...) PICK second
@@ -148,7 +190,7 @@ union grid_scalar {
 #define GRID_AND_KNOWN_(type, place) && GRID_CODE_(type) != 0
 #define GRID_CHECK_TYPES_(...) \
     GRID_STATIC_ASSERT_(GRID_CODE_(GRID_FIRST_(__VA_ARGS__)) != 0 GRID_EACH_(, GRID_AND_KNOWN_, GRID_AND_KNOWN_, __VA_ARGS__), \
-                        "the types are i64, u64, f64, bool and str")
+                        "the types are i64, u64, f64, bool, str, bytes, f64s, f32s, i64s, i32s and value")
 
 /* clang-format on */
 

@@ -164,4 +164,24 @@ static inline struct grid_bytes grid_value_bytes(struct grid_value value)
                : grid_bytes_of("", 0);
 }
 
+/* As text, which is how queues, the cache and bulletins carry values. It is JSON, with
+ * {"$base64": "AP8="} for bytes and {"$f64": "nan"} for what is not finite. These are libgrid's. */
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The caller passes *text to free(). */
+GRID_API enum grid_status grid_value_format(struct grid_value value, char **text);
+
+/* The caller passes *value to grid_value_free. A failure gives the position and the cause. */
+GRID_API enum grid_status grid_value_parse(struct grid_bytes text, struct grid_value *value);
+
+/* For one from grid_value_parse, grid_result_read or a stub. */
+GRID_API void grid_value_free(struct grid_value value);
+
+#ifdef __cplusplus
+}
+#endif
+
 #endif

@@ -4,9 +4,9 @@
 #include <sodium.h>
 
 #include "base/text.h"
-#include "wire/cbor.h"
-#include "wire/scalar.h"
-#include "wire/value.h"
+#include "cbor.h"
+#include "scalar.h"
+#include "value.h"
 
 #define BYTES_NAME "$base64"
 #define REAL_NAME "$f64"
@@ -27,9 +27,9 @@ static enum grid_status put_base64(struct grid_buffer *out, const json_t *text)
 
 static enum grid_status put_real(struct grid_buffer *out, const json_t *name)
 {
-    char *word = (char *)json_string_value(name);
+    const char *word = json_string_value(name);
     union grid_scalar real;
-    if (!word || grid_arguments_parse("ff", &word, 1, &real) != GRID_OK)
+    if (!word || grid_scalar_parse(word, GRID_F64, &real))
         return grid_fail(GRID_ERR_INVALID, REAL_NAME " takes \"nan\", \"inf\" or \"-inf\"");
     grid_cbor_put_f64(out, real.f64);
     return GRID_OK;
@@ -71,8 +71,8 @@ static enum grid_status put(struct grid_buffer *out, json_t *json)
     return grid_buffer_status(out);
 }
 
-enum grid_status cli_json_parse(struct grid_bytes text, struct grid_buffer *memory,
-                                struct grid_value *value)
+enum grid_status grid_json_parse(struct grid_bytes text, struct grid_buffer *memory,
+                                 struct grid_value *value)
 {
     json_error_t error;
     struct grid_buffer encoded = {0};
@@ -96,6 +96,28 @@ enum grid_status cli_json_parse(struct grid_bytes text, struct grid_buffer *memo
     return status;
 }
 
+size_t grid_json_span(struct grid_bytes text)
+{
+    json_error_t error;
+    json_t *json =
+        json_loadb(text.data, text.size, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &error);
+    size_t size = json ? (size_t)error.position : text.size;
+    json_decref(json);
+    return size;
+}
+
+json_t *grid_json_string(struct grid_bytes text)
+{
+    json_t *string = json_stringn(text.data, text.size);
+    if (string)
+        return string;
+    struct grid_buffer escaped = {0};
+    grid_text_escape(&escaped, text, "");
+    string = json_string(grid_buffer_text(&escaped));
+    grid_buffer_fini(&escaped);
+    return string;
+}
+
 static int append(const char *text, size_t size, void *out)
 {
     grid_buffer_append(out, grid_bytes_of(text, size));
@@ -104,7 +126,7 @@ static int append(const char *text, size_t size, void *out)
 
 static void print_text(struct grid_buffer *out, struct grid_bytes text)
 {
-    json_t *string = cli_json_text(text);
+    json_t *string = grid_json_string(text);
     out->failed |= json_dump_callback(string, append, out, JSON_ENCODE_ANY) != 0;
     json_decref(string);
 }
@@ -142,12 +164,12 @@ static void print_items(struct grid_buffer *out, struct grid_value value)
         if (is_object)
             print_text(out, grid_bytes_text(value.as.items[i].name));
         append(":", is_object, out);
-        cli_json_print(out, value.as.items[i]);
+        grid_json_print(out, value.as.items[i]);
     }
     append(is_object ? "}" : "]", 1, out);
 }
 
-void cli_json_print(struct grid_buffer *out, struct grid_value value)
+void grid_json_print(struct grid_buffer *out, struct grid_value value)
 {
     if (value.kind >= GRID_VALUE_ARRAY)
         print_items(out, value);

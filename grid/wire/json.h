@@ -1,0 +1,21 @@
+/* Values as JSON. What JSON lacks is written as {"$base64": "AP8="} and {"$f64": "nan"}. */
+#pragma once
+
+#include <grid/value.h>
+
+#include <jansson.h>
+
+#include "base/buffer.h"
+
+/* The value lies in `memory`, as from grid_value_decode. A failure gives the position and cause. */
+enum grid_status grid_json_parse(struct grid_bytes text, struct grid_buffer *memory,
+                                 struct grid_value *value);
+
+/* The size of the array or object that the text starts with, or of all of it if that is unsound. */
+size_t grid_json_span(struct grid_bytes text);
+
+/* On one line, with no spaces. */
+void grid_json_print(struct grid_buffer *out, struct grid_value value);
+
+/* What is not UTF-8 is escaped. */
+json_t *grid_json_string(struct grid_bytes text);

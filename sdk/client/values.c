@@ -1,0 +1,76 @@
+/* Results and values that the caller owns. Each lies in one block, which starts where it points. */
+#include <grid/binding.h>
+
+#include <stdlib.h>
+
+#include "wire/json.h"
+#include "wire/scalar.h"
+#include "wire/value.h"
+
+/* A lone text lies further on in its block, after the room for items. */
+static struct grid_value hand_over(struct grid_value value, struct grid_buffer *memory)
+{
+    if (value.kind == GRID_VALUE_STR || value.kind == GRID_VALUE_BYTES)
+        value.as.data = memmove(memory->memory, value.as.data, value.size + 1);
+    else if (value.kind < GRID_VALUE_STR)
+        grid_buffer_fini(memory);
+    return value;
+}
+
+enum grid_status grid_result_read(struct grid_bytes output, enum grid_type type, void *result)
+{
+    struct grid_holding held = {0};
+    union grid_scalar scalar;
+    enum grid_status status = grid_result_hold(output, type, &held, &scalar);
+    if (status != GRID_OK)
+        grid_buffer_fini(&held.memory);
+    else if (type == GRID_VALUE)
+        *(struct grid_value *)result = hand_over(held.structure.value, &held.memory);
+    else if (grid_type_is_structure(type))
+        memcpy(result, &held.structure.bytes, sizeof held.structure.bytes);
+    else
+        memcpy(result, &scalar, type == GRID_BOOL ? sizeof scalar.boolean : sizeof scalar);
+    return status;
+}
+
+enum grid_status grid_value_parse(struct grid_bytes text, struct grid_value *value)
+{
+    struct grid_buffer memory = {0};
+    enum grid_status status =
+        grid_json_parse(text.size ? text : grid_bytes_text(""), &memory, value);
+    *value = hand_over(status == GRID_OK ? *value : grid_null(), &memory);
+    return status;
+}
+
+void grid_value_free(struct grid_value value)
+{
+    if (value.kind >= GRID_VALUE_STR)
+        free((void *)value.as.data);
+}
+
+enum grid_status grid_encoded_value(struct grid_value value, struct grid_bytes *encoded)
+{
+    struct grid_buffer out = {0};
+    enum grid_status status = grid_value_encode(&out, value, "the value", GRID_BODY_MAX);
+    if (status != GRID_OK)
+        grid_buffer_fini(&out);
+    *encoded = grid_bytes_of(out.memory, out.end);
+    return status;
+}
+
+/* Encoding it first finds what could not be printed: a field with no name, or too great a depth. */
+enum grid_status grid_value_format(struct grid_value value, char **text)
+{
+    struct grid_buffer out = {0};
+    enum grid_status status = grid_value_encode(&out, value, "the value", GRID_BODY_MAX);
+    grid_buffer_clear(&out);
+    if (status == GRID_OK) {
+        grid_json_print(&out, value);
+        grid_buffer_text(&out);
+        status = grid_buffer_status(&out);
+    }
+    if (status != GRID_OK)
+        grid_buffer_fini(&out);
+    *text = (char *)out.memory;
+    return status;
+}

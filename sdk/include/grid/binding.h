@@ -1,0 +1,34 @@
+/* libgrid: for a binding in another language, which encodes arguments itself, as docs/protocol.md
+ * says, and for which each call into C is dear. */
+#ifndef GRID_BINDING_H
+#define GRID_BINDING_H
+
+#include <grid/client.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* As grid_function_start, with the arguments encoded. An empty signature is a bytes task's. */
+GRID_API enum grid_status grid_encoded_start(struct grid_client *client, const char *task,
+                                             const char *signature, struct grid_bytes arguments,
+                                             const struct grid_call_options *options,
+                                             struct grid_future **future);
+
+/* One argument of the type value. The caller passes its `data` to free(). */
+GRID_API enum grid_status grid_encoded_value(struct grid_value value, struct grid_bytes *encoded);
+
+/* Puts inputs that lie end to end, until the window is full, and says how many. */
+GRID_API enum grid_status grid_map_put_many(struct grid_map *map, const void *inputs,
+                                            const size_t *sizes, size_t count, size_t *put_count);
+
+/* Takes the next results, end to end, for as long as they are ready, are no failures and fit.
+ * Returns how many. It never waits. */
+GRID_API size_t grid_map_take_ready(struct grid_map *map, void *room, size_t room_size,
+                                    size_t *sizes, size_t capacity);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

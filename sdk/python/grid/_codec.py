@@ -1,0 +1,148 @@
+"""Arguments and results on the wire. Heads are written at their longest, which is the quickest."""
+from __future__ import annotations
+
+import array
+import functools
+import operator
+import struct
+from collections.abc import Callable, Sequence
+from ctypes import byref
+from typing import Any
+
+from ._native import Bytes, Value, check, lib
+from .values import from_native, to_native
+
+_UNSIGNED, _NEGATIVE, _BYTES, _TEXT, _ARRAY, _FALSE, _TRUE, _REAL = (
+    0x1b, 0x3b, 0x5b, 0x7b, 0x80, b"\xf4", b"\xf5", 0xfb)
+_head = struct.Struct(">BQ").pack
+_real = struct.Struct(">Bd")
+
+
+def _split(encoded: bytes) -> tuple[int, int]:
+    """The number in a head, and the head's size."""
+    short = encoded[0] & 31
+    size = 1 if short < 24 else 1 + (1 << short - 24)
+    return short if size == 1 else int.from_bytes(encoded[1:size], "big"), size
+
+
+def _put_i64(number: Any) -> bytes:
+    number = operator.index(number)
+    if not -2**63 <= number < 2**63:
+        raise OverflowError(f"{number} does not fit in 64 bits")
+    return _head(_UNSIGNED, number) if number >= 0 else _head(_NEGATIVE, ~number)
+
+
+def _put_bool(truth: Any) -> bytes:
+    if truth not in (False, True):
+        raise TypeError(f"{truth!r} is neither true nor false")
+    return _TRUE if truth else _FALSE
+
+
+def _put_str(string: Any) -> bytes:
+    encoded = str.encode(string, errors="surrogateescape")
+    if 0 in encoded:
+        raise ValueError("it holds a zero character")
+    return _head(_TEXT, len(encoded)) + encoded
+
+
+def _as_buffer(data: Any) -> memoryview | bytes:
+    view = memoryview(data.encode() if isinstance(data, str) else data)
+    return view if view.c_contiguous else view.tobytes()
+
+
+def _put_bytes(data: Any) -> bytes:
+    buffer = _as_buffer(data)
+    return b"".join((_head(_BYTES, memoryview(buffer).nbytes), buffer))
+
+
+def _put_array(code: str, numbers: Any) -> bytes:
+    if isinstance(numbers, (list, tuple, range)):
+        return _put_bytes(array.array(code, numbers))
+    view = memoryview(numbers)
+    kind = view.format.lstrip("@=<")
+    if kind not in ("df" if code in "df" else "ilq") or view.itemsize != struct.calcsize(code):
+        raise TypeError(f"its items are of the format '{view.format}': convert it with astype()")
+    return _put_bytes(view)
+
+
+def _put_value(value: Any) -> bytes:
+    encoded = Bytes()
+    with to_native(value) as native:
+        check(lib.grid_encoded_value(native, byref(encoded)))
+    try:
+        return encoded.read()
+    finally:
+        lib.free(encoded.address)
+
+
+def _get_integer(encoded: bytes) -> int:
+    return ~_split(encoded)[0] if encoded[0] & 32 else _split(encoded)[0]
+
+
+def _get_bytes(encoded: bytes) -> bytes:
+    return encoded[_split(encoded)[1]:]
+
+
+def _get_array(code: str, encoded: bytes) -> Any:
+    numbers = array.array(code)
+    numbers.frombytes(memoryview(encoded)[_split(encoded)[1]:])
+    return numbers
+
+
+def _get_value(encoded: bytes) -> Any:
+    native = Value()
+    check(lib.grid_result_read(Bytes.of(encoded), ord("v"), byref(native)))
+    try:
+        return from_native(native)
+    finally:
+        lib.grid_value_free(native)
+
+
+_Type = tuple[str, Callable[[Any], bytes], Callable[[bytes], Any]]
+
+
+def _array_of(name: str, code: str) -> _Type:
+    return name, functools.partial(_put_array, code), functools.partial(_get_array, code)
+
+
+_TYPES: dict[str, _Type] = {
+    "i": ("i64", _put_i64, _get_integer),
+    "u": ("u64", functools.partial(_head, _UNSIGNED), _get_integer),
+    "f": ("f64", functools.partial(_real.pack, _REAL), lambda encoded: _real.unpack(encoded)[1]),
+    "b": ("bool", _put_bool, _TRUE.__eq__),
+    "s": ("str", _put_str, lambda encoded: _get_bytes(encoded).decode(errors="surrogateescape")),
+    "y": ("bytes", _put_bytes, _get_bytes),
+    "D": _array_of("f64s", "d"), "F": _array_of("f32s", "f"),
+    "L": _array_of("i64s", "q"), "I": _array_of("i32s", "i"),
+    "v": ("value", _put_value, _get_value)}
+_BYTES_TASK: _Type = ("bytes", lambda data: bytes(_as_buffer(data)), bytes)
+
+
+class Codec:
+    """For one signature. An empty one is a bytes task's."""
+
+    def __init__(self, signature: bytes) -> None:
+        result, *arguments = [_TYPES[chr(code)] for code in signature] or [_BYTES_TASK] * 2
+        self.signature = signature
+        self.decode = result[2]
+        self._names = [name for name, _, _ in arguments]
+        self._putters = [put for _, put, _ in arguments]
+        self._head = bytes([_ARRAY + len(arguments)]) if signature else b""
+
+    def encode(self, task: str, arguments: Sequence[Any]) -> bytes:
+        if len(arguments) != len(self._putters):
+            if arguments or self.signature:
+                raise TypeError(f"{task} takes ({', '.join(self._names)}), and got "
+                                f"{len(arguments)} argument{'s' * (len(arguments) != 1)}")
+            return b""
+        parts = [self._head]
+        try:
+            for put, argument in zip(self._putters, arguments):
+                parts.append(put(argument))
+        except (TypeError, ValueError, OverflowError, struct.error) as cause:
+            raise TypeError(f"argument {len(parts)} of {task} is no {self._names[len(parts) - 1]}: "
+                            f"{cause}") from None
+        return b"".join(parts)
+
+
+codec_of = functools.cache(Codec)

@@ -1,0 +1,118 @@
+"""Calls that do not block: a connection of their own, and a thread that settles their futures."""
+from __future__ import annotations
+
+import codecs
+import itertools
+import select
+import socket
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from ctypes import byref, c_void_p
+from dataclasses import dataclass, field
+from typing import Any
+
+from ._native import (OK, Bytes, CallOptions, OnDone, OnOutput, check, error, lib, take_bytes)
+from ._waiting import Connection
+from .errors import Cancelled, Error
+
+_Utf8 = codecs.getincrementaldecoder("utf-8")
+
+
+@dataclass
+class Call:
+    decode: Callable[[bytes], Any]
+    on_failure: Callable[[Error], object]
+    output: Callable[[str], object] | None
+    future: Future[Any] = field(default_factory=Future)
+    native: c_void_p = field(default_factory=c_void_p)
+    decoder: codecs.IncrementalDecoder | None = None
+
+
+class Dispatcher:
+    def __init__(self, credential: str | None) -> None:
+        self._connection = Connection(credential)
+        self._fd = lib.grid_client_fd(self._connection.handle)  # so callbacks run in _serve alone
+        self._lock = threading.Lock()
+        self._numbers = itertools.count(1)
+        self._calls: dict[int, Call] = {}
+        self._news: list[tuple[int, bytes | None]] = []  # output, or None for the end
+        self._on_done = OnDone(lambda number, _: self._news.append((number, None)))
+        self._on_output = OnOutput(lambda number, text: self._news.append((number, text.read())))
+        self._is_closing = False
+        self._bell, self._ringer = socket.socketpair()
+        self._thread = threading.Thread(target=self._serve, name="grid futures", daemon=True)
+        self._thread.start()
+
+    def start(self, call: Call, task: bytes, signature: bytes, arguments: bytes,
+              options: CallOptions) -> Future[Any]:
+        options.context = number = next(self._numbers)
+        options.on_done = self._on_done
+        if call.output:
+            options.on_output, call.decoder = self._on_output, _Utf8("backslashreplace")
+        with self._lock:
+            if self._is_closing:
+                raise Cancelled("the client is closed", "cancelled")
+            check(lib.grid_encoded_start(self._connection.handle, task, signature,
+                                         Bytes.of(arguments), byref(options), byref(call.native)))
+            self._calls[number] = call
+        call.future.add_done_callback(lambda _: self._cancel(number))
+        return call.future
+
+    def close(self, wait: bool, cancel: bool) -> None:
+        with self._lock:
+            self._is_closing = True
+            calls = list(self._calls.values())
+        for call in calls if cancel else []:
+            call.future.cancel()
+        self._ringer.close()
+        if wait and threading.current_thread() is not self._thread:
+            self._thread.join()
+
+    def _cancel(self, number: int) -> None:
+        with self._lock:
+            if number in self._calls:
+                lib.grid_future_cancel(self._calls[number].native)
+
+    def _serve(self) -> None:
+        handle, watched = self._connection.handle, select.poll()
+        for source in self._fd, self._bell:
+            watched.register(source, select.POLLIN)
+        while self._calls or not self._is_closing:
+            if self._bell.fileno() in dict(watched.poll(lib.grid_client_timeout(handle))):
+                watched.unregister(self._bell)
+            lib.grid_client_step(handle)
+            news, self._news = self._news, []
+            for number, output in news:
+                with self._lock:
+                    call = self._calls.pop(number, None) if output is None \
+                        else self._calls.get(number)
+                if call:
+                    self._settle(call) if output is None else self._tell(call, output)
+        self._bell.close()
+        self._connection.close()
+
+    @staticmethod
+    def _tell(call: Call, output: bytes) -> None:
+        try:
+            if call.output and call.decoder:
+                call.output(call.decoder.decode(output))
+        except Exception as failure:
+            if not call.future.done() and call.future.set_running_or_notify_cancel():
+                call.future.set_exception(failure)
+
+    @staticmethod
+    def _settle(call: Call) -> None:
+        reply = c_void_p()
+        status = lib.grid_future_collect(call.native, byref(reply))
+        outcome: bytes | Error = take_bytes(reply) if status == OK else error(status)
+        has_ended = call.future.done() and not call.future.cancelled()
+        if has_ended or not call.future.set_running_or_notify_cancel():
+            return
+        try:
+            if isinstance(outcome, Error):
+                call.on_failure(outcome)
+                raise outcome
+            call.future.set_result(call.decode(outcome))
+        except Exception as failure:
+            call.future.set_exception(failure)

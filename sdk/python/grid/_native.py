@@ -1,0 +1,242 @@
+"""libgrid as ctypes sees it. The structures follow the headers of the same names."""
+from __future__ import annotations
+
+import ctypes
+import math
+import shutil
+from collections.abc import Callable
+from ctypes import (CFUNCTYPE, POINTER, Structure, c_bool, c_char, c_char_p, c_int, c_int64,
+                    c_size_t, c_uint, c_uint64, c_void_p)
+from pathlib import Path
+from typing import Any
+
+from .errors import BY_STATUS, Error, Invalid
+
+OK, CANCELLED, EMPTY, PENDING, CONFLICT = 0, 4, 9, 11, 15
+WHILE_CONNECTED = 2**64 - 1
+
+
+def _fields(**types: Any) -> list[tuple[str, Any]]:
+    return list(types.items())
+
+
+class Bytes(Structure):
+    _fields_ = _fields(data=c_char_p, size=c_size_t)
+
+    @classmethod
+    def of(cls, data: bytes) -> Bytes:
+        return cls(data, len(data))
+
+    @property
+    def address(self) -> c_void_p:
+        return c_void_p.from_buffer(self)
+
+    def read(self) -> bytes:
+        return ctypes.string_at(self.address, self.size)
+
+
+class Value(Structure):
+    _fields_ = _fields(kind=c_int, name=c_void_p, size=c_size_t, contents=c_uint64)
+
+
+OnOutput = CFUNCTYPE(None, c_void_p, Bytes)
+OnDone = CFUNCTYPE(None, c_void_p, c_void_p)
+
+
+class CallOptions(Structure):
+    _fields_ = _fields(timeout_ms=c_uint64, fresh=c_bool, on_output=OnOutput, on_progress=c_void_p,
+                       on_done=OnDone, context=c_void_p, data=c_char_p, node=c_char_p)
+
+
+class TaskInfo(Structure):
+    _fields_ = _fields(pinned_name=c_char * 200, signature=c_char * 14, idempotent=c_bool)
+
+
+class JobOptions(Structure):
+    _fields_ = _fields(priority=c_int, delay_ms=c_uint64, attempts=c_uint, timeout_ms=c_uint64,
+                       fresh=c_bool, key=c_char_p, reply_to=c_char_p, correlation=c_char_p,
+                       note=c_char_p, data=c_char_p)
+
+
+class JobStatus(Structure):
+    _fields_ = _fields(state=c_int, is_batch=c_bool, item_count=c_uint64, finished_count=c_uint64,
+                       failed_count=c_uint64, done=c_uint64, total=c_uint64, signature=c_char * 14,
+                       note=c_char * 256)
+
+
+class JobResult(Structure):
+    _fields_ = _fields(index=c_uint64, status=c_int, reason=c_char_p, label=c_char_p,
+                       attempts=c_uint, output=Bytes)
+
+
+OnResult = CFUNCTYPE(c_int, c_void_p, POINTER(JobResult))
+OnStatus = CFUNCTYPE(c_int, c_void_p, POINTER(JobStatus))
+
+
+class Collector(Structure):
+    _fields_ = _fields(on_result=OnResult, on_output=OnOutput, on_status=OnStatus,
+                       context=c_void_p, first_index=c_uint64)
+
+
+class Message(Structure):
+    _fields_ = _fields(body=Bytes, priority=c_int, delay_ms=c_uint64, ttl_ms=c_uint64, key=c_char_p,
+                       reply_to=c_char_p, correlation=c_char_p, id=c_uint64, duplicate=c_bool,
+                       attempts=c_uint, status=c_int, reason=c_char_p)
+
+
+class TakeOptions(Structure):
+    _fields_ = _fields(wait_ms=c_int64, lease_ms=c_uint64, confirm=c_bool, correlation=c_char_p)
+
+
+class Entry(Structure):
+    _fields_ = _fields(value=Bytes, stamp=c_uint64)
+
+
+class GetOptions(Structure):
+    _fields_ = _fields(loader=c_char_p, ttl_ms=c_uint64, timeout_ms=c_uint64)
+
+
+class PutOptions(Structure):
+    _fields_ = _fields(ttl_ms=c_uint64, stamp=c_uint64, condition=c_int, expected=Bytes)
+
+
+class SendOptions(Structure):
+    _fields_ = _fields(ordered=c_bool, reply_to=c_char_p)
+
+
+class Event(Structure):
+    _fields_ = _fields(kind=c_int, sequence=c_uint64, missed=c_uint64, channel=c_char_p,
+                       reply_to=c_char_p, body=Bytes, key=Bytes, older_than=c_uint64, id=c_uint64,
+                       tuple=Value)
+
+
+class WriteOptions(Structure):
+    _fields_ = _fields(ttl_ms=c_uint64, is_volatile=c_bool)
+
+
+class FindOptions(Structure):
+    _fields_ = _fields(wait_ms=c_int64, lease_ms=c_uint64, confirm=c_bool)
+
+
+class Tuple(Structure):
+    _fields_ = _fields(value=Value, id=c_uint64, attempts=c_uint)
+
+
+OnTuple = CFUNCTYPE(c_int, c_void_p, POINTER(Tuple))
+
+# Each function's result and then its arguments. An int is also a status, and a p any pointer.
+_TYPES = {"-": None, "i": c_int, "u": c_uint, "l": c_int64, "n": c_uint64, "?": c_bool,
+          "p": c_void_p, "s": c_char_p, "b": Bytes, "v": Value}
+_PROTOTYPES = """
+    last_error s  status_name si  connect isp  disconnect -p  client_fd ip  client_timeout ip
+    client_step -p  describe ipsp  encoded_start ipssbpp  future_wait ?pi  future_collect ipp
+    future_cancel -p  future_free -p  reply_bytes bp  reply_free -p  result_read ibip
+    value_parse ibp  value_format ivp  value_free -v  encoded_value ivp
+    map_open ipspp  map_put_many ipppnp  map_next ipip  map_take_ready nppnpn  map_close -p
+    submit ipsbpp  batch_open ipspp  batch_add ipbs  batch_submit ipp  batch_discard -p
+    job_wait ipnlp  job_collect ipnlp  job_cancel ipn  job_retry ipn?p
+    queue_put_batch ipspn  queue_take ipspp  queue_bind ipss  message_ack ip  message_release ipn
+    message_fail ips  message_reject ips  message_reply ipb  message_extend ipn  message_free -p
+    cache_get ipsbpp  cache_get_start ipsbpp  cache_collect ipp  cache_extract ipsbp  entry_free -p
+    cache_put ipsbbp  cache_invalidate ipsbn  cache_clear ips  cache_keep_near ipsn
+    cache_listen ipspp  bulletin_send ipsbp  bulletin_listen ipspp  bulletin_ask ipsbpp
+    listener_next ipip  listener_cancel -p
+    space_write ipsvpp  space_renew ipsnn  space_cancel ipsn  space_read_start ipsvpnp
+    space_take_start ipsvpnp  space_collect ippp  space_read_all ipsvpp  space_count ipsvp
+    space_notify ipsvupp  tuple_confirm ip  tuple_confirm_and_write ipsvp  tuple_release ip
+    tuple_extend ipn  tuple_free -p  data_put ipsi""".split()
+
+
+def _load() -> ctypes.CDLL:
+    """The library is that of the grid command on PATH."""
+    command = shutil.which("grid")
+    library = ctypes.CDLL(str(Path(command).resolve().parents[1] / "lib/libgrid.so.1")
+                          if command else "libgrid.so.1")
+    for name, codes in zip(_PROTOTYPES[::2], _PROTOTYPES[1::2]):
+        function = getattr(library, "grid_" + name)
+        function.restype, *function.argtypes = (_TYPES[code] for code in codes)
+    library.free.restype, library.free.argtypes = None, [c_void_p]
+    return library
+
+
+try:
+    lib = _load()
+except OSError as cause:
+    raise ImportError(f"the grid must be installed, with its command on PATH: {cause}") from None
+
+
+def error(status: int, message: bytes | None = None) -> Error:
+    said = lib.grid_last_error() if message is None else message
+    return BY_STATUS.get(status, Error)(said.decode(errors="backslashreplace"),
+                                        lib.grid_status_name(status).decode())
+
+
+def check(status: int, unless: int = OK) -> bool:
+    """Raises a failure, but for the one that is expected. Returns whether there was none."""
+    if status not in (OK, unless):
+        raise error(status)
+    return status == OK
+
+
+def text(string: str | None) -> bytes | None:
+    if string is not None and "\0" in string:
+        raise Invalid(f"{string!r} holds a zero character", "invalid")
+    return None if string is None else string.encode()
+
+
+def whole(number: int, bits: int, signed: bool = False) -> int:
+    """ctypes would cut one that does not fit."""
+    low = -2**(bits - 1) if signed else 0
+    if not low <= number < low + 2**bits:
+        raise Invalid(f"{number} is not within {low} to {low + 2**bits - 1}", "invalid")
+    return number
+
+
+def ms(seconds: float | None) -> int:
+    """None is libgrid's zero, for no limit or the default."""
+    if seconds is None:
+        return 0
+    if not seconds >= 0:
+        raise Invalid(f"{seconds} is no length of time", "invalid")
+    return max(math.ceil(min(seconds, 2**40) * 1000), 1)
+
+
+def take_bytes(reply: c_void_p) -> bytes:
+    try:
+        return bytes(lib.grid_reply_bytes(reply).read())
+    finally:
+        lib.grid_reply_free(reply)
+
+
+class Handle:
+    """Something of libgrid's, which is freed once no thread and nothing made from it has it."""
+
+    def __init__(self, free: Callable[[c_void_p], None], owner: object = None) -> None:
+        self._as_parameter_ = c_void_p()
+        self._free, self._owner = free, owner
+
+    @property
+    def out(self) -> Any:
+        return ctypes.byref(self._as_parameter_)
+
+    def view(self, structure: type[Structure]) -> Any:
+        return structure.from_address(self._as_parameter_.value or 0)
+
+    def held(self) -> c_void_p:
+        if not self:
+            raise Invalid("it has been settled already", "invalid")
+        return self._as_parameter_
+
+    def release(self) -> c_void_p:
+        """For a function that frees it."""
+        pointer, self._as_parameter_ = self.held(), c_void_p()
+        return pointer
+
+    def close(self) -> None:
+        if self:
+            self._free(self.release())
+
+    def __bool__(self) -> bool:
+        return bool(self._as_parameter_)
+
+    __del__ = close

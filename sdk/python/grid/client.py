@@ -1,0 +1,130 @@
+"""The client, from which everything else is reached."""
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, Future
+from typing import Any
+
+from ._dispatcher import Dispatcher
+from ._native import check, lib, text
+from ._waiting import Connection
+from .bulletins import Bulletins
+from .cache import Cache
+from .functions import Function
+from .jobs import Job
+from .queues import Queue
+from .spaces import Space
+
+_Path = str | os.PathLike[str]
+
+
+class _Futures:
+    """Makes the dispatcher when it is first needed, since many programs only block."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._lock = connection, threading.Lock()
+        self.made: Dispatcher | None = None
+
+    def __call__(self) -> Dispatcher:
+        with self._lock:
+            if not self.made and self._connection.handle:
+                self.made = Dispatcher(self._connection.credential)
+            assert self.made
+            return self.made
+
+    def __del__(self) -> None:
+        if self.made:
+            self.made.close(wait=False, cancel=False)
+
+
+class Module:
+    """Its attributes, or items, are its tasks."""
+
+    def __init__(self, connection: Connection, futures: _Futures, name: str) -> None:
+        self.__function = functools.cache(
+            lambda task: Function(connection, futures, f"{name}.{task}"))
+
+    def __getitem__(self, task: str) -> Function:
+        return self.__function(task)
+
+    def __getattr__(self, task: str) -> Function:
+        if task.startswith("_"):
+            raise AttributeError(task)
+        return self[task]
+
+
+class Client(Executor):
+    """A connection, which threads may share. `client.demo` and `client["demo@1.0.0"]` are modules.
+
+    With no credential file it takes the one that GRID_CREDENTIAL names, or else the local node.
+    """
+
+    def __init__(self, credential: _Path | None = None) -> None:
+        self._connection = Connection(None if credential is None else os.path.abspath(credential))
+        self._futures = _Futures(self._connection)
+        self._modules: dict[str, Module] = {}
+
+    def __getitem__(self, module: str) -> Module:
+        if module not in self._modules:
+            self._modules[module] = Module(self._connection, self._futures, module)
+        return self._modules[module]
+
+    def __getattr__(self, module: str) -> Module:
+        if module.startswith("_"):
+            raise AttributeError(module)
+        return self[module]
+
+    __iter__ = None  # or [] would make it seem a sequence
+
+    def function(self, task: str | Function) -> Function:
+        """Takes MODULE.TASK or MODULE@VERSION.TASK."""
+        if isinstance(task, Function):
+            return task
+        if not isinstance(task, str) or "." not in task:
+            raise TypeError(f"expected a task, such as client.demo.add or 'demo.add': {task!r}")
+        module, _, name = task.rpartition(".")
+        return self[module][name]
+
+    def submit(self, task: str | Function, /,  # type: ignore[override]
+               *arguments: Any) -> Future[Any]:
+        return self.function(task).submit(*arguments)
+
+    def map(self, task: str | Function, *iterables: Iterable[Any],  # type: ignore[override]
+            timeout: float | None = None, chunksize: int = 1,
+            keep_going: bool = False) -> Iterator[Any]:
+        """See Function.map. The grid batches items by itself, so `chunksize` does nothing."""
+        return self.function(task).map(*iterables, timeout=timeout, keep_going=keep_going)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Closes it. Futures that are under way finish, unless they are cancelled."""
+        self._connection.close()
+        if self._futures.made:
+            self._futures.made.close(wait, cancel_futures)
+
+    close = shutdown
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.shutdown(cancel_futures=kind is not None)
+
+    def job(self, id: int) -> Job:
+        return Job(self._connection, id)
+
+    def queue(self, channel: str) -> Queue:
+        return Queue(self._connection, channel)
+
+    def cache(self, channel: str) -> Cache:
+        return Cache(self._connection, channel)
+
+    def bulletins(self, channel: str) -> Bulletins:
+        return Bulletins(self._connection, channel)
+
+    def space(self, name: str) -> Space:
+        return Space(self._connection, name)
+
+    def put_data(self, name: str, path: _Path) -> None:
+        """Stores a file as a data set."""
+        with open(path, "rb") as file:
+            check(lib.grid_data_put(self._connection.handle, text(name), file.fileno()))

@@ -1,0 +1,89 @@
+"""Values: None, bools, numbers, text, bytes, and lists and dicts of them.
+
+They reach libgrid as its JSON, which is also how queues, the cache and bulletins carry them.
+"""
+from __future__ import annotations
+
+import base64
+import json
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from ctypes import byref, c_char_p
+from typing import Any
+
+from ._native import Bytes, Value, check, lib
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"$f64": repr(float(value))}
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if isinstance(value, (bytes, bytearray)):
+        return {"$base64": base64.b64encode(value).decode()}
+    if isinstance(value, (list, tuple)):
+        return [_plain(item) for item in value]
+    if isinstance(value, Mapping):
+        for name in value:
+            if not isinstance(name, str):
+                raise TypeError(f"a value's keys must be text, and one is {name!r}")
+        return {name: _plain(item) for name, item in value.items()}
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
+        return _plain(value.tolist())
+    raise TypeError(f"a value cannot hold a {type(value).__name__}")
+
+
+def _revive(fields: dict[str, Any]) -> Any:
+    if fields.keys() == {"$base64"}:
+        return base64.b64decode(fields["$base64"])
+    return float(fields["$f64"]) if fields.keys() == {"$f64"} else fields
+
+
+def dump(value: Any) -> bytes:
+    return json.dumps(_plain(value), ensure_ascii=False, separators=(",", ":")).encode()
+
+
+@contextmanager
+def to_native(value: Any) -> Iterator[Value]:
+    native = Value()
+    check(lib.grid_value_parse(Bytes.of(dump(value)), byref(native)))
+    try:
+        yield native
+    finally:
+        lib.grid_value_free(native)
+
+
+def from_native(native: Value) -> Any:
+    printed = c_char_p()
+    check(lib.grid_value_format(native, byref(printed)))
+    try:
+        return json.loads(printed.value or b"", object_hook=_revive)
+    finally:
+        lib.free(printed)
+
+
+def body_of(body: Any) -> Bytes:
+    """Bytes and text go as they are, and anything else as a value."""
+    if isinstance(body, str):
+        return Bytes.of(body.encode())
+    is_bytes = isinstance(body, (bytes, bytearray, memoryview))
+    return Bytes.of(bytes(body) if is_bytes else dump(body))
+
+
+class Body:
+    """What a message, entry or bulletin holds, to be read as it was sent."""
+
+    def __init__(self, body: bytes) -> None:
+        self.body = body
+
+    @property
+    def text(self) -> str:
+        return self.body.decode()
+
+    @property
+    def value(self) -> Any:
+        return json.loads(self.body, object_hook=_revive)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.body[:60]!r}{'...' * (len(self.body) > 60)}>"

@@ -1,0 +1,66 @@
+"""Modules that carry shared libraries."""
+import shutil
+
+import pytest
+
+MODULE = """#include <grid/task.h>
+GRID_MODULE("{name}", "1.0.0");
+const char *{function}(void);
+GRID_FUNCTION_AS(ask, {function}, str);
+"""
+
+
+def library(home, path, source, *flags):
+    (home.folder / path).parent.mkdir(exist_ok=True)
+    home.shell("cc", "-shared", "-fPIC", "-x", "c", "-", "-x", "none", "-o", path, *flags,
+               stdin=source)
+    return path
+
+
+def module(home, name, function="edition"):
+    (home.folder / f"{name}.c").write_text(MODULE.format(name=name, function=function))
+    return f"{name}.c"
+
+
+def says(text, function="edition"):
+    return f'const char *{function}(void) {{ return "{text}"; }}'
+
+
+def test_two_modules_carry_versions_of_one_library_to_a_node_that_lacks_it(pair):
+    founder, second = pair.nodes
+    (founder.folder / "symbols").write_text("QUANT_1 { global: *; };")
+    for name in "old", "new":
+        path = library(founder, f"{name}/libquant.so.1.2", says(name), "-Wl,-soname,libquant.so.1",
+                       "-Wl,--version-script=symbols")
+        assert "--carry" in founder.fails("push", module(founder, name), "--", path)
+        founder.run("push", f"{name}.c", "--carry", path)
+        shutil.rmtree(founder.folder / name)
+    for name in "old", "new":
+        assert founder.out("call", f"{name}.ask", "--node", second.address) == name + "\n"
+
+
+@pytest.mark.parametrize("soname", ["libz.so.1", None], ids=["the worker's own", "no soname"])
+def test_what_is_carried_is_what_runs_whatever_its_name(node, soname):
+    flags = [f"-Wl,-soname,{soname}"] if soname else []
+    path = library(node, "lib/libz.so", says("ours", "zlibVersion"), *flags)
+    assert node.out("run", module(node, "m", "zlibVersion"), "ask", "--carry", path) == "ours\n"
+    assert node.out("run", "--local", "m.c", "ask", "--carry", path) == "ours\n"
+
+
+def test_libraries_that_need_each_other_are_under_the_one_signature(node):
+    inner = library(node, "lib/libinner.so", says("the innermost", "inner"))
+    outer = library(node, "lib/libouter.so", "const char *inner(void); const char *edition(void) "
+                    "{ return inner(); }", "-Llib", "-linner")
+    node.shell("sh", "-c", f"grid build {module(node, 'm')} -- -Llib -louter")
+    spare = library(node, "lib/libspare.so", says("spare", "spare"))
+    assert "uses lib/libspare.so" in node.fails("carry", "m.so", outer, inner, spare)
+    assert "no shared library" in node.fails("carry", "m.so", "m.c")
+    node.run("carry", "m.so", outer, inner)
+    assert "already" in node.fails("carry", "m.so", outer)
+    node.run("sign", "m.so")
+    signed = (node.folder / "m.so").read_bytes()
+    (node.folder / "m.so").write_bytes(signed.replace(b"the innermost", b"the outermost"))
+    assert "signature" in node.fails("push", "m.so")
+    (node.folder / "m.so").write_bytes(signed)
+    assert node.publish("m.so").out("call", "m.ask") == "the innermost\n"
+    assert not list(node.folder.glob("m.so.??????"))

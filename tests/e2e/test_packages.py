@@ -1,0 +1,120 @@
+"""From a package or a clone to one's own code running, by the documentation alone."""
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, ROOT, SANITIZED, UNCONFINED, Home, needs_plain_build
+from hosts import kill
+from pages import code_blocks, follow
+
+
+@pytest.fixture
+def stranger():
+    """An ordinary user, with nothing of the checkout's or the build's."""
+    made = Home(Path(tempfile.mkdtemp(prefix="grid-user-")))
+    made.env["PATH"] = "/usr/bin:/bin"
+    if os.geteuid() == 0:
+        shutil.chown(made.folder, "nobody")
+        made.enter = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
+    yield made
+    for pid_file in made.folder.glob("**/gridd.pid"):
+        kill(pid_file)
+    shutil.rmtree(made.folder)
+
+
+@needs_plain_build
+def test_the_package_names_its_libraries_and_takes_a_user_through_the_tutorial(homes, stranger):
+    maker, usr = homes(), stranger.folder / "root/usr"
+    maker.shell("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", ".", timeout=240)
+    [package] = maker.folder.glob("grid_*.deb")
+    maker.shell("dpkg-deb", "--extract", package, usr.parent)
+    depends = maker.shell("dpkg-deb", "--field", package, "Depends").out
+    programs = [*usr.glob("bin/*"), *usr.glob("libexec/*"), *usr.glob("lib/grid/plugins/*")]
+    needed = set(re.findall(r"NEEDED.*\[(.*)\]", maker.shell("readelf", "-d", *programs).out))
+    for library in needed - {"libgrid.so.1"}:
+        owners = re.findall(r"^([^:]+):", maker.shell("dpkg", "-S", f"*/{library}").out, re.M)
+        assert set(owners) & set(re.split("[ ,\n]", depends)), library
+
+    stranger.env |= {"PATH": f"{usr}/bin:/usr/bin:/bin", "PKG_CONFIG_PATH": f"{usr}/lib/pkgconfig",
+                     "PYTHONPATH": f"{usr}/lib/python3/dist-packages"}
+    follow(stranger, "docs/tutorial.md")
+    del stranger.env["PYTHONPATH"]
+    stranger.shell("python3", "-m", "venv", "--system-site-packages", "--without-pip", "venv")
+    stranger.shell("venv/bin/python", "-m", "pip", "install", "--no-index", "--no-build-isolation",
+                   usr / "share/grid/grid-client.tar.gz")
+    assert stranger.shell("venv/bin/python", "-c", "import grid, os; print(os.listdir("
+                          "grid.__path__[0]))").out.count("py.typed") == 1
+
+
+@needs_plain_build
+def test_a_clone_builds_and_runs_the_quickstart(stranger):
+    origin = shutil.copytree(ROOT, stranger.folder / "origin",
+                             ignore=lambda at, names: [name for name in names if Path(at) == ROOT
+                                                       and name.startswith((".git", "build"))])
+    for path in (origin, *origin.glob("**/*")) if stranger.enter else ():
+        shutil.chown(path, "nobody")
+    stranger.shell("sh", "-ec", "cd origin; git init -q; git add .;"
+                   "git -c user.name=test -c user.email=test@localhost commit -qm all")
+    stranger.shell("git", "clone", "-q", origin.as_uri(), "clone")
+    shutil.rmtree(origin)
+    printed = stranger.shell("clone/deploy/quickstart", *UNCONFINED, timeout=900).out
+    assert "gives back the same bytes" in printed and "grid call demo.add 3 4\n7\n" in printed
+
+
+def test_the_readmes_commands_work(home):
+    (home.folder / "module.c").write_text(code_blocks("README.md", "c")[0])
+    (home.folder / "pairs.txt").write_text("1 2\n3 4\n")
+    [block] = [one for one in code_blocks("README.md", "sh") if one.startswith("grid up  ")]
+    said = home.shell("bash", "-ec", block.replace("grid up", " ".join(["grid up", *UNCONFINED])))
+    assert said.out.split("\n")[1:] == ["7", "3", "7", "1", "3", "7", ""]
+
+
+@needs_plain_build
+def test_the_python_pages_examples_run(grid):
+    grid.publish(BUILD / "lib/grid/plugins/option.so")
+    script = "\n".join(code_blocks("README.md", "python") + code_blocks("docs/python.md", "python"))
+    said = grid.shell("python3", "-Wd", "-c", script,
+                      env={"PYTHONPATH": BUILD / "lib/python3/dist-packages"})
+    assert said.out.splitlines() == re.findall(r"print\(.*\)  # (.*)", script) and said.err == ""
+
+
+def test_the_abi_page_is_enough_for_a_fortran_kernel(node):
+    follow(node, "docs/abi.md")
+
+
+@needs_plain_build
+def test_cmake_builds_signs_and_carries(node):
+    (node.folder / "CMakeLists.txt").write_text(code_blocks("docs/building.md", "cmake")[0])
+    (node.folder / "curves.c").write_text("double rate(void) { return 0.03; }")
+    (node.folder / "pricing.c").write_text('#include <grid/task.h>\ndouble rate(void);\n'
+                                           'GRID_MODULE("p", "1.0.0");\nGRID_FUNCTION(rate, f64);')
+    (node.folder / "driver.c").write_text(code_blocks("docs/client.md", "c")[0])
+    node.shell("sh", "-ec", "cmake -B out; cmake --build out; rm out/libcurves.so")
+    node.publish(BUILD / "lib/grid/plugins/demo.so").run("push", "out/pricing.so")
+    assert node.out("call", "p.rate") == "0.03\n" and node.shell("out/driver").out == "hello\n7\n"
+
+
+def test_the_reference_has_every_name_of_every_header():
+    sections = dict(re.findall(r"^## `<grid/(\w+\.h)>`\n(.*?)(?=^## |\Z)",
+                               (ROOT / "docs/reference.md").read_text(), re.DOTALL | re.MULTILINE))
+    for header in (BUILD / "include/grid").iterdir():
+        names = re.findall(r"^(?:GRID_API|static inline)[^(;]*?\b(grid_\w*[a-z0-9])\(|"
+                           r"^#define (GRID_\w*[A-Z])\(", header.read_text(), re.MULTILINE)
+        listed = set(re.findall(r"`(grid_\w+|GRID_\w+)", sections[header.name]))
+        assert {"".join(name) for name in names} - {"GRID_PRINTF"} <= listed
+        assert all(name in header.read_text() for name in listed)
+
+
+@pytest.mark.skipif(not SANITIZED, reason="the plain build runs them directly")
+def test_the_python_client_under_the_sanitizer(homes):
+    user = homes()
+    runtime = user.shell("cc", "-print-file-name=libasan.so").out.strip()
+    done = user.shell("python3", "-B", "-m", "pytest", "-p", "no:cacheprovider", "--basetemp=t",
+                      ROOT / "tests/e2e/test_python.py", timeout=300, status=None,
+                      env={"LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0",
+                           "GRID_BUILD": BUILD})
+    assert done.returncode == 0, done.out

@@ -1,0 +1,67 @@
+/* Functions of bytes, arrays and values. */
+#include <grid/client.h>
+#include <grid/task.h>
+
+#include <stdlib.h>
+
+GRID_MODULE("shapes", "1.0.0");
+
+#define SAME(type, c_type)                  \
+    static c_type same_##type(c_type given) \
+    {                                       \
+        return given;                       \
+    }                                       \
+    GRID_FUNCTION(same_##type, type, type)
+
+SAME(i64, int64_t);
+SAME(u64, uint64_t);
+SAME(str, const char *);
+SAME(bytes, struct grid_bytes);
+SAME(f64s, struct grid_f64s);
+SAME(f32s, struct grid_f32s);
+SAME(i64s, struct grid_i64s);
+SAME(i32s, struct grid_i32s);
+SAME(value, struct grid_value);
+
+static struct grid_f64s scale(struct grid_f64s numbers, double factor)
+{
+    double *scaled = grid_alloc(numbers.count * sizeof *scaled);
+    for (size_t i = 0; scaled && i < numbers.count; i++)
+        scaled[i] = numbers.data[i] * factor;
+    return (struct grid_f64s){scaled, numbers.count};
+}
+GRID_FUNCTION(scale, f64s, f64s, f64);
+
+static struct grid_value squares(uint64_t count)
+{
+    struct grid_value *rows = grid_alloc(count * sizeof *rows);
+    for (int64_t i = 0; rows && i < (int64_t)count; i++)
+        rows[i] = grid_keep(GRID_OBJECT(grid_field("of", grid_i64(i)),
+                                        grid_field("is", GRID_ARRAY(grid_i64(i * i)))));
+    return grid_array(rows, count);
+}
+GRID_FUNCTION(squares, value, u64);
+
+static struct grid_value careless(bool truth)
+{
+    return GRID_ARRAY(grid_bool(truth)); /* NOLINT(clang-analyzer-core.StackAddressEscape) */
+}
+GRID_FUNCTION(careless, value, bool);
+
+GRID_STUB(call_scale, "shapes.scale", f64s, f64s, f64);
+GRID_STUB(call_same, "shapes.same_value", value, value);
+
+/* The last number, doubled, and the value, each by way of a stub. */
+static struct grid_value through_stubs(struct grid_f64s numbers, struct grid_value value)
+{
+    struct grid_client *client = grid_task_client(grid_task_current());
+    struct grid_f64s doubled = {0};
+    struct grid_value same = grid_null(), result = grid_null();
+    if (call_scale(client, numbers, 2, &doubled) == GRID_OK && doubled.count > 0 &&
+        call_same(client, value, &same) == GRID_OK)
+        result = grid_keep(GRID_ARRAY(grid_f64(doubled.data[doubled.count - 1]), same));
+    free((void *)doubled.data);
+    grid_value_free(same);
+    return result;
+}
+GRID_FUNCTION(through_stubs, value, f64s, value);
