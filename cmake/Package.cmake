@@ -9,8 +9,6 @@ set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 set(CPACK_DEBIAN_PACKAGE_DEPENDS libgcc-s1) # which a worker loads by name, to trace a crash
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "build-essential, openssh-client, patchelf, pkg-config")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, etcd-client, etcd-server, gdb, python3, valgrind")

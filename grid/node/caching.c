@@ -1,5 +1,9 @@
 #include "caching.h"
 
+#include <sched.h>
+
+enum { SPIN_NS = 100000 };
+
 struct grid_cache *grid_caching_cache(struct grid_node *node)
 {
     node->caching.cache.now_ms = grid_now_ms();
@@ -75,6 +79,7 @@ static enum grid_status serve_invalidate(struct grid_incoming *incoming)
 enum grid_status grid_caching_serve(struct grid_incoming *incoming, uint64_t salt)
 {
     incoming->salt = salt;
+    incoming->session->node->caching.has_served = true;
     switch (incoming->packet.type) {
     case GRID_CACHE_GET:
         return serve_get(incoming);
@@ -104,6 +109,23 @@ void grid_caching_step(struct grid_node *node)
     struct grid_caching *caching = &node->caching;
     if (caching->cache.sweep_ms != grid_alarm_time(&caching->alarm))
         grid_alarm_set(&node->alarms, &caching->alarm, caching->cache.sweep_ms);
+}
+
+/* As a worker does, it spins only if that would have paid off last time. */
+bool grid_caching_expects_more(struct grid_node *node)
+{
+    struct grid_caching *caching = &node->caching;
+    if (!caching->has_served && !caching->are_close)
+        return false;
+    uint64_t now_ns = grid_now_ns();
+    caching->are_close = node->exec.now_ns < caching->served_ns + SPIN_NS;
+    if (caching->has_served)
+        caching->served_ns = now_ns;
+    caching->has_served = false;
+    if (!caching->are_close || node->exec.busy_count > 0)
+        return false;
+    sched_yield(); /* the client may be waiting for this very core */
+    return true;
 }
 
 enum grid_status grid_caching_init(struct grid_node *node)

@@ -17,6 +17,9 @@ enum grid_status grid_caching_clear(struct grid_node *node, struct grid_bytes ch
 /* Each turn of the loop. */
 void grid_caching_step(struct grid_node *node);
 
+/* After the replies have left: whether to look for the next request without sleeping. */
+bool grid_caching_expects_more(struct grid_node *node);
+
 /* The cache, with its clock set. */
 struct grid_cache *grid_caching_cache(struct grid_node *node);
 

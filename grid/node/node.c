@@ -79,7 +79,8 @@ static void on_before_sleep(uv_prepare_t *handle)
     changed |= grid_uplinks_flush(&node->cluster.uplinks);
     if (node->state >= GRID_NODE_DRAINING && advance_stop(node))
         return;
-    uint64_t latest_ms = changed ? 0 : grid_exec_doze(&node->exec);
+    uint64_t latest_ms =
+        grid_caching_expects_more(node) || changed ? 0 : grid_exec_doze(&node->exec);
     uint64_t now_ms = node->exec.now_ns / 1000000;
     if (node->state >= GRID_NODE_DRAINING) /* no event says that the last bytes have arrived */
         latest_ms = GRID_MIN(latest_ms, now_ms + DRAIN_CHECK_MS);

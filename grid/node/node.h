@@ -45,6 +45,8 @@ struct grid_runner {
 };
 
 struct grid_caching {
+    bool has_served, are_close; /* in this turn; its latest requests */
+    uint64_t served_ns;
     struct grid_cache cache;
     struct grid_alarm alarm;
     struct grid_caller caller; /* of loaders */

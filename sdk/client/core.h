@@ -165,6 +165,7 @@ struct grid_client {
     struct grid_waiter *driver; /* the waiter that is in poll() */
     struct grid_list waiters;   /* the others */
     struct grid_watch driver_watch;
+    bool cache_is_quick;
     int driver_wake;
     uint64_t attendance; /* counts visits by callers that drive */
 

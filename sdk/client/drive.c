@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -13,6 +14,7 @@ enum {
     HOLD_MS = 1,          /* how long a request may wait for company */
     HOLD_COST = 96 << 10, /* and how much company is enough */
     TICK_MS = 20,         /* how soon the helper notices that nobody drives */
+    SPIN_NS = 100000,
     HELPER_STACK_SIZE = 1 << 20
 };
 
@@ -144,13 +146,39 @@ static void report_waiting(struct grid_client *client, bool waiting)
     grid_link_flush(client);
 }
 
-static void drive(struct grid_client *client, struct grid_waiter *waiter, uint64_t deadline_ms)
+/* The cache answers in less time than it takes to wake a core. */
+static bool is_worth_spinning(const struct grid_future *future)
 {
+    return (future->type == GRID_CACHE_GET || future->type == GRID_CACHE_PUT) &&
+           !future->client->hosted;
+}
+
+/* The node may be waiting for this very core. */
+static short spin_on(struct grid_client *client, struct grid_watch watch, uint64_t until_ns)
+{
+    struct pollfd fds[] = {{watch.fd, watch.events, 0}, {client->driver_wake, POLLIN, 0}};
+    pthread_mutex_unlock(&client->lock);
+    while (poll(fds, GRID_COUNT(fds), 0) == 0 && grid_now_ns() < until_ns)
+        sched_yield();
+    pthread_mutex_lock(&client->lock);
+    return (short)(watch.connection_number == client->link.connection_number ? fds[0].revents : 0);
+}
+
+/* It spins only if that would have paid off last time. */
+static void drive(struct grid_future *future, uint64_t deadline_ms)
+{
+    struct grid_client *client = future->client;
+    uint64_t until_ns = is_worth_spinning(future) ? grid_now_ns() + SPIN_NS : 0;
     struct grid_watch watch = grid_link_watch(client);
     watch.until_ms = GRID_MIN(watch.until_ms, deadline_ms);
-    client->driver = waiter;
+    client->driver = future->waiter;
     client->driver_watch = watch;
-    short ready = sleep_on(client, watch, client->driver_wake);
+    short ready =
+        until_ns && client->cache_is_quick && deadline_ms ? spin_on(client, watch, until_ns) : 0;
+    if (!ready)
+        ready = sleep_on(client, watch, client->driver_wake);
+    if (until_ns)
+        client->cache_is_quick = grid_now_ns() < until_ns;
     client->driver = NULL;
     grid_link_pump(client, ready);
 }
@@ -211,7 +239,7 @@ bool grid_drive_await(struct grid_future *future, int wait_ms)
         if (client->driver)
             follow(client, &waiter, deadline_ms);
         else
-            drive(client, &waiter, deadline_ms);
+            drive(future, deadline_ms);
     }
     future->waiter = NULL;
     pthread_cond_destroy(&waiter.wake);
