@@ -14,7 +14,7 @@ struct loading {
     struct grid_attachment attachment; /* that is being fetched */
     struct grid_errand errand;
     struct grid_sealed sealed;
-    bool has_fetched;
+    struct grid_outcome own_copy; /* why that would not do, once it has looked for another */
     struct grid_call trial;
 };
 
@@ -97,6 +97,8 @@ static void on_module_fetched(struct grid_fetch_waiter *waiter, enum grid_status
     struct loading *loading = GRID_OWNER(waiter, struct loading, waiter);
     if (status == GRID_OK)
         grid_errands_add(&loading->node->blobs, &loading->errand);
+    else if (loading->own_copy.status == GRID_ERR_DAMAGED && status == GRID_ERR_NOT_FOUND)
+        fail_module(loading, grid_outcome_raise(&loading->own_copy));
     else
         fail_module(loading, status);
 }
@@ -105,9 +107,9 @@ static void on_module_read(struct grid_errand *errand, enum grid_status status)
 {
     struct loading *loading = GRID_OWNER(errand, struct loading, errand);
     struct grid_node *node = loading->node;
-    if (status != GRID_OK && !loading->has_fetched &&
+    if (status != GRID_OK && loading->own_copy.status == GRID_OK &&
         (node->cluster.other_count > 0 || node->config->has_etcd)) {
-        loading->has_fetched = true;
+        grid_outcome_keep(&loading->own_copy, status);
         loading->waiter.on_done = on_module_fetched;
         status = grid_copies_fetch(node, &loading->pool->hash, status == GRID_ERR_DAMAGED,
                                    &loading->waiter);

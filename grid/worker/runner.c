@@ -151,32 +151,28 @@ static void restore_process(struct grid_runner *runner)
                      dup2(runner->output_fd, STDERR_FILENO) < 0;
 }
 
-static bool lies_in(const void *address, struct grid_bytes block)
+static const void *find_contents(enum grid_type type, union grid_scalar result)
 {
-    return (uintptr_t)address - (uintptr_t)block.data < block.size;
+    if (type == GRID_VALUE)
+        return result.value->kind >= GRID_VALUE_STR && result.value->size > 0
+                   ? result.value->as.data
+                   : NULL;
+    if (grid_type_is_structure(type))
+        return result.bytes->size > 0 ? result.bytes->data : NULL;
+    return type == GRID_STR ? result.str : NULL;
 }
 
-static bool is_kept(const struct grid_runner *runner, const void *address)
-{
-    const struct grid_bytes *blocks = (const void *)runner->blocks.memory;
-    bool is_found = false;
-    for (size_t i = 0; i < runner->blocks.end / sizeof *blocks; i++)
-        is_found |= lies_in(address, blocks[i]);
-    for (const struct grid_holding *held = runner->arguments;
-         held < runner->arguments + GRID_ARGUMENT_MAX; held++)
-        is_found |= lies_in(address, grid_bytes_of(held->memory.memory, held->memory.capacity));
-    return is_found;
-}
-
-/* What GRID_ARRAY and GRID_OBJECT make is gone by now, which nothing in the source shows. */
+/* The task's frames lay below `frame`. */
 static enum grid_status reply_typed(struct grid_runner *runner, enum grid_type type,
-                                    union grid_scalar result)
+                                    union grid_scalar result, const void *frame)
 {
     if (type == GRID_STR && !result.str)
         return grid_task_fail(&runner->task, "it returned NULL for a str");
-    if (type == GRID_VALUE && result.value->kind >= GRID_VALUE_ARRAY && result.value->size > 0 &&
-        !is_kept(runner, result.value->as.items))
-        return grid_task_fail(&runner->task, "it returned an array or object without grid_keep()");
+    if ((uintptr_t)frame - (uintptr_t)find_contents(type, result) <
+        GRID_MAX(runner->manifest.stack, GRID_STACK_DEFAULT))
+        return grid_task_fail(
+            &runner->task,
+            "its result lay in a local variable, which is gone: use grid_alloc or grid_keep");
     grid_buffer_clear(&runner->encoded);
     GRID_TRY(grid_scalar_encode(&runner->encoded, type, result));
     return grid_task_reply(&runner->task, grid_buffer_bytes(&runner->encoded));
@@ -199,7 +195,8 @@ static enum grid_status call_typed(struct grid_runner *runner, grid_typed_entry 
         runner->status = status == GRID_ERR_INVALID ? status : GRID_ERR_TASK;
     } else if ((status = entry(&runner->task, arguments, &result)) == GRID_OK &&
                runner->status == GRID_OK) {
-        status = reply_typed(runner, (enum grid_type)signature[0], result);
+        status =
+            reply_typed(runner, (enum grid_type)signature[0], result, __builtin_frame_address(0));
     }
     shrink(&runner->encoded);
     for (size_t i = 0; signature[i + 1]; i++)
@@ -209,9 +206,9 @@ static enum grid_status call_typed(struct grid_runner *runner, grid_typed_entry 
 
 static void free_blocks(struct grid_runner *runner)
 {
-    const struct grid_bytes *blocks = (const void *)runner->blocks.memory;
+    void **blocks = (void *)runner->blocks.memory;
     for (size_t i = 0; i < runner->blocks.end / sizeof *blocks; i++)
-        free((void *)blocks[i].data);
+        free(blocks[i]);
     grid_buffer_fini(&runner->blocks);
 }
 

@@ -39,7 +39,7 @@ struct grid_runner {
     enum grid_status status;
     size_t result_size;
     bool replied;
-    struct grid_buffer blocks; /* a grid_bytes for each that it has from grid_alloc or grid_keep */
+    struct grid_buffer blocks; /* a pointer to each that it has from grid_alloc or grid_keep */
     _Atomic uint64_t progress_due_ms;
 };
 

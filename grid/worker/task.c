@@ -129,8 +129,7 @@ static bool note_block(struct grid_runner *runner, void *block, size_t size)
 {
     pthread_mutex_lock(&runner->lock);
     if (block)
-        grid_buffer_append(&runner->blocks, grid_bytes_of(&(struct grid_bytes){block, size},
-                                                          sizeof(struct grid_bytes)));
+        grid_buffer_append(&runner->blocks, grid_bytes_of(&block, sizeof block));
     bool is_noted = block && !runner->blocks.failed;
     pthread_mutex_unlock(&runner->lock);
     if (is_noted)

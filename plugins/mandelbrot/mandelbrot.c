@@ -1,5 +1,6 @@
-/* Draws the Mandelbrot set, a tile a task. Link with -lpng.
+/* Draws the Mandelbrot set, a tile a task.
  *
+ *     grid push mandelbrot.c -- -lpng
  *     grid call mandelbrot.render 900 500 > mandelbrot.png */
 #include <grid/client.h>
 #include <grid/task.h>

@@ -1,5 +1,6 @@
 /* Prices a European call by Monte Carlo, on every slot of the grid.
  *
+ *     grid push option.c
  *     grid call option.price '{"spot":100,"strike":105,"rate":0.03,"volatility":0.2,"years":1}' 100
  *
  * The second argument is how many blocks of 100,000 paths to run. A block's random numbers follow
@@ -114,11 +115,11 @@ static struct grid_value price(struct grid_value terms, uint64_t blocks)
         return grid_null();
     }
     double weight = exp(-trade.rate * trade.years) / paths;
-    double spread = sqrt(sums[SQUARE] - sums[PAYOFF] * sums[PAYOFF] / paths);
-    return grid_keep(GRID_OBJECT(grid_field("price", grid_f64(weight * sums[PAYOFF])),
-                                 grid_field("error", grid_f64(weight * spread)),
-                                 grid_field("delta", grid_f64(weight * sums[DELTA])),
-                                 grid_field("vega", grid_f64(weight * sums[VEGA]))));
+    double spread = sqrt(fmax(sums[SQUARE] - sums[PAYOFF] * sums[PAYOFF] / paths, 0));
+    return GRID_OBJECT(grid_field("price", grid_f64(weight * sums[PAYOFF])),
+                       grid_field("error", grid_f64(weight * spread)),
+                       grid_field("delta", grid_f64(weight * sums[DELTA])),
+                       grid_field("vega", grid_f64(weight * sums[VEGA])));
 }
 GRID_FUNCTION(price, value, value, u64);
 GRID_TASK_FLAGS(price, GRID_IDEMPOTENT);

@@ -1,5 +1,6 @@
 /* Counts the words of a data set, by halves: each half is a call, and their counts are merged.
  *
+ *     grid push words.c
  *     grid data put text book.txt
  *     grid call words.count --with text
  *

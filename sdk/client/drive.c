@@ -3,6 +3,8 @@
  * only while nobody else does, so that replies are confirmed and a lost link is mended. */
 #include "core.h"
 
+#include <grid/binding.h>
+
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
@@ -14,6 +16,7 @@ enum {
     HOLD_MS = 1,          /* how long a request may wait for company */
     HOLD_COST = 96 << 10, /* and how much company is enough */
     TICK_MS = 20,         /* how soon the helper notices that nobody drives */
+    INTERRUPT_MS = 300,
     SPIN_NS = 100000,
     HELPER_STACK_SIZE = 1 << 20
 };
@@ -215,6 +218,31 @@ static void leave(struct grid_client *client)
     grid_drive_yield(client);
 }
 
+static _Thread_local bool (*interrupter)(void);
+
+void grid_thread_interrupt_by(bool (*is_interrupted)(void))
+{
+    interrupter = is_interrupted;
+}
+
+/* Returns when to ask again. */
+static uint64_t ask_interrupter(struct grid_future *future, uint64_t due_ms)
+{
+    struct grid_client *client = future->client;
+    if (!interrupter || due_ms > grid_now_ms())
+        return interrupter ? due_ms : GRID_NEVER;
+    if (due_ms > 0) {
+        grid_drive_yield(client);
+        pthread_mutex_unlock(&client->lock);
+        bool is_interrupted = interrupter();
+        pthread_mutex_lock(&client->lock);
+        client->owes_reclaim |= is_interrupted && future->is_take;
+        if (is_interrupted)
+            grid_future_give_up(future);
+    }
+    return grid_now_ms() + INTERRUPT_MS;
+}
+
 bool grid_drive_await(struct grid_future *future, int wait_ms)
 {
     struct grid_client *client = future->client;
@@ -226,8 +254,10 @@ bool grid_drive_await(struct grid_future *future, int wait_ms)
     uint64_t deadline_ms = wait_ms < 0    ? GRID_NEVER
                            : wait_ms == 0 ? 0
                                           : grid_deadline(grid_now_ms(), (uint64_t)wait_ms);
+    uint64_t ask_ms = 0;
     future->waiter = &waiter;
     for (bool last = false;; last = deadline_ms != GRID_NEVER && grid_now_ms() >= deadline_ms) {
+        ask_ms = ask_interrupter(future, ask_ms);
         grid_notices_deliver(client);
         if (grid_future_finished(future) || last)
             break;
@@ -237,9 +267,9 @@ bool grid_drive_await(struct grid_future *future, int wait_ms)
         if (grid_future_finished(future) || grid_notices_deliverable(client))
             continue;
         if (client->driver)
-            follow(client, &waiter, deadline_ms);
+            follow(client, &waiter, GRID_MIN(deadline_ms, ask_ms));
         else
-            drive(future, deadline_ms);
+            drive(future, GRID_MIN(deadline_ms, ask_ms));
     }
     future->waiter = NULL;
     pthread_cond_destroy(&waiter.wake);

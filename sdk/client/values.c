@@ -58,6 +58,16 @@ enum grid_status grid_encoded_value(struct grid_value value, struct grid_bytes *
     return status;
 }
 
+enum grid_status grid_value_copy(struct grid_value value, struct grid_value *copy)
+{
+    struct grid_bytes encoded;
+    *copy = grid_null();
+    GRID_TRY(grid_encoded_value(value, &encoded));
+    enum grid_status status = grid_result_read(encoded, GRID_VALUE, copy);
+    free((void *)encoded.data);
+    return status;
+}
+
 /* Encoding it first finds what could not be printed: a field with no name, or too great a depth. */
 enum grid_status grid_value_format(struct grid_value value, char **text)
 {

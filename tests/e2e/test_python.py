@@ -81,7 +81,9 @@ def test_an_argument_that_does_not_fit_is_refused_and_never_changed(client):
                                (shapes.same_str, b"a"), (shapes.same_f64s, numpy.arange(2)),
                                (shapes.same_f64s, numpy.ones(2, ">f8")), (shapes.same_bytes, 3),
                                (shapes.same_i32s, [2**31]), (shapes.same_value, {1: 2}),
-                               (shapes.same_value, [2**63]), (client.demo.echo, 3)):
+                               (shapes.same_value, [2**63]), (client.demo.echo, 3),
+                               (shapes.same_f64s, numpy.ma.masked_equal([1.0, 2], 2)),
+                               (shapes.same_value, numpy.longdouble(1))):
         with pytest.raises(TypeError, match=f"argument 1 of {function.name} is no"):
             function(argument)
     with pytest.raises(TypeError, match=r"demo.add takes \(f64, f64\), and got 1 argument"):
@@ -163,7 +165,7 @@ def test_asyncio_awaits_calls_and_waits_and_cancels_them(client, grid):
 
 
 def test_ctrl_c_ends_every_kind_of_wait_and_cancels_its_call(client, grid):
-    job = client.probe.nap.batch(["1"], delay=600)
+    job = client.probe.nap.job("1", delay=600)
     for wait in (lambda: client.probe.nap("60000"), lambda: list(client.probe.nap.map(["60000"])),
                  lambda: client.probe.nap.options(output=print)("60000"),
                  lambda: client.queue("q").take(None), lambda: client.space("s").take([1], None),
@@ -177,10 +179,58 @@ def test_ctrl_c_ends_every_kind_of_wait_and_cancels_its_call(client, grid):
     grid.kill()
 
 
+def test_ctrl_c_does_not_wait_for_a_node_that_is_frozen(client, grid):
+    client.queue("q").put("kept")
+    os.kill(grid.pid, signal.SIGSTOP)
+    for wait in client.queue("q").take, lambda: client.cache("c").get("k"), client.demo.echo:
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt) as caught:
+            wait()
+        assert caught.traceback[-1].name == "_watch_signals"  # so libgrid was still waiting
+    os.kill(grid.pid, signal.SIGCONT)
+    assert client.queue("q").take(30).text == "kept"
+
+
+def test_cancelled_and_idle_coroutines_lose_nothing_and_hold_up_nothing(client):
+    async def main(listener):
+        idle = [asyncio.create_task(package.awaitable(client.queue("q").take, None))
+                for _ in range(40)]
+        for number in range(10):
+            waiting = asyncio.create_task(package.awaitable(listener.next))
+            await asyncio.sleep(0.02)
+            if number % 2:
+                client.bulletins("b").send(number)
+                time.sleep(0.02)
+            waiting.cancel()
+            await asyncio.wait([waiting])
+            if not number % 2:
+                client.bulletins("b").send(number)
+            assert (await package.awaitable(listener.next, 30)).value == number
+        assert not any(one.done() for one in idle)
+    with client.bulletins("b").listen() as listener:
+        asyncio.run(main(listener))
+
+
+def test_a_map_runs_what_it_has_while_its_source_blocks(client, grid):
+    def source():
+        for number in range(3):
+            yield number
+            wait_for(lambda: grid.node()["finished"] == number + 1)
+    assert list(client.map("probe.square", source())) == [0, 1, 4]
+
+
+def test_a_program_ends_only_once_its_futures_have(grid):
+    script = "import grid; grid.Client().submit('probe.nap', '200').add_done_callback(print)"
+    assert "finished" in grid.shell("python3", "-Bc", script, env={
+        **{name: os.environ[name] for name in ("LD_PRELOAD", "ASAN_OPTIONS") if SANITIZED},
+        "PYTHONPATH": ROOT / "sdk/python"}).out
+
+
 def test_a_job_is_collected_by_its_id_after_a_restart(client, grid):
     single, batch = client.shapes.squares.job(2), client.probe.halve.batch([2, 3, 8], attempts=1)
     late = client.demo.add.batch([1], [2], delay=600)
-    pytest.raises(TimeoutError, late.result, 0.05)
+    pytest.raises(TimeoutError, client.demo.add.job(1, 2, delay=600).result, 0.05)
+    pytest.raises(package.Invalid, batch.result)
     late.cancel()
     pytest.raises(package.Cancelled, list, late.results())
     grid.run("down")
@@ -221,7 +271,7 @@ def test_the_cache_bulletins_and_spaces(client):
     old = cache.get("k")
     assert cache.swap("k", old, 2) and not cache.swap("k", old, 3) and old.value == {"n": 1}
     assert cache.put_if_newer("k", "x", 5) and not cache.put_if_newer("k", "y", 4)
-    assert cache.extract("k").stamp == 5 and cache.load(8, "probe.halve").value == 4
+    assert cache.extract("k").stamp == 5 and cache.load("8", "probe.halve").value == 4
 
     with client.bulletins("who.*").listen() as questions:
         with client.bulletins("who.is").ask("there") as answers:

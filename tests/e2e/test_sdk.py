@@ -46,6 +46,9 @@ def test_cxx_has_overloads_streams_and_exceptions(node, compiler):
     assert node.out("call", "modern.convert", '{"sum": 4, "currency": "EUR"}') == '[5.0,"USD"]\n'
     assert "exception: map::at" in node.fails("call", "modern.convert", "{}")
     assert "no std::exception" in node.fails("call", "modern.hurl")
+    assert node.out("call", "modern.points") == '[{"x":1.0},{"x":2.0}]\n'
+    assert node.out("call", "modern.halves", 2) + node.out("call", "modern.stars", 40) \
+        == "[0.5,0.5]\n" + "*" * 40 + "\n"
 
 
 @pytest.mark.parametrize("compiler", COMPILERS, ids=lambda words: words[0])

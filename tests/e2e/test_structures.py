@@ -36,8 +36,8 @@ def test_a_value_is_read_as_it_is_saved_and_a_bad_one_is_refused_by_its_place(sh
     assert "nested deeper" in shapes.fails("call", "shapes.same_value", "[" * 33 + "]" * 33)
 
 
-def test_a_value_that_is_gone_by_the_return_is_never_read(shapes):
-    assert "without grid_keep()" in shapes.fails("call", "shapes.careless", "true")
+def test_a_result_that_is_gone_by_the_return_is_never_read(shapes):
+    assert "in a local variable" in shapes.fails("call", "shapes.careless", 1)
 
 
 def test_maps_and_jobs_take_them_a_line_a_file_or_a_block(shapes):

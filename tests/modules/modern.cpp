@@ -10,6 +10,7 @@
 #include <numeric>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 GRID_MODULE("modern", "1.0.0");
 
@@ -76,9 +77,20 @@ static grid_value convert(grid_value amount)
 {
     double rate = rates.at(grid_value_str(grid_value_get(amount, "currency")));
     std::string unit = "US";
-    return grid_keep(GRID_ARRAY(grid_f64(rate * grid_value_f64(grid_value_get(amount, "sum"))),
-                                grid_str((unit + "D").c_str())));
+    return GRID_ARRAY(grid_f64(rate * grid_value_f64(grid_value_get(amount, "sum"))),
+                      grid_str((unit + "D").c_str()));
 }
 GRID_FUNCTION(convert, value, value);
 
 GRID_TASK_AS(hurl, [](grid_task *, grid_bytes) -> grid_status { throw 7; });
+
+static grid_value point(double x)
+{
+    return GRID_OBJECT(grid_field("x", grid_f64(x)));
+}
+GRID_FUNCTION_AS(
+    points, [] { return GRID_ARRAY(point(1), point(2)); }, value);
+GRID_FUNCTION_AS(
+    halves, [](uint64_t count) { return grid_keep(std::vector<double>(count, 0.5)); }, f64s, u64);
+GRID_FUNCTION_AS(
+    stars, [](uint64_t count) { return grid_keep(std::string(count, '*')); }, str, u64);

@@ -36,17 +36,18 @@ static struct grid_value squares(uint64_t count)
 {
     struct grid_value *rows = grid_alloc(count * sizeof *rows);
     for (int64_t i = 0; rows && i < (int64_t)count; i++)
-        rows[i] = grid_keep(GRID_OBJECT(grid_field("of", grid_i64(i)),
-                                        grid_field("is", GRID_ARRAY(grid_i64(i * i)))));
+        rows[i] = GRID_OBJECT(grid_field("of", grid_i64(i)),
+                              grid_field("is", GRID_ARRAY(grid_i64(i * i))));
     return grid_array(rows, count);
 }
 GRID_FUNCTION(squares, value, u64);
 
-static struct grid_value careless(bool truth)
+static struct grid_f64s careless(double number)
 {
-    return GRID_ARRAY(grid_bool(truth)); /* NOLINT(clang-analyzer-core.StackAddressEscape) */
+    const double *volatile gone = &number;
+    return (struct grid_f64s){gone, 1}; /* NOLINT(clang-analyzer-core.StackAddressEscape) */
 }
-GRID_FUNCTION(careless, value, bool);
+GRID_FUNCTION(careless, f64s, f64);
 
 GRID_STUB(call_scale, "shapes.scale", f64s, f64s, f64);
 GRID_STUB(call_same, "shapes.same_value", value, value);
@@ -59,7 +60,7 @@ static struct grid_value through_stubs(struct grid_f64s numbers, struct grid_val
     struct grid_value same = grid_null(), result = grid_null();
     if (call_scale(client, numbers, 2, &doubled) == GRID_OK && doubled.count > 0 &&
         call_same(client, value, &same) == GRID_OK)
-        result = grid_keep(GRID_ARRAY(grid_f64(doubled.data[doubled.count - 1]), same));
+        result = GRID_ARRAY(grid_f64(doubled.data[doubled.count - 1]), same);
     free((void *)doubled.data);
     grid_value_free(same);
     return result;

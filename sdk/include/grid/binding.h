@@ -15,6 +15,11 @@ GRID_API enum grid_status grid_encoded_start(struct grid_client *client, const c
                                              const struct grid_call_options *options,
                                              struct grid_future **future);
 
+/* From now on, whenever this thread has waited on a node for 300 ms, it asks `is_interrupted`, and
+ * if so gives up: the request ends as GRID_ERR_CANCELLED, though it may have run. NULL ends that.
+ */
+GRID_API void grid_thread_interrupt_by(bool (*is_interrupted)(void));
+
 /* One argument of the type value. The caller passes its `data` to free(). */
 GRID_API enum grid_status grid_encoded_value(struct grid_value value, struct grid_bytes *encoded);
 

@@ -43,6 +43,8 @@
             grid_type_(GRID_EACH_(void, GRID_PARAMETER_, GRID_NEXT_PARAMETER_, __VA_ARGS__)); \
         GRID_BIND_(grid_type_, function);                                                     \
         (void)grid_arguments_;                                                                \
+        grid_value_keeper_ =                                                                  \
+            GRID_CODE_(GRID_FIRST_(__VA_ARGS__)) == GRID_VALUE ? grid_keep_value_ : NULL;     \
         GRID_GUARD_(grid_result_->GRID_MEMBER_(GRID_FIRST_(__VA_ARGS__)) = grid_function_(    \
                         GRID_EACH_(, GRID_ARGUMENT_, GRID_NEXT_ARGUMENT_, __VA_ARGS__));      \
                     return GRID_OK;)                                                          \
@@ -105,11 +107,17 @@ static inline void *grid_alloc(size_t size)
     return grid_current_task_->table->alloc(grid_current_task_, size);
 }
 
-/* A copy of all of a value, in such memory. An array or object has to be kept to be returned. */
-static inline struct grid_value grid_keep(struct grid_value value)
+static inline struct grid_value grid_keep_value_(struct grid_value value)
 {
     grid_current_task_->table->keep(grid_current_task_, &value);
     return value;
+}
+
+/* A copy of all of a value, in such memory. In C++ it also takes a std::string, for a str, or a
+ * std::vector of numbers or of unsigned char. */
+static inline struct grid_value grid_keep(struct grid_value value)
+{
+    return grid_keep_value_(value);
 }
 
 /* Copies the result. A later reply replaces it; with none, the result is empty. */
@@ -197,6 +205,26 @@ static inline struct grid_client *grid_task_client(struct grid_task *task)
 
 #ifdef __cplusplus
 }
+
+/* clang-format off */
+inline const char *grid_view_(const char *data, size_t) { return data; }
+inline grid_bytes grid_view_(const unsigned char *data, size_t size) { return {data, size}; }
+inline grid_f64s grid_view_(const double *data, size_t count) { return {data, count}; }
+inline grid_f32s grid_view_(const float *data, size_t count) { return {data, count}; }
+inline grid_i64s grid_view_(const int64_t *data, size_t count) { return {data, count}; }
+inline grid_i32s grid_view_(const int32_t *data, size_t count) { return {data, count}; }
+/* clang-format on */
+
+template <typename Items>
+static auto grid_keep(const Items &items) -> decltype(grid_view_(items.data(), items.size()))
+{
+    size_t size = items.size() * sizeof *items.data();
+    void *copy = grid_alloc(size + 1);
+    if (copy && size > 0)
+        memcpy(copy, items.data(), size);
+    return grid_view_(static_cast<decltype(items.data())>(copy), items.size());
+}
+
 #define GRID_EXPORT_ extern "C" GRID_API
 #define GRID_BIND_(type, function) type *grid_function_ = static_cast<type *>(function)
 #else
@@ -229,6 +257,7 @@ static inline struct grid_client *grid_task_client(struct grid_task *task)
                                        struct grid_bytes grid_input_) \
     {                                                                 \
         GRID_BIND_(grid_bytes_entry, function);                       \
+        grid_value_keeper_ = NULL;                                    \
         GRID_GUARD_(return grid_function_(grid_task_, grid_input_);)  \
     }                                                                 \
     GRID_NOTE_(GRID_NOTE_TASK, flags, #name, {0})

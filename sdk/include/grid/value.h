@@ -3,8 +3,9 @@
  *     struct grid_value order = GRID_OBJECT(grid_field("symbol", grid_str(symbol)),
  *                                           grid_field("sizes", GRID_ARRAY(grid_i64(100))));
  *
- * A value borrows what it is made of, and so needs no freeing. What one of the two macros makes
- * is valid to the end of its block, or until its thread comes to that same macro again. */
+ * A value borrows what it is made of, and so needs no freeing. What one of the two macros makes is
+ * valid to the end of its block, or until its thread comes to that same macro again: so in a loop
+ * or a helper, copy it. In a typed function that returns a value, the macros do that themselves. */
 #ifndef GRID_VALUE_H
 #define GRID_VALUE_H
 
@@ -97,6 +98,17 @@ static inline struct grid_value grid_field(const char *name, struct grid_value v
     return value;
 }
 
+/* A module's entries set this while one that returns a value runs. */
+__attribute__((weak,
+               visibility("hidden"))) struct grid_value (*grid_value_keeper_)(struct grid_value);
+
+static inline struct grid_value grid_value_made_(enum grid_value_kind kind, const void *items,
+                                                 size_t count)
+{
+    struct grid_value list = grid_value_of_(kind, items, count);
+    return grid_value_keeper_ ? grid_value_keeper_(list) : list;
+}
+
 #ifdef __cplusplus
 /* A temporary would be gone by the next statement, so each use of a macro has a place of its own.
  */
@@ -104,13 +116,13 @@ template <typename Use, size_t count>
 static grid_value grid_value_list_(Use, grid_value_kind kind, const grid_value (&items)[count])
 {
     static thread_local grid_value kept[count];
-    return grid_value_of_(kind, memcpy(kept, items, sizeof kept), count);
+    return grid_value_made_(kind, memcpy(kept, items, sizeof kept), count);
 }
 #define GRID_LIST_(kind, ...) grid_value_list_([] {}, kind, {__VA_ARGS__})
 #else
-#define GRID_LIST_(kind, ...)                                      \
-    grid_value_of_(kind, (const struct grid_value[]){__VA_ARGS__}, \
-                   sizeof(const struct grid_value[]){__VA_ARGS__} / sizeof(struct grid_value))
+#define GRID_LIST_(kind, ...)                                        \
+    grid_value_made_(kind, (const struct grid_value[]){__VA_ARGS__}, \
+                     sizeof(const struct grid_value[]){__VA_ARGS__} / sizeof(struct grid_value))
 #endif
 
 #define GRID_ARRAY(...) GRID_LIST_(GRID_VALUE_ARRAY, __VA_ARGS__)
@@ -164,7 +176,7 @@ static inline struct grid_bytes grid_value_bytes(struct grid_value value)
                : grid_bytes_of("", 0);
 }
 
-/* As text, which is how queues, the cache and bulletins carry values. It is JSON, with
+/* Owning. Text is how queues, the cache and bulletins carry values. It is JSON, with
  * {"$base64": "AP8="} for bytes and {"$f64": "nan"} for what is not finite. These are libgrid's. */
 
 #ifdef __cplusplus
@@ -177,7 +189,10 @@ GRID_API enum grid_status grid_value_format(struct grid_value value, char **text
 /* The caller passes *value to grid_value_free. A failure gives the position and the cause. */
 GRID_API enum grid_status grid_value_parse(struct grid_bytes text, struct grid_value *value);
 
-/* For one from grid_value_parse, grid_result_read or a stub. */
+/* All of it, for grid_value_free. Give it its field's name afterwards. */
+GRID_API enum grid_status grid_value_copy(struct grid_value value, struct grid_value *copy);
+
+/* For one from those two, grid_result_read or a stub. */
 GRID_API void grid_value_free(struct grid_value value);
 
 #ifdef __cplusplus

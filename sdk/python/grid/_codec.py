@@ -58,6 +58,8 @@ def _put_bytes(data: Any) -> bytes:
 def _put_array(code: str, numbers: Any) -> bytes:
     if isinstance(numbers, (list, tuple, range)):
         return _put_bytes(array.array(code, numbers))
+    if hasattr(numbers, "mask"):
+        raise TypeError("its mask would be lost: use filled() or compressed()")
     view = memoryview(numbers)
     kind = view.format.lstrip("@=<")
     if kind not in ("df" if code in "df" else "ilq") or view.itemsize != struct.calcsize(code):

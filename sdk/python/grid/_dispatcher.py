@@ -1,8 +1,10 @@
 """Calls that do not block: a connection of their own, and a thread that settles their futures."""
 from __future__ import annotations
 
+import atexit
 import codecs
 import itertools
+import os
 import select
 import socket
 import threading
@@ -33,7 +35,7 @@ class Dispatcher:
     def __init__(self, credential: str | None) -> None:
         self._connection = Connection(credential)
         self._fd = lib.grid_client_fd(self._connection.handle)  # so callbacks run in _serve alone
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # the collector may close it from anywhere
         self._numbers = itertools.count(1)
         self._calls: dict[int, Call] = {}
         self._news: list[tuple[int, bytes | None]] = []  # output, or None for the end
@@ -43,6 +45,8 @@ class Dispatcher:
         self._bell, self._ringer = socket.socketpair()
         self._thread = threading.Thread(target=self._serve, name="grid futures", daemon=True)
         self._thread.start()
+        self._pid = os.getpid()
+        atexit.register(self.close, wait=True, cancel=False)
 
     def start(self, call: Call, task: bytes, signature: bytes, arguments: bytes,
               options: CallOptions) -> Future[Any]:
@@ -60,12 +64,15 @@ class Dispatcher:
         return call.future
 
     def close(self, wait: bool, cancel: bool) -> None:
+        if os.getpid() != self._pid:
+            return
         with self._lock:
+            if not self._is_closing:
+                self._ringer.send(b"!")
             self._is_closing = True
             calls = list(self._calls.values())
         for call in calls if cancel else []:
             call.future.cancel()
-        self._ringer.close()
         if wait and threading.current_thread() is not self._thread:
             self._thread.join()
 
@@ -74,11 +81,15 @@ class Dispatcher:
             if number in self._calls:
                 lib.grid_future_cancel(self._calls[number].native)
 
+    def _has_work(self) -> bool:
+        with self._lock:
+            return bool(self._calls) or not self._is_closing
+
     def _serve(self) -> None:
         handle, watched = self._connection.handle, select.poll()
         for source in self._fd, self._bell:
             watched.register(source, select.POLLIN)
-        while self._calls or not self._is_closing:
+        while self._has_work():
             if self._bell.fileno() in dict(watched.poll(lib.grid_client_timeout(handle))):
                 watched.unregister(self._bell)
             lib.grid_client_step(handle)
@@ -89,7 +100,9 @@ class Dispatcher:
                         else self._calls.get(number)
                 if call:
                     self._settle(call) if output is None else self._tell(call, output)
+        atexit.unregister(self.close)
         self._bell.close()
+        self._ringer.close()
         self._connection.close()
 
     @staticmethod

@@ -18,8 +18,8 @@ BATCH_COUNT, BATCH_SIZE, BATCH_SECONDS = 1024, 1 << 18, 0.01
 
 class Mapping:
     def __init__(self, connection: Connection, task: bytes, options: CallOptions,
-                 inputs: Iterator[bytes], decode: Callable[[bytes], Any]) -> None:
-        self._connection, self._decode = connection, decode
+                 inputs: Iterator[bytes], may_block: bool, decode: Callable[[bytes], Any]) -> None:
+        self._connection, self._may_block, self._decode = connection, may_block, decode
         self._inputs: Iterator[bytes] | None = inputs
         self._unput: list[bytes] = []
         self._failure: Exception | None = None  # of the inputs
@@ -29,28 +29,32 @@ class Mapping:
         check(lib.grid_map_open(connection.handle, task, byref(options), self._map.out))
 
     def _draw(self, inputs: Iterator[bytes]) -> None:
-        """A slow source gets short batches, so that what it has given need not wait."""
+        """An item is sent before a source that may block is asked for the next."""
         size, until = 0, time.monotonic() + BATCH_SECONDS
         try:
-            for encoded in itertools.islice(inputs, BATCH_COUNT):
+            for encoded in inputs:
                 self._unput.append(encoded)
-                size += len(encoded)
-                if size >= BATCH_SIZE or time.monotonic() >= until:
-                    break
-        except Exception as failure:
-            self._failure = failure
-        if self._failure or not self._unput:
+                size += len(encoded) + BATCH_SIZE // BATCH_COUNT
+                if (self._may_block and not self._put()) or size >= BATCH_SIZE \
+                        or time.monotonic() >= until:
+                    return
             self._inputs = None
+        except Exception as failure:
+            self._failure, self._inputs = failure, None
+
+    def _put(self) -> bool:
+        """Returns whether there was room for all that it has drawn."""
+        sizes, count = array.array("Q", map(len, self._unput)), c_size_t()
+        check(lib.grid_map_put_many(self._map, b"".join(self._unput), *sizes.buffer_info(),
+                                    byref(count)))
+        del self._unput[:count.value]
+        return not self._unput
 
     def _feed(self) -> bool:
         """Returns whether there is room and input for more."""
         if self._inputs and not self._unput:
             self._draw(self._inputs)
-        sizes, count = array.array("Q", map(len, self._unput)), c_size_t()
-        check(lib.grid_map_put_many(self._map, b"".join(self._unput), *sizes.buffer_info(),
-                                    byref(count)))
-        del self._unput[:count.value]
-        return self._inputs is not None and not self._unput
+        return self._put() and self._inputs is not None
 
     def _take_ready(self) -> list[Any]:
         count = lib.grid_map_take_ready(self._map, self._room, BATCH_SIZE, self._sizes, BATCH_COUNT)

@@ -1,10 +1,12 @@
 """libgrid as ctypes sees it. The structures follow the headers of the same names."""
 from __future__ import annotations
 
+import atexit
 import ctypes
 import math
 import shutil
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from ctypes import (CFUNCTYPE, POINTER, Structure, c_bool, c_char, c_char_p, c_int, c_int64,
                     c_size_t, c_uint, c_uint64, c_void_p)
 from pathlib import Path
@@ -144,7 +146,7 @@ _PROTOTYPES = """
     space_write ipsvpp  space_renew ipsnn  space_cancel ipsn  space_read_start ipsvpnp
     space_take_start ipsvpnp  space_collect ippp  space_read_all ipsvpp  space_count ipsvp
     space_notify ipsvupp  tuple_confirm ip  tuple_confirm_and_write ipsvp  tuple_release ip
-    tuple_extend ipn  tuple_free -p  data_put ipsi""".split()
+    tuple_extend ipn  tuple_free -p  data_put ipsi  thread_interrupt_by -p""".split()
 
 
 def _load() -> ctypes.CDLL:
@@ -165,6 +167,30 @@ except OSError as cause:
     raise ImportError(f"the grid must be installed, with its command on PATH: {cause}") from None
 
 
+_interruptions: list[BaseException] = []
+
+
+def _watch_signals() -> Iterator[bool]:
+    """libgrid resumes this in a long wait, which runs any signal's handler. It is a generator
+    because a function could be interrupted before it reached its `try`."""
+    while True:
+        try:
+            while True:
+                yield bool(_interruptions)
+        except GeneratorExit:
+            return
+        except BaseException as interruption:
+            _interruptions.append(interruption)
+
+
+if threading.current_thread() is threading.main_thread():
+    _watcher = _watch_signals()
+    next(_watcher)
+    _is_interrupted = CFUNCTYPE(c_bool)(_watcher.__next__)
+    lib.grid_thread_interrupt_by(_is_interrupted)
+    atexit.register(lib.grid_thread_interrupt_by, None)
+
+
 def error(status: int, message: bytes | None = None) -> Error:
     said = lib.grid_last_error() if message is None else message
     return BY_STATUS.get(status, Error)(said.decode(errors="backslashreplace"),
@@ -173,6 +199,8 @@ def error(status: int, message: bytes | None = None) -> Error:
 
 def check(status: int, unless: int = OK) -> bool:
     """Raises a failure, but for the one that is expected. Returns whether there was none."""
+    if _interruptions and threading.current_thread() is threading.main_thread():
+        raise _interruptions.pop()
     if status not in (OK, unless):
         raise error(status)
     return status == OK

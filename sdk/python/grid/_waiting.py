@@ -12,6 +12,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 
 from ._native import Handle, check, lib, ms, text
@@ -22,8 +23,30 @@ SLICE_MS = 100
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_abandoned: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar(
-    "abandoned", default=None)
+
+class Errand:
+    """What a thread does for a coroutine."""
+
+    def __init__(self) -> None:
+        self.is_abandoned = False
+        self._lock = threading.Lock()
+        self._undo: Callable[[], None] | None = None
+
+    def if_abandoned(self, undo: Callable[[], None] | None) -> None:
+        """Says how to put back what it has just got, in place of anything earlier."""
+        with self._lock:
+            self._undo = undo
+        if self.is_abandoned:
+            self.abandon()
+
+    def abandon(self) -> None:
+        with self._lock:
+            self.is_abandoned, undo, self._undo = True, self._undo, None
+            if undo:
+                undo()
+
+
+errand: contextvars.ContextVar[Errand | None] = contextvars.ContextVar("errand", default=None)
 
 
 class Connection:
@@ -36,7 +59,7 @@ class Connection:
     def handle(self) -> Handle:
         handle = self._handle
         if handle is None:
-            raise Cancelled("the client is closed", "cancelled")
+            raise Cancelled("the client is closed: use it, and its maps, before that", "cancelled")
         return handle
 
     def close(self) -> None:
@@ -46,8 +69,8 @@ class Connection:
         """Gives at least one. A wait of None has no end."""
         until = None if wait is None else time.monotonic() + (ms(wait) / 1000 if wait else 0)
         while True:
-            abandoned = _abandoned.get()
-            if not self.handle or (abandoned and abandoned.is_set()):
+            own = errand.get()
+            if not self.handle or (own and own.is_abandoned):
                 raise Cancelled("the wait was cancelled", "cancelled")
             left = SLICE_MS + 1 if until is None else int((until - time.monotonic()) * 1000 + 0.5)
             yield max(min(left, SLICE_MS), 0)
@@ -101,10 +124,14 @@ class Connection:
 
 async def awaitable(function: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
     """Any blocking function of this package, for asyncio. Cancelling it ends its wait."""
-    abandoned = threading.Event()
-    token = _abandoned.set(abandoned)
+    own, context = Errand(), contextvars.copy_context()
+    context.run(errand.set, own)
+    thread = ThreadPoolExecutor(1, "grid wait")  # in a shared pool, waits would keep others out
     try:
-        return await asyncio.to_thread(function, *arguments, **options)
+        return await asyncio.wrap_future(
+            thread.submit(lambda: context.run(function, *arguments, **options)))
+    except asyncio.CancelledError:
+        own.abandon()
+        raise
     finally:
-        abandoned.set()
-        _abandoned.reset(token)
+        thread.shutdown(wait=False)

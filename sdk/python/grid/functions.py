@@ -3,7 +3,7 @@ from __future__ import annotations
 
 import asyncio
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future
 from ctypes import byref, c_uint64, c_void_p
 from typing import Any
@@ -103,6 +103,8 @@ class Function:
     def _encode_all(self, codec: Codec, iterables: tuple[Iterable[Any], ...]) -> Iterator[bytes]:
         if not iterables:
             raise TypeError(f"give an iterable for each argument of {self.name}")
+        if self._output:
+            raise TypeError("output is for single calls: grid job logs has what a batch prints")
         return (codec.encode(self.name, arguments) for arguments in zip(*iterables))
 
     def map(self, *iterables: Iterable[Any], timeout: float | None = None,
@@ -113,6 +115,7 @@ class Function:
         """
         pinned, codec = self._describe()
         return Mapping(self._connection, pinned, self._options, self._encode_all(codec, iterables),
+                       not all(isinstance(one, Sized) for one in iterables),
                        codec.decode).results(timeout, keep_going)
 
     def _job_options(self, priority: int, delay: float | None, attempts: int,

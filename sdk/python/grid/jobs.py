@@ -10,7 +10,7 @@ from ._codec import codec_of
 from ._native import (CANCELLED, OK, PENDING, Collector, OnResult, OnStatus, check, error, lib,
                       take_bytes, whole)
 from ._waiting import Connection
-from .errors import Timeout
+from .errors import Invalid, Timeout
 
 _STATES = "open", "delayed", "queued", "running", "done", "failed", "cancelled"
 _FOREVER = -1
@@ -22,6 +22,7 @@ class JobStatus:
     items: int
     finished: int
     failed: int
+    is_batch: bool
     signature: bytes
 
 
@@ -39,7 +40,7 @@ class Job:
             def on_status(_: object, told: Any) -> int:
                 now = told[0]
                 status = JobStatus(_STATES[now.state], now.item_count, now.finished_count,
-                                   now.failed_count, now.signature)
+                                   now.failed_count, now.is_batch, now.signature)
                 return OK if emit(status) and with_results else CANCELLED
 
             def on_result(_: object, told: Any) -> int:
@@ -59,12 +60,13 @@ class Job:
 
     def result(self, timeout: float | None = None) -> Any:
         """Waits, and ends as the call would. After a timeout or Ctrl-C the job goes on."""
-        reply = c_void_p()
+        reply, status = c_void_p(), self.status()
+        if status.is_batch:
+            raise Invalid(f"job {self.id} is a batch: use results()", "invalid")
         for wait_ms in self._connection.slices(timeout):
             if check(lib.grid_job_wait(self._connection.handle, self.id, wait_ms, byref(reply)),
                      PENDING):
-                encoded = take_bytes(reply)
-                return codec_of(self.status().signature).decode(encoded)
+                return codec_of(status.signature).decode(take_bytes(reply))
         raise Timeout(f"job {self.id} has not ended after {timeout} s", "timeout")
 
     def results(self, keep_going: bool = False) -> Iterator[Any]:

@@ -4,11 +4,12 @@ from __future__ import annotations
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from ctypes import POINTER, byref
+from functools import partial
 from typing import Any
 
 from . import _native
 from ._native import EMPTY, Handle, check, lib
-from ._waiting import Connection, awaitable
+from ._waiting import Connection, awaitable, errand
 from .values import Body, body_of, from_native
 
 KINDS = {"gap": 0, "bulletin": 1, "invalidation": 2, "write": 4, "take": 8, "expiry": 16,
@@ -43,18 +44,30 @@ class Listener:
 
     def __init__(self, connection: Connection, listen: Callable[..., int], *arguments: Any) -> None:
         self._connection, self._lock, self._is_closed = connection, threading.Lock(), False
+        self._unread: list[Event] = []  # got for a coroutine that was cancelled
         self._handle = Handle(lib.grid_listener_cancel, connection.handle)
         check(listen(connection.handle, *arguments, None, self._handle.out))
 
-    def next(self, wait: float | None = None) -> Event | None:
+    def _read(self, wait_ms: int) -> Event | None:
         event = POINTER(_native.Event)()
+        if self._unread:
+            return self._unread.pop()
+        if self._handle and check(lib.grid_listener_next(self._handle, wait_ms, byref(event)),
+                                  EMPTY):
+            return Event(self._connection, event[0])
+        return None
+
+    def next(self, wait: float | None = None) -> Event | None:
+        own = errand.get()
         for wait_ms in self._connection.slices(wait):
             if self._is_closed:
                 break
             with self._lock:
-                if self._handle and check(
-                        lib.grid_listener_next(self._handle, wait_ms, byref(event)), EMPTY):
-                    return Event(self._connection, event[0])
+                event = self._read(wait_ms)
+                if own:
+                    own.if_abandoned(partial(self._unread.append, event) if event else None)
+            if event:
+                return event
         return None
 
     def __iter__(self) -> Iterator[Event]:

@@ -81,6 +81,8 @@ class Queue:
 
     def put_many(self, bodies: Iterable[Any], *, priority: int = 0) -> list[int]:
         """All are stored, or none."""
+        if isinstance(bodies, (str, bytes, dict)):
+            raise TypeError("put_many takes a list of bodies, and put takes one")
         return self._put([_native.Message(body_of(body), whole(priority, 16, True))
                           for body in bodies])
 

@@ -13,15 +13,18 @@ from ctypes import byref, c_char_p
 from typing import Any
 
 from ._native import Bytes, Value, check, lib
+from .errors import Invalid
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return {"$f64": repr(float(value))}
+    if isinstance(value, int) and not -2**63 <= value < 2**63:
+        raise TypeError(f"a value's whole numbers have 64 bits, which {value} exceeds")
     if value is None or isinstance(value, (str, int, float)):
         return value
-    if isinstance(value, (bytes, bytearray)):
-        return {"$base64": base64.b64encode(value).decode()}
+    if isinstance(value, (bytes, bytearray, memoryview)):
+        return {"$base64": base64.b64encode(bytes(value)).decode()}
     if isinstance(value, (list, tuple)):
         return [_plain(item) for item in value]
     if isinstance(value, Mapping):
@@ -29,8 +32,9 @@ def _plain(value: Any) -> Any:
             if not isinstance(name, str):
                 raise TypeError(f"a value's keys must be text, and one is {name!r}")
         return {name: _plain(item) for name, item in value.items()}
-    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
-        return _plain(value.tolist())
+    listed = value.tolist() if hasattr(value, "tolist") else value  # NumPy's arrays and numbers
+    if type(listed) is not type(value):
+        return _plain(listed)
     raise TypeError(f"a value cannot hold a {type(value).__name__}")
 
 
@@ -83,7 +87,10 @@ class Body:
 
     @property
     def value(self) -> Any:
-        return json.loads(self.body, object_hook=_revive)
+        try:
+            return json.loads(self.body, object_hook=_revive)
+        except ValueError as cause:
+            raise Invalid(f"{self!r} holds no value, so read .text or .body: {cause}") from None
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.body[:60]!r}{'...' * (len(self.body) > 60)}>"
