@@ -266,8 +266,8 @@ static void plan_sweep(struct grid_cache *cache, uint64_t at_ms)
 }
 
 /* `model` has the stamp and the kind. What it replaces hands on its worth. */
-static enum grid_status place(struct grid_cache *cache, const struct spot *spot, struct entry model,
-                              struct grid_bytes value, uint64_t ttl_ms)
+static enum grid_status place(struct grid_cache *cache, const struct spot *spot,
+                              const struct entry *model, struct grid_bytes value, uint64_t ttl_ms)
 {
     struct entry *entry = malloc(
         GRID_MAX(offsetof(struct entry, bytes) + spot->key.size + value.size, sizeof *entry));
@@ -279,7 +279,7 @@ static enum grid_status place(struct grid_cache *cache, const struct spot *spot,
                          "a value of %zu bytes is over the node's --cache-size of %s", value.size,
                          grid_size_text(cache->budget).text);
     }
-    *entry = model;
+    *entry = *model;
     entry->channel = spot->channel;
     entry->expires_ms =
         GRID_MIN(ttl_ms ? grid_deadline(cache->now_ms, ttl_ms) : GRID_NEVER, TIME_MAX) & TIME_MAX;
@@ -331,7 +331,7 @@ enum grid_status grid_cache_store(struct grid_cache *cache, struct grid_cache_ke
     GRID_TRY(grid_check_size("the value", value.size, GRID_BODY_MAX));
     GRID_TRY(locate(cache, name, &spot));
     GRID_TRY(check_condition(spot.entry, options));
-    GRID_TRY(place(cache, &spot, (struct entry){.stamp = options->stamp}, value, options->ttl_ms));
+    GRID_TRY(place(cache, &spot, &(struct entry){.stamp = options->stamp}, value, options->ttl_ms));
     COUNT(cache, spot.channel, puts, 1);
     return GRID_OK;
 }
@@ -344,7 +344,7 @@ enum grid_status grid_cache_drop(struct grid_cache *cache, struct grid_cache_key
     if (older_than > 0 && spot.entry && spot.entry->stamp >= older_than)
         return GRID_OK;
     if (older_than > 0)
-        return place(cache, &spot, (struct entry){.stamp = older_than - 1, .is_barrier = true},
+        return place(cache, &spot, &(struct entry){.stamp = older_than - 1, .is_barrier = true},
                      GRID_NO_BYTES, BARRIER_TTL_MS);
     if (spot.entry && !spot.entry->is_barrier)
         discard(cache, spot.entry);
