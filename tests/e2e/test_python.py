@@ -30,8 +30,10 @@ def client(grid, monkeypatch):
     grid.publish(BUILD / "tests/libshapes.so")
     monkeypatch.setenv("GRID_HOME", str(grid.home))
     monkeypatch.delenv("GRID_CREDENTIAL", raising=False)
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # it may be ignored
     with package.Client() as made:
         yield made
+    signal.signal(signal.SIGINT, inherited)
 
 
 def test_the_structures_are_laid_out_as_the_headers_say(home):
