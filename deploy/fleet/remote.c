@@ -101,7 +101,9 @@ static enum grid_status pack(struct fleet *fleet)
     if (fleet->parcel.end > 0)
         return GRID_OK;
     GRID_TRY(grid_path_installed(&root, "."));
-    grid_argv_add_words(&words, "tar --dereference --mode=a+rX,go-w -czf - -C");
+    grid_argv_add_words(&words, "tar --dereference --mode=a+rX,go-w -cf - -I");
+    grid_argv_add(&words, "gzip --fast");
+    grid_argv_add(&words, "-C");
     grid_argv_add(&words, "%s", root.text);
     for (size_t i = 0; i < GRID_COUNT(release_files); i++)
         grid_argv_add(&words, "%s", release_files[i]);

@@ -152,6 +152,7 @@ void grid_peers_review(struct grid_node *node)
     uint64_t sweep_ms = GRID_NEVER;
     bool had_none = cluster->other_count == 0;
     cluster->other_count = cluster->slot_count = 0;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a peer that was destroyed is off the list */
     grid_list_each (peer, &cluster->peers, struct grid_peer, link) {
         cluster->other_count += peer != cluster->self && grid_peer_is_up(peer);
         cluster->slot_count += peer->member.state == GRID_MEMBER_SERVING ? peer->member.slots : 0;
@@ -179,7 +180,7 @@ static void on_sweep(struct grid_alarm *alarm)
         if (grid_now_ms() >= sweep_time(peer))
             destroy(peer);
     }
-    grid_peers_review(node); /* NOLINT(clang-analyzer-unix.Malloc): what is destroyed is unlinked */
+    grid_peers_review(node);
 }
 
 enum grid_status grid_peer_check_means(const struct grid_peer *peer, const char *architecture,

@@ -270,8 +270,9 @@ static bool start(const struct run *model, struct grid_broker *broker, const str
 static const struct grid_build *find_heir(const struct grid_node *node,
                                           const struct grid_work *work)
 {
-    const struct grid_build *heir =
-        work->may_move ? grid_canaries_heir(node, &work->recipe->hash) : NULL;
+    if (!work->recipe || !work->may_move)
+        return NULL;
+    const struct grid_build *heir = grid_canaries_heir(node, &work->recipe->hash);
     const struct grid_manifest_task *task =
         heir ? grid_manifest_find(&heir->manifest, grid_bytes_text(work->recipe->task)) : NULL;
     return task && strcmp(task->signature, work->recipe->signature) == 0 ? heir : NULL;

@@ -1,4 +1,5 @@
 import uuid
+import zlib
 
 import pytest
 
@@ -11,17 +12,25 @@ DEMO = BUILD / "lib/grid/plugins/demo.so"
 
 def pytest_addoption(parser):
     parser.addoption("--store", choices=("sqlite", "etcd"), default="sqlite",
-                     help="with etcd, run just the tests of a lone node, on that store")
+                     help="with etcd, run just the tests of a lone node, but for those of building")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "on_sqlite: it cannot run on etcd")
 
 
+def turn_of(item):
+    """Each process is dealt runs of tests, so the slow ones are scattered, and come early."""
+    is_slow = item.path.stem in ("test_deploy", "test_etcd", "test_network", "test_packages")
+    return zlib.crc32(item.name.encode()) // (2 if is_slow else 1)
+
+
 def pytest_collection_modifyitems(config, items):
+    items.sort(key=turn_of)
     if config.getoption("store") == "etcd":
         items[:] = [item for item in items
-                    if "home" in item.fixturenames and not item.get_closest_marker("on_sqlite")]
+                    if "home" in item.fixturenames and not item.get_closest_marker("on_sqlite")
+                    and item.path.stem not in ("test_sdk", "test_packages", "test_libraries")]
 
 
 @pytest.fixture(scope="session")

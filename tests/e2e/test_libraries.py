@@ -3,6 +3,8 @@ import shutil
 
 import pytest
 
+from harness import SANITIZED
+
 MODULE = """#include <grid/task.h>
 GRID_MODULE("{name}", "1.0.0");
 const char *{function}(void);
@@ -39,6 +41,7 @@ def test_two_modules_carry_versions_of_one_library_to_a_node_that_lacks_it(pair)
         assert founder.out("call", f"{name}.ask", "--node", second.address) == name + "\n"
 
 
+@pytest.mark.skipif(SANITIZED, reason="under a sanitizer the worker's own symbols come first")
 @pytest.mark.parametrize("soname", ["libz.so.1", None], ids=["the worker's own", "no soname"])
 def test_what_is_carried_is_what_runs_whatever_its_name(node, soname):
     flags = [f"-Wl,-soname,{soname}"] if soname else []
