@@ -122,8 +122,10 @@ static struct grid_bytes count_halves(uint64_t start, uint64_t end)
 static struct grid_bytes count_between(uint64_t start, uint64_t end)
 {
     struct grid_bytes text = grid_task_data(grid_task_current(), "text");
-    if (!text.data)
+    if (!text.data) {
         grid_task_fail(grid_task_current(), "it counts the data set named text: add --with text");
+        return text;
+    }
     end = end < text.size ? end : text.size;
     start = start < end ? start : end;
     return end - start > PIECE_SIZE ? count_halves(start, end) : count_here(text, start, end);
