@@ -43,7 +43,7 @@ static enum grid_status choke(struct grid_task *task, struct grid_bytes input)
     fprintf(stderr, VERSION " chokes on %zu bytes ending in %c, with %.*s\n", input.size,
             ((const char *)input.data)[input.size - 1], (int)data.size,
             data.data ? (const char *)data.data : "");
-    *nowhere = 1;
+    *nowhere = 1; /* NOLINT(clang-analyzer-core.NullDereference) */
     return GRID_OK;
 }
 GRID_TASK(choke);

@@ -78,7 +78,7 @@ TASK(delegate)
 {
     struct grid_client *client = grid_task_client(task);
     struct grid_reply *reply = NULL;
-    uint64_t job;
+    uint64_t job = 0;
     enum grid_status status =
         input.size ? grid_call(client, NAME ".sum", input,
                                &(struct grid_call_options){.node = input.data}, &reply)

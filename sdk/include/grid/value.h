@@ -99,8 +99,9 @@ static inline struct grid_value grid_field(const char *name, struct grid_value v
 }
 
 /* A module's entries set this while one that returns a value runs. */
-__attribute__((weak,
-               visibility("hidden"))) struct grid_value (*grid_value_keeper_)(struct grid_value);
+typedef struct grid_value grid_value_keep_(struct grid_value value);
+/* NOLINTNEXTLINE(misc-definitions-in-headers): being weak, it is one variable */
+__attribute__((weak, visibility("hidden"))) grid_value_keep_ *grid_value_keeper_;
 
 static inline struct grid_value grid_value_made_(enum grid_value_kind kind, const void *items,
                                                  size_t count)
