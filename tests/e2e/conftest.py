@@ -8,11 +8,14 @@ from harness import BUILD, Home, Proxy, free_port
 
 PROBE = BUILD / "tests/libprobe.so"
 DEMO = BUILD / "lib/grid/plugins/demo.so"
+# What these ask of a store, others ask too.
+NOT_ON_ETCD = {f"test_{topic}" for topic in ("bulletins", "calls", "libraries", "map", "nesting",
+                                             "packages", "python", "sandbox", "sdk", "structures")}
 
 
 def pytest_addoption(parser):
     parser.addoption("--store", choices=("sqlite", "etcd"), default="sqlite",
-                     help="with etcd, run just the tests of a lone node, but for those of building")
+                     help="with etcd, run just the tests of a lone node that use its store")
 
 
 def pytest_configure(config):
@@ -30,7 +33,7 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("store") == "etcd":
         items[:] = [item for item in items
                     if "home" in item.fixturenames and not item.get_closest_marker("on_sqlite")
-                    and item.path.stem not in ("test_sdk", "test_packages", "test_libraries")]
+                    and item.path.stem not in NOT_ON_ETCD]
 
 
 @pytest.fixture(scope="session")

@@ -25,6 +25,7 @@ MIB = 1 << 20
 
 needs_sandbox = pytest.mark.skipif(not HAS_LANDLOCK, reason="this kernel has no Landlock")
 needs_plain_build = pytest.mark.skipif(SANITIZED, reason="a sanitizer changes how memory is used")
+runs_once = pytest.mark.skipif(SANITIZED, reason="it is slow, and others sanitize the same code")
 
 
 def wait_for(condition, seconds=30):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from clusters import certify, states
-from harness import GRID, ROOT, UNCONFINED, Puppet, free_port, is_running, wait_for
+from harness import GRID, ROOT, UNCONFINED, Puppet, free_port, is_running, runs_once, wait_for
 from hosts import Site, kill
 
 THREE = "[host a]\n[host b]\n[host c]\n"
@@ -60,6 +60,7 @@ def test_a_short_inventory_gives_a_secured_cluster_and_destroy_keeps_its_data(si
     assert not any(host.site_home.parent.exists() for host in site.hosts.values())
 
 
+@runs_once
 @pytest.mark.parametrize("inventory", [THREE, FAILOVER], ids=["sqlite", "etcd"])
 def test_a_new_release_is_rolled_out_under_a_map_and_a_batch_with_none_failed(site, roamer,
                                                                               inventory):
@@ -85,6 +86,7 @@ def test_a_new_release_is_rolled_out_under_a_map_and_a_batch_with_none_failed(si
     assert len(list(site.hosts["a"].site_home.parent.glob("releases/*"))) == 1
 
 
+@runs_once
 def test_an_apply_that_is_killed_at_any_step_is_finished_by_the_next(site):
     operator = site.operator
     for tag, steps in ("first", 3), ("second", 2):
@@ -140,6 +142,7 @@ def test_the_node_of_grid_up_grows_to_two_and_to_failover_and_can_then_be_lost(s
         **{f"coordinator@{name}": "valid" for name in "abc"}}
 
 
+@runs_once
 def test_a_move_to_etcd_that_is_cut_short_can_change_hosts_but_not_go_back(site):
     operator, settings = site.operator, site.hosts["a"].site_home / "node/gridd.ini"
     site.write("[host a]\n")
@@ -168,6 +171,7 @@ def test_a_move_to_etcd_that_is_cut_short_can_change_hosts_but_not_go_back(site)
     assert operator.out("queue", "take", "q") == "kept\n" and len(states(operator)) == 3
 
 
+@runs_once
 def test_failover_is_not_reported_until_every_coordinator_has_the_data(site):
     operator, data = site.operator, os.urandom(12 << 20)
     site.write("[host a]\n")

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from harness import BUILD, MODULES, ROOT, UNCONFINED, needs_plain_build
+from harness import BUILD, MODULES, ROOT, UNCONFINED, needs_plain_build, runs_once
 from pages import code_blocks
 
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{BUILD}/include"]
@@ -20,6 +20,7 @@ def test_a_module_survives_strict_flags_lto_and_stripping(node, compiler):
 
 
 @pytest.mark.parametrize("compiler", COMPILERS, ids=lambda words: words[0])
+@runs_once
 def test_a_declaration_that_differs_from_the_function_does_not_compile(home, compiler):
     def compiles(function, declaration):
         source = f"#include <grid/task.h>\n#include <grid/admin.h>\n{function}\n{declaration};\n"
@@ -34,6 +35,7 @@ def test_a_declaration_that_differs_from_the_function_does_not_compile(home, com
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
+@runs_once
 def test_cxx_has_overloads_streams_and_exceptions(node, compiler):
     node.run("push", MODULES / "modern.cpp", "--", "-std=c++17", *STRICT[:4], env={"CXX": compiler})
     assert node.out("call", "modern.rectangle", 2, 3) == "6\n"
@@ -52,6 +54,7 @@ def test_cxx_has_overloads_streams_and_exceptions(node, compiler):
 
 
 @pytest.mark.parametrize("compiler", COMPILERS, ids=lambda words: words[0])
+@runs_once
 def test_each_header_and_each_type_compiles_cleanly(home, compiler):
     for header in (BUILD / "include/grid").iterdir():
         (home.folder / f"{header.stem}.c").write_text(f"#include <grid/{header.name}>\n")
@@ -167,6 +170,7 @@ def test_each_services_example_runs(node, page, output):
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
+@runs_once
 def test_a_tuple_is_made_the_same_way_in_cxx(home, compiler):
     (home.folder / "tuple.cpp").write_text("""#include <grid/space.h>
         int main() {
