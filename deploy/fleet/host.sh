@@ -240,15 +240,18 @@ etcd_start() {
     fi
 }
 
-etcd_clear() {
-    [ ! -e "$home/node/store.url" ] || fail "its node has moved to etcd meanwhile: run this again"
+etcd_wipe() {
     etcd_stop
     as_user rm -rf "$home/etcd/data"
 }
 
+etcd_clear() {
+    [ ! -e "$home/node/store.url" ] || fail "its node has moved to etcd meanwhile: run this again"
+    etcd_wipe
+}
+
 etcd_join() {
-    etcd_stop
-    as_user rm -rf "$home/etcd/data"
+    etcd_wipe
     etcd_start
 }
 

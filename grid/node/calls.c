@@ -173,7 +173,7 @@ bool grid_calls_is_by_chance(const struct grid_session *session, struct grid_byt
                              const struct grid_hash *hash)
 {
     struct grid_task_name name;
-    if (!session->node->canaries.are_flying || grid_task_name_parse(text, &name) != GRID_OK)
+    if (!grid_canaries_are_flying(session->node) || grid_task_name_parse(text, &name) != GRID_OK)
         return false;
     const struct grid_build *build = grid_build_find(session->node->registry, hash);
     return build && (build->flags & GRID_BUILD_CANARY) &&

@@ -147,7 +147,7 @@ static void on_due(struct grid_alarm *alarm)
 {
     static struct grid_change verdict = {.plan = plan_verdict, .on_done = on_judged};
     struct grid_node *node = GRID_OWNER(alarm, struct grid_node, canaries.alarm);
-    if (!node->canaries.are_flying || node->state != GRID_NODE_SERVING)
+    if (!grid_canaries_are_flying(node) || node->state != GRID_NODE_SERVING)
         return;
     if (!grid_is_coordinator(node)) {
         grid_membership_report(node);
@@ -162,7 +162,8 @@ static void on_due(struct grid_alarm *alarm)
 
 void grid_canaries_step(struct grid_node *node)
 {
-    if (node->canaries.are_flying && node->canaries.seen_count != node->exec.tallies.mishap_count)
+    if (grid_canaries_are_flying(node) &&
+        node->canaries.seen_count != node->exec.tallies.mishap_count)
         look_within(node, SOON_MS);
     node->canaries.seen_count = node->exec.tallies.mishap_count;
 }
@@ -192,7 +193,7 @@ void grid_canaries_review(struct grid_node *node)
     }
     grid_buffer_fini(&node->canaries.trials);
     node->canaries.trials = trials;
-    if ((node->canaries.are_flying = trials.end > 0))
+    if (grid_canaries_are_flying(node))
         look_within(node, SOON_MS);
 }
 

@@ -7,6 +7,11 @@
 
 void grid_canaries_init(struct grid_node *node);
 
+static inline bool grid_canaries_are_flying(const struct grid_node *node)
+{
+    return node->canaries.trials.end > 0;
+}
+
 /* Each turn of the loop. */
 void grid_canaries_step(struct grid_node *node);
 

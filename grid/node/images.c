@@ -246,7 +246,7 @@ static enum grid_status find_image(struct grid_node *node, const struct grid_tas
 
     const struct grid_build *build;
     GRID_TRY(grid_build_need(node->registry, name->module, name->version, &build));
-    const struct grid_build *canary = name->version.size == 0 && node->canaries.are_flying
+    const struct grid_build *canary = name->version.size == 0 && grid_canaries_are_flying(node)
                                           ? grid_canaries_choose(node, build, name->task, lot)
                                           : NULL;
     if (canary && find_or_load(node, &canary->hash, "", image) == GRID_OK &&

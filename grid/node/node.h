@@ -59,7 +59,7 @@ struct grid_canaries {
     struct grid_alarm alarm;
     struct grid_buffer trials;
     uint64_t random, seen_count;
-    bool are_flying, is_judging;
+    bool is_judging;
 };
 
 struct grid_crashes {
