@@ -34,7 +34,7 @@ enum grid_note_type {
 
 /* The Nth library that a module carries, from 0, is the section GRID_LIBRARY_SECTION "N". While the
  * module loads, it is open as the descriptor GRID_LIBRARY_FD + N. */
-#define GRID_LIBRARY_SECTION ".grid.library."
+#define GRID_LIBRARY_SECTION ".grid.carried."
 #define GRID_LIBRARY_FD 100
 #define GRID_LIBRARY_MAX 64
 
