@@ -114,6 +114,13 @@ def test_failures_are_exceptions_and_a_crash_has_its_trace(client):
         list(client.map("probe.nap", ["60000"], timeout=0.1))
 
 
+def test_a_data_set_is_stored_and_attached(client, grid):
+    grid.publish(BUILD / "lib/grid/plugins/words.so")
+    (grid.folder / "text").write_text("b a b")
+    client.put_data("text", grid.folder / "text")
+    assert client.words.count.options(data=["text"])().split() == b"1 a 2 b".split()
+
+
 def test_a_function_follows_a_version_with_other_types(client, grid):
     for version, kind, c_type, sent in ((1, "i64", "int64_t", 1), (2, "f64", "double", 2),
                                         (3, "str", "const char *", "a")):

@@ -58,11 +58,14 @@ static struct grid_value through_stubs(struct grid_f64s numbers, struct grid_val
     struct grid_client *client = grid_task_client(grid_task_current());
     struct grid_f64s doubled = {0};
     struct grid_value same = grid_null(), result = grid_null();
-    if (call_scale(client, numbers, 2, &doubled) == GRID_OK && doubled.count > 0 &&
-        call_same(client, value, &same) == GRID_OK)
+    struct grid_value copy;
+    if (grid_value_copy(value, &copy) == GRID_OK &&
+        call_scale(client, numbers, 2, &doubled) == GRID_OK && doubled.count > 0 &&
+        call_same(client, copy, &same) == GRID_OK)
         result = GRID_ARRAY(grid_f64(doubled.data[doubled.count - 1]), same);
     free((void *)doubled.data);
     grid_value_free(same);
+    grid_value_free(copy);
     return result;
 }
 GRID_FUNCTION(through_stubs, value, f64s, value);
