@@ -13,8 +13,11 @@ set -euo pipefail
 
 credential=$(realpath -e "${1:?name a credential with the role node}")
 shift
-data=${GRID_SCRATCH:-/tmp}/grid-$SLURM_JOB_ID # on each machine's own disk
+data=${GRID_SCRATCH:-/tmp}/grid-$SLURM_JOB_ID.${SLURM_RESTART_COUNT:-0} # on each machine's own disk
 each() { srun --overlap --cpu-bind=none "$@"; }
+
+# Each node keeps its credential there, so it must not be a folder that another user has made.
+each mkdir -m 700 "$data"
 
 # Slurm's own signal would reach the workers too, so each node is asked through its socket.
 trap 'each env -u GRID_CREDENTIAL GRID_HOME="$data" grid down' USR1

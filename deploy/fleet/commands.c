@@ -5,13 +5,18 @@
 
 static struct fleet fleet;
 
-static enum grid_status look(struct cli *cli)
+enum purpose { TO_REPORT, TO_CHANGE };
+
+static enum grid_status look(struct cli *cli, enum purpose purpose)
 {
     if (cli->credential)
         return cli_misuse(
             cli,
             grid_fail(GRID_ERR_INVALID, "the inventory names the cluster: leave --credential out"));
     GRID_TRY(fleet_read_inventory(&fleet, cli->words[0]));
+    GRID_TRY(fleet_find_folder(&fleet));
+    if (purpose == TO_CHANGE)
+        GRID_TRY(fleet_lock(&fleet));
     GRID_TRY(fleet_recall(&fleet));
     GRID_TRY(fleet_inspect(&fleet));
     return fleet_decide(&fleet);
@@ -45,7 +50,7 @@ static json_t *describe_all(void)
 
 enum grid_status cli_deploy_plan(struct cli *cli)
 {
-    GRID_TRY(look(cli));
+    GRID_TRY(look(cli, TO_REPORT));
     GRID_TRY(fleet_check(&fleet));
     cli_note("release %s, with the store in %s%s", fleet.release.text,
              grid_buffer_text(&fleet.store),
@@ -59,7 +64,7 @@ enum grid_status cli_deploy_plan(struct cli *cli)
 static enum grid_status apply(struct cli *cli)
 {
     struct grid_path credential;
-    GRID_TRY(look(cli));
+    GRID_TRY(look(cli, TO_CHANGE));
     GRID_TRY(fleet_check(&fleet));
     GRID_TRY(fleet_claim(&fleet));
     GRID_TRY(fleet_provide_credentials(&fleet));
@@ -88,13 +93,9 @@ static const char *state_of(const struct fleet_host *host, const json_t *node)
 
 enum grid_status cli_deploy_status(struct cli *cli)
 {
+    GRID_TRY(look(cli, TO_REPORT));
     json_t *nodes, *rows = json_array();
     size_t ailing_count = 0;
-    enum grid_status status = look(cli);
-    if (status != GRID_OK) {
-        json_decref(rows);
-        return status;
-    }
     if (fleet_survey(&fleet, &nodes) == GRID_OK) {
         finish(cli, GRID_OK);
         cli_warn_of_expiry(cli, nodes, cli_note);
@@ -140,14 +141,30 @@ static enum grid_status destroy(const struct cli *cli, const struct fleet_host *
     return GRID_OK;
 }
 
+/* Two files may give one name, as prod.eu.ini and prod.us.ini do. */
+static enum grid_status check_meant(void)
+{
+    const struct fleet_host *other = grid_list_first(&fleet.departed, struct fleet_host, link);
+    bool shares_a_host = false;
+    fleet_each (host, &fleet.hosts) {
+        if (host->trouble.status == GRID_ERR_CONFLICT)
+            return grid_outcome_raise(&host->trouble);
+        shares_a_host |= fleet_past_of(&fleet, host) != NULL;
+    }
+    if (!other || shares_a_host)
+        return GRID_OK;
+    return grid_fail(GRID_ERR_CONFLICT,
+                     "%s lists no host of the cluster '%s', such as '%s', so nothing was changed. "
+                     "If it is for another cluster, set name under [grid]",
+                     fleet.path, fleet.name, other->name);
+}
+
 /* The coordinators go last, so that the others can report what they finish. */
 enum grid_status cli_deploy_destroy(struct cli *cli)
 {
     enum grid_status first = GRID_OK;
-    GRID_TRY(look(cli));
-    fleet_each (host, &fleet.hosts)
-        if (host->trouble.status == GRID_ERR_CONFLICT)
-            return grid_outcome_raise(&host->trouble);
+    GRID_TRY(look(cli, TO_CHANGE));
+    GRID_TRY(check_meant());
     GRID_TRY(cli_confirm(cli,
                          cli->deletes_data ? "this stops every node of '%s', and deletes its "
                                              "modules, queues, jobs and data sets for good"

@@ -49,6 +49,14 @@ static void order_config(const struct fleet *fleet, const struct fleet_host *hos
     json_decref(config);
 }
 
+/* With what stands around it, since one host's name may be the end of another's. */
+static bool names_member(struct grid_bytes text, const struct fleet_host *host)
+{
+    char url[sizeof(struct grid_address)];
+    snprintf(url, sizeof url, "https://%s,", fleet_etcd_address(host, true).text);
+    return text.size > 0 && memmem(text.data, text.size, url, strlen(url));
+}
+
 /* The members are the coordinators, less those that have yet to be added. */
 static enum grid_status start_anew(struct fleet *fleet, const struct fleet_host *host,
                                    const char *listed)
@@ -60,7 +68,7 @@ static enum grid_status start_anew(struct fleet *fleet, const struct fleet_host 
     GRID_TRY(cli_authority_make(authority.text));
     fleet_each (other, &fleet->hosts)
         if (other->is_coordinator &&
-            (!listed || other == host || strstr(listed, fleet_etcd_address(other, true).text)))
+            (!listed || other == host || names_member(grid_bytes_text(listed), other)))
             grid_buffer_printf(&members, "%s%s=https://%s", members.end ? "," : "", other->name,
                                fleet_etcd_address(other, true).text);
     enum grid_status status = cli_authority_certify_host(authority.text, host->address.host, pems);
@@ -102,13 +110,10 @@ static enum grid_status control(struct fleet *fleet, const void *subject)
 /* A member that has lost its data cannot come back as itself. */
 static bool is_wanted(const struct fleet *fleet, struct grid_bytes line)
 {
-    char url[sizeof(struct grid_address)];
-    fleet_each (host, &fleet->hosts) {
-        snprintf(url, sizeof url, "https://%s,", fleet_etcd_address(host, true).text);
-        if (host->is_coordinator && memmem(line.data, line.size, url, strlen(url)))
+    fleet_each (host, &fleet->hosts)
+        if (host->is_coordinator && names_member(line, host))
             return fleet_is_true(host, "has_etcd_data") &&
                    !memmem(line.data, line.size, "unstarted", strlen("unstarted"));
-    }
     return false;
 }
 
@@ -159,8 +164,7 @@ enum grid_status fleet_arrange_etcd(struct fleet *fleet)
         return CONTROL(fleet, "endpoint", "health", "--cluster");
     GRID_TRY(remove_unwanted(fleet));
     fleet_each (host, &fleet->hosts)
-        if (host->is_coordinator &&
-            !strstr(grid_buffer_text(&listing), fleet_etcd_address(host, true).text))
+        if (host->is_coordinator && !names_member(grid_buffer_bytes(&listing), host))
             GRID_TRY(add_member(fleet, host));
     return GRID_OK;
 }

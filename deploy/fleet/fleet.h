@@ -80,10 +80,14 @@ enum grid_status fleet_locate(const struct fleet *fleet, const char *given, stru
 
 /* ledger.c: the deployment's folder in GRID_HOME. */
 
+enum grid_status fleet_find_folder(struct fleet *fleet);
+
+/* Makes the folder and locks out other runs. It comes first, or what is recalled may be stale. */
+enum grid_status fleet_lock(const struct fleet *fleet);
 enum grid_status fleet_recall(struct fleet *fleet);
 enum grid_status fleet_path(const struct fleet *fleet, const char *name, struct grid_path *path);
 
-/* Makes the folder and the CA, and locks out other runs. */
+/* Makes the CA, and saves who the founder is. */
 enum grid_status fleet_claim(struct fleet *fleet);
 
 /* Each saves the past, with that change. */

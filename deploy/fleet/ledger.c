@@ -53,15 +53,32 @@ static void choose_founder(struct fleet *fleet)
     json_object_set_new(fleet->past, "adopts", json_boolean(fleet->adopts));
 }
 
-enum grid_status fleet_recall(struct fleet *fleet)
+enum grid_status fleet_find_folder(struct fleet *fleet)
 {
     struct grid_path path, home;
-    json_error_t error;
-    grid_list_init(&fleet->departed);
     GRID_TRY(grid_path_in_home(&home, "clusters"));
     bool is_relative = home.text[0] != '/' && getcwd(path.text, sizeof path.text);
-    GRID_TRY(grid_path_format(&fleet->folder, "%s%s%s/%s", is_relative ? path.text : "",
-                              is_relative ? "/" : "", home.text, fleet->name));
+    return grid_path_format(&fleet->folder, "%s%s%s/%s", is_relative ? path.text : "",
+                            is_relative ? "/" : "", home.text, fleet->name);
+}
+
+/* The lock is held until this process ends. */
+enum grid_status fleet_lock(const struct fleet *fleet)
+{
+    GRID_TRY(grid_folder_make(fleet->folder.text, 0700));
+    int lock = open(fleet->folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (lock < 0)
+        return grid_fail_errno("cannot open %s", fleet->folder.text);
+    if (flock(lock, LOCK_EX | LOCK_NB) != 0)
+        return grid_fail(GRID_ERR_CONFLICT, "another grid deploy is at work on '%s'", fleet->name);
+    return GRID_OK;
+}
+
+enum grid_status fleet_recall(struct fleet *fleet)
+{
+    struct grid_path path;
+    json_error_t error;
+    grid_list_init(&fleet->departed);
     GRID_TRY(fleet_path(fleet, PAST_NAME, &path));
     fleet->past = access(path.text, F_OK) == 0 ? json_load_file(path.text, 0, &error)
                                                : json_pack("{sis{}}", "format", 1, "hosts");
@@ -133,14 +150,9 @@ static enum grid_status share_own_authority(const char *path)
                : grid_fail_errno("cannot make %s", path);
 }
 
-/* The lock is held until this process ends. */
 enum grid_status fleet_claim(struct fleet *fleet)
 {
     struct grid_path authority;
-    GRID_TRY(grid_folder_make(fleet->folder.text, 0700));
-    int lock = open(fleet->folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) != 0)
-        return grid_fail(GRID_ERR_CONFLICT, "another grid deploy is at work on '%s'", fleet->name);
     GRID_TRY(fleet_path(fleet, CLI_AUTHORITY_NAME, &authority));
     GRID_TRY(fleet->adopts ? share_own_authority(authority.text)
                            : cli_authority_make(authority.text));

@@ -98,6 +98,11 @@ enum grid_status fleet_inspect(struct fleet *fleet)
     return fleet_load_credentials(fleet);
 }
 
+static bool is_etcd(const char *store)
+{
+    return strncmp(store, "etcd://", strlen("etcd://")) == 0;
+}
+
 static enum grid_status choose_store(struct fleet *fleet)
 {
     const char *given = fleet->defaults.settings.store;
@@ -106,7 +111,7 @@ static enum grid_status choose_store(struct fleet *fleet)
     if (!fleet->runs_etcd) {
         bool is_sqlite = !given || strcasecmp(given, "sqlite") == 0;
         grid_buffer_printf(&fleet->store, "%s", is_sqlite ? "sqlite" : given);
-        if (!is_sqlite && strncmp(given, "etcd://", strlen("etcd://")) != 0)
+        if (!is_sqlite && !is_etcd(given))
             return grid_fail(GRID_ERR_INVALID,
                              "invalid store '%s': expected sqlite, etcd, or etcd://HOST:PORT,...",
                              given);
@@ -126,28 +131,31 @@ static enum grid_status choose_store(struct fleet *fleet)
     return GRID_OK;
 }
 
+/* Visits each endpoint of etcd://HOST:PORT,.../KEYS. Begin with no bytes. */
+static bool next_endpoint(const char *url, struct grid_bytes *endpoint)
+{
+    const char *at = endpoint->data ? (const char *)endpoint->data + endpoint->size : NULL;
+    if (at ? *at != ',' : !is_etcd(url))
+        return false;
+    at = at ? at + 1 : url + strlen("etcd://");
+    *endpoint = grid_bytes_of(at, strcspn(at, ",/"));
+    return true;
+}
+
 /* Of the old URL's endpoints: how many there are, and how many the new one has too. */
 static size_t count_kept(const char *old, const char *new, size_t *count)
 {
     size_t kept = 0;
     *count = 0;
-    for (const char *at = old + strlen("etcd:/"); *at == ',' || *count == 0; ++*count) {
-        size_t size = strcspn(++at, ",/");
-        const char *found = memmem(new, strlen(new), at, size);
-        kept += found && strchr(",/", found[size]);
-        at += size;
-    }
+    for (struct grid_bytes one = {0}; next_endpoint(old, &one); ++*count)
+        for (struct grid_bytes other = {0}; next_endpoint(new, &other);)
+            kept += grid_bytes_equal(one, other);
     return kept;
 }
 
 static const char *keys_of(const char *url)
 {
     return strchrnul(url + strlen("etcd://"), '/');
-}
-
-static bool is_etcd(const char *store)
-{
-    return strncmp(store, "etcd:", strlen("etcd:")) == 0;
 }
 
 /* A run that was cut short may have moved it without noting that. */

@@ -1,4 +1,5 @@
 """grid deploy, to hosts with real sshd in network namespaces of the test's own."""
+import fcntl
 import json
 import os
 import re
@@ -316,6 +317,34 @@ def plan_of(home, text, status=0):
     return done.err if status else json.loads(done.out)
 
 
+def remember(home, hosts, **more):
+    """Writes the record of a cluster named lab, whose hosts are all this machine."""
+    folder = home.home / "clusters/lab"
+    folder.mkdir(parents=True)
+    (folder / "applied.json").write_text(json.dumps({
+        "format": 1, "founder": hosts[0], "hosts": dict.fromkeys(hosts, {"ssh": "local"}), **more}))
+    return folder
+
+
+def test_destroy_leaves_a_namesakes_cluster_alone_and_one_run_locks_out_another(home):
+    folder = remember(home, ["eu"])
+    (home.folder / "lab.us.ini").write_text("[host us]\nssh = local\n")
+    said = home.fails("deploy", "destroy", "lab.us.ini", "--delete-data")
+    assert "no host of the cluster 'lab'" in said and (folder / "applied.json").exists()
+    lock = os.open(folder, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    for command in "apply", "destroy":
+        assert "another grid deploy" in home.fails("deploy", command, "lab.us.ini")
+    os.close(lock)
+
+
+def test_an_etcd_whose_address_only_ends_like_the_stores_is_another(home):
+    remember(home, ["one"], store="etcd://localhost:2379")
+    assert "cannot move it" in plan_of(
+        home, f"[grid]\nstore = etcd://test.localhost:2379\nno-sandbox = {bool(UNCONFINED)}\n"
+        f"[host one]\nssh = local\nport = {free_port()}\n", status=1)
+
+
 def test_an_inventory_reads_the_same_however_it_is_saved(home):
     port, unconfined = free_port(), bool(UNCONFINED)
     clean = plan_of(home, f"[grid]\nno-sandbox = {unconfined}\n[host one]\nssh = local\n"
@@ -372,4 +401,4 @@ def test_the_slurm_script_lends_a_node_and_drains_it_on_the_signal(pair, homes):
     wait_for(lambda: any(one["busy"] for one in founder.json("status")["nodes"]))
     job.send_signal(signal.SIGUSR1)
     assert call.wait(30) == 0 and job.wait(30) == 0
-    assert lent not in states(founder) and not (batch.folder / "grid-7").exists()
+    assert lent not in states(founder) and not list(batch.folder.glob("grid-7*"))
