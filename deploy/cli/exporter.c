@@ -4,6 +4,7 @@
 
 #include <microhttpd.h>
 #include <netdb.h>
+#include <pthread.h>
 #include <signal.h>
 
 #include "prometheus.h"
@@ -12,15 +13,68 @@
 
 enum { CONNECTIONS_MAX = 64, IDLE_S = 10 };
 
-static struct grid_client *client; /* the server's one thread uses it */
+/* A question to the cluster. It is asked on a thread of its own, so that a request can stop waiting
+ * while the client goes on to find a node that answers. */
+struct inquiry {
+    enum grid_status (*ask)(struct grid_client *client, struct grid_reply **report);
+    time_t patience_s;
+    pthread_mutex_t lock; /* held by the request that waits for it */
+    bool is_open;
+    pthread_t thread;
+    struct timespec due;
+    struct grid_client *client; /* these three are the thread's while it is open */
+    json_t *report;
+    struct grid_outcome outcome;
+};
 
-static enum grid_status fetch(bool in_detail, json_t **report)
+/* A node gives its peers 3 s for their status, and one that is silent must not fail the check. */
+static struct inquiry health = {grid_cluster_status, 4, PTHREAD_MUTEX_INITIALIZER};
+static struct inquiry metrics = {grid_cluster_figures, 30, PTHREAD_MUTEX_INITIALIZER};
+
+static void *inquire(void *argument)
 {
+    struct inquiry *inquiry = argument;
     struct grid_reply *reply;
-    if (!client)
-        GRID_TRY(grid_connect(NULL, &client));
-    return cli_decode((in_detail ? grid_cluster_figures : grid_cluster_status)(client, &reply),
-                      &reply, report);
+    enum grid_status status = inquiry->client ? GRID_OK : grid_connect(NULL, &inquiry->client);
+    json_decref(inquiry->report);
+    if (status == GRID_OK)
+        status = inquiry->ask(inquiry->client, &reply);
+    grid_outcome_keep(&inquiry->outcome, cli_decode(status, &reply, &inquiry->report));
+    return NULL;
+}
+
+/* While one is overdue, it fails at once. An answer that came too late is stale, and is not used.
+ */
+static enum grid_status await(struct inquiry *inquiry, json_t **report)
+{
+    if (!inquiry->is_open || pthread_tryjoin_np(inquiry->thread, NULL) == 0) {
+        clock_gettime(CLOCK_MONOTONIC, &inquiry->due);
+        inquiry->due.tv_sec += inquiry->patience_s;
+        if (!(inquiry->is_open = pthread_create(&inquiry->thread, NULL, inquire, inquiry) == 0))
+            return grid_fail(GRID_ERR_SYSTEM, "cannot start a thread");
+    }
+    if (pthread_clockjoin_np(inquiry->thread, NULL, CLOCK_MONOTONIC, &inquiry->due) != 0)
+        return grid_fail(GRID_ERR_TIMEOUT, "no node has answered within %ds",
+                         (int)inquiry->patience_s);
+    inquiry->is_open = false;
+    *report = inquiry->report;
+    inquiry->report = NULL;
+    return grid_outcome_raise(&inquiry->outcome);
+}
+
+static enum grid_status fetch(struct inquiry *inquiry, json_t **report)
+{
+    pthread_mutex_lock(&inquiry->lock);
+    enum grid_status status = await(inquiry, report);
+    pthread_mutex_unlock(&inquiry->lock);
+    return status;
+}
+
+static void conclude(struct inquiry *inquiry)
+{
+    if (inquiry->is_open)
+        pthread_join(inquiry->thread, NULL);
+    grid_disconnect(inquiry->client);
 }
 
 static unsigned answer(const char *method, const char *url, struct grid_buffer *body)
@@ -32,7 +86,7 @@ static unsigned answer(const char *method, const char *url, struct grid_buffer *
         grid_buffer_printf(body, "GET /metrics or /health\n");
         return MHD_HTTP_NOT_FOUND;
     }
-    enum grid_status status = fetch(wants_metrics, &report);
+    enum grid_status status = fetch(wants_metrics ? &metrics : &health, &report);
     if (status == GRID_OK && !wants_metrics)
         status = cli_check_health(json_object_get(report, "nodes"));
     if (status == GRID_OK && wants_metrics)
@@ -74,17 +128,20 @@ static enum grid_status serve(const char *text)
     sigaddset(&ends, SIGINT);
     sigaddset(&ends, SIGTERM);
     sigprocmask(SIG_BLOCK, &ends, NULL);
-    struct MHD_Daemon *server = MHD_start_daemon(
-        MHD_USE_AUTO_INTERNAL_THREAD | (found->ai_family == AF_INET6 ? MHD_USE_IPv6 : 0), 0, NULL,
-        NULL, on_request, NULL, MHD_OPTION_SOCK_ADDR, found->ai_addr, MHD_OPTION_CONNECTION_LIMIT,
-        CONNECTIONS_MAX, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_S, MHD_OPTION_END);
+    struct MHD_Daemon *server =
+        MHD_start_daemon(MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION |
+                             (found->ai_family == AF_INET6 ? MHD_USE_IPv6 : 0),
+                         0, NULL, NULL, on_request, NULL, MHD_OPTION_SOCK_ADDR, found->ai_addr,
+                         MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
+                         MHD_OPTION_CONNECTION_TIMEOUT, IDLE_S, MHD_OPTION_END);
     enum grid_status status = server ? GRID_OK : grid_fail_errno("cannot listen on %s", text);
     freeaddrinfo(found);
     GRID_TRY(status);
     fputs("listening\n", stderr);
     sigwait(&ends, &(int){0});
     MHD_stop_daemon(server);
-    grid_disconnect(client);
+    conclude(&health);
+    conclude(&metrics);
     return GRID_OK;
 }
 

@@ -1,6 +1,7 @@
 """grid top, metrics and doctor, and what the shells are given."""
 import os
 import re
+import signal
 import urllib.error
 import urllib.request
 
@@ -72,6 +73,10 @@ def test_metrics_are_served_with_a_health_check_through_bad_times(home):
     home.up()
     assert get("/health") == (200, "ok\n")
     assert samples(home, get("/metrics")[1])["grid_healthy"] == "1"
+    os.kill(home.pid, signal.SIGSTOP)
+    assert get("/health") == get("/health") == (503, "no node has answered within 4s\n")
+    os.kill(home.pid, signal.SIGCONT)
+    wait_for(lambda: get("/health") == (200, "ok\n"))
     home.run("node", "drain")
     assert get("/health") == (503, "no node takes work\n")
     server.terminate()
