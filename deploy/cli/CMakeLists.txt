@@ -7,8 +7,8 @@ add_executable(grid
     access.c authority.c batches.c bench.c bench_bulletin.c bench_cache.c bench_queue.c bench_space.c
     build.c bulletin.c cache.c call.c carry.c commands.c consume.c dashboard.c data.c doctor.c files.c
     help.c history.c home.c items.c job.c keys.c listen.c main.c map.c metrics.c modules.c node.c
-    push.c queue.c queue_admin.c renewal.c replay.c results.c screen.c space.c steer.c store.c
-    submit.c top.c trust.c)
+    push.c queue.c queue_admin.c renewal.c replay.c results.c run.c screen.c space.c steer.c store.c
+    submit.c top.c trust.c words.c)
 target_link_libraries(grid PRIVATE cli_reports)
 install(TARGETS grid DESTINATION bin)
 

@@ -73,14 +73,35 @@ static enum grid_status check_request(const struct cli *cli, enum grid_role *rol
     return grid_role_parse(cli->role, role);
 }
 
+static enum grid_status check_one_cluster(const char *credential_path, const char *authority_path)
+{
+    struct grid_credential credential, authority = {0};
+    uint8_t ids[2][GRID_CLUSTER_ID_SIZE];
+    GRID_TRY(grid_credential_load(credential_path, &credential));
+    enum grid_status status = cli_authority_load(authority_path, &authority);
+    if (status == GRID_OK) {
+        grid_credential_derive(&credential, "", ids[0]);
+        grid_credential_derive(&authority, "", ids[1]);
+        if (memcmp(ids[0], ids[1], sizeof ids[0]) != 0)
+            status = grid_fail(GRID_ERR_CONFLICT,
+                               "%s is for another cluster than the CA at %s: run this where that "
+                               "cluster's CA is",
+                               credential_path, authority_path);
+    }
+    grid_credential_fini(&authority);
+    grid_credential_fini(&credential);
+    return status;
+}
+
 enum grid_status cli_find_authority(const struct cli *cli, struct grid_path *path)
 {
-    struct grid_path credential;
-    if (cli_credential_path(cli) && realpath(cli_credential_path(cli), credential.text) &&
-        grid_path_format(path, "%s/" CLI_AUTHORITY_NAME, dirname(credential.text)) == GRID_OK &&
-        access(path->text, F_OK) == 0)
-        return GRID_OK;
-    return grid_path_in_home(path, CLI_AUTHORITY_NAME);
+    struct grid_path real;
+    const char *credential = cli_credential_path(cli);
+    if (!credential || !realpath(credential, real.text) ||
+        grid_path_format(path, "%s/" CLI_AUTHORITY_NAME, dirname(real.text)) != GRID_OK ||
+        access(path->text, F_OK) != 0)
+        GRID_TRY(grid_path_in_home(path, CLI_AUTHORITY_NAME));
+    return credential ? check_one_cluster(credential, path->text) : GRID_OK;
 }
 
 enum grid_status cli_record_credential(struct grid_client *client,
@@ -141,8 +162,8 @@ enum grid_status cli_access_revoke(struct cli *cli)
     json_t *report;
     GRID_TRY(cli_decode(grid_access_list(cli->client, &reply), &reply, &report));
     size_t count = 0;
-    for (size_t i = 0; i < json_array_size(report); i++)
-        count += strcmp(cli_text(json_array_get(report, i), "name"), cli->words[0]) == 0;
+    cli_each (holder, report)
+        count += strcmp(cli_text(holder, "name"), cli->words[0]) == 0;
     json_decref(report);
     if (count > 0)
         GRID_TRY(

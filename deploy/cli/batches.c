@@ -1,11 +1,9 @@
 #include "batches.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "items.h"
 #include "terminal.h"
-#include "wire/scalar.h"
 
 enum { BATCH_SIZE = 1 << 20 };
 
@@ -94,11 +92,4 @@ enum grid_status cli_send_lines(struct cli *cli, const struct cli_batcher *batch
     cli_items_close(&batch.items);
     grid_buffer_fini(&batch.text);
     return status;
-}
-
-enum grid_status cli_read_body(struct cli *cli, size_t place, struct grid_buffer *body)
-{
-    if (cli->word_count == place && isatty(STDIN_FILENO))
-        cli_note("reading from the terminal; end with Ctrl-D");
-    return grid_input_gather("", cli->words + place, cli->word_count - place, body);
 }

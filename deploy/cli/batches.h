@@ -1,4 +1,4 @@
-/* Sending the lines of --lines in batches, and the one body that a command has otherwise. */
+/* Sending the lines of --lines in batches. */
 #pragma once
 
 #include "cli.h"
@@ -16,6 +16,3 @@ struct cli_batcher {
 
 /* A failure says how far it got. */
 enum grid_status cli_send_lines(struct cli *cli, const struct cli_batcher *batcher);
-
-/* The argument at this place, or if there is none all of stdin. */
-enum grid_status cli_read_body(struct cli *cli, size_t place, struct grid_buffer *body);

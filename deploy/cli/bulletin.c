@@ -25,7 +25,7 @@ enum grid_status cli_bulletin_send(struct cli *cli)
     if (cli->lines)
         return cli_send_lines(cli, &(struct cli_batcher){"sent", admit, send_batch});
     struct grid_buffer text = {0};
-    enum grid_status status = cli_read_body(cli, 1, &text);
+    enum grid_status status = cli_read_input(cli, "", 1, &text);
     struct grid_bytes body = grid_buffer_bytes(&text);
     if (status == GRID_OK)
         status = send_batch(cli, &body, 1, NULL);
@@ -44,7 +44,7 @@ enum grid_status cli_bulletin_ask(struct cli *cli)
 {
     struct grid_listener *answers;
     struct grid_buffer body = {0};
-    enum grid_status status = cli_read_body(cli, 1, &body);
+    enum grid_status status = cli_read_input(cli, "", 1, &body);
     if (status == GRID_OK)
         status =
             grid_bulletin_ask(cli->client, cli->words[0], grid_buffer_bytes(&body), NULL, &answers);

@@ -85,7 +85,7 @@ enum grid_status cli_cache_put(struct cli *cli)
                                unmet_count);
     }
     GRID_TRY(need_key(cli));
-    enum grid_status status = cli_read_body(cli, 2, &value);
+    enum grid_status status = cli_read_input(cli, "", 2, &value);
     if (status == GRID_OK)
         status = grid_cache_put(cli->client, cli->words[0], grid_bytes_text(cli->words[1]),
                                 grid_buffer_bytes(&value), &options);
@@ -172,9 +172,10 @@ enum grid_status cli_cache_clear(struct cli *cli)
     struct grid_reply *reply;
     json_t *report;
     GRID_TRY(cli_decode(grid_cache_stats(cli->client, cli->words[0], &reply), &reply, &report));
-    json_int_t count = json_integer_value(json_object_get(report, "entries"));
+    uint64_t count = cli_number(report, "entries");
     json_decref(report);
-    GRID_TRY(cli_confirm(cli, "dropping %lld entries of the channel '%s'", count, cli->words[0]));
+    GRID_TRY(
+        cli_confirm(cli, "dropping %" PRIu64 " entries of the channel '%s'", count, cli->words[0]));
     return grid_cache_clear(cli->client, cli->words[0]);
 }
 

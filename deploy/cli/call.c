@@ -104,21 +104,15 @@ static enum grid_status call_all(struct cli *cli, struct grid_task_info *info,
 
 enum grid_status cli_describe(struct cli *cli, const char *task, struct grid_task_info *info)
 {
-    enum grid_status status = grid_describe(cli->client, task, info);
-    cli->misused = status == GRID_ERR_INVALID;
-    return status;
+    return cli_misuse_if_invalid(cli, grid_describe(cli->client, task, info));
 }
 
-enum grid_status cli_call_task(struct cli *cli, const char *task, char **words, size_t count)
+enum grid_status cli_call_task(struct cli *cli, const char *task, size_t place)
 {
     struct grid_task_info info;
-    GRID_TRY(cli_describe(cli, task, &info));
-    if (!info.signature[0] && count == 0 && isatty(STDIN_FILENO))
-        cli_note("reading the input from the terminal; end it with Ctrl-D");
-
     struct grid_buffer input = {0};
-    enum grid_status status = grid_input_gather(info.signature, words, count, &input);
-    cli->misused = status == GRID_ERR_INVALID;
+    GRID_TRY(cli_describe(cli, task, &info));
+    enum grid_status status = cli_read_input(cli, info.signature, place, &input);
     if (status == GRID_OK)
         status = cli->all ? call_all(cli, &info, grid_buffer_bytes(&input))
                           : cli_call_with(cli, &info, grid_buffer_bytes(&input));
@@ -128,5 +122,5 @@ enum grid_status cli_call_task(struct cli *cli, const char *task, char **words, 
 
 enum grid_status cli_call(struct cli *cli)
 {
-    return cli_call_task(cli, cli->words[0], cli->words + 1, cli->word_count - 1);
+    return cli_call_task(cli, cli->words[0], 1);
 }

@@ -113,55 +113,78 @@ void cli_print_command_help(const struct cli_command *command);
 cli_run cli_version, cli_manual, cli_completion;
 
 /* The other commands, by file. */
-cli_run cli_init;                                             /* home.c */
-cli_run cli_up, cli_down, cli_status;                         /* node.c */
-cli_run cli_access_issue, cli_access_list, cli_access_revoke; /* access.c */
-cli_run cli_new, cli_build;                                   /* build.c */
-cli_run cli_carry;                                            /* carry.c */
-cli_run cli_key_new, cli_sign;                                /* keys.c */
-cli_run cli_trust_add, cli_trust_list, cli_trust_revoke;      /* trust.c */
-cli_run cli_push, cli_run_source;                             /* push.c */
-cli_run cli_module_list, cli_module_show, cli_module_activate, cli_module_rollback,
-    cli_module_remove;
-cli_run cli_call;  /* call.c */
-cli_run cli_map;   /* map.c */
-cli_run cli_bench; /* bench.c */
-
-cli_run cli_node_drain, cli_node_resume, cli_node_stop, cli_node_logs,
-    cli_node_forget;                                                   /* steer.c */
-cli_run cli_access_renew, cli_access_replace_ca, cli_access_retire_ca; /* renewal.c */
-cli_run cli_audit, cli_crash_list;                                     /* history.c */
-cli_run cli_replay, cli_top, cli_metrics, cli_doctor;
-cli_run cli_deploy_plan, cli_deploy_apply, cli_deploy_status, cli_deploy_destroy; /* ../fleet */
-
-cli_run cli_submit; /* submit.c */
-cli_run cli_job_wait, cli_job_show, cli_job_list, cli_job_logs, cli_job_cancel, cli_job_retry;
-cli_run cli_queue_put, cli_queue_take, cli_queue_request; /* queue.c */
-cli_run cli_queue_consume;                                /* consume.c */
-cli_run cli_queue_list, cli_queue_stats, cli_queue_peek, cli_queue_requeue, cli_queue_purge,
-    cli_queue_pause, cli_queue_resume, cli_queue_set, cli_queue_bind; /* queue_admin.c */
-cli_run cli_store_backup, cli_store_restore, cli_store_check;         /* store.c */
-
+/* clang-format off */
+cli_run cli_access_issue, cli_access_list, cli_access_revoke;            /* access.c */
+cli_run cli_bench;                                                       /* bench.c */
+cli_run cli_new, cli_build;                                              /* build.c */
+cli_run cli_bulletin_send, cli_bulletin_listen, cli_bulletin_ask;        /* bulletin.c */
 cli_run cli_cache_put, cli_cache_get, cli_cache_extract, cli_cache_invalidate, cli_cache_clear,
-    cli_cache_listen, cli_cache_stats;
-cli_run cli_bulletin_send, cli_bulletin_listen, cli_bulletin_ask;
+    cli_cache_listen, cli_cache_stats;                                   /* cache.c */
+cli_run cli_call;                                                        /* call.c */
+cli_run cli_carry;                                                       /* carry.c */
+cli_run cli_queue_consume;                                               /* consume.c */
+cli_run cli_data_put, cli_data_get, cli_data_list, cli_data_remove;      /* data.c */
+cli_run cli_doctor;                                                      /* doctor.c */
+cli_run cli_audit, cli_crash_list;                                       /* history.c */
+cli_run cli_init;                                                        /* home.c */
+cli_run cli_job_wait, cli_job_show, cli_job_list, cli_job_logs, cli_job_cancel,
+    cli_job_retry;                                                       /* job.c */
+cli_run cli_key_new, cli_sign;                                           /* keys.c */
+cli_run cli_map;                                                         /* map.c */
+cli_run cli_metrics;                                                     /* metrics.c */
+cli_run cli_module_list, cli_module_show, cli_module_activate, cli_module_rollback,
+    cli_module_remove;                                                   /* modules.c */
+cli_run cli_up, cli_down, cli_status;                                    /* node.c */
+cli_run cli_push;                                                        /* push.c */
+cli_run cli_queue_put, cli_queue_take, cli_queue_request;                /* queue.c */
+cli_run cli_queue_list, cli_queue_stats, cli_queue_peek, cli_queue_requeue, cli_queue_purge,
+    cli_queue_pause, cli_queue_resume, cli_queue_set, cli_queue_bind,
+    cli_queue_unbind;                                                    /* queue_admin.c */
+cli_run cli_access_renew, cli_access_replace_ca, cli_access_retire_ca;   /* renewal.c */
+cli_run cli_replay;                                                      /* replay.c */
+cli_run cli_run_source;                                                  /* run.c */
 cli_run cli_space_write, cli_space_read, cli_space_take, cli_space_count, cli_space_renew,
-    cli_space_cancel, cli_space_notify, cli_space_purge, cli_space_list;
+    cli_space_cancel, cli_space_notify, cli_space_purge, cli_space_list; /* space.c */
+cli_run cli_node_drain, cli_node_resume, cli_node_stop, cli_node_logs,
+    cli_node_forget;                                                     /* steer.c */
+cli_run cli_store_backup, cli_store_restore, cli_store_check;            /* store.c */
+cli_run cli_submit;                                                      /* submit.c */
+cli_run cli_top;                                                         /* top.c */
+cli_run cli_trust_add, cli_trust_list, cli_trust_revoke;                 /* trust.c */
+cli_run cli_deploy_plan, cli_deploy_apply, cli_deploy_status,
+    cli_deploy_destroy;                                                  /* ../fleet/commands.c */
+/* clang-format on */
 
-/* data.c */
-cli_run cli_data_put, cli_data_get, cli_data_list, cli_data_remove;
-cli_run cli_join_data; /* sets cli->data */
+/* words.c */
+
+enum grid_status cli_read_priority(struct cli *cli, int *priority);
+enum grid_status cli_read_id(struct cli *cli, const char *text, uint64_t *id);
+
+/* The arguments from this place on, as a function of this signature takes them. With "" it is the
+ * one argument, or if there is none all of stdin. */
+enum grid_status cli_read_input(struct cli *cli, const char *signature, size_t place,
+                                struct grid_buffer *input);
+
+/* Sets cli->data. */
+enum grid_status cli_join_data(struct cli *cli);
 
 /* files.c. A path of - is stdin or stdout. A file that is written appears only once it is whole. */
+
 typedef enum grid_status cli_stream(struct cli *cli, int fd);
+enum grid_status cli_read_file(const char *path, size_t limit, struct grid_buffer *out);
 enum grid_status cli_read_from(struct cli *cli, const char *path, cli_stream *use);
 enum grid_status cli_write_to(struct cli *cli, const char *path, cli_stream *fill);
+
+/* A path in GRID_HOME for this process's own use. A debugger needs what is there to stay, so it is
+ * cleared away only once the process has gone. */
+enum grid_status cli_choose_scratch(struct grid_path *path, const char *suffix);
 
 /* access.c */
 
 struct grid_credential;
 
-/* The CA beside the credential that is in use, as grid deploy leaves it, or else GRID_HOME's. */
+/* The CA beside the credential that is in use, as grid deploy leaves it, or else GRID_HOME's.
+ * It fails if that is not the CA of the credential's cluster. */
 enum grid_status cli_find_authority(const struct cli *cli, struct grid_path *path);
 enum grid_status cli_record_credential(struct grid_client *client,
                                        const struct grid_credential *credential);
@@ -184,6 +207,11 @@ enum grid_status cli_print_events(struct cli *cli, struct grid_listener *listene
 /* The same for the outcome of opening one, after saying that it is listening. */
 enum grid_status cli_listen(struct cli *cli, enum grid_status opened,
                             struct grid_listener **listener);
+
+/* Pauses and succeeds if a listener's failure may pass, as when its node is away. It says so unless
+ * that is also how the last try ended. */
+enum grid_status cli_bear_with(enum grid_status status, enum grid_status last);
+
 const char *cli_event_name(enum grid_event_kind kind);
 
 /* submit.c */
@@ -192,11 +220,8 @@ const char *cli_event_name(enum grid_event_kind kind);
 #define CLI_NOTE_LINES "grid submit --lines"
 #define CLI_NOTE_FILES "grid submit --files"
 
-/* Checks --key and --reply-to, and reads --priority. */
-enum grid_status cli_read_work_options(struct cli *cli, int *priority);
-enum grid_status cli_read_id(struct cli *cli, const char *text, uint64_t *id);
-
-/* node.c: starts gridd in the background on a data folder, and returns once it serves. */
+/* node.c: starts gridd on a data folder, and returns once it serves. That node is for this process
+ * alone, and is killed when this one ends, however it does. */
 enum grid_status cli_start_node(const char *data, struct grid_settings *settings, pid_t *pid);
 
 /* build.c: compiles the sources with cli->flags. Unless `for_debugger`, the result is the same
@@ -207,10 +232,10 @@ enum grid_status cli_compile(const struct cli *cli, char *const *sources, size_t
 /* Frees the command. `package` has its program. */
 enum grid_status cli_run_tool(struct grid_argv *command, const char *package);
 
-/* carry.c */
-
-enum grid_status cli_carry_in(const char *module, char *const *paths, size_t count);
 bool cli_is_source(const char *path);
+
+/* carry.c */
+enum grid_status cli_carry_in(const char *module, char *const *paths, size_t count);
 
 /* home.c */
 
@@ -235,16 +260,14 @@ enum grid_status cli_sign_bytes(const struct cli *cli, struct grid_bytes module,
 enum grid_status cli_upload_unlabelled(struct cli *cli, const char *path, const char *task,
                                        struct grid_buffer *name);
 
-/* A path in GRID_HOME for this process's own use. A debugger needs what is there to stay, so it is
- * cleared away only once the process has gone. */
-enum grid_status cli_choose_scratch(struct grid_path *path, const char *suffix);
-
-/* Runs grid-worker in this process's place, under any --under. It returns only a failure. */
-enum grid_status cli_become_worker(const struct cli *cli, struct grid_argv *arguments);
+/* run.c: runs grid-worker in this process's place, under any --under. It returns only a failure. */
+enum grid_status cli_become_worker(struct cli *cli, struct grid_argv *arguments);
 
 /* call.c */
 enum grid_status cli_describe(struct cli *cli, const char *task, struct grid_task_info *info);
-enum grid_status cli_call_task(struct cli *cli, const char *task, char **words, size_t count);
+
+/* With the arguments from this place on. */
+enum grid_status cli_call_task(struct cli *cli, const char *task, size_t place);
 
 enum grid_status cli_call_with(struct cli *cli, struct grid_task_info *info,
                                struct grid_bytes input);
@@ -276,6 +299,9 @@ const char *cli_text(const json_t *object, const char *name);
 
 /* Among the nodes of a status. NULL if there is none. */
 const json_t *cli_find_coordinator(const json_t *nodes);
+
+/* Fails, saying why, unless there is a coordinator that can write and a node that serves. */
+enum grid_status cli_check_health(const json_t *nodes);
 
 /* A field that is a count, or zero. */
 uint64_t cli_number(const json_t *object, const char *name);

@@ -275,7 +275,7 @@ const struct cli_command cli_commands[] = {
      "Have the grid run a task for each message",
      "The result goes to the message's reply channel. For a function, body and reply are text.",
      "grid queue bind sums demo.add"},
-    {"queue unbind", "CHANNEL", 1, 1, cli_queue_bind, CLI_CONNECTS, "",
+    {"queue unbind", "CHANNEL", 1, 1, cli_queue_unbind, CLI_CONNECTS, "",
      "Stop running a task for a queue", NULL,
      "grid queue unbind sums"},
     {"queue list", "", 0, 0, cli_queue_list, CLI_CONNECTS, "json",

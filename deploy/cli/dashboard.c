@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "cli.h"
-#include "prometheus.h"
 
 enum { SECTION_COUNT = 4 };
 

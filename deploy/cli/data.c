@@ -3,7 +3,6 @@
 
 #include <grid/data.h>
 
-#include "base/units.h"
 #include "terminal.h"
 
 static enum grid_status put(struct cli *cli, int fd)
@@ -31,8 +30,8 @@ enum grid_status cli_data_list(struct cli *cli)
     struct grid_reply *reply;
     json_t *report;
     GRID_TRY(cli_decode(grid_data_list(cli->client, &reply), &reply, &report));
-    for (size_t i = 0; i < json_array_size(report) && !cli->json; i++)
-        cli_humanise(json_array_get(report, i), "size", "size", grid_size_text);
+    cli_each (data, cli->json ? NULL : report)
+        cli_humanise(data, "size", "size", grid_size_text);
     return cli_print_report(cli, report, report, "name size put hash",
                             "no data sets: make one with grid data put");
 }
@@ -42,16 +41,4 @@ enum grid_status cli_data_remove(struct cli *cli)
     GRID_TRY(cli_confirm(cli, "this removes the data set '%s'; jobs that have it keep it",
                          cli->words[0]));
     return grid_data_remove(cli->client, cli->words[0]);
-}
-
-enum grid_status cli_join_data(struct cli *cli)
-{
-    static struct grid_buffer names;
-    for (size_t i = 0; i < cli->with.count; i++) {
-        if (!*cli->with.items[i])
-            return cli_misuse(cli, grid_fail(GRID_ERR_INVALID, "--with is empty: name a data set"));
-        grid_buffer_printf(&names, "%s%s", i ? "," : "", cli->with.items[i]);
-    }
-    cli->data = names.end ? grid_buffer_text(&names) : NULL;
-    return grid_buffer_status(&names);
 }

@@ -14,8 +14,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/process.h"
-#include "prometheus.h"
 #include "ring/launch.h"
 #include "wire/credential.h"
 

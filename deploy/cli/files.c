@@ -1,10 +1,20 @@
-/* Files that a command streams from or to. */
+/* The files that a command reads, writes and works in. */
 #include "cli.h"
 
+#include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
+#include <sodium.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum grid_status cli_read_file(const char *path, size_t limit, struct grid_buffer *out)
+{
+    return strcmp(path, "-") == 0 ? grid_fd_read(STDIN_FILENO, "stdin", limit, out)
+                                  : grid_file_read(path, limit, out);
+}
 
 enum grid_status cli_read_from(struct cli *cli, const char *path, cli_stream *use)
 {
@@ -41,4 +51,24 @@ enum grid_status cli_write_to(struct cli *cli, const char *path, cli_stream *fil
         unlink(draft.text);
     close(fd);
     return status;
+}
+
+enum grid_status cli_choose_scratch(struct grid_path *path, const char *suffix)
+{
+    struct grid_path folder;
+    GRID_TRY(grid_path_in_home(&folder, "run"));
+    GRID_TRY(grid_folder_make(folder.text, 0700));
+    DIR *listing = opendir(folder.text);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 0 && kill(pid, 0) != 0 && errno == ESRCH &&
+            unlinkat(dirfd(listing), entry->d_name, 0) != 0 &&
+            grid_path_format(path, "%s/%s", folder.text, entry->d_name) == GRID_OK)
+            grid_folder_remove(path->text);
+    }
+    if (listing)
+        closedir(listing);
+    /* Machines or containers that share a home may have the same process id. */
+    return grid_path_format(path, "%s/%d-%08x%s", folder.text, getpid(), randombytes_random(),
+                            suffix);
 }

@@ -31,6 +31,19 @@ void cli_label_show(const struct cli_items *items, struct grid_bytes label, stru
     grid_text_escape(out, below, cli_items_are_files(items) ? "" : "\t");
 }
 
+static bool are_one(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static bool is_output(const struct cli_items *items, const struct stat *file)
+{
+    for (size_t i = 0; i < items->output_count; i++)
+        if (are_one(file, &items->outputs[i]))
+            return true;
+    return false;
+}
+
 static enum grid_status open_stream(struct cli_items *items, enum cli_items_kind kind,
                                     const char *path)
 {
@@ -68,18 +81,12 @@ static int by_name(const FTSENT **a, const FTSENT **b)
     return strcmp((*a)->fts_name, (*b)->fts_name);
 }
 
-static bool is_same_file(const struct stat *info, const char *path)
-{
-    struct stat other;
-    return path && stat(path, &other) == 0 && other.st_dev == info->st_dev &&
-           other.st_ino == info->st_ino;
-}
-
-/* The next file, or place that cannot be read. The map's own output is not its input. */
+/* The next file, or place that cannot be read. */
 static FTSENT *walk_on(struct cli_items *items)
 {
     for (FTSENT *entry; (entry = fts_read(items->walk));) {
-        if (entry->fts_info == FTS_D && is_same_file(entry->fts_statp, items->skipped))
+        if ((entry->fts_info == FTS_D || entry->fts_info == FTS_F) &&
+            is_output(items, entry->fts_statp))
             fts_set(items->walk, entry, FTS_SKIP);
         else if (entry->fts_info == FTS_F || entry->fts_info == FTS_SLNONE || entry->fts_errno)
             return entry;
@@ -95,12 +102,31 @@ static enum grid_status start_walk(struct cli_items *items)
     return items->walk ? GRID_OK : grid_fail_errno("cannot list %s", items->name);
 }
 
+static enum grid_status count_and_start_walk(struct cli_items *items)
+{
+    if (cli_progress_wanted() && start_walk(items) == GRID_OK)
+        while (walk_on(items))
+            items->total++;
+    return start_walk(items);
+}
+
+/* With --files d --out ., the result of d/d/x would be d/x. */
+static bool would_overwrite(const char *folder, const char *out)
+{
+    struct grid_path from, to, nested;
+    if (!out || !realpath(folder, from.text) || !realpath(out, to.text) ||
+        !grid_path_within(from.text, to.text))
+        return false;
+    return grid_path_format(&nested, "%s/%s", from.text, from.text + strlen(to.text)) == GRID_OK &&
+           access(nested.text, F_OK) == 0;
+}
+
 static enum grid_status open_files(struct cli_items *items, struct cli *cli)
 {
     struct stat info;
     if (strcmp(cli->files, "-") == 0 || stat(cli->files, &info) != 0 || !S_ISDIR(info.st_mode))
         return open_stream(items, CLI_FILE_LIST, cli->files);
-    if (is_same_file(&info, cli->out))
+    if (would_overwrite(cli->files, cli->out))
         return cli_misuse(
             cli,
             grid_fail(
@@ -109,11 +135,7 @@ static enum grid_status open_files(struct cli_items *items, struct cli *cli)
                 cli->out));
     items->kind = CLI_FOLDER;
     items->name = cli->files;
-    items->skipped = cli->out;
-    if (cli_progress_wanted() && start_walk(items) == GRID_OK)
-        while (walk_on(items))
-            items->total++;
-    return start_walk(items);
+    return GRID_OK;
 }
 
 static enum grid_status check_options(const struct cli *cli, const char *signature)
@@ -142,6 +164,23 @@ enum grid_status cli_items_open(struct cli_items *items, struct cli *cli, const 
         return open_files(items, cli);
     return cli->lines ? open_stream(items, CLI_LINES, cli->lines)
                       : open_stream(items, CLI_BLOCKS, "-");
+}
+
+enum grid_status cli_items_leave_out(struct cli_items *items, const struct cli *cli)
+{
+    const char *const paths[GRID_COUNT(items->outputs)] = {"/dev/stdout", "/dev/stderr", cli->out,
+                                                           cli->failures};
+    struct stat input;
+    bool is_file = fstat(items->reader.fd, &input) == 0 && S_ISREG(input.st_mode);
+    for (size_t i = 0; i < GRID_COUNT(paths); i++) {
+        if (!paths[i] || stat(paths[i], &items->outputs[items->output_count]) != 0)
+            continue;
+        if (is_file && are_one(&input, &items->outputs[items->output_count]))
+            return grid_fail(GRID_ERR_INVALID,
+                             "cannot write to %s, as it is the input: name another file", paths[i]);
+        items->output_count++;
+    }
+    return GRID_OK;
 }
 
 void cli_items_close(struct cli_items *items)
@@ -219,6 +258,8 @@ static enum grid_status read_contents(struct cli_items *items, struct cli_item *
 
 static enum grid_status next_in_folder(struct cli_items *items, struct cli_item *item)
 {
+    if (!items->walk) /* not before now, when it is known what to leave out */
+        GRID_TRY(count_and_start_walk(items));
     const FTSENT *entry = walk_on(items);
     if (!entry)
         return GRID_ERR_EMPTY;

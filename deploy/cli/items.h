@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fts.h>
+#include <sys/stat.h>
 
 #include "base/reader.h"
 #include "cli.h"
@@ -23,13 +24,15 @@ struct cli_items {
     const char *signature; /* of the task */
     uint64_t total;        /* in the unit of `position`; zero if not known */
     uint64_t count;
+    bool has_callers_labels; /* of a batch, to which a program may have given any */
 
     struct grid_reader reader;
     size_t block_size;
     int64_t next, last;
     bool ended;
     FTS *walk;
-    const char *skipped; /* a folder that the walk leaves out, or NULL */
+    struct stat outputs[4]; /* which the walk leaves out */
+    size_t output_count;
     struct grid_buffer label, contents, words, encoded;
 };
 
@@ -41,6 +44,10 @@ static inline bool cli_items_are_files(const struct cli_items *items)
 /* Takes the source from the options. Even on failure it is for closing. */
 enum grid_status cli_items_open(struct cli_items *items, struct cli *cli, const char *signature);
 void cli_items_close(struct cli_items *items);
+
+/* Keeps the command's own output, once that exists, from being its input. It fails if it is the
+ * very file that the items are read from. */
+enum grid_status cli_items_leave_out(struct cli_items *items, const struct cli *cli);
 
 /* Returns GRID_ERR_EMPTY at the end, and GRID_ERR_PENDING while items->reader.fd has nothing to
  * read. For a function, the input is its encoded arguments. */

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/units.h"
 #include "results.h"
 #include "terminal.h"
 
@@ -26,6 +25,7 @@ static enum grid_status on_status(void *context, const struct grid_job_status *j
         waiting->items.kind = strcmp(job->note, CLI_NOTE_LINES) == 0   ? CLI_LINES
                               : strcmp(job->note, CLI_NOTE_FILES) == 0 ? CLI_FILE_LIST
                                                                        : CLI_RANGE;
+        waiting->items.has_callers_labels = waiting->items.kind == CLI_RANGE;
         GRID_TRY(cli_results_open(&waiting->results, waiting->cli, &waiting->items));
     }
     GRID_TRY(cli_results_flush(&waiting->results));
@@ -61,7 +61,7 @@ static enum grid_status on_result(void *context, const struct grid_job_result *r
 
 enum grid_status cli_job_wait(struct cli *cli)
 {
-    struct waiting waiting = {.cli = cli, .results.failures_fd = -1};
+    struct waiting waiting = {.cli = cli, .items.reader.fd = -1, .results.failures_fd = -1};
     struct grid_collector collector = {on_result, cli_pass_output, on_status, &waiting};
     struct grid_outcome outcome;
     uint64_t id;

@@ -71,7 +71,6 @@ struct hearing {
     struct cli *cli;
     struct grid_buffer held;
     uint64_t count;
-    enum grid_status last_error;
 };
 
 static enum grid_status flush(struct hearing *hearing)
@@ -97,7 +96,6 @@ static enum grid_status on_gap(struct hearing *hearing, const struct grid_event 
 static enum grid_status on_event(struct hearing *hearing, const struct grid_event *event)
 {
     const struct cli *cli = hearing->cli;
-    hearing->last_error = GRID_OK;
     if (event->kind == GRID_EVENT_GAP)
         return on_gap(hearing, event);
     hearing->count++;
@@ -108,14 +106,12 @@ static enum grid_status on_event(struct hearing *hearing, const struct grid_even
     return hearing->held.end < HELD_MAX ? GRID_OK : flush(hearing);
 }
 
-/* A node that is away may come back. */
-static enum grid_status on_error(struct hearing *hearing, enum grid_status status)
+enum grid_status cli_bear_with(enum grid_status status, enum grid_status last)
 {
     if (status != GRID_ERR_UNREACHABLE && status != GRID_ERR_FULL)
         return status;
-    if (status != hearing->last_error)
+    if (status != last)
         cli_note("%s; still trying", grid_last_error());
-    hearing->last_error = status;
     usleep(ERROR_PAUSE_US);
     return GRID_OK;
 }
@@ -124,6 +120,7 @@ static enum grid_status hear(struct hearing *hearing, struct grid_listener *list
 {
     const struct cli *cli = hearing->cli;
     uint64_t until_ms = cli->wait_ms ? grid_deadline(grid_now_ms(), cli->wait_ms) : GRID_NEVER;
+    enum grid_status last = GRID_OK;
     while ((!cli->count || hearing->count < cli->count) &&
            (until_ms == GRID_NEVER || grid_now_ms() < until_ms)) {
         const struct grid_event *event;
@@ -131,7 +128,8 @@ static enum grid_status hear(struct hearing *hearing, struct grid_listener *list
             listener, hearing->held.end ? 0 : grid_timeout_until(until_ms, grid_now_ms()), &event);
         GRID_TRY(status == GRID_OK          ? on_event(hearing, event)
                  : status == GRID_ERR_EMPTY ? flush(hearing)
-                                            : on_error(hearing, status));
+                                            : cli_bear_with(status, last));
+        last = status;
     }
     return hearing->count > 0 ? GRID_OK : grid_fail(GRID_ERR_EMPTY, "nothing was heard in time");
 }

@@ -1,9 +1,11 @@
 /* grid: finds the command among the words, and runs it. */
 #include "cli.h"
 
-#include <errno.h>
+#include <fcntl.h>
+#include <openssl/crypto.h>
 #include <sodium.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "terminal.h"
@@ -16,8 +18,6 @@ const char *cli_credential_path(const struct cli *cli)
 
 enum grid_status cli_connect(struct cli *cli)
 {
-    if (cli->credential && !*cli->credential)
-        return cli_misuse(cli, grid_fail(GRID_ERR_INVALID, "--credential is empty: name a file"));
     return cli->client ? GRID_OK : grid_connect(cli->credential, &cli->client);
 }
 
@@ -84,6 +84,34 @@ static enum grid_status find_command(const char *first, const char *second,
                      grid_guess_text(&guess, "grid help lists them"));
 }
 
+static bool is_empty(const struct cli *cli, const struct grid_option *option)
+{
+    const void *member = (const char *)cli + option->offset;
+    const struct grid_texts *texts = member;
+    for (size_t i = 0; option->kind == GRID_OPTION_TEXTS && i < texts->count; i++)
+        if (!*texts->items[i])
+            return true;
+    return option->kind == GRID_OPTION_TEXT && grid_option_given(option, cli) &&
+           !**(const char *const *)member;
+}
+
+static bool holds_users_data(const struct grid_option *option)
+{
+    return option->offset == offsetof(struct cli, if_equal) ||
+           option->offset == offsetof(struct cli, answer) ||
+           option->offset == offsetof(struct cli, correlation);
+}
+
+/* An unset shell variable must not turn --prefix into every module, or --out into the root. */
+static enum grid_status refuse_empty(const struct cli *cli)
+{
+    for (const struct grid_option *option = cli_options; option->name; option++)
+        if (is_empty(cli, option) && !holds_users_data(option))
+            return grid_fail(GRID_ERR_INVALID, "--%s is empty: give it a value, or leave it out",
+                             option->name);
+    return GRID_OK;
+}
+
 static enum grid_status parse(struct cli *cli, const struct cli_command *command,
                               struct words words)
 {
@@ -92,6 +120,7 @@ static enum grid_status parse(struct cli *cli, const struct cli_command *command
     cli_command_options(command, table);
     GRID_TRY(grid_options_parse((struct grid_option_set[]){{table, cli}, {0}}, words.items,
                                 words.count, &arguments));
+    GRID_TRY(refuse_empty(cli));
     cli->words = arguments.items;
     cli->word_count = command->traits & CLI_COMPILES ? arguments.plain_count : arguments.count;
     cli->flags = arguments.items + cli->word_count;
@@ -136,9 +165,20 @@ static enum grid_status dispatch(struct cli *cli, struct words words)
     return command->run(cli);
 }
 
+/* The number of a closed stream would go to the next descriptor, which would swallow the results.
+ * Each is opened the wrong way round, so that using it still fails. */
+static void reserve_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+}
+
 int main(int argc, char **argv)
 {
     static struct cli cli;
+    reserve_streams();
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL); /* freeing its tables only delays the exit */
     enum grid_status status = sodium_init() >= 0
                                   ? dispatch(&cli, (struct words){argv + 1, (size_t)argc - 1})
                                   : grid_fail(GRID_ERR_SYSTEM, "cannot start libsodium");

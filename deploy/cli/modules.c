@@ -1,7 +1,6 @@
 /* grid module: what is stored, and which version is active. */
 #include "cli.h"
 
-#include "base/units.h"
 #include "terminal.h"
 
 enum { SHORT_HASH_SIZE = 16 };
@@ -24,8 +23,8 @@ static enum grid_status fetch(struct cli *cli, json_t **report)
 static void print_contents(json_t *build)
 {
     json_t *tasks = json_object_get(build, "tasks"), *needs = json_object_get(build, "needs");
-    for (size_t i = 0; i < json_array_size(tasks); i++)
-        cli_humanise(json_array_get(tasks, i), "timeout_ms", "timeout", grid_duration_text);
+    cli_each (task, tasks)
+        cli_humanise(task, "timeout_ms", "timeout", grid_duration_text);
     printf("\nTasks of %s:\n", cli_text(build, "version"));
     cli_print_table(tasks, "name signature idempotent fresh slots timeout");
 
@@ -70,8 +69,7 @@ enum grid_status cli_module_show(struct cli *cli)
         return cli_print_report(cli, report, NULL, "", NULL);
 
     json_t *builds = json_object_get(report, "versions"), *shown = json_array_get(builds, 0);
-    for (size_t i = 0; i < json_array_size(builds); i++) {
-        json_t *build = json_array_get(builds, i);
+    cli_each (build, builds) {
         json_object_set_new(build, "hash",
                             json_sprintf("%.*s", SHORT_HASH_SIZE, cli_text(build, "hash")));
         cli_humanise(build, "size", "size", grid_size_text);

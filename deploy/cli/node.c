@@ -8,7 +8,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/process.h"
 #include "terminal.h"
 #include "wire/credential.h"
 
@@ -43,7 +42,17 @@ static enum grid_status await_ready(int fd, pid_t pid, const char *log)
     return status;
 }
 
-enum grid_status cli_start_node(const char *data, struct grid_settings *settings, pid_t *pid)
+/* The kernel signals the owner of an O_ASYNC pipe when its other end closes. */
+static void tether(int lifeline, pid_t pid)
+{
+    fcntl(lifeline, F_SETOWN, pid);
+    fcntl(lifeline, F_SETSIG, SIGKILL);
+    fcntl(lifeline, F_SETFL, O_ASYNC);
+}
+
+/* `lifeline` becomes its stdin. With -1 it outlives this process. */
+static enum grid_status start(const char *data, struct grid_settings *settings, int lifeline,
+                              pid_t *pid)
 {
     struct grid_path log;
     GRID_TRY(grid_path_format(&log, "%s/" GRID_LOG_NAME, data));
@@ -51,13 +60,26 @@ enum grid_status cli_start_node(const char *data, struct grid_settings *settings
     int log_fd = open(log.text, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     enum grid_status status =
         log_fd >= 0 && pipe2(ready, O_CLOEXEC) == 0
-            ? spawn_node(data, settings, (int[]){-1, log_fd, log_fd, ready[1]}, pid)
+            ? spawn_node(data, settings, (int[]){lifeline, log_fd, log_fd, ready[1]}, pid)
             : grid_fail_errno("cannot open %s", log.text);
     grid_fd_close(&log_fd);
     grid_fd_close(&ready[1]);
+    if (status == GRID_OK && lifeline >= 0)
+        tether(lifeline, *pid);
     if (status == GRID_OK)
         status = await_ready(ready[0], *pid, log.text);
     grid_fd_close(&ready[0]);
+    return status;
+}
+
+/* The pipe's writing end stays open until this process ends. */
+enum grid_status cli_start_node(const char *data, struct grid_settings *settings, pid_t *pid)
+{
+    int lifeline[2];
+    if (pipe2(lifeline, O_CLOEXEC) != 0)
+        return grid_fail_errno("cannot make a pipe");
+    enum grid_status status = start(data, settings, lifeline[0], pid);
+    close(lifeline[0]);
     return status;
 }
 
@@ -128,7 +150,7 @@ enum grid_status cli_up(struct cli *cli)
     enum grid_status status = describe_local(cli, data.text, &node);
     bool was_running = status == GRID_OK;
     if (status == GRID_ERR_UNREACHABLE) {
-        GRID_TRY(cli_start_node(data.text, &cli->node, &pid));
+        GRID_TRY(start(data.text, &cli->node, -1, &pid));
         status = describe_local(cli, data.text, &node);
     }
     if (was_running)
@@ -182,8 +204,8 @@ enum grid_status cli_status(struct cli *cli)
     json_t *report;
     GRID_TRY(cli_decode(grid_cluster_status(cli->client, &reply), &reply, &report));
     json_t *nodes = json_object_get(report, "nodes");
-    for (size_t i = 0; i < json_array_size(nodes); i++)
-        if (json_is_false(json_object_get(json_array_get(nodes, i), "store_writable")))
+    cli_each (node, nodes)
+        if (json_is_false(json_object_get(node, "store_writable")))
             cli_note(
                 "the store cannot be written, so changes are refused: the node's log says why");
     cli_warn_of_expiry(cli, nodes, cli_note);

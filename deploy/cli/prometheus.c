@@ -157,16 +157,3 @@ void cli_prometheus_write(const json_t *nodes, struct grid_buffer *out)
     write_backlog(&sheet, json_object_get(cli_find_coordinator(nodes), "backlog"));
     grid_buffer_fini(&sheet.labels);
 }
-
-enum grid_status cli_check_health(const json_t *nodes)
-{
-    const json_t *coordinator = cli_find_coordinator(nodes);
-    if (!coordinator)
-        return grid_fail(GRID_ERR_UNREACHABLE, "there is no coordinator");
-    if (!json_is_true(json_object_get(coordinator, "store_writable")))
-        return grid_fail(GRID_ERR_UNREACHABLE, "the store cannot be written");
-    cli_each (node, nodes)
-        if (strcmp(cli_text(node, "state"), "serving") == 0)
-            return GRID_OK;
-    return grid_fail(GRID_ERR_UNREACHABLE, "no node takes work");
-}

@@ -1,13 +1,9 @@
-/* grid push and grid run. */
+/* grid push. */
 #include "cli.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/process.h"
-#include "ring/launch.h"
 #include "terminal.h"
 
 enum { DEFAULT_TRIAL_MS = 30000 };
@@ -20,24 +16,6 @@ static void parcel_fini(struct parcel *parcel)
 {
     grid_buffer_fini(&parcel->module);
     grid_buffer_fini(&parcel->signature);
-}
-
-enum grid_status cli_choose_scratch(struct grid_path *path, const char *suffix)
-{
-    struct grid_path folder;
-    GRID_TRY(grid_path_in_home(&folder, "run"));
-    GRID_TRY(grid_folder_make(folder.text, 0700));
-    DIR *listing = opendir(folder.text);
-    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && (pid == getpid() || (kill(pid, 0) != 0 && errno == ESRCH)) &&
-            unlinkat(dirfd(listing), entry->d_name, 0) != 0 &&
-            grid_path_format(path, "%s/%s", folder.text, entry->d_name) == GRID_OK)
-            grid_folder_remove(path->text);
-    }
-    if (listing)
-        closedir(listing);
-    return grid_path_format(path, "%s/%d%s", folder.text, getpid(), suffix);
 }
 
 static enum grid_status build_or_read(const struct cli *cli, char *const *paths, size_t count,
@@ -166,64 +144,4 @@ enum grid_status cli_upload_unlabelled(struct cli *cli, const char *path, const 
                        GRID_SHOW(bare));
     json_decref(report);
     return grid_buffer_status(name);
-}
-
-/* A debugger that was watching this process still is. */
-enum grid_status cli_become_worker(const struct cli *cli, struct grid_argv *arguments)
-{
-    struct grid_path worker;
-    GRID_TRY(grid_path_installed(&worker, GRID_WORKER_PATH));
-    if (cli->credential)
-        setenv("GRID_CREDENTIAL", cli->credential, 1);
-    struct grid_argv command = {0};
-    grid_argv_add_words(&command, cli->under ? cli->under : "");
-    grid_argv_add(&command, "%s", worker.text);
-    grid_buffer_append(&command.words, grid_buffer_bytes(&arguments->words));
-    char **words = arguments->words.failed ? NULL : grid_argv_array(&command);
-    if (words)
-        execvp(words[0], words);
-    enum grid_status status =
-        words ? grid_fail_errno("cannot run %s", words[0]) : grid_fail_memory();
-    grid_argv_fini(&command);
-    return status;
-}
-
-static enum grid_status run_locally(struct cli *cli)
-{
-    struct grid_path module;
-    if (cli->timeout_ms)
-        return cli_misuse(
-            cli, grid_fail(GRID_ERR_INVALID, "--timeout takes a node: leave it or --local out"));
-    if (cli_is_source(cli->words[0])) {
-        GRID_TRY(cli_choose_scratch(&module, ".so"));
-        GRID_TRY(cli_compile(cli, cli->words, 1, module.text, true));
-    } else {
-        GRID_TRY(grid_path_format(&module, "%s", cli->words[0]));
-    }
-    struct grid_argv arguments = {0};
-    grid_argv_add(&arguments, "local");
-    grid_argv_add(&arguments, "%s", module.text);
-    for (size_t i = 1; i < cli->word_count; i++)
-        grid_argv_add(&arguments, "%s", cli->words[i]);
-    enum grid_status status = cli_become_worker(cli, &arguments);
-    grid_argv_fini(&arguments);
-    return status;
-}
-
-enum grid_status cli_run_source(struct cli *cli)
-{
-    if (cli_is_source(cli->words[1]) && access(cli->words[1], F_OK) == 0)
-        return cli_misuse(
-            cli,
-            grid_fail(GRID_ERR_INVALID,
-                      "expected a task after the source: name more sources, such as %s, after --",
-                      cli->words[1]));
-    if (cli->local || cli->under)
-        return run_locally(cli);
-    struct grid_buffer name = {0};
-    enum grid_status status = cli_upload_unlabelled(cli, cli->words[0], cli->words[1], &name);
-    if (status == GRID_OK)
-        status = cli_call_task(cli, grid_buffer_text(&name), cli->words + 2, cli->word_count - 2);
-    grid_buffer_fini(&name);
-    return status;
 }

@@ -15,13 +15,13 @@ static enum grid_status describe_message(struct cli *cli, struct grid_message *m
                                      .key = cli->key,
                                      .reply_to = cli->reply_to,
                                      .correlation = cli->correlation};
-    return cli_read_work_options(cli, &message->priority);
+    return cli_read_priority(cli, &message->priority);
 }
 
 static enum grid_status gather_body(struct cli *cli, struct grid_buffer *body,
                                     struct grid_message *message)
 {
-    GRID_TRY(cli_read_body(cli, 1, body));
+    GRID_TRY(cli_read_input(cli, "", 1, body));
     message->body = grid_buffer_bytes(body);
     return GRID_OK;
 }
@@ -101,6 +101,10 @@ enum grid_status cli_queue_take(struct cli *cli)
                                         .correlation = cli->correlation};
     enum grid_status first_failure = GRID_OK;
     uint64_t wanted = cli->count ? cli->count : 1;
+    if (cli->correlation && !*cli->correlation)
+        return cli_misuse(
+            cli,
+            grid_fail(GRID_ERR_INVALID, "--correlation is empty, which would take anyone's reply"));
     signal(SIGPIPE, SIG_IGN); /* so that what cannot be written is given back */
     for (uint64_t taken = 0; taken < wanted; options.wait_ms = 0) {
         size_t count;

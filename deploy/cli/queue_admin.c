@@ -4,27 +4,51 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "base/units.h"
 #include "terminal.h"
 
 enum { PEEK_MAX = 4096, SHOWN_MAX = 60 };
+
+static int by_channel(const json_t *a, const json_t *b)
+{
+    return strverscmp(cli_text(a, "channel"), cli_text(b, "channel"));
+}
 
 enum grid_status cli_queue_list(struct cli *cli)
 {
     struct grid_reply *reply;
     json_t *report;
     GRID_TRY(cli_decode(grid_queue_stats(cli->client, NULL, &reply), &reply, &report));
-    return cli_print_report(cli, report, report,
+    return cli_print_report(cli, report, cli_sort(report, by_channel),
                             "channel ready delayed leased dead takers paused task",
                             "there is no channel: grid queue put makes one");
 }
 
-enum grid_status cli_queue_stats(struct cli *cli)
+static enum grid_status fetch(struct cli *cli, json_t **queue)
 {
     struct grid_reply *reply;
-    json_t *report;
-    GRID_TRY(cli_decode(grid_queue_stats(cli->client, cli->words[0], &reply), &reply, &report));
-    return cli_print_fields(cli, report);
+    return cli_decode(grid_queue_stats(cli->client, cli->words[0], &reply), &reply, queue);
+}
+
+/* Every name is a channel, so a slip of the hand is no error, and shows only as one that is idle.
+ */
+static void note_if_unused(const json_t *queue)
+{
+    static const char *const signs[] = {"ready",  "delayed", "leased", "dead",
+                                        "takers", "put",     "acked"};
+    for (size_t i = 0; i < GRID_COUNT(signs); i++)
+        if (cli_number(queue, signs[i]) > 0)
+            return;
+    if (!*cli_text(queue, "task"))
+        cli_note("nothing uses the channel '%s'; grid queue list shows the others",
+                 cli_text(queue, "channel"));
+}
+
+enum grid_status cli_queue_stats(struct cli *cli)
+{
+    json_t *queue;
+    GRID_TRY(fetch(cli, &queue));
+    note_if_unused(queue);
+    return cli_print_fields(cli, queue);
 }
 
 static json_t *describe(const struct cli *cli, const struct grid_message *message)
@@ -78,13 +102,12 @@ enum grid_status cli_queue_requeue(struct cli *cli)
 
 enum grid_status cli_queue_purge(struct cli *cli)
 {
-    struct grid_reply *reply;
-    json_t *report;
-    GRID_TRY(cli_decode(grid_queue_stats(cli->client, cli->words[0], &reply), &reply, &report));
-    uint64_t count =
-        (uint64_t)(json_integer_value(json_object_get(report, cli->dead ? "dead" : "ready")) +
-                   (cli->dead ? 0 : json_integer_value(json_object_get(report, "delayed"))));
-    json_decref(report);
+    json_t *queue;
+    GRID_TRY(fetch(cli, &queue));
+    note_if_unused(queue);
+    uint64_t count = cli->dead ? cli_number(queue, "dead")
+                               : cli_number(queue, "ready") + cli_number(queue, "delayed");
+    json_decref(queue);
     if (count > 0) {
         GRID_TRY(cli_confirm(cli, "deleting %" PRIu64 " %s of the channel '%s'", count,
                              cli->dead ? "dead letters" : "waiting messages", cli->words[0]));
@@ -96,17 +119,40 @@ enum grid_status cli_queue_purge(struct cli *cli)
 
 enum grid_status cli_queue_pause(struct cli *cli)
 {
+    json_t *queue;
+    GRID_TRY(fetch(cli, &queue));
+    note_if_unused(queue);
+    json_decref(queue);
     return grid_queue_set(cli->client, cli->words[0], GRID_QUEUE_PAUSED, 1);
 }
 
 enum grid_status cli_queue_resume(struct cli *cli)
 {
-    return grid_queue_set(cli->client, cli->words[0], GRID_QUEUE_PAUSED, 0);
+    json_t *queue;
+    GRID_TRY(fetch(cli, &queue));
+    bool is_paused = json_is_true(json_object_get(queue, "paused"));
+    json_decref(queue);
+    if (is_paused)
+        return grid_queue_set(cli->client, cli->words[0], GRID_QUEUE_PAUSED, 0);
+    cli_note("the channel '%s' is not paused", cli->words[0]);
+    return GRID_OK;
 }
 
 enum grid_status cli_queue_bind(struct cli *cli)
 {
-    return grid_queue_bind(cli->client, cli->words[0], cli->word_count > 1 ? cli->words[1] : NULL);
+    return grid_queue_bind(cli->client, cli->words[0], cli->words[1]);
+}
+
+enum grid_status cli_queue_unbind(struct cli *cli)
+{
+    json_t *queue;
+    GRID_TRY(fetch(cli, &queue));
+    bool is_bound = *cli_text(queue, "task");
+    json_decref(queue);
+    if (is_bound)
+        return grid_queue_bind(cli->client, cli->words[0], NULL);
+    cli_note("no task is bound to the channel '%s'", cli->words[0]);
+    return GRID_OK;
 }
 
 static enum grid_status parse_switch(const char *text, uint64_t *value)

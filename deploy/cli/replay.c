@@ -9,7 +9,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/process.h"
 #include "module/attachments.h"
 #include "module/manifest.h"
 #include "terminal.h"
@@ -113,7 +112,7 @@ static enum grid_status run_confined(struct cli *cli)
     struct grid_buffer module = {0};
     struct grid_manifest manifest = {0};
     pid_t pid;
-    cli_catch_interruptions(); /* so that the node is not left running */
+    cli_catch_interruptions(); /* so that the folder is cleared away */
     enum grid_status status = grid_file_read(replay.module.text, GRID_MODULE_MAX, &module);
     if (status == GRID_OK)
         status = grid_manifest_read(grid_buffer_bytes(&module), &manifest);

@@ -83,7 +83,9 @@ static void format_plain(struct grid_buffer *out, const json_t *value)
     if (json_is_string(value))
         grid_text_escape(out, grid_bytes_of(json_string_value(value), json_string_length(value)),
                          "");
-    else if (json_is_number(value))
+    else if (json_is_integer(value))
+        grid_buffer_printf(out, "%lld", json_integer_value(value));
+    else if (json_is_real(value))
         grid_buffer_printf(out, "%.15g", json_number_value(value));
     else
         grid_buffer_printf(out, "%s",
@@ -197,6 +199,19 @@ const json_t *cli_find_coordinator(const json_t *nodes)
         if (json_is_true(json_object_get(node, "coordinator")))
             return node;
     return NULL;
+}
+
+enum grid_status cli_check_health(const json_t *nodes)
+{
+    const json_t *coordinator = cli_find_coordinator(nodes);
+    if (!coordinator)
+        return grid_fail(GRID_ERR_UNREACHABLE, "there is no coordinator");
+    if (!json_is_true(json_object_get(coordinator, "store_writable")))
+        return grid_fail(GRID_ERR_UNREACHABLE, "the store cannot be written");
+    cli_each (node, nodes)
+        if (strcmp(cli_text(node, "state"), "serving") == 0)
+            return GRID_OK;
+    return grid_fail(GRID_ERR_UNREACHABLE, "no node takes work");
 }
 
 struct ranked {

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,30 +13,28 @@
 
 enum { FLUSH_SIZE = 64 << 10, QUOTED_MAX = 60 };
 
-static bool are_one_file(int a, int b)
-{
-    struct stat first, second;
-    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && S_ISREG(first.st_mode) &&
-           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
+struct written {
+    struct grid_table_entry entry; /* by its path */
+    uint64_t label_key;
+};
 
-static enum grid_status open_failures(struct cli_results *results, struct cli *cli)
+/* The failures of an earlier run are cleared only once they are known not to be the input. */
+static enum grid_status open_outputs(struct cli_results *results, struct cli *cli,
+                                     struct cli_items *items)
 {
-    results->failures_fd = open(cli->failures, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    if (results->failures_fd < 0)
+    if (cli->out)
+        GRID_TRY(grid_folder_make(cli->out, 0777));
+    if (cli->failures &&
+        (results->failures_fd = open(cli->failures, O_WRONLY | O_CREAT | O_CLOEXEC, 0666)) < 0)
         return grid_fail_errno("cannot write %s", cli->failures);
-    if (are_one_file(results->failures_fd, results->items->reader.fd))
-        return cli_misuse(cli,
-                          grid_fail(GRID_ERR_INVALID,
-                                    "invalid --failures '%s': it is the input; name another file",
-                                    cli->failures));
-    if (ftruncate(results->failures_fd, 0) != 0 && errno != EINVAL) /* which a pipe gives */
+    GRID_TRY(cli_misuse(cli, cli_items_leave_out(items, cli)));
+    if (cli->failures && ftruncate(results->failures_fd, 0) != 0 && errno != EINVAL) /* a pipe */
         return grid_fail_errno("cannot write %s", cli->failures);
     return GRID_OK;
 }
 
 enum grid_status cli_results_open(struct cli_results *results, struct cli *cli,
-                                  const struct cli_items *items)
+                                  struct cli_items *items)
 {
     *results = (struct cli_results){.cli = cli, .items = items, .failures_fd = -1};
     if (items->kind == CLI_BLOCKS &&
@@ -45,13 +44,19 @@ enum grid_status cli_results_open(struct cli_results *results, struct cli *cli,
             grid_fail(GRID_ERR_INVALID,
                       "blocks are joined as they are, so --label and --failures do not apply, and "
                       "--keep-going would leave a hole unless there is --out"));
-    if (cli->out)
-        GRID_TRY(grid_folder_make(cli->out, 0777));
-    return cli->failures ? open_failures(results, cli) : GRID_OK;
+    GRID_TRY(grid_table_init(&results->written));
+    return open_outputs(results, cli, items);
 }
 
 void cli_results_close(struct cli_results *results)
 {
+    for (size_t i = 0; i < results->written.size; i++)
+        for (struct grid_table_entry *entry = results->written.buckets[i], *next; entry;
+             entry = next) {
+            next = entry->next;
+            free(GRID_OWNER(entry, struct written, entry));
+        }
+    grid_table_fini(&results->written);
     grid_fd_close(&results->failures_fd);
     grid_buffer_fini(&results->pending);
     grid_buffer_fini(&results->text);
@@ -114,6 +119,27 @@ static enum grid_status check_not_input(const struct cli_item *item, const char 
     return GRID_OK;
 }
 
+/* Listed paths such as /a/x and a/x lead to one result file. A path that is listed twice may. */
+static enum grid_status claim(struct grid_table *table, const struct cli_item *item,
+                              const char *path)
+{
+    uint64_t key = grid_table_key(table, grid_bytes_text(path)),
+             label_key = grid_table_key(table, item->label);
+    struct grid_table_entry *earlier = grid_table_find(table, key);
+    if (earlier && GRID_OWNER(earlier, struct written, entry)->label_key != label_key)
+        return grid_fail(GRID_ERR_CONFLICT,
+                         "the result of %.*s would overwrite another item's, in %s",
+                         GRID_SHOW(item->label), path);
+    if (earlier)
+        return GRID_OK;
+    struct written *written = malloc(sizeof *written);
+    if (!written)
+        return grid_fail_memory();
+    written->label_key = label_key;
+    grid_table_add(table, &written->entry, key);
+    return GRID_OK;
+}
+
 static int create(struct grid_path *path, bool replace)
 {
     const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | (replace ? O_TRUNC : O_EXCL);
@@ -127,13 +153,15 @@ static int create(struct grid_path *path, bool replace)
     return open(path->text, flags, 0666);
 }
 
-static enum grid_status write_file(const struct cli_results *results, const struct cli_item *item,
+static enum grid_status write_file(struct cli_results *results, const struct cli_item *item,
                                    struct grid_bytes result)
 {
     struct grid_path path;
     GRID_TRY(name_file(results, item, &path));
     if (cli_items_are_files(results->items))
         GRID_TRY(check_not_input(item, path.text));
+    if (results->items->kind == CLI_FILE_LIST || results->items->has_callers_labels)
+        GRID_TRY(claim(&results->written, item, path.text));
     /* A line's number says nothing of which item it is: in a rerun, line 1 is another one. */
     int fd = create(&path, results->items->kind != CLI_LINES);
     if (fd < 0 && errno == EEXIST)

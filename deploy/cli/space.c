@@ -8,6 +8,8 @@
 #include "terminal.h"
 #include "wire/value.h"
 
+enum { HOLD_TICK_MS = 250 };
+
 static struct grid_value values[CLI_BATCH_MAX];
 static struct grid_buffer memories[CLI_BATCH_MAX];
 static uint64_t ids[CLI_BATCH_MAX];
@@ -45,7 +47,7 @@ static enum grid_status read_json(struct cli *cli, struct grid_buffer *text)
 {
     if (cli->word_count > 1 && strcmp(cli->words[1], "-") == 0)
         cli->word_count = 1;
-    return cli_read_body(cli, 1, text);
+    return cli_read_input(cli, "", 1, text);
 }
 
 static enum grid_status read_tuple(struct cli *cli)
@@ -65,10 +67,15 @@ static enum grid_status keep_written(struct cli *cli, struct grid_listener *list
     GRID_TRY(write_parsed(cli, NULL, 1, options));
     cli_catch_interruptions();
     fputs("holding\n", stderr);
+    enum grid_status last_heard = GRID_OK;
     for (bool in_doubt = false; !cli_interruption();) {
         const struct grid_event *event;
-        if (grid_listener_next(listener, 250, &event) == GRID_OK && event->id == ids[0])
+        enum grid_status heard = grid_listener_next(listener, HOLD_TICK_MS, &event);
+        if (heard == GRID_OK && event->id == ids[0])
             return grid_fail(GRID_ERR_EMPTY, "the tuple was taken or cancelled");
+        if (heard != GRID_OK && heard != GRID_ERR_EMPTY)
+            GRID_TRY(cli_bear_with(heard, last_heard));
+        last_heard = heard;
         in_doubt |= event && event->kind == GRID_EVENT_GAP;
         enum grid_status status =
             in_doubt ? grid_space_renew(cli->client, cli->words[0], ids[0], options->ttl_ms)

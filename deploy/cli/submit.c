@@ -1,50 +1,16 @@
-/* grid submit, and the options that it shares with grid queue put. */
+/* grid submit. */
 #include "cli.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
-#include "base/units.h"
 #include "results.h"
 #include "terminal.h"
-#include "wire/scalar.h"
-
-enum grid_status cli_read_work_options(struct cli *cli, int *priority)
-{
-    union grid_scalar number = {.i64 = 0};
-    if (cli->priority && (grid_scalar_parse(cli->priority, GRID_I64, &number) ||
-                          number.i64 < GRID_PRIORITY_MIN || number.i64 > GRID_PRIORITY_MAX))
-        return cli_misuse(
-            cli, grid_fail(GRID_ERR_INVALID,
-                           "invalid --priority '%s': expected a whole number from %d to %d",
-                           cli->priority, GRID_PRIORITY_MIN, GRID_PRIORITY_MAX));
-    /* An unset shell variable must not quietly turn these off. */
-    if ((cli->key && !*cli->key) || (cli->reply_to && !*cli->reply_to))
-        return cli_misuse(cli,
-                          grid_fail(GRID_ERR_INVALID, "--%s is empty: give one, or leave it out",
-                                    cli->key && !*cli->key ? "key" : "reply-to"));
-    *priority = (int)number.i64;
-    return GRID_OK;
-}
-
-enum grid_status cli_read_id(struct cli *cli, const char *text, uint64_t *id)
-{
-    if (grid_count_parse(text, id) != GRID_OK || *id == 0)
-        return cli_misuse(cli, grid_fail(GRID_ERR_INVALID,
-                                         "invalid id '%s': expected the number that the grid gave",
-                                         text));
-    return GRID_OK;
-}
 
 static enum grid_status submit_one(struct cli *cli, const struct grid_task_info *info,
                                    const struct grid_job_options *options, uint64_t *id)
 {
     struct grid_buffer input = {0};
-    if (!info->signature[0] && cli->word_count == 1 && isatty(STDIN_FILENO))
-        cli_note("reading the input from the terminal; end it with Ctrl-D");
-    enum grid_status status =
-        grid_input_gather(info->signature, cli->words + 1, cli->word_count - 1, &input);
-    cli->misused = status == GRID_ERR_INVALID;
+    enum grid_status status = cli_read_input(cli, info->signature, 1, &input);
     if (status == GRID_OK)
         status =
             grid_submit(cli->client, info->pinned_name, grid_buffer_bytes(&input), options, id);
@@ -102,6 +68,8 @@ static enum grid_status submit_batch(struct cli *cli, const struct grid_task_inf
     options->note = cli->lines ? CLI_NOTE_LINES : cli->files ? CLI_NOTE_FILES : NULL;
     enum grid_status status = cli_items_open(&items, cli, info->signature);
     if (status == GRID_OK)
+        status = cli_misuse(cli, cli_items_leave_out(&items, cli));
+    if (status == GRID_OK)
         status = grid_batch_open(cli->client, info->pinned_name, options, &batch);
     if (status == GRID_OK)
         status = grid_within(add_items(batch, &items), "nothing was submitted");
@@ -127,7 +95,7 @@ enum grid_status cli_submit(struct cli *cli)
                                        .correlation = cli->correlation,
                                        .data = cli->data};
     uint64_t id;
-    GRID_TRY(cli_read_work_options(cli, &options.priority));
+    GRID_TRY(cli_read_priority(cli, &options.priority));
     GRID_TRY(cli_describe(cli, cli->words[0], &info));
     GRID_TRY(cli->lines || cli->range || cli->files ? submit_batch(cli, &info, &options, &id)
                                                     : submit_one(cli, &info, &options, &id));

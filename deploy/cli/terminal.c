@@ -7,20 +7,11 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "base/reader.h"
 #include "base/text.h"
 
 enum { TICK_MS = 100 };
 
 static bool mid_line; /* a task's output has left stderr there */
-
-void cli_end_line(void)
-{
-    cli_progress_clear();
-    if (mid_line)
-        fputc('\n', stderr);
-    mid_line = false;
-}
 
 static void note(const char *format, va_list arguments) GRID_PRINTF(1, 0);
 
@@ -28,7 +19,10 @@ static void note(const char *format, va_list arguments)
 {
     char text[GRID_MESSAGE_SIZE];
     vsnprintf(text, sizeof text, format, arguments);
-    cli_end_line();
+    cli_progress_clear();
+    if (mid_line)
+        fputc('\n', stderr);
+    mid_line = false;
     grid_complain("grid", text);
 }
 
@@ -80,12 +74,6 @@ enum grid_status cli_ask_secret(const char *prompt, struct grid_buffer *secret)
     close(fd);
     return byte == '\n' ? grid_buffer_status(secret)
                         : grid_fail(GRID_ERR_CANCELLED, "no passphrase was given");
-}
-
-enum grid_status cli_read_file(const char *path, size_t limit, struct grid_buffer *out)
-{
-    return strcmp(path, "-") == 0 ? grid_fd_read(STDIN_FILENO, "stdin", limit, out)
-                                  : grid_file_read(path, limit, out);
 }
 
 static volatile sig_atomic_t caught;

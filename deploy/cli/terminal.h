@@ -8,17 +8,11 @@
 /* A line on stderr, escaped. */
 void cli_note(const char *format, ...) GRID_PRINTF(1, 2);
 
-/* Gets stderr to the start of an empty line. */
-void cli_end_line(void);
-
 /* Says what a destructive command will affect, and on a terminal asks first. */
 enum grid_status cli_confirm(const struct cli *cli, const char *format, ...) GRID_PRINTF(2, 3);
 
 /* Reads a line from the terminal without showing it. */
 enum grid_status cli_ask_secret(const char *prompt, struct grid_buffer *secret);
-
-/* Reads a whole file, or stdin for "-". */
-enum grid_status cli_read_file(const char *path, size_t limit, struct grid_buffer *out);
 
 /* From here on, Ctrl-C or a closed pipe only sets a flag and interrupts a system call, so that
  * remote work can be cancelled first. A second Ctrl-C is fatal. */

@@ -53,9 +53,9 @@ enum grid_status cli_trust_revoke(struct cli *cli)
     GRID_TRY(cli_misuse(cli, grid_key_id_parse(grid_bytes_text(cli->words[0]), &id)));
     GRID_TRY(cli_decode(grid_trust_list(cli->client, &reply), &reply, &report));
     enum grid_status status = GRID_OK;
-    for (size_t i = 0; i < json_array_size(report); i++)
-        if (strcmp(cli_text(json_array_get(report, i), "id"), grid_key_id_text(id).text) == 0)
-            status = confirm_revoke(cli, json_array_get(report, i));
+    cli_each (signer, report)
+        if (strcmp(cli_text(signer, "id"), grid_key_id_text(id).text) == 0)
+            status = confirm_revoke(cli, signer);
     json_decref(report);
     GRID_TRY(status);
     return grid_trust_revoke(cli->client, cli->words[0]);

@@ -92,3 +92,8 @@ def test_a_map_on_another_node_keeps_its_data_when_that_is_replaced(pair):
     wait_for(lambda: entry.node()["buffered"] > 0)
     founder.run("data", "put", "d", "-", stdin=b"\7")
     assert mapping.communicate("a\nb\n", timeout=30) == ("3\n3\n", "")
+
+
+def test_a_local_run_does_not_drop_its_data_sets_in_silence(home, roamer):
+    said = home.fails("run", roamer, "sum", "", "--with", "d", "--local", status=2)
+    assert "--with takes a node" in said

@@ -140,6 +140,25 @@ def test_results_never_overwrite_inputs_or_leave_their_folder(grid):
     assert not (grid.folder / "in/sizes/sizes").exists()
 
 
+def test_a_result_overwrites_no_other_items_result_or_input(grid):
+    make_tree(grid)
+    said = grid.fails("map", "probe.size", "--files", "-", "--out", "out",
+                      stdin="in/./a\nin/./a\nin/sub/./a\n")
+    assert "in/sub/./a would overwrite" in said and (grid.folder / "out/a").read_text() == "1"
+    (grid.folder / "in/in").mkdir()
+    (grid.folder / "in/in/b").write_text("1")
+    assert "overwrite" in grid.fails("map", "probe.size", "--files", "in", "--out", ".", status=2)
+    assert (grid.folder / "in/b").read_text() == "22"
+
+
+def test_a_maps_own_output_is_not_its_input(grid):
+    make_tree(grid)
+    grid.shell("sh", "-c", "grid map probe.size --files in/sub --failures in/sub/f >in/sub/o")
+    assert (grid.folder / "in/sub/o").read_text() == "in/sub/a\t3\n"
+    said = grid.shell("sh", "-c", "grid map demo.echo --lines in/b >>in/b", status=2, timeout=20)
+    assert "it is the input" in said.err and (grid.folder / "in/b").read_text() == "22"
+
+
 @needs_plain_build
 def test_two_hundred_thousand_files(grid):
     folder = grid.folder / "many"

@@ -254,3 +254,21 @@ def test_an_interrupted_put_says_how_far_it_got(node):
     wait_for(lambda: stats(node)["ready"] == 2)
     putter.send_signal(signal.SIGTERM)
     assert putter.wait(30) == -signal.SIGTERM and "The first 2 lines" in putter.stderr.read()
+
+
+def test_a_mistyped_channel_is_pointed_out_and_the_list_is_in_order(node):
+    for channel in "q10", "b", "q9":
+        node.run("queue", "put", channel, "x")
+    assert node.run("queue", "stats", "b").err == node.run("queue", "pause", "b").err == ""
+    assert "is not paused" in node.run("queue", "resume", "c").err
+    assert "no task is bound" in node.run("queue", "unbind", "c").err
+    assert [one["channel"] for one in node.json("queue", "list")] == ["b", "q9", "q10"]
+    for command in "stats", "purge", "pause":
+        assert "nothing uses the channel 'c'" in node.run("queue", command, "c").err
+
+
+def test_a_take_with_nowhere_to_write_or_an_empty_correlation_keeps_the_message(node):
+    node.run("queue", "put", "q", "7 bytes", "--correlation", "theirs")
+    assert "is empty" in node.fails("queue", "take", "q", "--correlation", "", status=2)
+    assert "cannot write" in node.shell("sh", "-c", "grid queue take q >&-", status=1).err
+    assert node.out("queue", "take", "q", "--wait", "30s") == "7 bytes\n"

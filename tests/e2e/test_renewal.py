@@ -32,6 +32,15 @@ def test_neither_a_revoked_nor_a_foreign_credential_is_renewed(remote, homes):
     assert foreign.read_text() == text
 
 
+def test_a_credential_for_another_cluster_does_not_replace_this_ones_ca(remote, homes):
+    other, credential = homes("other"), remote.credential("boss", "admin")
+    other.run("init")
+    authority = (other.home / "ca.key").read_text()
+    for command in "replace-ca", "retire-ca":
+        assert "another cluster" in other.fails("access", command, "--credential", credential)
+    assert (other.home / "ca.key").read_text() == authority
+
+
 def test_the_ca_is_replaced_with_no_restart_and_no_failed_call(trio):
     founder, entry = trio.founder, trio.nodes[1]
     user, laggard = (trio.user(name, "client", *trio.nodes) for name in ("user", "laggard"))

@@ -2,7 +2,7 @@
 import re
 
 from conftest import PROBE
-from harness import GRID, Puppet, needs_plain_build, needs_sandbox, wait_for
+from harness import GRID, Puppet, is_running, needs_plain_build, needs_sandbox, wait_for
 
 
 def versions(node):
@@ -176,6 +176,19 @@ def test_a_job_that_timed_out_is_replayed_with_its_limit(node):
     job = node.out("submit", "bird.sing", "--timeout", "200ms").strip()
     ended = node.run("job", "wait", job, status=None)
     assert "timed out after 200ms" in node.run("replay", job, status=ended.returncode).err
+
+
+@needs_sandbox
+def test_a_replay_that_is_killed_takes_its_node_along(node):
+    node.run("push", bird(node, "1.0.0", "hang"))
+    job = node.out("submit", "bird.sing", "--timeout", "100ms", "--attempts", 1).strip()
+    node.run("job", "wait", job, status=None)
+    assert "takes a node" in node.fails("replay", job, "--local", "--timeout", "1s", status=2)
+    replay = node.start(GRID, "replay", job, "--timeout", "60s")
+    wait_for(lambda: any("bird" in log.read_text() for log in node.home.glob("run/*/gridd.log")))
+    [pid] = [int(file.read_text()) for file in node.home.glob("run/*/gridd.pid")]
+    replay.kill()
+    wait_for(lambda: not is_running(pid))
 
 
 def test_the_record_of_crashes_is_bounded(node):

@@ -164,3 +164,9 @@ def test_a_node_that_pins_its_signers_runs_no_others(grid):
     grid.up("--signer", "other.key.pub")
     assert "pinned" in grid.fails("call", "demo.add", 1, 2)
     assert grid.out("run", MODULES / "flawed.c", "version", "--key", "other.key") == "2.0.0\n"
+
+
+def test_an_empty_prefix_does_not_trust_a_key_for_everything(node):
+    node.run("key", "new", "team.key")
+    said = node.fails("trust", "add", "team.key.pub", "--prefix", "", status=2)
+    assert "--prefix is empty" in said and len(node.json("trust", "list")) == 1

@@ -195,3 +195,11 @@ def test_the_video_service_converts_a_file_though_a_converter_is_killed_midway(h
 
     source.write_bytes(whole[:-1])
     assert "cut short" in node.shell(front_end, source, target, status=1).err
+
+
+def test_a_holder_whose_credential_is_revoked_says_so_and_ends(remote):
+    holder = remote.start(GRID, "space", "write", "s", "[1]", "--hold", "--credential",
+                          remote.credential("holder", "client"))
+    assert holder.stderr.readline() == "holding\n"
+    remote.run("access", "revoke", "holder")
+    assert holder.wait(30) == 1 and "revoked" in holder.stderr.read()
