@@ -1,6 +1,6 @@
 add_executable(grid-worker
-    confine.c confine_calls.c confine_files.c data.c explain.c local.c main.c runner.c stand_in.c
-    task.c trap.c)
+    confine.c confine_calls.c confine_files.c data.c explain.c image.c local.c main.c runner.c
+    stand_in.c task.c trap.c)
 target_link_libraries(grid-worker PRIVATE
     libgrid grid_module grid_ring grid_flags PkgConfig::libdw PkgConfig::libseccomp ${CMAKE_DL_LIBS})
 

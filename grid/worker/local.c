@@ -31,7 +31,7 @@ static void on_crash(const siginfo_t *end)
 {
     char memory[1024], offsets[GRID_CRASH_FRAMES_MAX][20];
     struct grid_buffer cause = {.memory = (uint8_t *)memory, .capacity = sizeof memory};
-    grid_buffer_printf(&cause, "grid: %s.%s crashed: ", local.runner.manifest.name,
+    grid_buffer_printf(&cause, "grid: %s.%s crashed: ", local.runner.image.manifest.name,
                        local.task->name);
     grid_crash_describe(&local.crash, end, 0, &cause);
     grid_fd_write(STDERR_FILENO, "stderr", grid_buffer_bytes(&cause));
@@ -52,13 +52,11 @@ static enum grid_status connect_to_any(struct grid_client **client)
 
 static enum grid_status inspect(const char *path, const char *task)
 {
-    const struct grid_manifest *manifest = &local.runner.manifest;
+    const struct grid_manifest *manifest = &local.runner.image.manifest;
     int fd = realpath(path, local.module.text) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     if (fd < 0)
         return grid_fail_errno("cannot open %s", path);
-    enum grid_status status = grid_within(grid_runner_inspect(&local.runner, fd), "%s", path);
-    if (status == GRID_OK)
-        status = grid_runner_unpack(fd);
+    enum grid_status status = grid_within(grid_image_open(&local.runner.image, fd), "%s", path);
     close(fd);
     GRID_TRY(status);
     GRID_TRY(grid_confine_stack(manifest->stack));
@@ -75,13 +73,13 @@ static enum grid_status offer(struct grid_bytes input)
     GRID_TRY(grid_ring_attach(&local.runner.ring, fd, -1));
     close(fd);
     unsigned cores = (unsigned)sysconf(_SC_NPROCESSORS_ONLN), slots = local.task->slots;
-    struct grid_order order = {.task = (uint16_t)(local.task - local.runner.manifest.tasks),
+    struct grid_order order = {.task = (uint16_t)(local.task - local.runner.image.manifest.tasks),
                                .slots = (uint16_t)(slots == GRID_ALL_SLOTS ? cores : slots)};
     grid_ring_offer(&local.node_side, order, input);
     return GRID_OK;
 }
 
-/* As under a node, what the task prints goes to stderr, and its scratch folder is its own. */
+/* As under a node, what the task prints goes to stderr, and it has a scratch folder. */
 static enum grid_status set_scene(void)
 {
     local.result_fd = dup(STDOUT_FILENO);
@@ -103,8 +101,8 @@ static enum grid_status print_result(void)
     if (!grid_ring_result(&local.node_side, &status, &body))
         return grid_fail(GRID_ERR_CRASHED, "the task overwrote memory that is not its own");
     if (status != GRID_OK)
-        return grid_fail(status, "%s.%s failed: %.*s", local.runner.manifest.name, local.task->name,
-                         GRID_SHOW(body));
+        return grid_fail(status, "%s.%s failed: %.*s", local.runner.image.manifest.name,
+                         local.task->name, GRID_SHOW(body));
     if (!local.task->signature[0])
         return grid_fd_write(local.result_fd, "the result", body);
 
@@ -121,8 +119,8 @@ static enum grid_status run(struct grid_bytes input)
     struct grid_order order;
     GRID_TRY(offer(input));
     GRID_TRY(set_scene());
-    GRID_TRY(grid_within(grid_runner_load(&local.runner, local.module.text), "cannot load %s",
-                         local.runner.manifest.name));
+    GRID_TRY(grid_within(grid_runner_start(&local.runner, local.module.text), "cannot load %s",
+                         local.runner.image.manifest.name));
     grid_ring_next(&local.runner.ring, &order);
     grid_runner_run(&local.runner, order);
     grid_runner_tear_down(&local.runner);

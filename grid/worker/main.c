@@ -29,10 +29,9 @@ static enum grid_status start(struct grid_runner *runner, const struct grid_laun
     runner->scratch = launch->scratch;
     runner->connect = connect_to_node;
     grid_trap_set(&runner->ring.control->crash, MODULE_PATH, NULL);
-    GRID_TRY(grid_runner_unpack(GRID_FD_MODULE));
+    GRID_TRY(grid_image_open(&runner->image, GRID_FD_MODULE));
     GRID_TRY(grid_confine(launch));
-    GRID_TRY(grid_runner_inspect(runner, GRID_FD_MODULE));
-    return grid_runner_load(runner, MODULE_PATH);
+    return grid_runner_start(runner, MODULE_PATH);
 }
 
 static int serve(const struct grid_launch *launch)

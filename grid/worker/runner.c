@@ -3,126 +3,21 @@
 #include <grid/host.h>
 #include <grid/task.h>
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/sanitizer.h"
-#include "module/libraries.h"
 #include "wire/requests.h"
 
 enum { KEPT_BUFFER_SIZE = 64 << 10 };
 
-static enum grid_status map_file(int fd, struct grid_bytes *file)
+enum grid_status grid_runner_start(struct grid_runner *runner, const char *path)
 {
-    struct stat info = {0};
-    file->data = fstat(fd, &info) == 0
-                     ? mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd, 0)
-                     : MAP_FAILED;
-    file->size = (size_t)info.st_size;
-    return file->data == MAP_FAILED ? grid_fail_errno("cannot read the module") : GRID_OK;
-}
-
-enum grid_status grid_runner_inspect(struct grid_runner *runner, int fd)
-{
-    struct grid_bytes module;
-    GRID_TRY(map_file(fd, &module));
-    enum grid_status status = grid_manifest_read(module, &runner->manifest);
-    munmap((void *)module.data, module.size);
-    return status;
-}
-
-/* Were it not sealed, a task could grow it past the memory cap. */
-static enum grid_status open_library(struct grid_bytes library, int place)
-{
-    int fd = memfd_create("library", MFD_ALLOW_SEALING);
-    enum grid_status status = grid_fd_write(fd, "a library that it carries", library);
-    if (status == GRID_OK &&
-        (fcntl(fd, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_WRITE) != 0 ||
-         dup2(fd, place) < 0))
-        status = grid_fail_errno("cannot open a library that it carries");
-    grid_fd_close(&fd);
-    return status;
-}
-
-enum grid_status grid_runner_unpack(int fd)
-{
-    struct grid_bytes module, libraries[GRID_LIBRARY_MAX];
-    enum grid_status status = GRID_OK;
-    GRID_TRY(map_file(fd, &module));
-    grid_libraries_find(module, libraries);
-    for (int i = 0; status == GRID_OK && i < GRID_LIBRARY_MAX && libraries[i].size > 0; i++)
-        status = open_library(libraries[i], GRID_LIBRARY_FD + i);
-    munmap((void *)module.data, module.size);
-    return status;
-}
-
-static enum grid_status explain_load_failure(const char *path)
-{
-    static const char *const remedies[][2] = {
-        {"undefined symbol", "link the library that has it, as in grid build ... -- -lz"},
-        {"cannot open shared object",
-         "the node lacks it, so build the module with --carry and the library's path"},
-        {"version `", "it was built against a newer library than the node has, so build it on a "
-                      "system as old as the node's"},
-        {"failed to map",
-         "it may be too large for the memory cap, which GRID_NEEDS_MEMORY raises"}};
-    struct grid_bytes reason = grid_bytes_text(dlerror());
-    if (grid_bytes_skip(&reason, path))
-        grid_bytes_skip(&reason, ": ");
-    for (size_t i = 0; i < GRID_COUNT(remedies); i++)
-        if (memmem(reason.data, reason.size, remedies[i][0], strlen(remedies[i][0])))
-            return grid_fail(GRID_ERR_MODULE, "%.*s: %s", GRID_SHOW(reason), remedies[i][1]);
-    return grid_fail(GRID_ERR_MODULE, "%.*s", GRID_SHOW(reason));
-}
-
-/* ISO C has no cast from dlsym's pointer to a function's. */
-static void (*find(void *module, const char *name))(void)
-{
-    void (*function)(void);
-    void *symbol = dlsym(module, name);
-    memcpy(&function, &symbol, sizeof function);
-    return function;
-}
-
-static enum grid_status find_entries(struct grid_runner *runner, void *module)
-{
-    runner->entries = calloc(runner->manifest.task_count, sizeof *runner->entries);
-    if (!runner->entries)
-        return grid_fail_memory();
-    for (size_t i = 0; i < runner->manifest.task_count; i++) {
-        char name[sizeof "grid_entry_" + GRID_NAME_MAX];
-        snprintf(name, sizeof name, "grid_entry_%s", runner->manifest.tasks[i].name);
-        runner->entries[i] = find(module, name);
-        if (!runner->entries[i])
-            return grid_fail(
-                GRID_ERR_MODULE,
-                "it does not export %s: let grid_* through the linker's version script", name);
-    }
-    runner->teardown = (grid_teardown_hook *)find(module, "grid_module_teardown");
-    runner->set_thread_count = (void (*)(int))find(module, "omp_set_num_threads");
-    runner->flush_stream = (void *(*)(void *))find(module, "_ZNSo5flushEv");
-    runner->cout = runner->flush_stream ? dlsym(module, "_ZSt4cout") : NULL;
-    return GRID_OK;
-}
-
-enum grid_status grid_runner_load(struct grid_runner *runner, const char *path)
-{
-    /* Without DEEPBIND, a module's own crc32() or error() would lose to one in a library that the
-     * worker has loaded. A sanitizer forbids it, as it relies on just that. */
-    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL | (GRID_SANITIZED ? 0 : RTLD_DEEPBIND));
-    if (!module)
-        return explain_load_failure(path);
-    GRID_TRY(find_entries(runner, module));
-
+    GRID_TRY(grid_image_load(&runner->image, path));
     runner->task.table = &grid_runner_table;
     runner->order.slots = 1;
-    grid_init_hook *init = (grid_init_hook *)find(module, "grid_module_init");
+    grid_init_hook *init = runner->image.init;
     grid_fail(GRID_OK, "it gave no reason");
     if (init && (init(&runner->task, &runner->state) != GRID_OK || runner->status != GRID_OK)) {
         grid_note_context("its init hook failed");
@@ -141,7 +36,7 @@ enum grid_status grid_runner_load(struct grid_runner *runner, const char *path)
 static void restore_process(struct grid_runner *runner)
 {
     fesetmode(&runner->float_mode);
-    if (!runner->manifest.changes_process || runner->output_fd < 0)
+    if (!runner->image.manifest.changes_process || runner->output_fd < 0)
         return;
     alarm(0);
     pthread_sigmask(SIG_SETMASK, &runner->signal_mask, NULL);
@@ -169,7 +64,7 @@ static enum grid_status reply_typed(struct grid_runner *runner, enum grid_type t
     if (type == GRID_STR && !result.str)
         return grid_task_fail(&runner->task, "it returned NULL for a str");
     if ((uintptr_t)frame - (uintptr_t)find_contents(type, result) <
-        GRID_MAX(runner->manifest.stack, GRID_STACK_DEFAULT))
+        GRID_MAX(runner->image.manifest.stack, GRID_STACK_DEFAULT))
         return grid_task_fail(
             &runner->task,
             "its result lay in a local variable, which is gone: use grid_alloc or grid_keep");
@@ -218,10 +113,10 @@ static enum grid_status call(struct grid_runner *runner)
     if (order->task == GRID_RING_NO_TASK)
         return GRID_OK;
     struct grid_bytes input = {runner->ring.inputs + order->offset, order->size};
-    const char *signature = runner->manifest.tasks[order->task].signature;
-    void (*entry)(void) = runner->entries[order->task];
-    if (runner->set_thread_count)
-        runner->set_thread_count(order->slots);
+    const char *signature = runner->image.manifest.tasks[order->task].signature;
+    void (*entry)(void) = runner->image.entries[order->task];
+    if (runner->image.set_thread_count)
+        runner->image.set_thread_count(order->slots);
     errno = 0; /* a crash with ENOMEM in it is put down to the memory cap */
     return signature[0] ? call_typed(runner, (grid_typed_entry *)entry, signature, input)
                         : ((grid_bytes_entry *)entry)(&runner->task, input);
@@ -229,10 +124,7 @@ static enum grid_status call(struct grid_runner *runner)
 
 void grid_runner_assign_output(struct grid_runner *runner, uint64_t entry)
 {
-    if (runner->cout && *(void **)runner->cout) /* constructed */
-        runner->flush_stream(runner->cout);
-    fflush(stdout);
-    fflush(stderr);
+    grid_image_flush(&runner->image);
     if (runner->output_fd >= 0)
         grid_ring_await_output(&runner->ring, runner->output_fd);
     atomic_store(&runner->ring.control->output_entry, entry);
@@ -275,6 +167,6 @@ void grid_runner_run(struct grid_runner *runner, struct grid_order order)
 void grid_runner_tear_down(struct grid_runner *runner)
 {
     runner->serving = false;
-    if (runner->teardown)
-        runner->teardown(runner->state);
+    if (runner->image.teardown)
+        runner->image.teardown(runner->state);
 }

@@ -1,25 +1,21 @@
-/* A loaded module, and running its tasks from a ring. */
+/* Running a module's hooks, and its tasks from a ring. */
 #pragma once
 
 #include <fenv.h>
 #include <pthread.h>
 
 #include "base/file.h"
-#include "module/manifest.h"
+#include "image.h"
 #include "ring/ring.h"
 #include "wire/scalar.h"
 
 struct grid_runner {
     struct grid_task task; /* what the module is handed */
     struct grid_ring ring;
-    struct grid_manifest manifest;
+    struct grid_image image;
     const char *scratch;
     enum grid_status (*connect)(struct grid_client **client);
 
-    void (**entries)(void); /* one a task of the manifest */
-    grid_teardown_hook *teardown;
-    void (*set_thread_count)(int count);        /* OpenMP's, if the module uses it */
-    void *cout, *(*flush_stream)(void *stream); /* libstdc++'s, likewise */
     void *state;
     struct grid_client *client;
     struct grid_holding arguments[GRID_ARGUMENT_MAX];
@@ -43,14 +39,8 @@ struct grid_runner {
     _Atomic uint64_t progress_due_ms;
 };
 
-/* Reads the manifest of the module at `fd`, and runs none of it. */
-enum grid_status grid_runner_inspect(struct grid_runner *runner, int fd);
-
-/* Opens the libraries that it carries, where it will look for them. */
-enum grid_status grid_runner_unpack(int fd);
-
-/* Loads the module, which runs its constructors, and then its init hook. */
-enum grid_status grid_runner_load(struct grid_runner *runner, const char *path);
+/* Loads the image, which must be open, and runs its init hook. */
+enum grid_status grid_runner_start(struct grid_runner *runner, const char *path);
 
 /* Runs the entry that was just claimed, and finishes it. */
 void grid_runner_run(struct grid_runner *runner, struct grid_order order);
