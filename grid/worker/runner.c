@@ -23,6 +23,8 @@ enum grid_status grid_runner_start(struct grid_runner *runner, const char *path)
         grid_note_context("its init hook failed");
         return GRID_ERR_MODULE;
     }
+    runner->lasting_blocks = runner->blocks;
+    runner->blocks = (struct grid_buffer){0};
     fegetmode(&runner->float_mode);
     pthread_sigmask(SIG_SETMASK, NULL, &runner->signal_mask);
     runner->serving = true;
@@ -102,7 +104,7 @@ static enum grid_status call_typed(struct grid_runner *runner, grid_typed_entry 
 static void free_blocks(struct grid_runner *runner)
 {
     void **blocks = (void *)runner->blocks.memory;
-    for (size_t i = 0; i < runner->blocks.end / sizeof *blocks; i++)
+    for (size_t i = 0; blocks && i < runner->blocks.end / sizeof *blocks; i++)
         free(blocks[i]);
     grid_buffer_fini(&runner->blocks);
 }
@@ -158,7 +160,7 @@ void grid_runner_run(struct grid_runner *runner, struct grid_order order)
 
     if (order.flags & GRID_CALL_OUTPUT)
         grid_runner_assign_output(runner, 0);
-    if (runner->blocks.memory)
+    if (runner->blocks.memory || runner->blocks.failed)
         free_blocks(runner);
     restore_process(runner);
     grid_ring_finish(&runner->ring, runner->status, runner->result_size);

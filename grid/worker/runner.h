@@ -17,6 +17,7 @@ struct grid_runner {
     enum grid_status (*connect)(struct grid_client **client);
 
     void *state;
+    struct grid_buffer lasting_blocks; /* the init hook's, which end with the process */
     struct grid_client *client;
     struct grid_holding arguments[GRID_ARGUMENT_MAX];
     struct grid_buffer encoded;

@@ -40,6 +40,13 @@ def test_a_result_that_is_gone_by_the_return_is_never_read(shapes):
     assert "in a local variable" in shapes.fails("call", "shapes.careless", 1)
 
 
+def test_what_an_init_hook_makes_lasts_as_long_as_the_worker(shapes):
+    for _ in range(3):
+        shapes.run("call", "shapes.squares", 50)
+        assert shapes.out("call", "shapes.from_init") \
+            == '{"squares":[{"of":0,"is":[0]},{"of":1,"is":[1]}]}\n'
+
+
 def test_maps_and_jobs_take_them_a_line_a_file_or_a_block(shapes):
     lines = "[1, 2] 2\r\n[] 1\n"
     assert shapes.out("map", "shapes.scale", "--lines", "-", stdin=lines) == "[2.0,4.0]\n[]\n"

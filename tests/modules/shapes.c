@@ -42,6 +42,22 @@ static struct grid_value squares(uint64_t count)
 }
 GRID_FUNCTION(squares, value, u64);
 
+static enum grid_status start(struct grid_task *task, void **state)
+{
+    struct grid_value *table = *state = grid_alloc(sizeof *table);
+    (void)task;
+    if (table)
+        *table = GRID_OBJECT(grid_field("squares", grid_keep(squares(2))));
+    return GRID_OK;
+}
+GRID_INIT(start);
+
+static struct grid_value from_init(void)
+{
+    return *(struct grid_value *)grid_task_state(grid_task_current());
+}
+GRID_FUNCTION(from_init, value);
+
 static struct grid_f64s careless(double number)
 {
     const double *volatile gone = &number;

@@ -68,12 +68,14 @@
 
 /* Runs once in each worker, before its first task:
  *     enum grid_status function(struct grid_task *task, void **state);
- * What it leaves in *state is grid_task_state(). It may log and fail, but has no client. */
+ * What it leaves in *state is grid_task_state(). What it has from grid_alloc, grid_keep, GRID_ARRAY
+ * and GRID_OBJECT lasts as long as the worker. It may log and fail, but has no client. */
 #define GRID_INIT(function)                                                             \
     GRID_EXPORT_ grid_init_hook grid_module_init;                                       \
     enum grid_status grid_module_init(struct grid_task *grid_task_, void **grid_state_) \
     {                                                                                   \
         GRID_BIND_(grid_init_hook, function);                                           \
+        grid_value_keeper_ = grid_keep_value_;                                          \
         GRID_GUARD_(return grid_function_(grid_task_, grid_state_);)                    \
     }                                                                                   \
     GRID_END_
@@ -100,8 +102,8 @@ static inline struct grid_task *grid_task_current(void)
     return grid_current_task_;
 }
 
-/* Zeroed memory that lasts until the running task's result has been copied. With none to be had, it
- * fails the task and gives NULL. */
+/* Zeroed memory that lasts until the running task's result has been copied, or in the init hook as
+ * long as the worker. With none to be had, it fails the task and gives NULL. */
 static inline void *grid_alloc(size_t size)
 {
     return grid_current_task_->table->alloc(grid_current_task_, size);

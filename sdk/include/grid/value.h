@@ -5,7 +5,8 @@
  *
  * A value borrows what it is made of, and so needs no freeing. What one of the two macros makes is
  * valid to the end of its block, or until its thread comes to that same macro again: so in a loop
- * or a helper, copy it. In a typed function that returns a value, the macros do that themselves. */
+ * or a helper, copy it. In an init hook, and in a typed function that returns a value, the macros
+ * do that themselves. */
 #ifndef GRID_VALUE_H
 #define GRID_VALUE_H
 
@@ -98,7 +99,7 @@ static inline struct grid_value grid_field(const char *name, struct grid_value v
     return value;
 }
 
-/* A module's entries set this while one that returns a value runs. */
+/* A module's entries set this while its init hook, or a function that returns a value, runs. */
 typedef struct grid_value grid_value_keep_(struct grid_value value);
 /* NOLINTNEXTLINE(misc-definitions-in-headers): being weak, it is one variable */
 __attribute__((weak, visibility("hidden"))) grid_value_keep_ *grid_value_keeper_;
