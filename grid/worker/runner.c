@@ -48,15 +48,43 @@ static void restore_process(struct grid_runner *runner)
                      dup2(runner->output_fd, STDERR_FILENO) < 0;
 }
 
-static const void *find_contents(enum grid_type type, union grid_scalar result)
+/* The part of the stack that a task used, and has returned from. */
+struct vacated {
+    uintptr_t end, size;
+};
+
+static bool lies_in(struct vacated stack, const void *pointer)
+{
+    return stack.end - (uintptr_t)pointer < stack.size;
+}
+
+/* One walk finds both flaws, since a value that holds itself has no end. */
+enum flaw { FLAW_NONE, FLAW_GONE, FLAW_TOO_DEEP };
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by GRID_VALUE_DEPTH_MAX */
+static enum flaw find_flaw(struct vacated stack, const struct grid_value *value, int depth)
+{
+    if (value->kind < GRID_VALUE_STR || value->size == 0)
+        return FLAW_NONE;
+    if (lies_in(stack, value->as.data))
+        return FLAW_GONE;
+    enum flaw flaw = depth > GRID_VALUE_DEPTH_MAX ? FLAW_TOO_DEEP : FLAW_NONE;
+    for (size_t i = 0; value->kind >= GRID_VALUE_ARRAY && i < value->size && !flaw; i++) {
+        const struct grid_value *item = &value->as.items[i];
+        flaw = value->kind == GRID_VALUE_OBJECT && lies_in(stack, item->name)
+                   ? FLAW_GONE
+                   : find_flaw(stack, item, depth + 1);
+    }
+    return flaw;
+}
+
+static bool is_gone(struct vacated stack, enum grid_type type, union grid_scalar result)
 {
     if (type == GRID_VALUE)
-        return result.value->kind >= GRID_VALUE_STR && result.value->size > 0
-                   ? result.value->as.data
-                   : NULL;
+        return find_flaw(stack, result.value, 0) == FLAW_GONE; /* the encoder names the other */
     if (grid_type_is_structure(type))
-        return result.bytes->size > 0 ? result.bytes->data : NULL;
-    return type == GRID_STR ? result.str : NULL;
+        return result.bytes->size > 0 && lies_in(stack, result.bytes->data);
+    return type == GRID_STR && lies_in(stack, result.str);
 }
 
 /* The task's frames lay below `frame`. */
@@ -65,8 +93,9 @@ static enum grid_status reply_typed(struct grid_runner *runner, enum grid_type t
 {
     if (type == GRID_STR && !result.str)
         return grid_task_fail(&runner->task, "it returned NULL for a str");
-    if ((uintptr_t)frame - (uintptr_t)find_contents(type, result) <
-        GRID_MAX(runner->image.manifest.stack, GRID_STACK_DEFAULT))
+    struct vacated stack = {(uintptr_t)frame,
+                            GRID_MAX(runner->image.manifest.stack, GRID_STACK_DEFAULT)};
+    if (is_gone(stack, type, result))
         return grid_task_fail(
             &runner->task,
             "its result lay in a local variable, which is gone: use grid_alloc or grid_keep");

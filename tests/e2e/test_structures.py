@@ -38,6 +38,9 @@ def test_a_value_is_read_as_it_is_saved_and_a_bad_one_is_refused_by_its_place(sh
 
 def test_a_result_that_is_gone_by_the_return_is_never_read(shapes):
     assert "in a local variable" in shapes.fails("call", "shapes.careless", 1)
+    for how, flaw in ("name", "local variable"), ("text", "local variable"), ("itself", "deeper"):
+        assert flaw in shapes.fails("call", "shapes.careless_within", how)
+    assert shapes.out("call", "shapes.careless_within", "neither") == '{"name":null}\n'
 
 
 def test_what_an_init_hook_makes_lasts_as_long_as_the_worker(shapes):

@@ -65,6 +65,20 @@ static struct grid_f64s careless(double number)
 }
 GRID_FUNCTION(careless, f64s, f64);
 
+/* An object whose one field has a local variable for its "name" or its "text", or holds "itself".
+ */
+static struct grid_value careless_within(const char *how)
+{
+    static struct grid_value field;
+    char word[] = "word";
+    field = grid_field(strcmp(how, "name") == 0 ? word : "name",
+                       strcmp(how, "text") == 0     ? grid_str(word)
+                       : strcmp(how, "itself") == 0 ? grid_object(&field, 1)
+                                                    : grid_null());
+    return grid_object(&field, 1); /* NOLINT(clang-analyzer-core.StackAddressEscape) */
+}
+GRID_FUNCTION(careless_within, value, str);
+
 GRID_STUB(call_scale, "shapes.scale", f64s, f64s, f64);
 GRID_STUB(call_same, "shapes.same_value", value, value);
 
