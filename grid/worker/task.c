@@ -12,7 +12,6 @@
 #include "base/list.h"
 #include "data.h"
 #include "wire/requests.h"
-#include "wire/value.h"
 
 enum { PROGRESS_INTERVAL_MS = 50 };
 
@@ -124,42 +123,41 @@ static struct grid_bytes data(struct grid_task *task, const char *name)
     return grid_data_find(name);
 }
 
-/* Frees the block if it cannot be noted. */
-static bool note_block(struct grid_runner *runner, void *block, size_t size)
+/* Takes the block, and frees it if it cannot be noted. */
+static bool note_block(struct grid_runner *runner, void *block)
 {
     pthread_mutex_lock(&runner->lock);
-    if (block)
-        grid_buffer_append(&runner->blocks, grid_bytes_of(&block, sizeof block));
-    bool is_noted = block && !runner->blocks.failed;
+    grid_buffer_append(&runner->blocks, grid_bytes_of(&block, sizeof block));
+    bool is_noted = !runner->blocks.failed;
     pthread_mutex_unlock(&runner->lock);
-    if (is_noted)
-        return true;
-    free(block);
-    grid_task_fail(&runner->task,
-                   "there is no memory for %zu more bytes: GRID_NEEDS_MEMORY raises the cap", size);
-    return false;
+    if (!is_noted)
+        free(block);
+    return is_noted;
 }
+
+#define MEMORY_REMEDY "GRID_NEEDS_MEMORY raises the cap"
 
 static void *alloc(struct grid_task *task, size_t size)
 {
     void *block = calloc(1, GRID_MAX(size, 1));
-    return note_block(runner_of(task), block, size) ? block : NULL;
+    if (block && note_block(runner_of(task), block))
+        return block;
+    grid_task_fail(task, "there is no memory for %zu more bytes: " MEMORY_REMEDY, size);
+    return NULL;
 }
 
+/* A copy is one block, which starts where it points. */
 static void keep(struct grid_task *task, struct grid_value *value)
 {
-    struct grid_buffer encoded = {0}, memory = {0};
-    const char *name = value->name;
-    if (grid_value_encode(&encoded, *value, "a value", GRID_BODY_MAX) != GRID_OK ||
-        grid_value_decode(grid_buffer_bytes(&encoded), &memory, value) != GRID_OK) {
+    struct grid_value copy;
+    enum grid_status status = grid_value_copy(*value, &copy);
+    if (copy.kind >= GRID_VALUE_STR && !note_block(runner_of(task), (void *)copy.as.data))
+        status = GRID_ERR_NO_MEMORY;
+    if (status == GRID_ERR_NO_MEMORY)
+        grid_task_fail(task, "there is no memory to copy a value: " MEMORY_REMEDY);
+    else if (status != GRID_OK)
         grid_task_fail(task, "%s", grid_last_error());
-        grid_buffer_fini(&memory);
-        *value = grid_null();
-    } else if (!note_block(runner_of(task), memory.memory, memory.capacity)) {
-        *value = grid_null();
-    }
-    value->name = name;
-    grid_buffer_fini(&encoded);
+    *value = grid_field(value->name, status == GRID_OK ? copy : grid_null());
 }
 
 /* Made on first use, since most modules never need it. */

@@ -58,14 +58,73 @@ enum grid_status grid_encoded_value(struct grid_value value, struct grid_bytes *
     return status;
 }
 
+/* What a value holds beneath it. Each text counts with its terminator. */
+struct extent {
+    size_t item_count, text_size;
+};
+
+/* Where a copy's next items and next text go. */
+struct room {
+    struct grid_value *items;
+    char *text;
+};
+
+/* NOLINTBEGIN(misc-no-recursion): bounded by GRID_VALUE_DEPTH_MAX */
+static enum grid_status measure(const struct grid_value *value, int depth, struct extent *extent)
+{
+    if (value->kind < GRID_VALUE_STR)
+        return GRID_OK;
+    bool is_list = value->kind >= GRID_VALUE_ARRAY;
+    GRID_TRY(grid_check_size("a value", value->size, GRID_BODY_MAX));
+    extent->item_count += is_list ? value->size : 0;
+    extent->text_size += is_list ? 0 : value->size + 1;
+    GRID_TRY(
+        grid_check_size("a value", GRID_MAX(extent->item_count, extent->text_size), GRID_BODY_MAX));
+    if (is_list && depth == GRID_VALUE_DEPTH_MAX)
+        return grid_fail(GRID_ERR_LIMIT, "a value is nested deeper than the limit of %d",
+                         GRID_VALUE_DEPTH_MAX);
+    for (size_t i = 0; is_list && i < value->size; i++) {
+        const struct grid_value *item = &value->as.items[i];
+        if (value->kind == GRID_VALUE_OBJECT && !item->name)
+            return grid_fail(GRID_ERR_INVALID, "a field has no name: make it with grid_field");
+        if (value->kind == GRID_VALUE_OBJECT)
+            extent->text_size += strlen(item->name) + 1;
+        GRID_TRY(measure(item, depth + 1, extent));
+    }
+    return GRID_OK;
+}
+
+static struct grid_value place(struct grid_value value, struct room *room)
+{
+    value.name = NULL;
+    if (value.kind == GRID_VALUE_STR || value.kind == GRID_VALUE_BYTES)
+        value.as.data = grid_bytes_place(&room->text, grid_value_bytes(value));
+    if (value.kind < GRID_VALUE_ARRAY)
+        return value;
+    struct grid_value *items = room->items;
+    room->items += value.size;
+    for (size_t i = 0; i < value.size; i++) {
+        items[i] = place(value.as.items[i], room);
+        if (value.kind == GRID_VALUE_OBJECT)
+            items[i].name = grid_bytes_place(&room->text, grid_bytes_text(value.as.items[i].name));
+    }
+    value.as.items = items;
+    return value;
+}
+/* NOLINTEND(misc-no-recursion) */
+
 enum grid_status grid_value_copy(struct grid_value value, struct grid_value *copy)
 {
-    struct grid_bytes encoded;
-    *copy = grid_null();
-    GRID_TRY(grid_encoded_value(value, &encoded));
-    enum grid_status status = grid_result_read(encoded, GRID_VALUE, copy);
-    free((void *)encoded.data);
-    return status;
+    struct extent extent = {0};
+    *copy = value.kind < GRID_VALUE_STR ? grid_field(NULL, value) : grid_null();
+    if (value.kind < GRID_VALUE_STR)
+        return GRID_OK;
+    GRID_TRY(measure(&value, 0, &extent));
+    struct grid_value *block = malloc(extent.item_count * sizeof *block + extent.text_size + 1);
+    if (!block)
+        return grid_fail_memory();
+    *copy = place(value, &(struct room){block, (char *)(block + extent.item_count)});
+    return GRID_OK;
 }
 
 /* Encoding it first finds what could not be printed: a field with no name, or too great a depth. */

@@ -50,6 +50,14 @@ def test_what_an_init_hook_makes_lasts_as_long_as_the_worker(shapes):
             == '{"squares":[{"of":0,"is":[0]},{"of":1,"is":[1]}]}\n'
 
 
+def test_a_copy_has_all_of_a_value_or_says_why_not(shapes):
+    lines = "".join(f"{value}\n" for value in (TRADE, "7", '""', '"a"', "[]", '[{},[[],"b"],1]'))
+    assert shapes.out("map", "shapes.kept", "--lines", "-", stdin=lines) == lines
+    assert shapes.out("call", "shapes.nested", 32) == "[" * 32 + "7" + "]" * 32 + "\n"
+    assert "nested deeper" in shapes.fails("call", "shapes.nested", 33)
+    assert "a field has no name" in shapes.fails("call", "shapes.nameless")
+
+
 def test_maps_and_jobs_take_them_a_line_a_file_or_a_block(shapes):
     lines = "[1, 2] 2\r\n[] 1\n"
     assert shapes.out("map", "shapes.scale", "--lines", "-", stdin=lines) == "[2.0,4.0]\n[]\n"

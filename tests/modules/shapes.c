@@ -79,6 +79,23 @@ static struct grid_value careless_within(const char *how)
 }
 GRID_FUNCTION(careless_within, value, str);
 
+GRID_FUNCTION_AS(kept, grid_keep, value, value);
+
+static struct grid_value nested(uint64_t depth)
+{
+    struct grid_value value = grid_i64(7);
+    for (uint64_t i = 0; i < depth; i++)
+        value = GRID_ARRAY(value);
+    return value;
+}
+GRID_FUNCTION(nested, value, u64);
+
+static struct grid_value nameless(void)
+{
+    return GRID_OBJECT(grid_i64(7));
+}
+GRID_FUNCTION(nameless, value);
+
 GRID_STUB(call_scale, "shapes.scale", f64s, f64s, f64);
 GRID_STUB(call_same, "shapes.same_value", value, value);
 
