@@ -1,11 +1,15 @@
 #include "explain.h"
 
+#include <grid/abi.h>
+
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "ring/crash.h"
 
 struct place {
     const char *file;
@@ -97,13 +101,34 @@ static int find_no_debug_file(Dwfl_Module *module, void **data, const char *name
     return -1;
 }
 
-void grid_explain(int module_fd, char *const *offsets, size_t count, int out_fd)
+struct file {
+    Dwfl *session;
+    Dwfl_Module *module; /* NULL if it cannot be read */
+};
+
+/* Each has a session to itself, since all their offsets start at zero. */
+static void open_file(struct file *file, int fd)
 {
     static const Dwfl_Callbacks callbacks = {.find_debuginfo = find_no_debug_file};
-    Dwfl *session = dwfl_begin(&callbacks);
-    Dwfl_Module *module = dwfl_report_elf(session, "module", "module", module_fd, 0, true);
-    dwfl_report_end(session, NULL, NULL);
-    for (size_t i = 0; module && i < count; i++)
-        explain_offset(out_fd, module, strtoull(offsets[i], NULL, 16), i == 0);
-    dwfl_end(session);
+    file->session = dwfl_begin(&callbacks);
+    file->module = dwfl_report_elf(file->session, "module", "module", fd, 0, true);
+    dwfl_report_end(file->session, NULL, NULL);
+}
+
+void grid_explain(int module_fd, char *const *frames, size_t count, int out_fd)
+{
+    struct file files[1 + GRID_LIBRARY_MAX] = {0};
+    for (size_t i = 0; i < count; i++) {
+        uint64_t frame = strtoull(frames[i], NULL, 16), number = frame >> GRID_CRASH_OFFSET_BITS;
+        if (number >= GRID_COUNT(files))
+            continue;
+        struct file *file = &files[number];
+        if (!file->session)
+            open_file(file, number == 0 ? module_fd : GRID_LIBRARY_FD + (int)number - 1);
+        if (file->module)
+            explain_offset(out_fd, file->module, frame - (number << GRID_CRASH_OFFSET_BITS),
+                           i == 0);
+    }
+    for (size_t i = 0; i < GRID_COUNT(files); i++)
+        dwfl_end(files[i].session);
 }

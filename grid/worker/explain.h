@@ -3,5 +3,6 @@
 
 #include <stddef.h>
 
-/* Prints a line to `out_fd` for each frame. The offsets are hex text. */
-void grid_explain(int module_fd, char *const *offsets, size_t count, int out_fd);
+/* Prints a line to `out_fd` for each frame, which is given in hex. The libraries that the module
+ * carries must be open, as grid_image_open leaves them. */
+void grid_explain(int module_fd, char *const *frames, size_t count, int out_fd);

@@ -29,7 +29,7 @@ static struct {
 /* The heap may be ruined, so this keeps to the stack and lets a new program explain the frames. */
 static void on_crash(const siginfo_t *end)
 {
-    char memory[1024], offsets[GRID_CRASH_FRAMES_MAX][20];
+    char memory[1024], frames[GRID_CRASH_FRAMES_MAX][20];
     struct grid_buffer cause = {.memory = (uint8_t *)memory, .capacity = sizeof memory};
     grid_buffer_printf(&cause, "grid: %s.%s crashed: ", local.runner.image.manifest.name,
                        local.task->name);
@@ -39,8 +39,8 @@ static void on_crash(const siginfo_t *end)
     char *words[GRID_CRASH_FRAMES_MAX + 4] = {local.program.text, (char *)"explain-local",
                                               local.module.text};
     for (size_t i = 0; i < local.crash.frame_count; i++) {
-        snprintf(offsets[i], sizeof offsets[i], "%" PRIx64, local.crash.frames[i]);
-        words[3 + i] = offsets[i];
+        snprintf(frames[i], sizeof frames[i], "%" PRIx64, local.crash.frames[i]);
+        words[3 + i] = frames[i];
     }
     execv(local.program.text, words);
 }

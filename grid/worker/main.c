@@ -61,14 +61,16 @@ static int serve(const struct grid_launch *launch)
 }
 
 /* Debug information is a module's own data, so it is read under the same confinement. */
-static int explain(const struct grid_launch *launch, const struct grid_arguments *offsets)
+static int explain(const struct grid_launch *launch, const struct grid_arguments *frames)
 {
-    if (grid_confine(launch) != GRID_OK)
+    static struct grid_image image;
+    if (grid_image_open(&image, GRID_FD_MODULE) != GRID_OK || grid_confine(launch) != GRID_OK)
         return 1;
-    grid_explain(GRID_FD_MODULE, offsets->items, offsets->count, STDOUT_FILENO);
+    grid_explain(GRID_FD_MODULE, frames->items, frames->count, STDOUT_FILENO);
     return 0;
 }
 
+/* The libraries are still open from the program that crashed. */
 static int explain_local(char **words, size_t count)
 {
     grid_explain(open(words[0], O_RDONLY), words + 1, count - 1, STDERR_FILENO);

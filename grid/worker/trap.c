@@ -1,5 +1,7 @@
 #include "trap.h"
 
+#include <grid/abi.h>
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
@@ -13,6 +15,9 @@
 
 enum { HANDLER_STACK_SIZE = 256 << 10, UNWIND_MAX = 64 };
 
+/* However deep a library was, there is room left to say where the module called it. */
+enum { LIBRARY_FRAMES_MAX = GRID_CRASH_FRAMES_MAX - 4 };
+
 static struct {
     struct grid_crash *crash;
     const char *path;
@@ -21,6 +26,18 @@ static struct {
     atomic_flag sprung;
 } trap = {.sprung = ATOMIC_FLAG_INIT};
 
+/* As a frame numbers it, or -1 for a file that is no part of the module. */
+static long number_file(const char *path)
+{
+    static const char descriptors[] = "/proc/self/fd/";
+    if (strcmp(path, trap.path) == 0)
+        return 0;
+    if (strncmp(path, descriptors, strlen(descriptors)) != 0)
+        return -1;
+    long place = strtol(path + strlen(descriptors), NULL, 10) - GRID_LIBRARY_FD;
+    return place >= 0 && place < GRID_LIBRARY_MAX ? place + 1 : -1;
+}
+
 /* A return address may already belong to the next line, so all but the faulting one step back. */
 static void record_frames(struct grid_crash *crash, uintptr_t faulting)
 {
@@ -28,13 +45,16 @@ static void record_frames(struct grid_crash *crash, uintptr_t faulting)
     int count = backtrace(addresses, UNWIND_MAX);
     for (int i = 0; i < count && crash->frame_count < GRID_CRASH_FRAMES_MAX; i++) {
         struct dl_find_object object;
-        if (_dl_find_object(addresses[i], &object) != 0 ||
-            strcmp(object.dlfo_link_map->l_name, trap.path) != 0)
+        if (_dl_find_object(addresses[i], &object) != 0)
+            continue;
+        long file = number_file(object.dlfo_link_map->l_name);
+        if (file < 0 || (file > 0 && crash->frame_count >= LIBRARY_FRAMES_MAX))
             continue;
         uintptr_t address = (uintptr_t)addresses[i];
         uint64_t offset = address - object.dlfo_link_map->l_addr - (address != faulting);
-        if (crash->frame_count == 0 || crash->frames[crash->frame_count - 1] != offset)
-            crash->frames[crash->frame_count++] = offset;
+        uint64_t frame = (uint64_t)file << GRID_CRASH_OFFSET_BITS | offset;
+        if (crash->frame_count == 0 || crash->frames[crash->frame_count - 1] != frame)
+            crash->frames[crash->frame_count++] = frame;
     }
 }
 

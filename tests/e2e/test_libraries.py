@@ -1,4 +1,5 @@
 """Modules that carry shared libraries."""
+import re
 import shutil
 
 import pytest
@@ -67,3 +68,16 @@ def test_libraries_that_need_each_other_are_under_the_one_signature(node):
     (node.folder / "m.so").write_bytes(signed)
     assert node.publish("m.so").out("call", "m.ask") == "the innermost\n"
     assert not list(node.folder.glob("m.so.??????"))
+
+
+def test_a_crash_in_a_carried_library_is_traced_through_it_to_the_module(node):
+    calls = "".join(f"const char *f{i}(void) {{ return f{i - 1}() + 1; }}\n" for i in range(1, 20))
+    inner = library(node, "lib/libinner.so", "const char *f0(void) { return *(char **)8; }", "-g")
+    outer = library(node, "lib/libouter.so", "const char *f0(void);\n" + calls, "-g", "-Llib",
+                    "-linner")
+    (node.folder / "m.c").write_text(MODULE.format(name="m", function="own") + "const char "
+                                     "*f19(void); const char *own(void) { return f19() + 1; }")
+    node.run("build", "m.c", "--carry", outer, "--carry", inner)
+    for where in [], ["--local"]:
+        assert re.search(r"0x8\n +in f0 at \S+:1\n +in f1 at \S+:2\n(.*\n)+ +in own at m.c:5\n",
+                         node.fails("run", *where, "m.so", "ask", status=4))
