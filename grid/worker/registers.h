@@ -7,7 +7,8 @@
 #if defined(__x86_64__)
 #define PROGRAM_COUNTER(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RIP])
 #define STACK_POINTER(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RSP])
-#define CALL_ARGUMENT(context) ((context)->uc_mcontext.gregs[REG_RDI])
+#define CALL_FIRST(context) ((context)->uc_mcontext.gregs[REG_RDI])
+#define CALL_SECOND(context) ((context)->uc_mcontext.gregs[REG_RSI])
 #define CALL_RESULT(context) ((context)->uc_mcontext.gregs[REG_RAX])
 
 /* Returns to the caller, from the first instruction of a function. */
@@ -20,7 +21,8 @@ static inline void undo_call(ucontext_t *context)
 #else
 #define PROGRAM_COUNTER(context) ((uintptr_t)(context)->uc_mcontext.pc)
 #define STACK_POINTER(context) ((uintptr_t)(context)->uc_mcontext.sp)
-#define CALL_ARGUMENT(context) ((context)->uc_mcontext.regs[0])
+#define CALL_FIRST(context) ((context)->uc_mcontext.regs[0])
+#define CALL_SECOND(context) ((context)->uc_mcontext.regs[1])
 #define CALL_RESULT(context) ((context)->uc_mcontext.regs[0])
 
 static inline void undo_call(ucontext_t *context)

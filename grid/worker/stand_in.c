@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -26,11 +27,15 @@ static long open_nameless(void)
     return fd;
 }
 
-/* Copying a file ends with fchmod. For real it would also work on a file that is only readable. */
-static long feign_chmod(int fd)
+/* Copying a file ends with fchmod. For real it would also work on a file that is only readable. One
+ * that is meant to shut other users out must not seem to have done so. */
+static long feign_chmod(int fd, mode_t mode)
 {
+    struct stat info;
     int flags = fcntl(fd, F_GETFL);
-    return flags >= 0 && (flags & O_ACCMODE) != O_RDONLY ? 0 : -EPERM;
+    if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY || fstat(fd, &info) != 0)
+        return -EPERM;
+    return info.st_mode & ~mode & (S_IRWXG | S_IRWXO) ? -EPERM : 0;
 }
 
 static void on_trapped_call(int number, siginfo_t *info, void *raw_context)
@@ -38,8 +43,9 @@ static void on_trapped_call(int number, siginfo_t *info, void *raw_context)
     (void)number;
     ucontext_t *context = raw_context;
     int error = errno;
-    CALL_RESULT(context) =
-        info->si_syscall == SYS_fchmod ? feign_chmod((int)CALL_ARGUMENT(context)) : open_nameless();
+    CALL_RESULT(context) = info->si_syscall == SYS_fchmod
+                               ? feign_chmod((int)CALL_FIRST(context), (mode_t)CALL_SECOND(context))
+                               : open_nameless();
     errno = error;
 }
 

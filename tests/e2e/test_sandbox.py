@@ -141,3 +141,15 @@ def test_with_no_landlock_the_node_names_the_cause_and_the_flag(home):
     assert "no Landlock" in said and "deploy/quickstart --no-sandbox" in said
     assert "the same bytes" in home.shell(*words, "--no-sandbox", env=env).out
     assert home.node()["sandbox"] is False
+
+
+@needs_sandbox
+def test_a_task_is_never_told_that_it_has_hidden_a_file_that_others_can_still_read(home):
+    out = home.folder / "out"
+    out.mkdir()
+    for name, mode in ("public", 0o644), ("private", 0o600):
+        (out / name).touch()
+        (out / name).chmod(mode)
+    node = home.up("--allow-write", out).publish(home.build("escape.c", WRITE=out))
+    assert list(attempts(node, ("hide", out / "public"), ("hide", out / "private")).values()) \
+        == ["EPERM", "done"]

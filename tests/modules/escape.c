@@ -118,6 +118,7 @@ static long try_on_path(const char *what, const char *path)
     TRY("symlink", symlink(path, "pointer"));
     TRY("chmod", chmod(path, 0600));
     TRY("fchmod", fchmod(open(path, O_RDONLY), 0644));
+    TRY("hide", fchmod(open(path, O_WRONLY), 0600));
     TRY("chown", chown(path, getuid(), getgid()));
     TRY("touch", utimes(path, NULL));
     TRY("unix", try_unix(path));
