@@ -114,6 +114,13 @@ def test_failures_are_exceptions_and_a_crash_has_its_trace(client):
         list(client.map("probe.nap", ["60000"], timeout=0.1))
 
 
+def test_a_map_times_out_no_sooner_than_it_was_told(client):
+    began = time.monotonic()
+    with pytest.raises(TimeoutError):
+        sum(client.map("demo.add", itertools.count(), itertools.repeat(1), timeout=0.2))
+    assert time.monotonic() - began >= 0.2
+
+
 def test_a_data_set_is_stored_and_attached(client, grid):
     grid.publish(BUILD / "lib/grid/plugins/words.so")
     (grid.folder / "text").write_text("b a b")

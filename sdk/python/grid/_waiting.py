@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import ctypes
+import math
 import queue
 import threading
 import time
@@ -66,15 +67,15 @@ class Connection:
         self._handle = None
 
     def slices(self, wait: float | None) -> Iterator[int]:
-        """Gives at least one. A wait of None has no end."""
+        """Gives them until the time is up, and then a zero. A wait of None has no end."""
         until = None if wait is None else time.monotonic() + (ms(wait) / 1000 if wait else 0)
         while True:
             own = errand.get()
             if not self.handle or (own and own.is_abandoned):
                 raise Cancelled("the wait was cancelled", "cancelled")
-            left = SLICE_MS + 1 if until is None else int((until - time.monotonic()) * 1000 + 0.5)
+            left = SLICE_MS if until is None else math.ceil((until - time.monotonic()) * 1000)
             yield max(min(left, SLICE_MS), 0)
-            if left <= SLICE_MS:
+            if left <= 0:
                 return
 
     def finish(self, start: Callable[..., int], *arguments: Any) -> ctypes.c_void_p:
