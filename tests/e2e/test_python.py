@@ -128,14 +128,34 @@ def test_a_data_set_is_stored_and_attached(client, grid):
     assert client.words.count.options(data=["text"])().split() == b"1 a 2 b".split()
 
 
+def push_same(grid, version, kind, c_type):
+    (grid.folder / "m.c").write_text(
+        f'#include <grid/task.h>\nGRID_MODULE("m", "{version}.0.0");\n'
+        f"static {c_type} f({c_type} x) {{ return x; }}\nGRID_FUNCTION(f, {kind}, {kind});")
+    grid.run("push", "m.c")
+
+
 def test_a_function_follows_a_version_with_other_types(client, grid):
-    for version, kind, c_type, sent in ((1, "i64", "int64_t", 1), (2, "f64", "double", 2),
-                                        (3, "str", "const char *", "a")):
-        (grid.folder / "m.c").write_text(
-            f'#include <grid/task.h>\nGRID_MODULE("m", "{version}.0.0");\n'
-            f"static {c_type} f({c_type} x) {{ return x; }}\nGRID_FUNCTION(f, {kind}, {kind});")
-        grid.run("push", "m.c")
-        assert client.m.f(sent) == sent
+    with package.Client() as other:
+        for version, kind, c_type, sent in ((1, "i64", "int64_t", 1), (2, "f64", "double", 2),
+                                            (3, "str", "const char *", "a")):
+            push_same(grid, version, kind, c_type)
+            assert client.m.f(sent) == sent
+            futures = [other.submit("m.f", sent) for _ in range(50)]
+            assert [one.result() for one in futures] == [sent] * 50
+
+
+def test_a_future_is_never_sent_again_with_an_argument_that_was_altered(client, grid):
+    push_same(grid, 1, "i64s", "struct grid_i64s")
+    numbers = [1]
+    assert list(client.submit("m.f", numbers).result()) == [1]
+    push_same(grid, 2, "f64s", "struct grid_f64s")
+    os.kill(grid.pid, signal.SIGSTOP)
+    altered, kept = client.submit("m.f", numbers), client.submit("m.f", [3])
+    numbers[0] = 2
+    os.kill(grid.pid, signal.SIGCONT)
+    client.shutdown()
+    assert "submit it again" in str(altered.exception()) and list(kept.result()) == [3]
 
 
 def test_it_is_an_executor_that_threads_share(client, grid):

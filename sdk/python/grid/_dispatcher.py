@@ -8,13 +8,15 @@ import os
 import select
 import socket
 import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from ctypes import byref, c_void_p
 from dataclasses import dataclass, field
 from typing import Any
 
-from ._native import (OK, Bytes, CallOptions, OnDone, OnOutput, check, error, lib, take_bytes)
+from ._codec import Codec
+from ._native import OK, Bytes, CallOptions, OnDone, OnOutput, check, error, lib, take_bytes
 from ._waiting import Connection
 from .errors import Cancelled, Error
 
@@ -23,8 +25,10 @@ _Utf8 = codecs.getincrementaldecoder("utf-8")
 
 @dataclass
 class Call:
-    decode: Callable[[bytes], Any]
-    on_failure: Callable[[Error], object]
+    task: bytes
+    codec: Codec
+    options: CallOptions
+    mend: Callable[[Connection, Codec, Error], tuple[Codec, bytes]]  # for another try, or it raises
     output: Callable[[str], object] | None
     future: Future[Any] = field(default_factory=Future)
     native: c_void_p = field(default_factory=c_void_p)
@@ -38,7 +42,7 @@ class Dispatcher:
         self._lock = threading.RLock()  # the collector may close it from anywhere
         self._numbers = itertools.count(1)
         self._calls: dict[int, Call] = {}
-        self._news: list[tuple[int, bytes | None]] = []  # output, or None for the end
+        self._news: deque[tuple[int, bytes | None]] = deque()  # output, or None for the end
         self._on_done = OnDone(lambda number, _: self._news.append((number, None)))
         self._on_output = OnOutput(lambda number, text: self._news.append((number, text.read())))
         self._is_closing = False
@@ -48,20 +52,22 @@ class Dispatcher:
         self._pid = os.getpid()
         atexit.register(self.close, wait=True, cancel=False)
 
-    def start(self, call: Call, task: bytes, signature: bytes, arguments: bytes,
-              options: CallOptions) -> Future[Any]:
-        options.context = number = next(self._numbers)
-        options.on_done = self._on_done
+    def start(self, call: Call, arguments: bytes) -> Future[Any]:
+        call.options.context = number = next(self._numbers)
+        call.options.on_done = self._on_done
         if call.output:
-            options.on_output, call.decoder = self._on_output, _Utf8("backslashreplace")
+            call.options.on_output, call.decoder = self._on_output, _Utf8("backslashreplace")
         with self._lock:
             if self._is_closing:
                 raise Cancelled("the client is closed", "cancelled")
-            check(lib.grid_encoded_start(self._connection.handle, task, signature,
-                                         Bytes.of(arguments), byref(options), byref(call.native)))
-            self._calls[number] = call
+            self._send(call, arguments)
         call.future.add_done_callback(lambda _: self._cancel(number))
         return call.future
+
+    def _send(self, call: Call, arguments: bytes) -> None:
+        check(lib.grid_encoded_start(self._connection.handle, call.task, call.codec.signature,
+                                     Bytes.of(arguments), byref(call.options), byref(call.native)))
+        self._calls[call.options.context] = call
 
     def close(self, wait: bool, cancel: bool) -> None:
         if os.getpid() != self._pid:
@@ -93,17 +99,18 @@ class Dispatcher:
             if self._bell.fileno() in dict(watched.poll(lib.grid_client_timeout(handle))):
                 watched.unregister(self._bell)
             lib.grid_client_step(handle)
-            news, self._news = self._news, []
-            for number, output in news:
-                with self._lock:
-                    call = self._calls.pop(number, None) if output is None \
-                        else self._calls.get(number)
-                if call:
-                    self._settle(call) if output is None else self._tell(call, output)
+            while self._news:
+                self._hear(*self._news.popleft())
         atexit.unregister(self.close)
         self._bell.close()
         self._ringer.close()
         self._connection.close()
+
+    def _hear(self, number: int, output: bytes | None) -> None:
+        with self._lock:
+            call = self._calls.pop(number, None) if output is None else self._calls.get(number)
+        if call:
+            self._settle(call) if output is None else self._tell(call, output)
 
     @staticmethod
     def _tell(call: Call, output: bytes) -> None:
@@ -114,18 +121,23 @@ class Dispatcher:
             if not call.future.done() and call.future.set_running_or_notify_cancel():
                 call.future.set_exception(failure)
 
-    @staticmethod
-    def _settle(call: Call) -> None:
+    def _send_again(self, call: Call, failure: Error) -> None:
+        call.codec, arguments = call.mend(self._connection, call.codec, failure)
+        with self._lock:
+            if call.future.done():  # its cancel found nothing to stop
+                raise failure
+            self._send(call, arguments)
+
+    def _settle(self, call: Call) -> None:
         reply = c_void_p()
         status = lib.grid_future_collect(call.native, byref(reply))
-        outcome: bytes | Error = take_bytes(reply) if status == OK else error(status)
-        has_ended = call.future.done() and not call.future.cancelled()
-        if has_ended or not call.future.set_running_or_notify_cancel():
-            return
+        settle: Callable[[Any], None] = call.future.set_result
         try:
-            if isinstance(outcome, Error):
-                call.on_failure(outcome)
-                raise outcome
-            call.future.set_result(call.decode(outcome))
+            if status != OK:
+                return self._send_again(call, error(status))
+            outcome = call.codec.decode(take_bytes(reply))
         except Exception as failure:
-            call.future.set_exception(failure)
+            outcome, settle = failure, call.future.set_exception
+        has_ended = call.future.done() and not call.future.cancelled()
+        if not has_ended and call.future.set_running_or_notify_cancel():
+            settle(outcome)

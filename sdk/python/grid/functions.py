@@ -47,9 +47,9 @@ class Function:
         made._output = output
         return made
 
-    def _describe(self) -> tuple[bytes, Codec]:
+    def _describe(self, connection: Connection) -> tuple[bytes, Codec]:
         info = TaskInfo()
-        check(lib.grid_describe(self._connection.handle, self._task, byref(info)))
+        check(lib.grid_describe(connection.handle, self._task, byref(info)))
         self._codecs[:] = [codec_of(info.signature)]
         return info.pinned_name, codec_of(info.signature)
 
@@ -60,12 +60,18 @@ class Function:
                 return codec, codec.encode(self.name, arguments)
             except TypeError:
                 pass
-        codec = self._describe()[1]
+        codec = self._describe(self._connection)[1]
         return codec, codec.encode(self.name, arguments)
 
-    def _forget_types(self, failure: Error) -> None:
-        if isinstance(failure, Invalid):
-            self._codecs.clear()
+    def _mend(self, arguments: tuple[Any, ...], connection: Connection, used: Codec,
+              failure: Error) -> tuple[Codec, bytes]:
+        """Encodes anew a call that was refused for types that have changed, and so has not run."""
+        if failure.status != "invalid":
+            raise failure
+        codec = self._describe(connection)[1] if self._codecs[0] is used else self._codecs[0]
+        if codec is used:
+            raise failure
+        return codec, codec.encode(self.name, arguments)
 
     def _call(self, codec: Codec, encoded: bytes) -> Any:
         reply = c_void_p()
@@ -82,19 +88,27 @@ class Function:
             finally:
                 future.cancel()
         codec, encoded = self._encode(arguments)
-        try:
-            return self._call(codec, encoded)
-        except Invalid:
-            if self._describe()[1] is codec:
-                raise
-        return self._call(*self._encode(arguments))
+        while True:
+            try:
+                return self._call(codec, encoded)
+            except Invalid as failure:
+                codec, encoded = self._mend(arguments, self._connection, codec, failure)
 
     def submit(self, *arguments: Any) -> Future[Any]:
         """Returns at once. Cancelling the future stops the task, even if that has started."""
         codec, encoded = self._encode(arguments)
-        return self._dispatcher().start(Call(codec.decode, self._forget_types, self._output),
-                                        self._task, codec.signature, encoded,
-                                        CallOptions.from_buffer_copy(self._options))
+        digest = hash(encoded)
+
+        def mend(connection: Connection, used: Codec, failure: Error) -> tuple[Codec, bytes]:
+            mended = self._mend(arguments, connection, used, failure)
+            if hash(codec.encode(self.name, arguments)) != digest:
+                raise Invalid(f"the types of {self.name} have changed, and so has an argument "
+                              "since it was submitted: submit it again", "invalid")
+            return mended
+
+        options = CallOptions.from_buffer_copy(self._options)
+        return self._dispatcher().start(Call(self._task, codec, options, mend, self._output),
+                                        encoded)
 
     def aio(self, *arguments: Any) -> asyncio.Future[Any]:
         """The call, to be awaited."""
@@ -113,7 +127,7 @@ class Function:
 
         `timeout` is for the whole. With `keep_going`, an item's failure is yielded, not raised.
         """
-        pinned, codec = self._describe()
+        pinned, codec = self._describe(self._connection)
         return Mapping(self._connection, pinned, self._options, self._encode_all(codec, iterables),
                        not all(isinstance(one, Sized) for one in iterables),
                        codec.decode).results(timeout, keep_going)
@@ -129,7 +143,7 @@ class Function:
     def job(self, *arguments: Any, priority: int = 0, delay: float | None = None,
             attempts: int = 3, key: str | None = None) -> Job:
         """A call that the grid keeps until it has run."""
-        (pinned, codec), number = self._describe(), c_uint64()
+        (pinned, codec), number = self._describe(self._connection), c_uint64()
         check(lib.grid_submit(self._connection.handle, pinned,
                               Bytes.of(codec.encode(self.name, arguments)),
                               self._job_options(priority, delay, attempts, key), byref(number)))
@@ -138,7 +152,7 @@ class Function:
     def batch(self, *iterables: Iterable[Any], priority: int = 0, delay: float | None = None,
               attempts: int = 3, key: str | None = None) -> Job:
         """A map as one job. None of it runs unless all of it is submitted."""
-        (pinned, codec), number = self._describe(), c_uint64()
+        (pinned, codec), number = self._describe(self._connection), c_uint64()
         batch = Handle(lib.grid_batch_discard, self._connection.handle)
         check(lib.grid_batch_open(self._connection.handle, pinned,
                                   self._job_options(priority, delay, attempts, key), batch.out))
