@@ -218,7 +218,8 @@ def test_ctrl_c_ends_every_kind_of_wait_and_cancels_its_call(client, grid):
 def test_ctrl_c_does_not_wait_for_a_node_that_is_frozen(client, grid):
     client.queue("q").put("kept")
     os.kill(grid.pid, signal.SIGSTOP)
-    for wait in client.queue("q").take, lambda: client.cache("c").get("k"), client.demo.echo:
+    for wait in (client.queue("q").take, lambda: client.cache("c").get("k"), client.demo.echo,
+                 package.Client):
         threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
         with pytest.raises(KeyboardInterrupt) as caught:
             wait()
@@ -328,3 +329,57 @@ def test_the_cache_bulletins_and_spaces(client):
     began = time.monotonic()
     assert space.take(["none"], 0.05) is None and time.monotonic() - began >= 0.04
     assert space.count([None] * 3) == 2
+
+
+def test_a_message_is_extended_given_back_answered_or_rejected(client, grid):
+    queue = client.queue("q")
+    queue.put("slow")
+    message = queue.take(lease=600)
+    message.extend(0.01)
+    again = queue.take(30)
+    assert (again.id, again.attempts) == (message.id, 2)
+    pytest.raises(package.Expired, message.ack)
+    again.release(delay=600)
+    assert queue.take() is None
+
+    def serve():
+        queue.take(30).reply([1])
+        queue.take(30).reject("no good")
+    threading.Thread(target=serve).start()
+    assert queue.request("first", 30).value == [1]
+    with pytest.raises(package.Error, match="no good"):
+        queue.request("second", 30)
+
+
+def test_a_cache_is_invalidated_cleared_and_kept_near(client, grid):
+    cache = client.cache("c")
+    for key in "abc":
+        cache.put(key, key, stamp=5)
+    cache.invalidate("a", older_than=5)
+    cache.invalidate("b")
+    assert [cache.get(key) is None for key in "abc"] == [False, True, False]
+    cache.clear()
+    assert cache.get("a") is None and cache.get("c") is None
+
+    def hits():
+        return grid.json("cache", "stats")["hits"]
+    cache.put("near", 1)
+    cache.keep_near(1 << 20)
+    wait_for(lambda: hits() == (cache.get("near") and hits()))
+    cache.put("near", 2)
+    wait_for(lambda: cache.get("near").value == 2)
+
+
+def test_a_tuple_is_renewed_cancelled_extended_or_given_back(client):
+    space = client.space("s")
+    brief, doomed, _ = (space.write([name], ttl=600) for name in ("brief", "doomed", "held"))
+    space.cancel(doomed)
+    space.renew(brief, 0.01)
+    wait_for(lambda: list(space.read_all([None])) == [["held"]])
+    space.take([None]).release()
+    taken = space.take([None], lease=600)
+    taken.extend(0.01)
+    with space.take([None], 30) as again:
+        again.confirm(["moved"], space="other")
+    pytest.raises(package.Expired, taken.confirm)
+    assert space.count([None]) == 0 and client.space("other").read([None]) == ["moved"]
