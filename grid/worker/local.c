@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -124,6 +125,7 @@ static enum grid_status run(struct grid_bytes input)
     grid_ring_next(&local.runner.ring, &order);
     grid_runner_run(&local.runner, order);
     grid_runner_tear_down(&local.runner);
+    setlocale(LC_ALL, "C"); /* the task may have chosen one with a decimal comma */
     return print_result();
 }
 

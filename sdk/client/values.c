@@ -1,6 +1,7 @@
 /* Results and values that the caller owns. Each lies in one block, which starts where it points. */
 #include <grid/binding.h>
 
+#include <locale.h>
 #include <stdlib.h>
 
 #include "wire/json.h"
@@ -127,6 +128,15 @@ enum grid_status grid_value_copy(struct grid_value value, struct grid_value *cop
     return GRID_OK;
 }
 
+/* The application's locale may write 1.5 as 1,5, which in JSON is two numbers. */
+static void print_json(struct grid_buffer *out, struct grid_value value)
+{
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL), own = uselocale(plain);
+    grid_json_print(out, value);
+    uselocale(own);
+    freelocale(plain);
+}
+
 /* Encoding it first finds what could not be printed: a field with no name, or too great a depth. */
 enum grid_status grid_value_format(struct grid_value value, char **text)
 {
@@ -134,7 +144,7 @@ enum grid_status grid_value_format(struct grid_value value, char **text)
     enum grid_status status = grid_value_encode(&out, value, "the value", GRID_BODY_MAX);
     grid_buffer_clear(&out);
     if (status == GRID_OK) {
-        grid_json_print(&out, value);
+        print_json(&out, value);
         grid_buffer_text(&out);
         status = grid_buffer_status(&out);
     }

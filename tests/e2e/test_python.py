@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import ctypes
 import itertools
+import locale
 import math
 import os
 import random
@@ -74,6 +75,18 @@ def test_every_type_comes_back_as_it_went(client):
             assert got.dtype == kind and (got == given.ravel()).all()
     assert shapes.scale([1, 2], numpy.float32(2)) == array.array("d", [2, 4])
     assert shapes.same_value({"a": numpy.eye(1), "n": numpy.int8(3)}) == {"a": [[1]], "n": 3}
+
+
+def test_a_decimal_comma_in_the_programs_locale_changes_no_value(client, grid, monkeypatch):
+    (grid.folder / "letters").write_text("CHARMAP\n<U002C> \\x2c\nEND CHARMAP\n")
+    grid.shell("localedef", "-c", "-f", "./letters", "./comma", status=1,  # it lacks the rest
+               stdin='LC_NUMERIC\ndecimal_point ","\ngrouping -1\nEND LC_NUMERIC\n')
+    monkeypatch.setenv("LOCPATH", str(grid.folder))
+    locale.setlocale(locale.LC_NUMERIC, "comma")
+    try:
+        assert client.shapes.same_value([1.5]) == [1.5] and locale.str(1.5) == "1,5"
+    finally:
+        locale.setlocale(locale.LC_NUMERIC, "C")
 
 
 def test_an_argument_that_does_not_fit_is_refused_and_never_changed(client):
