@@ -123,7 +123,7 @@ struct grid_call {
     bool orphaned;
 };
 
-/* Set the two callbacks first. The settings and alarms are borrowed. */
+/* Set the owner's callbacks first. The settings and alarms are borrowed. */
 enum grid_status grid_exec_init(struct grid_exec *exec, uv_loop_t *loop, struct grid_alarms *alarms,
                                 const struct grid_exec_settings *settings);
 

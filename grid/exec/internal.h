@@ -80,11 +80,6 @@ static inline struct grid_call **grid_worker_call(struct grid_worker *worker, ui
 uint64_t grid_pool_memory(const struct grid_pool *pool);
 unsigned grid_pool_slots(const struct grid_pool *pool, const struct grid_manifest_task *task);
 
-static inline uint64_t *grid_call_estimate(const struct grid_call *call)
-{
-    return &call->pool->task_ns[call->task - call->pool->manifest.tasks];
-}
-
 /* call.c */
 
 /* Puts the flow among the ready, or takes it out, as its state demands. */

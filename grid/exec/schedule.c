@@ -15,7 +15,7 @@ enum {
 /* An unknown task is taken to be slow. */
 static uint64_t estimate_ns(const struct grid_call *call)
 {
-    uint64_t known_ns = *grid_call_estimate(call);
+    uint64_t known_ns = grid_pool_task_ns(call->pool, call->task);
     return known_ns ? known_ns : PREFETCH_NS;
 }
 

@@ -146,9 +146,9 @@ static void pass_on_progress(struct grid_worker *worker)
         call->hooks->on_progress(call, control->progress_done, control->progress_total);
 }
 
-/* Returns the task's estimate, or NULL if there is nothing to learn from this entry. */
-static uint64_t *finish_head(struct grid_worker *worker, enum grid_status status,
-                             struct grid_bytes body)
+/* Returns its task, or NULL if there is nothing to learn from this entry. */
+static const struct grid_manifest_task *finish_head(struct grid_worker *worker,
+                                                    enum grid_status status, struct grid_bytes body)
 {
     struct grid_call **place = grid_worker_call(worker, worker->ring.head++);
     struct grid_call *call = *place;
@@ -156,12 +156,12 @@ static uint64_t *finish_head(struct grid_worker *worker, enum grid_status status
     worker->served_count++;
     if (!call)
         return NULL;
-    uint64_t *estimate_ns = call->task ? grid_call_estimate(call) : NULL;
+    const struct grid_manifest_task *task = call->task;
     if (status == GRID_OK)
         grid_call_finish(call, status, body);
     else
         grid_call_fail(call, status, "failed: %.*s", GRID_SHOW(body));
-    return estimate_ns;
+    return task;
 }
 
 static void note_serving(struct grid_worker *worker)
@@ -198,13 +198,14 @@ void grid_worker_collect(struct grid_worker *worker)
         set_muted(worker, false);
     pass_on_progress(worker);
 
-    uint64_t first = ring->head, *estimate_ns = NULL;
+    uint64_t first = ring->head;
+    const struct grid_manifest_task *task = NULL;
     enum grid_entry_state state;
     enum grid_status status;
     struct grid_bytes body;
     while ((state = grid_ring_head_state(ring)) == GRID_ENTRY_DONE &&
            grid_ring_result(ring, &status, &body))
-        estimate_ns = finish_head(worker, status, body);
+        task = finish_head(worker, status, body);
     if (state == GRID_ENTRY_DONE || (state == GRID_ENTRY_EMPTY && ring->head < ring->tail))
         grid_worker_kill(worker, GRID_ERR_CRASHED,
                          "crashed: it overwrote memory that is not its own");
@@ -212,12 +213,13 @@ void grid_worker_collect(struct grid_worker *worker)
         return;
 
     grid_ring_release(ring);
-    if (estimate_ns) {
+    if (task) {
         const struct grid_pool *pool = worker->pool;
         uint64_t count = ring->head - first,
                  each_ns = (pool->exec->now_ns - worker->head_since_ns) / count;
-        learn(estimate_ns, each_ns);
-        grid_tally_time(pool->tallies[estimate_ns - pool->task_ns], each_ns, count);
+        ptrdiff_t place = task - pool->manifest.tasks;
+        learn(&pool->task_ns[place], each_ns);
+        grid_tally_time(pool->tallies[place], each_ns, count);
     }
     set_waiting(worker, false);
     begin_head(worker);

@@ -1,4 +1,4 @@
-/* What a node tells a worker on its command line. */
+/* The terms on which a worker starts: its command line, and what both sides know of the sandbox. */
 #pragma once
 
 #include "base/options.h"

@@ -70,9 +70,8 @@ struct grid_ring {
     uint8_t *inputs, *results;
     struct grid_arena arena;
     uint64_t head; /* the node's oldest uncollected entry; the worker's current or next one */
-    uint64_t
-        tail;    /* the node's next entry; the oldest that the worker may still hold a result of */
-    int wake_fd; /* an eventfd that wakes the node; borrowed */
+    uint64_t tail; /* the node's next entry; the oldest that may hold a result of the worker's */
+    int wake_fd;   /* an eventfd that wakes the node; borrowed */
     bool calls_are_close;
 };
 
