@@ -10,7 +10,7 @@ static double square(double x)
 {
     return x * x;
 }
-GRID_FUNCTION(square, f64, f64); /* its name, result and arguments: i64, u64, f64, bool or str */
+GRID_FUNCTION(square, f64, f64); /* its name, result and arguments: <grid/task.h> has the types */
 
 /* A task from bytes to bytes: grid call @NAME@.greet world */
 static enum grid_status greet(struct grid_task *task, struct grid_bytes input)
