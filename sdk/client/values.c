@@ -124,6 +124,7 @@ enum grid_status grid_value_copy(struct grid_value value, struct grid_value *cop
     struct grid_value *block = malloc(extent.item_count * sizeof *block + extent.text_size + 1);
     if (!block)
         return grid_fail_memory();
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the copy points to the block */
     *copy = place(value, &(struct room){block, (char *)(block + extent.item_count)});
     return GRID_OK;
 }
