@@ -98,6 +98,8 @@ def test_an_argument_that_does_not_fit_is_refused_and_never_changed(client):
                                (shapes.same_i32s, [2**31]), (shapes.same_value, {1: 2}),
                                (shapes.same_value, [2**63]), (client.demo.echo, 3),
                                (shapes.same_f64s, numpy.ma.masked_equal([1.0, 2], 2)),
+                               (shapes.same_f32s, [1e300]),
+                               (shapes.same_bytes, numpy.array([b"a"], object)),
                                (shapes.same_value, numpy.longdouble(1))):
         with pytest.raises(TypeError, match=f"argument 1 of {function.name} is no"):
             function(argument)

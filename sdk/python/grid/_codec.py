@@ -47,6 +47,8 @@ def _put_str(string: Any) -> bytes:
 
 def _as_buffer(data: Any) -> memoryview | bytes:
     view = memoryview(data.encode() if isinstance(data, str) else data)
+    if view.format == "O":
+        raise TypeError("it holds the addresses of Python's objects")
     return view if view.c_contiguous else view.tobytes()
 
 
@@ -57,7 +59,7 @@ def _put_bytes(data: Any) -> bytes:
 
 def _put_array(code: str, numbers: Any) -> bytes:
     if isinstance(numbers, (list, tuple, range)):
-        return _put_bytes(array.array(code, numbers))
+        return _put_bytes(struct.pack(f"<{len(numbers)}{code}", *numbers))
     if hasattr(numbers, "mask"):
         raise TypeError("its mask would be lost: use filled() or compressed()")
     view = memoryview(numbers)
