@@ -48,6 +48,12 @@ def resident_mib(pid, field="VmHWM"):
     return int(status.split(field + ":")[1].split()[0]) / 1024
 
 
+def preloading(name, **settings):
+    """The environment that loads a library of tests/tools into a program."""
+    return {"LD_PRELOAD": str(BUILD / f"tests/lib{name}.so"),
+            "ASAN_OPTIONS": "verify_asan_link_order=0", **{k: str(v) for k, v in settings.items()}}
+
+
 def _ports():
     """Below the range that the kernel hands out, and apart from other test processes'."""
     first = 20000 + 1000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])

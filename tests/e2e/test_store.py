@@ -6,36 +6,20 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, GRID, MIB, UNCONFINED, Puppet, wait_for
+from disks import Disk
+from harness import BUILD, GRID, MIB, UNCONFINED, Puppet, preloading, wait_for
 from test_jobs import show, submit
 from test_queues import stats, take_all
 
 
-def preloading(name, **settings):
-    return {"LD_PRELOAD": str(BUILD / f"tests/lib{name}.so"),
-            "ASAN_OPTIONS": "verify_asan_link_order=0", **{k: str(v) for k, v in settings.items()}}
-
-
-def keep_only_synced(folder, durable, pattern):
-    def synced(inode):
-        copy = durable / str(inode)
-        return copy.read_bytes() if copy.exists() else b""
-    for path in folder.glob(pattern):
-        path.unlink()
-    for line in synced(folder.stat().st_ino).decode().splitlines():
-        inode, name = line.split(" ", 1)
-        if name[0] != "." and Path(name).match(pattern):
-            (folder / name).write_bytes(synced(inode))
-
-
 def lose_power(home, sync):
     """Returns the acknowledged messages, and the job, that did not outlive it."""
-    durable = home.folder / "durable"
-    durable.mkdir()
-    node = home.up(env=preloading("power_loss", DURABLE=durable))
+    home.run("init")
+    disk = Disk(home.data, home.folder / "durable")
+    node = home.up(env=disk.env)
     node.publish(BUILD / "lib/grid/plugins/demo.so")
     if not sync:
-        (durable / "sync-off").touch()
+        (disk.durable / "sync-off").touch()
     job, acknowledged = submit(node, "demo.add", 3, 4, "--delay", "1s"), set()
 
     def put_until_refused(name):
@@ -50,8 +34,7 @@ def lose_power(home, sync):
     node.kill()
     for writer in writers:
         writer.join()
-    keep_only_synced(node.data, durable, "store.*")
-    keep_only_synced(node.data / "blobs", durable, "*")
+    disk.lose_power()
     kept = {queue["channel"] for queue in node.up().json("queue", "list") if queue["ready"] == 1}
     return acknowledged - kept, node.out("job", "wait", job, status=None) != "7\n"
 

@@ -1,0 +1,34 @@
+"""Ways to break the product on purpose, each with the checks that must then fail."""
+from collections import namedtuple
+
+Break = namedtuple("Break", "checks faults edits")
+
+BREAKS = {
+    "commits-not-synced": Break(
+        ["nothing_lost", "one_result_a_job"], ["black_out"],
+        [("grid/store/database.c", "synchronous = FULL", "synchronous = NORMAL")]),
+    "unknown-told-as-refused": Break(
+        ["nothing_invented"], ["kill_node"],
+        [("sdk/client/future.c", "answer(future, GRID_ERR_UNKNOWN,",
+          "answer(future, GRID_ERR_UNREACHABLE,")]),
+    "no-receipts": Break(
+        ["nothing_stored_twice"], ["kill_node"],
+        [("grid/node/patronage.c", "session->worker ? NULL : name.bytes", "NULL")]),
+    "resends-not-marked": Break(
+        ["no_call_run_twice"], ["kill_node"],
+        [("sdk/client/future.c", ".resent = future->doubtful", ".resent = 0")]),
+    "lost-keys-kept": Break(
+        ["no_stale_read"], ["restart_node"],
+        [("grid/node/shards.c", "shards->salts[slot] = shards->last_salt +=",
+          "shards->last_salt +=")]),
+    "ordered-as-plain": Break(
+        ["bulletins_in_order"], ["kill_workers"],
+        [("grid/node/relay.c", "return packet->send.ordered;", "return false;")]),
+    "gaps-not-told": Break(
+        ["every_gap_told"], ["kill_node"],
+        [("sdk/client/listener.c", "if (tidings->has_gap) {", "if (false) {"),
+         ("grid/service/board.c", "entry)->kind == kind)", "entry)->kind == GRID_EVENT_GAP)")]),
+    "no-extracts": Break(
+        ["all_parts_played"], ["kill_workers"],
+        [("grid/node/caching.c", "return serve_extract(incoming);", "return GRID_ERR_FULL;")]),
+}

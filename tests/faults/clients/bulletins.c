@@ -1,0 +1,44 @@
+/* Plain and ordered bulletins, and listeners that hear both. */
+#include "actor.h"
+
+#include <grid/bulletin.h>
+
+static enum grid_status start_plain(struct actor *actor, struct grid_bytes payload,
+                                    struct grid_future **future)
+{
+    return grid_bulletin_send_start(actor->client, "news", &payload, 1, NULL, future);
+}
+
+static enum grid_status start_ordered(struct actor *actor, struct grid_bytes payload,
+                                      struct grid_future **future)
+{
+    return grid_bulletin_send_start(actor->client, "news", &payload, 1,
+                                    &(struct grid_send_options){.ordered = true}, future);
+}
+
+void send_plain(struct actor *actor)
+{
+    play_burst(actor, &(struct burst){"send", start_plain, NULL});
+}
+
+void send_ordered(struct actor *actor)
+{
+    play_burst(actor, &(struct burst){"send-ordered", start_ordered, NULL});
+}
+
+void hear_bulletins(struct actor *actor)
+{
+    const struct grid_event *event;
+    if (!actor->listener) {
+        if (grid_bulletin_listen(actor->client, "news", NULL, &actor->listener) != GRID_OK)
+            return;
+        record(actor, "listen", GRID_OK, (struct fact){0});
+    }
+    for (int wait_ms = PATIENCE_MS; grid_listener_next(actor->listener, wait_ms, &event) == GRID_OK;
+         wait_ms = 0) {
+        if (event->kind == GRID_EVENT_GAP)
+            record(actor, "gap", GRID_OK, (struct fact){0});
+        else
+            record(actor, "hear", GRID_OK, fact_of(event->body, 0));
+    }
+}
