@@ -182,6 +182,8 @@ static enum grid_status on_control(struct grid_uplink *uplink, struct grid_frame
                          "%.*s", GRID_SHOW(packet.goodbye.reason));
     if (packet.type != GRID_WELCOME || uplink->state != GRID_UPLINK_GREETING)
         return GRID_OK;
+    if (uplink->instance && packet.welcome.instance != uplink->instance)
+        return grid_fail(GRID_ERR_UNREACHABLE, "it has stopped, and another has its address now");
     if (!uplink->is_to_self)
         GRID_TRY(grid_tls_peer(uplink->channel.tls, &uplink->identity));
     uplink->state = GRID_UPLINK_UP;

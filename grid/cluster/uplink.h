@@ -48,6 +48,7 @@ enum grid_uplink_state {
 struct grid_uplink {
     /* The owner's. The callbacks are optional, and a loss comes with the last error. */
     struct grid_address address;
+    uint64_t instance; /* unless zero, only this run of a node will do */
     bool is_to_self;
     bool is_wanted; /* it is kept up and watched, though nothing is asked */
     void (*on_up)(struct grid_uplink *uplink);

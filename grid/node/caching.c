@@ -32,6 +32,8 @@ static enum grid_status reply_with_value(struct grid_incoming *incoming)
 {
     struct grid_cached found;
     GRID_TRY(grid_cache_find(cache_of(incoming), name_of(incoming), &found));
+    if (found.value.size > GRID_ALLOWANCE)
+        GRID_TRY(grid_session_check_room(incoming->session, found.value.size));
     grid_codec_append(incoming->report, GRID_LAYOUT(GRID_CACHED), &found);
     return grid_buffer_status(incoming->report);
 }

@@ -90,6 +90,14 @@ bool grid_cluster_has_lease(const struct grid_node *node)
                                                       : node->cluster.lease_until_ms);
 }
 
+void grid_cluster_note_return(struct grid_node *node)
+{
+    if (grid_now_ms() < node->cluster.lease_until_ms)
+        return;
+    grid_shards_forget_all(node);
+    grid_taps_note_absence(node);
+}
+
 enum grid_status grid_cluster_check_trust(const struct grid_node *node)
 {
     uint64_t limit_ms = node->config->cut_off_timeout_ms;

@@ -31,6 +31,10 @@ static inline enum grid_member_state grid_cluster_own_state(const struct grid_no
 /* Whether its view of the members is one that the coordinator still stands by. */
 bool grid_cluster_has_lease(const struct grid_node *node);
 
+/* It has a coordinator, perhaps after a time with none. If its lease has run out meanwhile, it has
+ * missed who knows what. */
+void grid_cluster_note_return(struct grid_node *node);
+
 /* Fails once it has been cut off for so long that it might have missed a revocation. */
 enum grid_status grid_cluster_check_trust(const struct grid_node *node);
 

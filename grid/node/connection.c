@@ -113,9 +113,11 @@ static enum grid_status on_greeting(struct grid_connection *connection, struct g
     connection->session = session;
     session->connection = connection;
     grid_session_touch(session);
-    grid_channel_send(&connection->channel,
-                      &(struct grid_packet){.type = GRID_WELCOME,
-                                            .welcome = {session->token, session->last_sequence}});
+    grid_channel_send(
+        &connection->channel,
+        &(struct grid_packet){.type = GRID_WELCOME,
+                              .welcome = {session->token, session->last_sequence,
+                                          connection->node->cluster.self->member.instance}});
     if (connection->node->cluster.other_count > 0)
         grid_connection_tell_addresses(connection);
     return GRID_OK;
@@ -321,6 +323,7 @@ static void sweep(struct grid_connection *connection)
         grid_session_touch(connection->session);
     } else if (!connection->heard && !connection->spoke) {
         connection->node->has_freed |= connection->session->outbox.capacity > GRID_SMALL_FILE_MAX;
+        connection->node->rested_count += connection->channel.incoming.capacity > 0;
         grid_channel_trim(&connection->channel);
         grid_buffer_trim(&connection->inbox, 0);
         grid_buffer_trim(&connection->session->outbox, 0);

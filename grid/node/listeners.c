@@ -18,6 +18,16 @@ struct listener {
 
 enum { KEPT_SIZE = 256 << 10 };
 
+static uint64_t origin_of(struct grid_session *session)
+{
+    if (!session->origin) {
+        struct grid_client_name name = grid_session_client_name(session);
+        session->origin =
+            grid_origin_of_client(grid_bytes_of(&name, sizeof name), session->generation);
+    }
+    return session->origin;
+}
+
 enum grid_status grid_handle_send(struct grid_incoming *incoming)
 {
     const struct grid_packet *packet = &incoming->packet;
@@ -25,7 +35,12 @@ enum grid_status grid_handle_send(struct grid_incoming *incoming)
     GRID_TRY(grid_cluster_check_trust(node));
     if (packet->send.ordered && !grid_cluster_has_lease(node))
         return grid_fail(GRID_ERR_UNREACHABLE, "the cluster has no coordinator now");
-    return grid_board_send(&node->board, packet->send.channel, packet->send.reply_to,
+    uint64_t origin = origin_of(incoming->session);
+    if (packet->send.ordered) {
+        GRID_TRY(grid_board_admit(&node->board, origin));
+        origin = grid_origin_of_office(node->cluster.epoch);
+    }
+    return grid_board_send(&node->board, origin, packet->send.channel, packet->send.reply_to,
                            packet->send.bodies);
 }
 

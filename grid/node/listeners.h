@@ -22,6 +22,10 @@ void grid_taps_stop(struct grid_node *node);
 
 void grid_taps_review(struct grid_node *node);
 void grid_taps_note_peer(struct grid_peer *peer);
+void grid_taps_note_gone(struct grid_peer *peer);
+
+/* This node has been out of touch for so long that others may have come and gone unheard. */
+void grid_taps_note_absence(struct grid_node *node);
 
 /* One has come or gone. */
 void grid_taps_note_listener(struct grid_node *node, uint64_t kind);

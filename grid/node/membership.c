@@ -110,8 +110,7 @@ static enum grid_status take_brief(struct grid_node *node, struct grid_bytes bod
     if (!grid_cursor_done(&cursor))
         return grid_fail(GRID_ERR_PROTOCOL, "its reply is malformed");
     GRID_TRY(check_source(node, &brief));
-    if (grid_now_ms() >= cluster->lease_until_ms)
-        grid_shards_forget_all(node);
+    grid_cluster_note_return(node);
     membership->owes_works = brief.epoch != cluster->epoch;
     cluster->epoch = brief.epoch;
     cluster->view = membership->offset = 0; /* so a failure from here on has it all sent again */

@@ -111,7 +111,8 @@ struct grid_node {
     struct grid_table sessions_by_client;
     struct grid_alarm sweep_alarm;
     uint64_t buffered;
-    bool has_freed;            /* enough that it is worth giving back to the kernel */
+    bool has_freed;      /* enough that it is worth giving back to the kernel */
+    size_t rested_count; /* connections that have ended or gone quiet, which adds up to the same */
     struct grid_buffer report; /* lent to each request in turn */
 
     /* calls.c */

@@ -8,20 +8,10 @@
 #include "images.h"
 #include "relay.h"
 
-/* The credential is part of its name, so that nobody else can come back as it. */
-static void name_patron(const struct grid_session *session, uint8_t id[GRID_PATRON_ID_SIZE])
-{
-    _Static_assert(
-        sizeof session->client_id + sizeof session->identity.serial == GRID_PATRON_ID_SIZE, "");
-    memcpy(mempcpy(id, session->client_id, sizeof session->client_id), session->identity.serial,
-           sizeof session->identity.serial);
-}
-
 static enum grid_status attach(struct grid_session *session, struct grid_broker *broker)
 {
-    uint8_t id[GRID_PATRON_ID_SIZE];
-    name_patron(session, id);
-    GRID_TRY(grid_patron_attach(broker, session->worker ? NULL : id, &session->patron));
+    struct grid_client_name name = grid_session_client_name(session);
+    GRID_TRY(grid_patron_attach(broker, session->worker ? NULL : name.bytes, &session->patron));
     grid_patronage_review(session);
     return GRID_OK;
 }
@@ -42,9 +32,8 @@ static void unlist(struct grid_session *session)
 static void list(struct grid_session *session)
 {
     struct grid_journal *journal = &session->node->journal;
-    uint8_t id[GRID_PATRON_ID_SIZE];
-    name_patron(session, id);
-    uint64_t key = grid_table_key(&journal->patrons_by_id, grid_bytes_of(id, sizeof id));
+    struct grid_client_name name = grid_session_client_name(session);
+    uint64_t key = grid_table_key(&journal->patrons_by_id, grid_bytes_of(&name, sizeof name));
     struct grid_table_entry *entry = grid_table_find(&journal->patrons_by_id, key);
     struct grid_session *other =
         entry ? GRID_OWNER(entry, struct grid_session, patron_id_entry) : NULL;

@@ -76,6 +76,7 @@ static void destroy(struct grid_peer *peer)
     grid_list_remove(&peer->link);
     grid_uplink_fini(&peer->uplink);
     grid_placement_note_loss(peer);
+    grid_taps_note_gone(peer);
     grid_buffer_fini(&peer->scores);
     grid_buffer_fini(&peer->in_use);
     grid_buffer_fini(&peer->description);
@@ -91,6 +92,7 @@ static enum grid_status add(struct grid_node *node, const struct grid_member *me
     peer->node = node;
     peer->uplink.is_to_self = !node->cluster.self;
     peer->uplink.address = node->address;
+    peer->uplink.instance = member->instance;
     peer->uplink.on_lost = on_lost;
     grid_list_init(&peer->fits);
     enum grid_status status = describe(peer, member);
@@ -121,8 +123,10 @@ enum grid_status grid_peer_update(struct grid_node *node, const struct grid_memb
 
 void grid_peer_unlist(struct grid_peer *peer)
 {
-    if (!peer->unlisted_ms && peer != peer->node->cluster.self)
+    if (!peer->unlisted_ms && peer != peer->node->cluster.self) {
         peer->unlisted_ms = grid_now_ms();
+        grid_taps_note_gone(peer);
+    }
 }
 
 /* The keepers come first, as they are the machines that stay. */

@@ -305,8 +305,8 @@ void grid_roster_begin(struct grid_node *node)
     struct grid_cluster *cluster = &node->cluster;
     struct grid_roster *roster = &cluster->roster;
     uint64_t now_ms = grid_now_ms();
-    if (!grid_is_coordinator(node) && now_ms >= cluster->lease_until_ms)
-        grid_shards_forget_all(node);
+    if (!grid_is_coordinator(node))
+        grid_cluster_note_return(node);
     grid_membership_stop(node);
     cluster->coordinator = cluster->self;
     cluster->epoch = node->store.epoch;

@@ -16,12 +16,7 @@
 #include "relay.h"
 #include "transfer.h"
 
-enum {
-    SWEEP_MS = 1000,
-    /* What each client may still hold while the node is over its cap, so that a few large ones
-     * cannot shut out the rest. */
-    ALLOWANCE = 1 << 20
-};
+enum { SWEEP_MS = 1000, RESTED_MANY = 256 };
 
 enum grid_status grid_session_make(struct grid_node *node, const struct grid_identity *identity,
                                    struct grid_session **made)
@@ -47,6 +42,15 @@ enum grid_status grid_session_make(struct grid_node *node, const struct grid_ide
     grid_list_init(&session->guests);
     grid_caller_init(&session->caller);
     return GRID_OK;
+}
+
+struct grid_client_name grid_session_client_name(const struct grid_session *session)
+{
+    struct grid_client_name name;
+    _Static_assert(sizeof session->client_id + sizeof session->identity.serial == sizeof name, "");
+    memcpy(mempcpy(name.bytes, session->client_id, sizeof session->client_id),
+           session->identity.serial, sizeof session->identity.serial);
+    return name;
 }
 
 struct grid_actor grid_session_actor(const struct grid_session *session)
@@ -83,6 +87,8 @@ void grid_session_end(struct grid_session *session, enum grid_status status)
     grid_list_remove(&session->link);
     grid_list_remove(&session->unflushed_link);
     node->buffered -= session->counted;
+    node->has_freed |= session->outbox.capacity > GRID_SMALL_FILE_MAX;
+    node->rested_count++;
     grid_table_fini(&session->requests_by_sequence);
     grid_buffer_fini(&session->outbox);
     free(session);
@@ -201,7 +207,7 @@ static bool is_node_full(const struct grid_node *node)
 enum grid_status grid_session_check_room(const struct grid_session *session, size_t cost)
 {
     size_t total = session->request_cost + cost;
-    if (total <= ALLOWANCE || grid_session_is_peer(session))
+    if (total <= GRID_ALLOWANCE || grid_session_is_peer(session))
         return GRID_OK;
     GRID_TRY(grid_check_size("what the node holds for this connection", total, GRID_BUFFER_MAX));
     if (is_node_full(session->node))
@@ -225,7 +231,7 @@ bool grid_session_is_choked(struct grid_session *session)
 {
     recount(session);
     return grid_buffer_size(&session->outbox) >
-           (is_node_full(session->node) ? ALLOWANCE : GRID_BUFFER_MAX);
+           (is_node_full(session->node) ? GRID_ALLOWANCE : GRID_BUFFER_MAX);
 }
 
 /* Requests that are still arriving cannot be refused one by one, so this is the last resort. */
@@ -234,7 +240,7 @@ static enum grid_status check_health(const struct grid_session *session)
     const struct grid_node *node = session->node;
     GRID_TRY(grid_buffer_status(&session->outbox));
     if (node->buffered / 2 > node->config->max_buffered + GRID_BODY_MAX && session->connection &&
-        grid_buffer_size(&session->connection->inbox) > ALLOWANCE)
+        grid_buffer_size(&session->connection->inbox) > GRID_ALLOWANCE)
         return grid_fail(GRID_ERR_FULL, "the node is far over its --max-buffered: try again later");
     return GRID_OK;
 }
@@ -308,9 +314,11 @@ void grid_sessions_dismiss(struct grid_node *node)
 static void give_back_memory(struct grid_node *node)
 {
     grid_calls_trim(node);
-    if (node->has_freed)
-        malloc_trim(0);
+    if (!node->has_freed && node->rested_count < RESTED_MANY)
+        return;
+    malloc_trim(0);
     node->has_freed = false;
+    node->rested_count = 0;
 }
 
 static void on_sweep(struct grid_alarm *alarm)

@@ -12,6 +12,10 @@
 
 struct grid_connection;
 
+/* What each client may still hold while the node is over its cap, so that a few large ones cannot
+ * shut out the rest. */
+enum { GRID_ALLOWANCE = 1 << 20 };
+
 /* A request whose reply comes later. */
 struct grid_request {
     struct grid_list link;
@@ -60,6 +64,7 @@ struct grid_session {
     struct grid_name_memo memo;
     struct grid_list uploads, data_puts, listeners;
     size_t listener_count;
+    uint64_t origin;        /* of its bulletins, once it has sent one */
     uint64_t refused_round; /* see shards.c */
 
     /* patronage.c */
@@ -87,6 +92,12 @@ static inline bool grid_session_is_peer(const struct grid_session *session)
     return session->identity.role == GRID_ROLE_NODE ||
            session->identity.role == GRID_ROLE_COORDINATOR;
 }
+
+/* The same on every node. The credential is part of it, so that nobody else can come back as it. */
+struct grid_client_name {
+    uint8_t bytes[GRID_PATRON_ID_SIZE];
+};
+struct grid_client_name grid_session_client_name(const struct grid_session *session);
 
 /* For the audit log. Only a coordinator's word is taken for its guest's name. */
 struct grid_actor {
@@ -138,15 +149,18 @@ void grid_session_reply(struct grid_session *session, uint64_t sequence, enum gr
 /* Fails if the session, or the node, holds too much already to take on `cost` more. */
 enum grid_status grid_session_check_room(const struct grid_session *session, size_t cost);
 
-/* Whether it has so much unconfirmed that its next requests must wait. */
-static inline bool grid_session_is_behind(const struct grid_session *session)
-{
-    return grid_buffer_size(&session->outbox) > GRID_BUFFER_MAX;
-}
-
-/* Whether it is behind, or has more than its share while the node is over its cap. Whatever gives
- * one thing to many requests asks before each copy. */
+/* Whether it has too much unconfirmed, or more than its share while the node is over its cap.
+ * Whatever gives one thing to many requests asks before each copy. */
 bool grid_session_is_choked(struct grid_session *session);
+
+/* Whether its next requests must wait for that. Another node's wait only for its own limit. */
+static inline bool grid_session_is_behind(struct grid_session *session)
+{
+    size_t size = grid_buffer_size(&session->outbox);
+    return size > GRID_ALLOWANCE &&
+           (grid_session_is_peer(session) ? size > GRID_BUFFER_MAX
+                                          : grid_session_is_choked(session));
+}
 
 /* Writes the outboxes. Returns whether that changed what can be scheduled. */
 bool grid_sessions_flush(struct grid_node *node);

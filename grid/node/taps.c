@@ -73,8 +73,11 @@ static void on_page(struct grid_ask *asked, enum grid_status status, struct grid
     struct grid_node *node = tap->peer->node;
     if (status == GRID_OK)
         take_page(tap, body);
-    else if (tap->is_open && !(asked->reply && status == GRID_ERR_CANCELLED))
+    if (status == GRID_OK || tap->is_open)
+        tap->is_broken = status != GRID_OK && !(asked->reply && status == GRID_ERR_CANCELLED);
+    if (tap->is_open && tap->is_broken)
         grid_board_note_gap(&node->board, kinds[side_of(tap)]);
+    tap->is_broken |= !tap->has_tried && status != GRID_OK;
     bool was_untried = !tap->has_tried;
     tap->is_open = status == GRID_OK;
     tap->has_tried = tap->knows_place = true;
@@ -121,6 +124,22 @@ void grid_taps_note_peer(struct grid_peer *peer)
     for (size_t side = 0; side < GRID_COUNT(kinds); side++)
         peer->taps[side] = (struct grid_tap){
             .ask.on_reply = on_page, .peer = peer, .knows_place = is_wanted(peer->node, side)};
+}
+
+/* It may have gone on sending since its link broke, and now nobody will say how much. */
+void grid_taps_note_gone(struct grid_peer *peer)
+{
+    for (size_t side = 0; side < GRID_COUNT(kinds); side++) {
+        if (peer->taps[side].is_broken)
+            grid_board_note_gap(&peer->node->board, kinds[side]);
+        peer->taps[side].is_broken = false;
+    }
+}
+
+void grid_taps_note_absence(struct grid_node *node)
+{
+    for (size_t side = 0; side < GRID_COUNT(kinds); side++)
+        grid_board_note_gap(&node->board, kinds[side]);
 }
 
 void grid_taps_note_listener(struct grid_node *node, uint64_t kind)

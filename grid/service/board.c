@@ -24,12 +24,14 @@ enum grid_status grid_board_init(struct grid_board *board)
     grid_feeds_init(&board->feeds);
     for (size_t i = 0; i < GRID_COUNT(board->exports); i++)
         grid_feed_init(&board->exports[i], &board->feeds);
+    GRID_TRY(grid_origins_init(&board->origins));
     return grid_table_init(&board->topics);
 }
 
 void grid_board_fini(struct grid_board *board)
 {
     grid_table_fini(&board->topics);
+    grid_origins_fini(&board->origins);
     grid_buffer_fini(&board->news);
 }
 
@@ -137,6 +139,7 @@ enum grid_status grid_board_join(struct grid_board *board, enum grid_event_kind 
     } while (is_dotted && pattern.size > 0);
     grid_follower_init(follower, &topic->feed);
     board->listener_counts[grid_board_side(kind)]++;
+    board->is_dropping = false;
     return GRID_OK;
 }
 
@@ -198,15 +201,27 @@ static enum grid_status check_bodies(struct grid_bytes bodies)
                        : GRID_OK;
 }
 
+enum grid_status grid_board_admit(struct grid_board *board, uint64_t origin)
+{
+    return grid_origins_admit(&board->origins, origin)
+               ? GRID_OK
+               : grid_fail(GRID_ERR_UNREACHABLE, "later bulletins have gone by another node");
+}
+
 /* Each piece of news repeats the names, so a batch of tiny bodies is passed on in parts. */
-enum grid_status grid_board_send(struct grid_board *board, struct grid_bytes channel,
-                                 struct grid_bytes reply_to, struct grid_bytes bodies)
+enum grid_status grid_board_send(struct grid_board *board, uint64_t origin,
+                                 struct grid_bytes channel, struct grid_bytes reply_to,
+                                 struct grid_bytes bodies)
 {
     GRID_TRY(check_name(channel, "the channel's name", false));
     if (reply_to.size > 0)
         GRID_TRY(check_name(reply_to, "the reply channel's name", false));
     GRID_TRY(check_bodies(bodies));
-    struct grid_news news = {GRID_EVENT_BULLETIN, .channel = channel, .reply_to = reply_to};
+    GRID_TRY(grid_board_admit(board, origin));
+    board->is_dropping = false;
+    struct grid_news news = {GRID_EVENT_BULLETIN,
+                             grid_feed_is_followed(&board->exports[0]) ? origin : 0, channel,
+                             reply_to};
     for (struct grid_cursor list = grid_cursor_over(bodies); list.left > 0;) {
         uint64_t count = 0;
         grid_buffer_clear(&board->news);
@@ -240,14 +255,25 @@ void grid_board_invalidate(struct grid_board *board, struct grid_bytes channel,
     feed_news(board, &board->exports[1], 1);
 }
 
-void grid_board_import(struct grid_board *board, struct grid_news news)
+static void import_bulletin(struct grid_board *board, struct grid_news news)
 {
-    if (news.kind == GRID_EVENT_INVALIDATION) {
-        post_invalidation(board, news);
-    } else if (news.kind == GRID_EVENT_BULLETIN && news.channel.size <= GRID_CHANNEL_MAX) {
+    bool was_dropping = board->is_dropping;
+    board->is_dropping = !grid_origins_admit(&board->origins, news.detail);
+    if (!board->is_dropping) {
+        news.detail = 0;
         set_news(board, &news);
         spread(board, NULL, news.channel, 1);
+    } else if (!was_dropping) {
+        grid_board_note_gap(board, GRID_EVENT_BULLETIN);
     }
+}
+
+void grid_board_import(struct grid_board *board, struct grid_news news)
+{
+    if (news.kind == GRID_EVENT_INVALIDATION)
+        post_invalidation(board, news);
+    else if (news.kind == GRID_EVENT_BULLETIN && news.channel.size <= GRID_CHANNEL_MAX)
+        import_bulletin(board, news);
 }
 
 void grid_board_note_gap(struct grid_board *board, enum grid_event_kind kind)

@@ -9,6 +9,7 @@
 
 #include "base/table.h"
 #include "feed.h"
+#include "origins.h"
 
 struct grid_topic;
 
@@ -18,6 +19,8 @@ struct grid_board {
     struct grid_buffer news;
     size_t listener_counts[2];
     struct grid_feed exports[2];
+    struct grid_origins origins;
+    bool is_dropping; /* the latest that every listener has heard is a gap */
 };
 
 /* The place of bulletins, or of invalidations, in those arrays. */
@@ -37,15 +40,19 @@ enum grid_status grid_board_join(struct grid_board *board, enum grid_event_kind 
                                  struct grid_bytes pattern, struct grid_follower *follower);
 void grid_board_leave(struct grid_board *board, struct grid_follower *follower);
 
+/* Fails if bulletins of this origin would come after later ones. */
+enum grid_status grid_board_admit(struct grid_board *board, uint64_t origin);
+
 /* `bodies` is a list of byte strings. Either all are sent, or none. */
-enum grid_status grid_board_send(struct grid_board *board, struct grid_bytes channel,
-                                 struct grid_bytes reply_to, struct grid_bytes bodies);
+enum grid_status grid_board_send(struct grid_board *board, uint64_t origin,
+                                 struct grid_bytes channel, struct grid_bytes reply_to,
+                                 struct grid_bytes bodies);
 
 /* An empty key stands for the whole channel. */
 void grid_board_invalidate(struct grid_board *board, struct grid_bytes channel,
                            struct grid_bytes key, uint64_t older_than);
 
-/* Passes on a piece of another node's export. */
+/* Passes on a piece of another node's export. A bulletin that has been overtaken becomes a gap. */
 void grid_board_import(struct grid_board *board, struct grid_news news);
 
 /* Tells every listener of this kind that it may have missed some. */

@@ -13,6 +13,7 @@
 enum {
     /* With its header a slice fills four TLS records exactly. */
     SLICE_MAX = (64 << 10) - GRID_FRAME_HEADER_SIZE,
+    FIRST_READ_SIZE = 1 << 10,
     READ_SIZE = 256 << 10,
     RECORD_SIZE = 16 << 10
 };
@@ -129,6 +130,20 @@ static enum grid_status decrypt(struct grid_channel *channel)
     return GRID_OK;
 }
 
+/* Its room grows with what it has read, so that a crowd of quiet connections holds little. */
+static enum grid_status read_plain(struct grid_channel *channel)
+{
+    for (size_t size = GRID_MAX(channel->read_size, FIRST_READ_SIZE);; size *= 4) {
+        uint8_t *room = grid_buffer_reserve(&channel->incoming, size);
+        if (!room)
+            return grid_fail_memory();
+        size_t count = receive(channel, room, channel->read_size = size);
+        grid_buffer_commit(&channel->incoming, count);
+        if (count < size || size == READ_SIZE)
+            return GRID_OK;
+    }
+}
+
 static enum grid_status fail_lost(int error)
 {
     if (error == 0)
@@ -140,14 +155,7 @@ static enum grid_status fail_lost(int error)
 
 enum grid_status grid_channel_read(struct grid_channel *channel)
 {
-    if (channel->tls) {
-        GRID_TRY(decrypt(channel));
-    } else {
-        uint8_t *room = grid_buffer_reserve(&channel->incoming, READ_SIZE);
-        if (!room)
-            return grid_fail_memory();
-        grid_buffer_commit(&channel->incoming, receive(channel, room, READ_SIZE));
-    }
+    GRID_TRY(channel->tls ? decrypt(channel) : read_plain(channel));
     return channel->ended ? fail_lost(channel->error) : GRID_OK;
 }
 
@@ -247,6 +255,7 @@ bool grid_channel_delivered(const struct grid_channel *channel)
 
 void grid_channel_trim(struct grid_channel *channel)
 {
+    channel->read_size = 0;
     grid_buffer_trim(&channel->incoming, 0);
     grid_buffer_trim(&channel->outgoing, 0);
     grid_buffer_trim(&channel->unsent, 0);

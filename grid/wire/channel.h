@@ -15,7 +15,8 @@ struct grid_channel {
     struct grid_buffer incoming; /* read and decrypted, not yet taken */
     struct grid_buffer outgoing; /* framed, not yet encrypted */
     struct grid_buffer unsent;   /* encrypted, not yet written */
-    bool may_receive;            /* TLS gets one recv() a read, which spares a failing one */
+    size_t read_size;
+    bool may_receive; /* TLS gets one recv() a read, which spares a failing one */
     bool ended;
     int error;
 };

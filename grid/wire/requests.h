@@ -113,7 +113,7 @@
 #define GRID_OTHER_PACKETS(X, NUMBER, BYTES)                                                           \
     X(1, HELLO, hello, CONTROL,                                                                   \
       NUMBER(version) BYTES(client_id) NUMBER(session) NUMBER(received) NUMBER(generation))       \
-    X(2, WELCOME, welcome, CONTROL, NUMBER(session) NUMBER(last_sequence))                        \
+    X(2, WELCOME, welcome, CONTROL, NUMBER(session) NUMBER(last_sequence) NUMBER(instance))       \
     X(3, GOODBYE, goodbye, CONTROL, NUMBER(status) BYTES(reason))                                 \
     X(4, CONFIRM, confirm, CONTROL, NUMBER(received))                                             \
     X(5, PING, ping, CONTROL, )                                                                   \
@@ -166,7 +166,8 @@
 #define GRID_CACHED(NUMBER, BYTES) NUMBER(stamp) NUMBER(ttl_ms) BYTES(value)
 
 /* The reply to a LISTEN, a SPACE_NOTIFY or a poll is a page and then its news. `first` numbers the
- * first of those, and `more` says that others are waiting. `detail` is a stamp or a tuple's id. */
+ * first of those, and `more` says that others are waiting. `detail` is a stamp, a tuple's id, or a
+ * bulletin's origin. */
 #define GRID_PAGE(NUMBER, BYTES) NUMBER(first) NUMBER(more)
 #define GRID_NEWS(NUMBER, BYTES) NUMBER(kind) NUMBER(detail) BYTES(channel) BYTES(reply_to) BYTES(body)
 

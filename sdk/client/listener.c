@@ -76,7 +76,7 @@ static enum grid_status unpack(struct grid_listener *listener, const struct grid
         grid_bytes_of(grid_bytes_place(&room, news->body), news->body.size);
     event->channel = grid_bytes_place(&room, news->channel);
     event->reply_to = grid_bytes_place(&room, news->reply_to);
-    event->older_than = news->detail;
+    event->older_than = news->kind == GRID_EVENT_BULLETIN ? 0 : news->detail;
     return GRID_OK;
 }
 

@@ -9,13 +9,15 @@ from harness import BUILD, Home, Proxy, free_port
 PROBE = BUILD / "tests/libprobe.so"
 DEMO = BUILD / "lib/grid/plugins/demo.so"
 # What these ask of a store, others ask too.
-NOT_ON_ETCD = {f"test_{topic}" for topic in ("bulletins", "calls", "libraries", "map", "nesting",
-                                             "packages", "python", "sandbox", "sdk", "structures")}
+NOT_ON_ETCD = {f"test_{topic}" for topic in ("bulletins", "calls", "libraries", "load", "map",
+                                             "nesting", "packages", "python", "sandbox", "sdk",
+                                             "structures")}
 
 
 def pytest_addoption(parser):
     parser.addoption("--store", choices=("sqlite", "etcd"), default="sqlite",
                      help="with etcd, run just the tests of a lone node that use its store")
+    parser.addoption("--load", action="store_true", help="have the whole crowd come over TLS")
 
 
 def pytest_configure(config):

@@ -35,8 +35,8 @@ static void send_one(const char *channel, struct grid_bytes body)
 {
     struct grid_buffer list = {0};
     grid_codec_append(&list, "b", &body);
-    assert_ok(
-        grid_board_send(&board, grid_bytes_text(channel), GRID_NO_BYTES, grid_buffer_bytes(&list)));
+    assert_ok(grid_board_send(&board, 0, grid_bytes_text(channel), GRID_NO_BYTES,
+                              grid_buffer_bytes(&list)));
     grid_buffer_fini(&list);
 }
 
@@ -158,9 +158,43 @@ TEST(a_batch_is_limited_in_count_too)
     assert_ok(grid_board_init(&board));
     for (size_t excess = 0; excess < 2; excess++)
         assert_int_equal(
-            grid_board_send(&board, grid_bytes_text("a"), GRID_NO_BYTES,
+            grid_board_send(&board, 0, grid_bytes_text("a"), GRID_NO_BYTES,
                             grid_bytes_of(empty_bodies, GRID_BULLETIN_BATCH_MAX + excess)),
             excess ? GRID_ERR_LIMIT : GRID_OK);
+    grid_board_fini(&board);
+}
+
+static void import(uint64_t origin, const char *body)
+{
+    grid_board_import(&board, (struct grid_news){GRID_EVENT_BULLETIN, origin, grid_bytes_text("a"),
+                                                 .body = grid_bytes_text(body)});
+}
+
+static void a_bulletin_that_has_been_overtaken_becomes_a_gap(void **state)
+{
+    (void)state;
+    struct grid_follower follower;
+    struct grid_page page;
+    struct grid_bytes mover = grid_bytes_text("mover"), other = grid_bytes_text("other");
+    assert_ok(grid_board_init(&board));
+    assert_ok(grid_board_join(&board, GRID_EVENT_BULLETIN, grid_bytes_text("a"), &follower));
+    import(grid_origin_of_client(mover, 0), "1");
+    import(grid_origin_of_client(mover, 1), "4");
+    import(grid_origin_of_client(mover, 0), "2");
+    import(grid_origin_of_client(mover, 0), "3");
+    import(grid_origin_of_client(other, 0), "o");
+    import(grid_origin_of_office(8), "y");
+    import(grid_origin_of_office(7), "x");
+    import(grid_origin_of_office(8), "z");
+    assert_int_equal(grid_board_admit(&board, grid_origin_of_client(mover, 0)),
+                     GRID_ERR_UNREACHABLE);
+
+    char heard[16] = "", *end = heard;
+    struct grid_cursor cursor = read_page(&follower, &page);
+    for (struct grid_news news; grid_codec_next(&cursor, GRID_LAYOUT(GRID_NEWS), &news);)
+        end = mempcpy(end, news.kind == GRID_EVENT_GAP ? "-" : news.body.data, 1);
+    assert_string_equal(heard, "14-oy-z");
+    grid_board_leave(&board, &follower);
     grid_board_fini(&board);
 }
 
@@ -170,6 +204,7 @@ int main(void)
         cmocka_unit_test(listeners_hear_what_their_patterns_fit_in_order),
         cmocka_unit_test(those_who_do_not_read_lose_the_oldest_and_cost_the_others_nothing),
         cmocka_unit_test(a_batch_is_limited_in_count_too),
+        cmocka_unit_test(a_bulletin_that_has_been_overtaken_becomes_a_gap),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
