@@ -274,7 +274,8 @@ enum grid_status grid_calls_check_signature(struct grid_bytes claimed, const str
                                             const struct grid_manifest_task *task)
 {
     char signature[GRID_ARGUMENT_MAX + 2];
-    if (claimed.size == 0 || grid_bytes_are(claimed, task->signature))
+    if (claimed.size == 0 || grid_bytes_are(claimed, task->signature) ||
+        (!task->signature[0] && grid_bytes_equal(claimed, grid_bytes_of("", 1))))
         return GRID_OK;
     grid_bytes_to_text(claimed, signature, sizeof signature);
     return grid_fail(GRID_ERR_INVALID,

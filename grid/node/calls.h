@@ -33,12 +33,15 @@ unsigned grid_calls_depth(const struct grid_incoming *incoming);
 /* Its grid_relay_flag. */
 uint64_t grid_calls_wait_flags(const struct grid_session *session);
 
-/* An empty claim passes. */
+/* An empty claim passes, and a lone zero claims a bytes task. */
 enum grid_status grid_calls_check_signature(struct grid_bytes claimed, const struct grid_pool *pool,
                                             const struct grid_manifest_task *task);
 
 /* Answers those of its calls that no worker or other node has with GRID_ERR_RETRY. */
 void grid_calls_hand_back(struct grid_session *session);
+
+/* A map that has no result yet from a canary that is rolled back goes to the active version. */
+void grid_calls_review_maps(struct grid_node *node);
 
 /* Frees what was kept for reuse. */
 void grid_calls_trim(struct grid_node *node);

@@ -72,7 +72,9 @@ enum grid_status grid_call_prepare(struct grid_packet *request, const char *task
     request->call.flags = grid_call_flags(options);
     request->call.map = 0;
     request->call.task = grid_bytes_text(task);
-    request->call.signature = grid_bytes_text(signature);
+    /* A bytes task's goes as a lone zero, since an empty one is not checked. */
+    request->call.signature =
+        signature && !signature[0] ? grid_bytes_of("", 1) : grid_bytes_text(signature);
     request->call.data = grid_bytes_text(options ? options->data : NULL);
     request->call.node = grid_bytes_text(options ? options->node : NULL);
     request->call.input = input;

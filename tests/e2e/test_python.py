@@ -160,6 +160,20 @@ def test_a_function_follows_a_version_with_other_types(client, grid):
             assert [one.result() for one in futures] == [sent] * 50
 
 
+def test_a_function_that_was_a_bytes_task_does_not_take_bytes_for_its_arguments(client, grid):
+    (grid.folder / "m.c").write_text(
+        '#include <grid/task.h>\nGRID_MODULE("m", "0.1.0"); static enum grid_status f('
+        "struct grid_task *task, struct grid_bytes x) { return grid_task_reply(task, x); }"
+        "GRID_TASK(f);")
+    grid.run("build", "m.c", "-o", "m.so")
+    grid.publish("m.so")
+    encoded = b"\x81\x42hi"  # the CBOR of [b"hi"]
+    with package.Client() as other:
+        assert client.m.f(encoded) == other.submit("m.f", encoded).result() == encoded
+        push_same(grid, 1, "bytes", "struct grid_bytes")
+        assert client.m.f(encoded) == other.submit("m.f", encoded).result() == encoded
+
+
 def test_a_future_is_never_sent_again_with_an_argument_that_was_altered(client, grid):
     push_same(grid, 1, "i64s", "struct grid_i64s")
     numbers = [1]
