@@ -84,9 +84,13 @@ static enum grid_status plan_access_add(struct admin_change *own, struct grid_bu
         return grid_fail(GRID_ERR_CONFLICT,
                          "the node has no credential: run grid init and restart it");
     GRID_TRY(grid_identity_parse(node->credential, own->packet.access_add.certificate, &identity));
-    DESCRIBE(own, grid_holder_find(node->registry, &identity) ? "access renew" : "access issue",
-             "%s, role %s, until %s, by CA %llu", identity.name, grid_role_name(identity.role),
-             grid_time_text(identity.expires_at).text, (unsigned long long)identity.generation);
+    /* The first node's own is made before there is a store, and so is in no record. */
+    bool is_known =
+        grid_holder_find(node->registry, &identity) ||
+        memcmp(identity.serial, node->credential->identity.serial, GRID_SERIAL_SIZE) == 0;
+    DESCRIBE(own, is_known ? "access renew" : "access issue", "%s, role %s, until %s, by CA %llu",
+             identity.name, grid_role_name(identity.role), grid_time_text(identity.expires_at).text,
+             (unsigned long long)identity.generation);
     return grid_holder_plan_add(node->registry, &identity, records);
 }
 

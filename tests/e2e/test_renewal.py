@@ -21,6 +21,13 @@ def test_a_renewed_credential_keeps_its_connections_and_makes_new_ones(remote):
     assert puppet.call("demo.echo", "again") == ("ok", "again")
 
 
+def test_the_audit_log_tells_a_renewal_from_an_issue(remote):
+    remote.run("access", "renew", remote.credential("ann", "client"),
+               remote.data / "node.credential", "--expires", "90d")
+    assert [one["action"] for one in remote.json("audit")][-3:] == [
+        "access issue", "access renew", "access renew"]
+
+
 def test_neither_a_revoked_nor_a_foreign_credential_is_renewed(remote, homes):
     revoked = remote.credential("gone", "client")
     remote.run("access", "revoke", "gone")
