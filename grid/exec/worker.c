@@ -187,6 +187,14 @@ static bool has_room_for_output(struct grid_worker *worker)
     return !call || call->hooks->has_room_for_output(call);
 }
 
+/* A task has spoilt its process, so it will start no other. That task may be yet to finish. */
+static void let_leave(struct grid_worker *worker)
+{
+    grid_worker_take_back(worker, 0);
+    if (grid_worker_entry_count(worker) == 0)
+        grid_worker_retire(worker);
+}
+
 void grid_worker_collect(struct grid_worker *worker)
 {
     struct grid_ring *ring = &worker->ring;
@@ -224,6 +232,8 @@ void grid_worker_collect(struct grid_worker *worker)
     set_waiting(worker, false);
     begin_head(worker);
     grid_worker_update(worker);
+    if (ring->control->retiring && !worker->leaving)
+        let_leave(worker);
 }
 
 struct grid_pool *grid_worker_pool(const struct grid_worker *worker)

@@ -46,6 +46,8 @@ static void restore_process(struct grid_runner *runner)
                      fileno(stderr) != STDERR_FILENO ||
                      dup2(runner->output_fd, STDOUT_FILENO) < 0 ||
                      dup2(runner->output_fd, STDERR_FILENO) < 0;
+    if (runner->spoilt) /* which the node sees along with this task's result */
+        runner->ring.control->retiring = 1;
 }
 
 /* The part of the stack that a task used, and has returned from. */

@@ -117,8 +117,15 @@ def test_what_a_task_does_to_its_process_does_not_reach_the_next(probed):
     assert (done.out, done.err) == ("1 1 0\n" * 4, "littering\n" * 4)
 
 
+def test_no_call_waits_for_the_teardown_of_a_worker_that_a_task_has_spoilt(home):
+    node = home.up("--slots", 1).publish(home.build("probe.c", "-DSLOW_TEARDOWN=600000"))
+    assert node.out("map", "probe.litter", "--lines", "-", "--timeout", "20s",
+                    stdin="\nfclose\n\n\n") == "1 1 0\n" * 4
+    node.kill()
+
+
 def test_workers_that_are_slow_to_retire_do_not_pile_up(home):
-    node = home.up("--slots", 1).publish(home.build("probe.c", "-DSLOW_TEARDOWN"))
+    node = home.up("--slots", 1).publish(home.build("probe.c", "-DSLOW_TEARDOWN=400"))
     node.run("map", "probe.echo", "--range", "1:15", "--fresh")
     assert node.node()["workers"] <= 6
 

@@ -63,7 +63,7 @@ static void finish(void *state)
 {
     printf("teardown after %d calls\n", (int)((struct state *)state)->call_count);
 #ifdef SLOW_TEARDOWN
-    pause_ms(400);
+    pause_ms(SLOW_TEARDOWN);
 #endif
 }
 GRID_TEARDOWN(finish);
