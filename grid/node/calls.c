@@ -22,6 +22,11 @@ struct map {
     uint64_t item_timeout_ms;
     struct grid_address node; /* where its items must run, or empty */
     struct grid_list items;
+
+    /* For one that fell to a canary. */
+    struct grid_list link; /* among the canaries' maps, for as long as it may move */
+    struct grid_alarm alarm;
+    bool has_failure;
 };
 
 struct client_call {
@@ -63,10 +68,27 @@ void grid_calls_trim(struct grid_node *node)
     node->spare_count = 0;
 }
 
+/* All of a map's results come from one build, so the first settles which. */
+static void note_ending(struct map *map, enum grid_status status)
+{
+    if (status == GRID_OK) {
+        grid_list_remove(&map->link);
+    } else {
+        map->has_failure = true;
+        grid_alarm_set(&map->request.session->node->alarms, &map->alarm, 0);
+    }
+}
+
 static void on_done(struct grid_call *finished, enum grid_status status, struct grid_bytes body)
 {
     struct client_call *call = owner_of(finished);
     struct grid_node *node = call->request.session->node;
+    if (call->map && grid_list_linked(&call->map->link))
+        note_ending(call->map, status);
+    if (call->map && call->map->pool != finished->pool && status == GRID_OK) {
+        status = GRID_ERR_TASK;
+        body = grid_bytes_text("its result is dropped, as it ran on a canary that was rolled back");
+    }
     status = status == GRID_ERR_RETRY ? GRID_ERR_TASK : status;
     grid_request_reply(&call->request, call->is_handed_back ? GRID_ERR_RETRY : status, body);
     recycle(node, call);
@@ -137,9 +159,46 @@ static void cancel_map(struct grid_request *request)
     struct map *map = GRID_OWNER(request, struct map, request);
     for (struct client_call *item; (item = grid_list_last(&map->items, struct client_call, link));)
         grid_call_cancel(&item->call);
+    grid_list_remove(&map->link);
+    grid_alarm_set(&request->session->node->alarms, &map->alarm, GRID_NEVER);
     grid_request_reply(request, GRID_ERR_CANCELLED, grid_bytes_text("the map was closed"));
     grid_pool_release(map->pool);
     free(map);
+}
+
+/* An item that is under way may yet give it a result, unless others have failed already. */
+static bool may_move(const struct map *map)
+{
+    grid_list_each (item, &map->items, struct client_call, link)
+        if (!map->has_failure && grid_call_has_started(&item->call))
+            return false;
+    return grid_list_linked(&map->link);
+}
+
+static void move_if_rolled_back(struct grid_alarm *alarm)
+{
+    struct map *map = GRID_OWNER(alarm, struct map, alarm);
+    struct grid_node *node = map->request.session->node;
+    const struct grid_build *heir = grid_canaries_heir(node, &map->pool->hash);
+    struct grid_pool *pool;
+    if (!heir || !may_move(map) || !grid_manifest_find_like(&heir->manifest, map->task) ||
+        grid_images_resolve_hash(node, &heir->hash, grid_bytes_text(map->pool->data.text), &pool) !=
+            GRID_OK)
+        return;
+    grid_list_remove(&map->link);
+    grid_list_each (item, &map->items, struct client_call, link)
+        item->call.flags |= GRID_CALL_BY_CHANCE;
+    grid_pool_pass_on(map->pool, pool);
+    map->task = grid_manifest_find_like(&pool->manifest, map->task);
+    pool->hold_count++;
+    grid_pool_release(map->pool);
+    map->pool = pool;
+}
+
+void grid_calls_review_maps(struct grid_node *node)
+{
+    grid_list_each (map, &node->canaries.maps, struct map, link)
+        grid_alarm_set(&node->alarms, &map->alarm, 0);
 }
 
 /* To a task, its own module's name means the build that it is part of. */
@@ -382,7 +441,8 @@ enum grid_status grid_handle_map(struct grid_incoming *incoming)
     const struct grid_packet *packet = &incoming->packet;
     struct map opened = {.request = {.cancel = cancel_map, .cost = grid_incoming_cost(incoming)},
                          .flags = (unsigned)packet->map.flags & GRID_CALL_FLAGS,
-                         .item_timeout_ms = packet->map.item_timeout_ms};
+                         .item_timeout_ms = packet->map.item_timeout_ms,
+                         .alarm.on_due = move_if_rolled_back};
     struct grid_peer *peer;
     GRID_TRY(grid_calls_resolve(incoming->session, packet->map.task,
                                 grid_calls_inherit_data(incoming->session, packet->map.data),
@@ -397,6 +457,11 @@ enum grid_status grid_handle_map(struct grid_incoming *incoming)
     *map = opened;
     map->pool->hold_count++;
     grid_list_init(&map->items);
+    grid_list_init(&map->link);
+    /* With an earlier session, it may be a map that has had results there. */
+    if (incoming->session->generation == 0 &&
+        grid_calls_is_by_chance(incoming->session, packet->map.task, &map->pool->hash))
+        grid_list_append(&incoming->session->node->canaries.maps, &map->link);
     grid_request_open(&map->request, incoming->session, packet->envelope.sequence);
     return GRID_ERR_PENDING;
 }

@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "base/log.h"
+#include "calls.h"
 #include "cluster.h"
 #include "images.h"
 #include "state.h"
@@ -193,6 +194,7 @@ void grid_canaries_review(struct grid_node *node)
     }
     grid_buffer_fini(&node->canaries.trials);
     node->canaries.trials = trials;
+    grid_calls_review_maps(node);
     if (grid_canaries_are_flying(node))
         look_within(node, SOON_MS);
 }
@@ -200,5 +202,6 @@ void grid_canaries_review(struct grid_node *node)
 void grid_canaries_init(struct grid_node *node)
 {
     node->canaries.alarm.on_due = on_due;
+    grid_list_init(&node->canaries.maps);
     randombytes_buf(&node->canaries.random, sizeof node->canaries.random);
 }

@@ -58,6 +58,7 @@ struct grid_caching {
 struct grid_canaries {
     struct grid_alarm alarm;
     struct grid_buffer trials;
+    struct grid_list maps; /* that have fallen to one, and have no result yet (calls.c) */
     uint64_t random, seen_count;
     bool is_judging;
 };

@@ -60,6 +60,24 @@ def test_work_that_waits_for_a_canary_goes_to_the_active_version_after_a_rollbac
     node.run("job", "wait", chosen, status=4)
 
 
+def test_a_map_leaves_a_canary_that_is_rolled_back(node):
+    node.run("push", bird(node, "1.0.0"))
+    sing(node, 30)
+    node.run("push", bird(node, "1.1.0", "crash"), "--canary", 100)
+    done = node.run("map", "bird.hum", "--range", "1:300", "--keep-going", status=4)
+    assert set(done.out.split()) == {"1.0.0"} and done.out.count("1.0.0") > 150
+
+
+def test_a_map_that_has_a_result_keeps_to_that_version(node):
+    node.run("push", bird(node, "1.0.0"))
+    node.run("push", bird(node, "1.1.0"), "--canary", 100, "--trial", "1h")
+    mapping = node.start(GRID, "map", "bird.hum", "--lines", "-")
+    print(file=mapping.stdin, flush=True)
+    wait_for(lambda: versions(node)["1.1.0"]["runs"] == 1)
+    node.run("module", "rollback", "bird")
+    assert mapping.communicate("\n\n", timeout=30)[0].split() == ["1.1.0"] * 3
+
+
 def test_a_canary_is_judged_by_first_attempts_since_it_was_pushed(node):
     node.run("push", bird(node, "1.0.0"))
     node.run("map", "bird.choke", "--lines", "-", stdin="\n" * 5000)
