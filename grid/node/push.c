@@ -7,6 +7,7 @@
 
 #include "audition.h"
 #include "base/log.h"
+#include "cluster.h"
 #include "copies.h"
 #include "images.h"
 #include "state.h"
@@ -312,6 +313,7 @@ static enum grid_status check_request(struct push *push, const struct grid_packe
     const struct grid_public_key *key;
     if (push->node->state != GRID_NODE_SERVING)
         return grid_fail(GRID_ERR_UNREACHABLE, "the node is stopping");
+    GRID_TRY(grid_cluster_check_trust(push->node));
     if (push->received != push->size || packet->push.mode > GRID_PUSH_UNLABELLED ||
         packet->push.percent > 100)
         return grid_fail(GRID_ERR_INVALID, "the push is incomplete, or of an unknown kind");

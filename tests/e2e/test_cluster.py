@@ -294,9 +294,13 @@ def test_a_job_runs_on_through_a_restart_of_its_coordinator(trio):
 def test_a_node_that_is_cut_off_serves_calls_only_for_a_while(pair):
     founder, patient = pair.nodes
     hasty = pair.join("--cut-off-timeout", "300ms")
+    user = pair.user("user", "client", hasty)
     founder.kill()
     wait_for(lambda: "revoked" in hasty.run("call", "roamer.where", 0, status=None).err)
     assert "revoked" in hasty.fails("bulletin", "send", "c", "x", status=6)
+    assert "revoked" in user.fails("run", PROBE, "version", "--key", founder.home / "signing.key",
+                                   status=6)
+    assert "refused a push" in hasty.log()
     assert patient.out("call", "roamer.where", 0) == str(patient.pid)
     assert patient.node()["state"] == "cut off"
     founder.up(*founder.options)
