@@ -75,7 +75,7 @@ struct grid_pool {
     struct grid_attachments data;
 
     /* The owner's. */
-    uint64_t serial;
+    uint64_t serial; /* zero until it is listed */
     bool was_tried;
     size_t promised_count; /* of calls that are about to be submitted */
 };

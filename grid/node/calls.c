@@ -201,12 +201,14 @@ void grid_calls_review_maps(struct grid_node *node)
         grid_alarm_set(&node->alarms, &map->alarm, 0);
 }
 
-/* To a task, its own module's name means the build that it is part of. */
+/* To a task, its own module's name means the build that it is part of. A push's trial has a pool
+ * with no serial, which must get no work, since a revocation would not find its workers. */
 static struct grid_pool *own_pool(const struct grid_session *session,
                                   const struct grid_task_name *name)
 {
     struct grid_pool *pool = session->worker ? grid_worker_pool(session->worker) : NULL;
-    return pool && name->version.size == 0 && grid_bytes_are(name->module, pool->manifest.name)
+    return pool && pool->serial && name->version.size == 0 &&
+                   grid_bytes_are(name->module, pool->manifest.name)
                ? pool
                : NULL;
 }

@@ -91,6 +91,11 @@ FLAWS = {
 }
 
 
+def test_a_module_on_trial_cannot_start_workers_of_its_own(node):
+    assert "no module 'flawed'" in node.fails("push", node.build("flawed.c", "-DLOADS_ITSELF"))
+    assert node.node()["workers_started"] == 1
+
+
 @pytest.mark.parametrize("reason", FLAWS)
 def test_a_flawed_module_is_refused_with_the_reason_and_the_old_one_serves(home, reason):
     node = home.up("--slots", 2, "--start-timeout", "2s")

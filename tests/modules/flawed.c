@@ -1,4 +1,5 @@
 /* A version of one module, with whatever flaw or need the build flags give it. */
+#include <grid/cache.h>
 #include <grid/task.h>
 
 #include <stdio.h>
@@ -62,6 +63,23 @@ static enum grid_status start(struct grid_task *task, void **state)
     (void)state;
     puts("looking for the curve");
     return grid_task_fail(task, "no yield curve");
+}
+GRID_INIT(start);
+#endif
+
+#ifdef LOADS_ITSELF
+/* An init hook is given no client, so this one makes its own of the worker's socket. */
+enum grid_status grid_host_connect(int fd, struct grid_client **client);
+
+static enum grid_status start(struct grid_task *task, void **state)
+{
+    struct grid_client *client;
+    const struct grid_entry *entry;
+    (void)task, (void)state;
+    enum grid_status status = grid_host_connect(6, &client);
+    return status ? status
+                  : grid_cache_get(client, "c", grid_bytes_text(" "),
+                                   &(struct grid_get_options){NAME ".version"}, &entry);
 }
 GRID_INIT(start);
 #endif
