@@ -62,7 +62,9 @@ static void on_crash(struct grid_exec *exec, const struct grid_call *call,
 {
     struct grid_node *node = GRID_OWNER(exec, struct grid_node, exec);
     struct grid_crashes *crashes = &node->crashes;
-    while (crashes->count == CRASHES_MAX || crashes->size + call->input.size > GRID_BODY_MAX)
+    /* A message that has been turned into arguments may be over the limit all by itself. */
+    while (crashes->count == CRASHES_MAX ||
+           (crashes->count > 0 && crashes->size + call->input.size > GRID_BODY_MAX))
         forget_oldest(crashes);
     cause->end = GRID_MIN(cause->end, GRID_MESSAGE_SIZE - GRID_TASK_NAME_MAX - HINT_MAX);
     struct crash *crash = note(call, grid_buffer_bytes(cause));

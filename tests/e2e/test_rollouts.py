@@ -218,6 +218,14 @@ def test_the_record_of_crashes_is_bounded(node):
     assert len(node.json("crash", "list")) == 100
 
 
+def test_a_crash_on_the_largest_message_is_recorded(node):
+    node.run("push", bird(node, "1.0.0"))
+    node.run("queue", "set", "q", "volatile", "yes")
+    node.run("queue", "put", "q", stdin=bytes(64 << 20))
+    node.run("queue", "bind", "q", "bird.gag")
+    assert wait_for(lambda: node.json("crash", "list"))[0]["task"] == "gag"
+
+
 def test_the_audit_log_says_who_changed_what_and_outlives_a_restore(pair):
     founder, second = pair.nodes
     founder.run("store", "backup", "early")

@@ -48,6 +48,13 @@ static enum grid_status choke(struct grid_task *task, struct grid_bytes input)
 }
 GRID_TASK(choke);
 
+static uint64_t gag(struct grid_bytes input)
+{
+    (void)input;
+    abort();
+}
+GRID_FUNCTION(gag, u64, bytes);
+
 static enum grid_status pry(struct grid_task *task, struct grid_bytes path)
 {
     FILE *file = fopen(path.data, "r");
