@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "ring/launch.h"
 
-enum { SLOTS_MAX = 4096, MEMORY_MIN = 16 << 20, TAG_MAX = 63 };
+enum { SLOTS_MAX = 4096, MEMORY_MIN = 16 << 20, TAG_MAX = 63, GUARDED_MAX = 16 + GRID_TEXTS_MAX };
 
 static uint64_t or_default(uint64_t value, uint64_t fallback)
 {
@@ -104,16 +104,21 @@ static enum grid_status set_grants(struct grid_config *config, const struct grid
     GRID_TRY(grid_path_installed(&programs, "bin"));
     GRID_TRY(grid_path_installed(&libraries, "lib"));
     GRID_TRY(grid_path_installed(&worker, "libexec"));
-    const struct guarded guarded[] = {{config->data.text, "the node's data", false},
-                                      {home.text, "the keys in GRID_HOME", false},
-                                      {credential, "the node's credential", false},
-                                      {settings->join, "the node's credential", false},
-                                      {settings->etcd_key, "the key for etcd", false},
-                                      {ini, "the node's settings", true},
-                                      {programs.text, "the grid's programs", true},
-                                      {libraries.text, "the grid's programs", true},
-                                      {worker.text, "the grid's programs", true},
-                                      {0}};
+    struct guarded guarded[GUARDED_MAX] = {{config->data.text, "the node's data", false},
+                                           {home.text, "the keys in GRID_HOME", false},
+                                           {credential, "the node's credential", false},
+                                           {settings->join, "the node's credential", false},
+                                           {settings->etcd_key, "the key for etcd", false},
+                                           {settings->etcd_ca, "the CA of etcd", true},
+                                           {ini, "the node's settings", true},
+                                           {programs.text, "the grid's programs", true},
+                                           {libraries.text, "the grid's programs", true},
+                                           {worker.text, "the grid's programs", true}};
+    struct guarded *pins = guarded;
+    while (pins->what)
+        pins++;
+    for (size_t i = 0; i < settings->signers.count; i++)
+        pins[i] = (struct guarded){settings->signers.items[i], "a key of --signer", true};
     for (const char *const *path = grid_system_paths; *path; path++) {
         struct grid_path real;
         if (realpath(*path, real.text))

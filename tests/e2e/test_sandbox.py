@@ -131,6 +131,13 @@ def test_no_grant_may_reach_keys_data_or_programs(node, option, path):
     assert "would let tasks reach" in node.fails("up", "--no-sandbox", option, path)
 
 
+def test_no_grant_may_change_a_pinned_key(home):
+    (home.folder / "keys").mkdir()
+    home.run("key", "new", "keys/a.key")
+    assert "a key of --signer" in home.fails("up", "--no-sandbox", "--signer", "keys/a.key.pub",
+                                             "--allow-write", "keys")
+
+
 def test_with_no_landlock_the_node_names_the_cause_and_the_flag(home):
     without = BUILD / "tests/no_landlock"
     said = home.shell(without, "grid", "up", "--listen", f"127.0.0.1:{free_port()}", status=1).err
