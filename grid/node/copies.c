@@ -8,13 +8,15 @@
 #include "state.h"
 #include "store/blob.h"
 
-enum { REPAIR_MS = 60000 };
+enum { REPAIR_MS = 60000, SOUND_MS = 3600000 };
 
 struct fetch {
     struct grid_list link, waiters;
     struct grid_node *node;
     struct grid_hash hash;
-    bool replaces; /* a damaged copy */
+    enum grid_doubt doubt;
+    struct grid_hasher hasher; /* of its own copy, as far as `checked_size` */
+    uint64_t checked_size;
     struct grid_errand errand;
     struct grid_ask ask;
     struct grid_buffer sources; /* the instances that are still to be asked; the first is being */
@@ -109,9 +111,22 @@ static enum grid_status store_piece(struct grid_errand *errand)
     return status;
 }
 
+void grid_copies_note_sound(struct grid_node *node, const struct grid_hash *hash)
+{
+    node->sound_copies[hash->bytes[0]] = (struct grid_sound_copy){*hash, grid_now_ms() + SOUND_MS};
+}
+
+static bool is_sound(const struct grid_node *node, const struct grid_hash *hash)
+{
+    const struct grid_sound_copy *known = &node->sound_copies[hash->bytes[0]];
+    return grid_hash_equal(&known->hash, hash) && grid_now_ms() < known->until_ms;
+}
+
 static void on_stored(struct grid_errand *errand, enum grid_status status)
 {
     struct fetch *fetch = owner_of(errand);
+    if (status == GRID_OK && is_whole(fetch))
+        grid_copies_note_sound(fetch->node, &fetch->hash);
     if (status == GRID_ERR_DAMAGED)
         try_next(fetch, status);
     else if (status == GRID_OK && !is_whole(fetch))
@@ -156,37 +171,83 @@ static void choose_sources(struct fetch *fetch)
             add_source(fetch, peer);
 }
 
+static void look_elsewhere(struct fetch *fetch)
+{
+    fetch->doubt = GRID_DOUBT_DAMAGED; /* what arrives is checked, which meets any doubt */
+    choose_sources(fetch);
+    ask_for_more(fetch);
+}
+
+/* A piece an errand, so that a large file holds up no other. */
+static enum grid_status check_piece(struct grid_errand *errand)
+{
+    struct fetch *fetch = owner_of(errand);
+    grid_buffer_clear(&fetch->piece);
+    GRID_TRY(grid_blob_read(fetch->node->config->blobs.text, &fetch->hash, fetch->checked_size,
+                            &fetch->piece));
+    if (fetch->checked_size == 0)
+        grid_hasher_begin(&fetch->hasher);
+    grid_hasher_add(&fetch->hasher, grid_buffer_bytes(&fetch->piece));
+    fetch->checked_size += fetch->piece.end;
+    if (!is_whole(fetch))
+        return GRID_ERR_PENDING;
+    struct grid_hash found = grid_hasher_finish(&fetch->hasher);
+    return grid_hash_equal(&found, &fetch->hash)
+               ? GRID_OK
+               : grid_fail(GRID_ERR_DAMAGED, "this node's copy is damaged or was altered");
+}
+
+static void on_checked(struct grid_errand *errand, enum grid_status status)
+{
+    struct fetch *fetch = owner_of(errand);
+    if (status == GRID_OK) {
+        grid_copies_note_sound(fetch->node, &fetch->hash);
+        finish(fetch, GRID_OK);
+    } else if (status == GRID_ERR_PENDING && fetch->node->state != GRID_NODE_CLOSING) {
+        start(fetch, check_piece, on_checked);
+    } else if (status == GRID_ERR_PENDING) {
+        finish(fetch, grid_fail(GRID_ERR_UNREACHABLE, "the node is stopping"));
+    } else {
+        grid_outcome_keep(&fetch->failure, status);
+        grid_log(GRID_LOG_WARN, "the file %s: %s", grid_hash_text(&fetch->hash).text,
+                 fetch->failure.message);
+        look_elsewhere(fetch);
+    }
+}
+
 static enum grid_status look_here(struct grid_errand *errand)
 {
     const struct fetch *fetch = owner_of(errand);
-    return fetch->replaces ? GRID_ERR_NOT_FOUND
-                           : grid_blob_touch(fetch->node->config->blobs.text, &fetch->hash);
+    return fetch->doubt == GRID_DOUBT_DAMAGED
+               ? GRID_ERR_NOT_FOUND
+               : grid_blob_touch(fetch->node->config->blobs.text, &fetch->hash);
 }
 
 static void on_looked(struct grid_errand *errand, enum grid_status status)
 {
     struct fetch *fetch = owner_of(errand);
-    if (status != GRID_ERR_NOT_FOUND) {
+    if (status == GRID_ERR_NOT_FOUND)
+        look_elsewhere(fetch);
+    else if (status == GRID_OK && fetch->doubt == GRID_DOUBT_UNCHECKED &&
+             !is_sound(fetch->node, &fetch->hash))
+        start(fetch, check_piece, on_checked);
+    else
         finish(fetch, status);
-        return;
-    }
-    choose_sources(fetch);
-    ask_for_more(fetch);
 }
 
 enum grid_status grid_copies_fetch(struct grid_node *node, const struct grid_hash *hash,
-                                   bool is_damaged, struct grid_fetch_waiter *waiter)
+                                   enum grid_doubt doubt, struct grid_fetch_waiter *waiter)
 {
     struct fetch *fetch = NULL;
     grid_list_each (other, &node->cluster.fetches, struct fetch, link)
-        if (grid_hash_equal(&other->hash, hash) && (other->replaces || !is_damaged))
+        if (grid_hash_equal(&other->hash, hash) && other->doubt >= doubt)
             fetch = other;
     if (!fetch) {
         if (!(fetch = calloc(1, sizeof *fetch)))
             return grid_fail_memory();
         fetch->node = node;
         fetch->hash = *hash;
-        fetch->replaces = is_damaged;
+        fetch->doubt = doubt;
         fetch->ask.on_reply = on_piece;
         grid_list_init(&fetch->waiters);
         grid_list_append(&node->cluster.fetches, &fetch->link);
@@ -232,7 +293,7 @@ static void catch_up(struct grid_fetch_waiter *waiter, enum grid_status status)
         return;
     memcpy(&hash, grid_buffer_bytes(wanted).data, sizeof hash);
     grid_buffer_consume(wanted, sizeof hash);
-    grid_copies_fetch(node, &hash, false, waiter);
+    grid_copies_fetch(node, &hash, GRID_DOUBT_NONE, waiter);
 }
 
 static void on_review_due(struct grid_alarm *alarm)
@@ -318,7 +379,7 @@ enum grid_status grid_copies_serve(struct grid_incoming *incoming, const struct 
                                 offset};
     grid_request_open(&reading->request, incoming->session, incoming->packet.envelope.sequence);
     enum grid_status status =
-        may_fetch ? grid_copies_fetch(node, hash, false, &reading->waiter) : GRID_OK;
+        may_fetch ? grid_copies_fetch(node, hash, GRID_DOUBT_NONE, &reading->waiter) : GRID_OK;
     if (!may_fetch || status != GRID_OK)
         on_readable(&reading->waiter, status);
     return GRID_ERR_PENDING;

@@ -7,10 +7,19 @@
 void grid_copies_init(struct grid_node *node);
 void grid_copies_stop(struct grid_node *node);
 
-/* Sees that this node has the blob. With `is_damaged` its own copy does not count. The waiter is
- * called later, and never from within this. */
+/* What to make of the copy that this node has already. */
+enum grid_doubt {
+    GRID_DOUBT_NONE,
+    GRID_DOUBT_UNCHECKED, /* it is hashed first, unless that was done of late */
+    GRID_DOUBT_DAMAGED
+};
+
+/* Sees that this node has the blob. The waiter is called later, and never from within this. */
 enum grid_status grid_copies_fetch(struct grid_node *node, const struct grid_hash *hash,
-                                   bool is_damaged, struct grid_fetch_waiter *waiter);
+                                   enum grid_doubt doubt, struct grid_fetch_waiter *waiter);
+
+/* This node's copy has just been seen to have its hash. */
+void grid_copies_note_sound(struct grid_node *node, const struct grid_hash *hash);
 
 /* After a change of the registry or of the members. */
 void grid_copies_review(struct grid_node *node);

@@ -111,11 +111,13 @@ static enum grid_status store(struct grid_errand *errand)
 static void on_stored(struct grid_errand *errand, enum grid_status status)
 {
     struct piece *piece = GRID_OWNER(errand, struct piece, errand);
-    if (status == GRID_OK && piece->size == 0)
-        grid_keepers_spread(piece->put->node, grid_bytes_of(&piece->put->hash, GRID_HASH_SIZE),
-                            &piece->spreading);
-    else
+    const struct put *put = piece->put;
+    if (status != GRID_OK || piece->size > 0) {
         conclude(piece, status);
+        return;
+    }
+    grid_copies_note_sound(put->node, &put->hash);
+    grid_keepers_spread(put->node, grid_bytes_of(&put->hash, GRID_HASH_SIZE), &piece->spreading);
 }
 
 static enum grid_status find_put(struct grid_session *session, const struct grid_packet *packet,

@@ -102,7 +102,7 @@ static void hold_next(struct grid_fetch_waiter *waiter, enum grid_status status)
     if (status == GRID_OK && hold->count > 0) {
         struct promise promise = {hold->hashes[--hold->count], GRID_NEVER};
         grid_buffer_append(&node->cluster.promises, grid_bytes_of(&promise, sizeof promise));
-        if ((status = grid_copies_fetch(node, &promise.hash, false, waiter)) == GRID_OK)
+        if ((status = grid_copies_fetch(node, &promise.hash, GRID_DOUBT_NONE, waiter)) == GRID_OK)
             return;
     }
     node->cluster.hold_count--;

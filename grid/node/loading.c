@@ -111,8 +111,9 @@ static void on_module_read(struct grid_errand *errand, enum grid_status status)
         (node->cluster.other_count > 0 || node->config->has_etcd)) {
         grid_outcome_keep(&loading->own_copy, status);
         loading->waiter.on_done = on_module_fetched;
-        status = grid_copies_fetch(node, &loading->pool->hash, status == GRID_ERR_DAMAGED,
-                                   &loading->waiter);
+        status = grid_copies_fetch(
+            node, &loading->pool->hash,
+            status == GRID_ERR_DAMAGED ? GRID_DOUBT_DAMAGED : GRID_DOUBT_NONE, &loading->waiter);
         if (status == GRID_OK)
             return;
     }
@@ -126,8 +127,8 @@ static void fetch_data(struct grid_fetch_waiter *waiter, enum grid_status status
 {
     struct loading *loading = GRID_OWNER(waiter, struct loading, waiter);
     if (status == GRID_OK && grid_attachment_next(&loading->data_left, &loading->attachment) &&
-        (status = grid_copies_fetch(loading->node, &loading->attachment.hash, false, waiter)) ==
-            GRID_OK)
+        (status = grid_copies_fetch(loading->node, &loading->attachment.hash, GRID_DOUBT_UNCHECKED,
+                                    waiter)) == GRID_OK)
         return;
     if (status != GRID_OK)
         finish(loading, grid_within(status, "the data set '%s' %s", loading->attachment.name,

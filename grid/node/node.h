@@ -74,6 +74,12 @@ struct grid_renewal {
     uint64_t due_ns;
 };
 
+/* A blob that need not be hashed again for a while. */
+struct grid_sound_copy {
+    struct grid_hash hash;
+    uint64_t until_ms;
+};
+
 enum grid_node_state {
     GRID_NODE_STARTING,
     GRID_NODE_SERVING,
@@ -130,6 +136,9 @@ struct grid_node {
     struct grid_list pushes; /* those past their upload */
     size_t push_count;
     uint64_t upload_size;
+
+    /* copies.c */
+    struct grid_sound_copy sound_copies[256]; /* by the first byte of the hash */
 
     /* state.c and garbage.c */
     struct grid_store store;

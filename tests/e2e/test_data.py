@@ -36,6 +36,30 @@ def test_mistakes_are_named(node, roamer):
     assert not list(node.folder.glob("out*"))
 
 
+def test_a_copy_that_is_damaged_on_disk_is_replaced_and_never_used(pair):
+    founder, second = pair.nodes
+    contents = b"\1" * (2 * MIB + 1)
+    digest = put(founder, contents)
+
+    def damage(node, folder):
+        node.run("down")
+        (node.data / folder / digest).unlink()
+        (node.data / folder / digest).write_bytes(contents[:-1] + b"\2")
+        node.up(*node.options)
+
+    call = "call", "roamer.sum", "", "--with", "d"
+    assert second.out(*call) == str(len(contents))
+    damage(second, "copies")
+    assert second.out(*call) == str(len(contents))
+    second.run("down")
+    damage(founder, "blobs")
+    said = founder.fails(*call)
+    assert "'d' must be put again" in said and "damaged" in said
+    put(founder, contents)
+    founder.run("down")
+    assert founder.up(*founder.options).out(*call) == str(len(contents))
+
+
 def test_a_task_cannot_change_its_data(node, roamer):
     put(node.publish(roamer), b"\2\3")
     assert "SIGSEGV" in node.fails("call", "roamer.scribble", "", "--with", "d", status=4)
