@@ -26,8 +26,7 @@ struct grid_bytes grid_calls_pin_own(const struct grid_session *session, struct 
 bool grid_calls_is_by_chance(const struct grid_session *session, struct grid_bytes text,
                              const struct grid_hash *hash);
 
-/* How deeply a request is nested. Depth is priority, so only another node's word for it is taken.
- */
+/* How deeply a request is nested. Depth is priority, so only another node's word is taken. */
 unsigned grid_calls_depth(const struct grid_incoming *incoming);
 
 /* Its grid_relay_flag. */

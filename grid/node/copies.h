@@ -24,14 +24,12 @@ void grid_copies_note_sound(struct grid_node *node, const struct grid_hash *hash
 /* After a change of the registry or of the members. */
 void grid_copies_review(struct grid_node *node);
 
-/* Once it is not, cluster.missing_count is how many of those that it should have no node gave it.
- */
+/* Once none is, cluster.missing_count is how many it should have and could not get. */
 bool grid_copies_are_pending(const struct grid_node *node);
 
-/* Answers with the blob's hash, and then a piece of it. */
-enum grid_status grid_copies_serve(struct grid_incoming *incoming, const struct grid_hash *hash,
-                                   uint64_t offset, bool may_fetch);
-grid_handler grid_handle_fetch;
+/* downloads.c */
+
+grid_handler grid_handle_fetch, grid_handle_module_get, grid_handle_data_get;
 
 /* keepers.c */
 

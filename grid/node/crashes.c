@@ -6,7 +6,6 @@
 #include <time.h>
 
 #include "base/units.h"
-#include "copies.h"
 #include "wire/cbor.h"
 
 enum { CRASHES_MAX = 100, SUMMARY_MAX = 200, HINT_MAX = 64 };
@@ -118,23 +117,6 @@ enum grid_status grid_crashes_recall(const struct grid_node *node, struct grid_b
                      "no node that is up has the crash '%.*s': each keeps only its latest, which "
                      "grid crash list shows",
                      GRID_SHOW(id));
-}
-
-enum grid_status grid_handle_module_get(struct grid_incoming *incoming)
-{
-    const struct grid_registry *registry = incoming->session->node->registry;
-    struct grid_bytes name = incoming->packet.module_get.name;
-    struct grid_hash hash;
-    size_t digits = GRID_MIN(name.size, sizeof(struct grid_hash_text) - 1);
-    const struct grid_build *build =
-        grid_hash_parse(grid_bytes_from(name, name.size - digits), &hash)
-            ? grid_build_find(registry, &hash)
-            : NULL;
-    if (!build)
-        return grid_fail(GRID_ERR_NOT_FOUND,
-                         "that build was never pushed, so it is not kept: use grid run --local");
-    GRID_TRY(grid_build_check_trust(registry, build));
-    return grid_copies_serve(incoming, &hash, incoming->packet.module_get.offset, true);
 }
 
 void grid_crashes_init(struct grid_node *node)

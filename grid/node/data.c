@@ -170,15 +170,6 @@ enum grid_status grid_handle_data_put(struct grid_incoming *incoming)
     return GRID_ERR_PENDING;
 }
 
-enum grid_status grid_handle_data_get(struct grid_incoming *incoming)
-{
-    struct grid_bytes name;
-    struct grid_hash hash;
-    GRID_TRY(grid_data_find_hash(incoming->session->node->registry, incoming->packet.data_get.name,
-                                 &name, &hash));
-    return grid_copies_serve(incoming, &hash, incoming->packet.data_get.offset, true);
-}
-
 enum grid_status grid_handle_data_list(struct grid_incoming *incoming)
 {
     grid_report_data(incoming->session->node->registry, incoming->report);

@@ -1,9 +1,9 @@
-/* Data sets, on their way in and out. They go a piece at a time, so none is ever in memory. */
+/* Data sets, on their way in. They go a piece at a time, so none is ever in memory. */
 #pragma once
 
 #include "router.h"
 
-grid_handler grid_handle_data_put, grid_handle_data_get, grid_handle_data_list;
+grid_handler grid_handle_data_put, grid_handle_data_list;
 
 /* Forgets the session's unfinished puts. */
 void grid_data_drop(struct grid_session *session);

@@ -1,5 +1,4 @@
-/* Load-through: one call for a key, however many gets wait for it. It ends when the last gives up.
- */
+/* Load-through: one call for a key, however many gets wait. It ends when the last gives up. */
 #include "caching.h"
 
 #include <stdlib.h>

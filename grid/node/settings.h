@@ -1,5 +1,4 @@
-/* A node's settings, which are gridd's options, the keys of its INI file and the options of grid
- * up. */
+/* A node's settings: the options of gridd and of grid up, and the keys of its INI file. */
 #pragma once
 
 #include "base/options.h"
