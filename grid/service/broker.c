@@ -191,7 +191,8 @@ enum grid_status grid_broker_load(struct grid_broker *broker, struct grid_record
         [GRID_RECORD_TUPLE_STATE] = grid_written_load_state,
         [GRID_RECORD_MESSAGE] = grid_queued_load};
     enum grid_record_kind kind = grid_record_kind(record.id);
-    if (kind >= GRID_COUNT(loaders) || !loaders[kind])
+    if (kind >= GRID_COUNT(loaders) || !loaders[kind] ||
+        grid_record_serial(record.id) > GRID_SERIAL_MASK)
         return grid_record_fail(record);
     GRID_TRY(loaders[kind](broker, record));
     return grid_buffer_status(&broker->records);

@@ -160,7 +160,7 @@ enum grid_status grid_job_load(struct grid_broker *broker, struct grid_record re
         !grid_bytes_to_text(stored.task, recipe.task, sizeof recipe.task) ||
         !grid_bytes_to_text(stored.signature, recipe.signature, sizeof recipe.signature) ||
         !grid_bytes_to_text(stored.data, recipe.data.text, sizeof recipe.data.text) ||
-        stored.halt >= GRID_STATUS_COUNT)
+        stored.halt >= GRID_STATUS_COUNT || stored.correlation.size > GRID_CHANNEL_MAX)
         return grid_record_fail(record);
     struct grid_job *job = grid_job_make(broker, grid_record_serial(record.id), &stored, &recipe,
                                          grid_patron_by_serial(broker, stored.writer));

@@ -3,7 +3,11 @@
 
 #include <stdlib.h>
 
-enum { TURN_BITS = 41, ITEM_COST = 128 };
+enum {
+    TURN_BITS = 41,
+    ITEM_COST = 128,
+    STORED_FLAGS = GRID_QUEUED_IN_ORDER | GRID_QUEUED_REQUEUED
+};
 
 void grid_line_update(struct grid_broker *broker, struct grid_line *line)
 {
@@ -186,7 +190,7 @@ void grid_queued_write_state(struct grid_broker *broker, struct grid_queued *que
                              struct grid_stored_state state)
 {
     state.phase = queued->phase;
-    state.flags = queued->flags & (GRID_QUEUED_IN_ORDER | GRID_QUEUED_REQUEUED);
+    state.flags = queued->flags & STORED_FLAGS;
     state.attempts = queued->attempts;
     if (!(queued->flags & GRID_QUEUED_VOLATILE)) {
         queued->flags |= GRID_QUEUED_HAS_STATE;
@@ -300,7 +304,8 @@ enum grid_status grid_queued_load_state(struct grid_broker *broker, struct grid_
 {
     struct grid_stored_state state;
     GRID_TRY(grid_record_read(record, GRID_LAYOUT(GRID_STORED_STATE), &state));
-    if (state.phase >= GRID_DONE || state.status >= GRID_STATUS_COUNT)
+    if (state.phase >= GRID_DONE || state.status >= GRID_STATUS_COUNT ||
+        (state.flags & ~(uint64_t)STORED_FLAGS))
         return grid_record_fail(record);
     state.reason = GRID_NO_BYTES;
     grid_records_put(&broker->loaded_states, grid_record_serial(record.id),
@@ -320,6 +325,18 @@ static bool take_loaded_state(struct grid_broker *broker, uint64_t serial,
     return grid_record_read(record, GRID_LAYOUT(GRID_STORED_STATE), state) == GRID_OK;
 }
 
+/* Only an item is ever finished, and only a queue's message expires or has a holder. */
+static bool is_possible(const struct grid_job *job, const struct grid_stored_message *stored,
+                        const struct grid_stored_state *state)
+{
+    if (stored->status >= GRID_STATUS_COUNT || stored->size > GRID_FRAME_MAX)
+        return false;
+    if (!stored->job)
+        return !stored->finished_at;
+    return job && !stored->expires_at && !state->holder &&
+           (job->count == 0 || (job->flags & GRID_SUBMIT_BATCH));
+}
+
 enum grid_status grid_queued_load(struct grid_broker *broker, struct grid_record record)
 {
     struct grid_stored_message stored;
@@ -334,10 +351,11 @@ enum grid_status grid_queued_load(struct grid_broker *broker, struct grid_record
                                 .flags = (uint8_t)(state.flags |
                                                    (has_state ? GRID_QUEUED_HAS_STATE : 0) |
                                                    (stored.job ? GRID_QUEUED_JOB : 0))};
+    model.job = grid_job_by_serial(broker, stored.job);
+    if (!is_possible(model.job, &stored, &state))
+        return grid_record_fail(record);
     if (!stored.job)
         GRID_TRY(grid_queue_open(broker, stored.channel, &model.queue));
-    else if (!(model.job = grid_job_by_serial(broker, stored.job)))
-        return grid_record_fail(record);
 
     struct grid_queued *queued = make(broker, model, grid_record_serial(record.id), &stored);
     if (!queued)
