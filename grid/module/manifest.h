@@ -48,6 +48,10 @@ const struct grid_manifest_task *grid_manifest_find(const struct grid_manifest *
 enum grid_status grid_manifest_need(const struct grid_manifest *manifest, struct grid_bytes name,
                                     const struct grid_manifest_task **task);
 
+/* The one with the name and types of another build's, which may be NULL. */
+const struct grid_manifest_task *grid_manifest_find_like(const struct grid_manifest *manifest,
+                                                         const struct grid_manifest_task *model);
+
 /* Adds a note's type and descriptor to the stored form. */
 void grid_manifest_add_note(struct grid_buffer *notes, uint64_t type, struct grid_bytes body);
 
@@ -55,7 +59,3 @@ enum grid_status grid_module_check_name(struct grid_bytes name);
 
 /* The architecture that this build runs, such as "x86_64". */
 const char *grid_architecture(void);
-
-/* The one with the name and types of another build's, which may be NULL. */
-const struct grid_manifest_task *grid_manifest_find_like(const struct grid_manifest *manifest,
-                                                         const struct grid_manifest_task *model);

@@ -59,6 +59,16 @@ enum grid_status grid_secret_key_generate(struct grid_secret_key **key)
     return GRID_OK;
 }
 
+/* With a public half that is not its own, it would make signatures that nothing verifies. */
+static bool halves_match(const struct grid_secret_key *key)
+{
+    uint8_t public_key[crypto_sign_PUBLICKEYBYTES], secret[crypto_sign_SECRETKEYBYTES];
+    crypto_sign_seed_keypair(public_key, secret, key->sealed.secret);
+    bool match = sodium_memcmp(secret, key->sealed.secret, sizeof secret) == 0;
+    sodium_memzero(secret, sizeof secret);
+    return match;
+}
+
 static bool is_well_formed(const struct grid_secret_key *key)
 {
     if (memcmp(key->algorithm, "Ed", 2) != 0 || memcmp(key->checking, "B2", 2) != 0)
@@ -66,7 +76,7 @@ static bool is_well_formed(const struct grid_secret_key *key)
     if (grid_secret_key_locked(key))
         return number(key->work_limit) <= work_limit && number(key->memory_limit) <= memory_limit;
     /* minisign -G -W leaves the checksum zero. */
-    return sodium_is_zero(key->masking, sizeof key->masking) &&
+    return sodium_is_zero(key->masking, sizeof key->masking) && halves_match(key) &&
            (sodium_is_zero(key->sealed.checksum, sizeof key->sealed.checksum) ||
             checksum_holds(key));
 }
@@ -85,7 +95,7 @@ enum grid_status grid_secret_key_parse(struct grid_bytes text, struct grid_secre
     grid_secret_key_free(*key);
     *key = NULL;
     return grid_fail(GRID_ERR_INVALID, "not a secret key: expected the file that grid key new or "
-                                       "minisign -G writes, and not its .pub");
+                                       "minisign -G writes, undamaged, and not its .pub");
 }
 
 bool grid_secret_key_locked(const struct grid_secret_key *key)

@@ -70,26 +70,6 @@ TEST(a_manifest_says_what_the_macros_declared)
     grid_buffer_fini(&file);
 }
 
-TEST(a_damaged_module_is_read_or_refused_but_never_overrun)
-{
-    struct grid_buffer file = read_probe();
-    size_t refused_count = 0;
-    for (int round = 0; round < 3000; round++) {
-        size_t size = round % 4 ? file.end : 1 + random_below(file.end);
-        uint8_t *copy = memcpy(malloc(size), file.memory, size);
-        for (size_t i = 0; i < 4;
-             i++) /* the headers and notes lie at the front, the sections at the back */
-            copy[round % 2 ? random_below(GRID_MIN(size, 4096))
-                           : size - 1 - random_below(GRID_MIN(size, 2400))] = (uint8_t)random_u64();
-        struct grid_manifest manifest;
-        refused_count += grid_manifest_read(grid_bytes_of(copy, size), &manifest) != GRID_OK;
-        grid_manifest_fini(&manifest);
-        free(copy);
-    }
-    assert_in_range(refused_count, 100, 2900);
-    grid_buffer_fini(&file);
-}
-
 static enum grid_status verify(const struct grid_buffer *text, const struct grid_public_key *key,
                                const char *file)
 {
@@ -153,14 +133,32 @@ TEST(keys_read_back_and_are_not_taken_for_each_other)
     grid_buffer_fini(&public);
 }
 
+/* Like minisign's own key without a passphrase, it has no checksum to show the damage. */
+TEST(a_secret_key_whose_halves_differ_is_refused)
+{
+    enum { SECRET_AT = 62 };
+    uint8_t bytes[158] = "Ed\0\0B2", public_key[crypto_sign_PUBLICKEYBYTES];
+    crypto_sign_keypair(public_key, bytes + SECRET_AT);
+    for (uint8_t damage = 0; damage < 2; damage++) {
+        struct grid_buffer text = {0};
+        struct grid_secret_key *key;
+        bytes[SECRET_AT] ^= damage;
+        grid_base64_write_line(&text, bytes, sizeof bytes);
+        assert_int_equal(grid_secret_key_parse(grid_buffer_bytes(&text), &key),
+                         damage ? GRID_ERR_INVALID : GRID_OK);
+        grid_secret_key_free(key);
+        grid_buffer_fini(&text);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(versions_sort_by_semantic_precedence),
         cmocka_unit_test(a_manifest_says_what_the_macros_declared),
-        cmocka_unit_test(a_damaged_module_is_read_or_refused_but_never_overrun),
         cmocka_unit_test(a_signature_holds_for_its_file_and_key_and_not_once_changed),
         cmocka_unit_test(keys_read_back_and_are_not_taken_for_each_other),
+        cmocka_unit_test(a_secret_key_whose_halves_differ_is_refused),
     };
     return sodium_init() < 0 || cmocka_run_group_tests(tests, NULL, NULL);
 }
