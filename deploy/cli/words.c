@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "terminal.h"
-#include "wire/scalar.h"
+#include "wire/arguments.h"
 
 enum grid_status cli_read_priority(struct cli *cli, int *priority)
 {

@@ -1,6 +1,7 @@
 /* Options from an INI file. */
 #include "options.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <ini.h>
 #include <stdlib.h>
@@ -73,6 +74,7 @@ static enum grid_status assign(struct ini_file *file, const char *key, const cha
     GRID_TRY(grid_option_find(ini->sets, grid_bytes_text(name), "", &option, &values));
     while (ini->sets[set].values != values)
         set++;
+    assert(option - ini->sets[set].options < 64);
     uint64_t bit = 1ULL << (option - ini->sets[set].options);
     if ((file->seen[set] & bit) && option->kind != GRID_OPTION_TEXTS)
         return grid_fail(GRID_ERR_INVALID, "%s is set twice: keep one", name);

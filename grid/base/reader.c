@@ -58,6 +58,7 @@ static enum grid_status check_first_line(struct grid_bytes line, bool is_whole_f
 
 enum grid_status grid_reader_line(struct grid_reader *reader, struct grid_bytes *line)
 {
+    GRID_TRY(grid_buffer_status(&reader->buffer)); /* or a text that was not copied seems empty */
     struct grid_bytes held = grid_buffer_bytes(&reader->buffer);
     struct grid_bytes fresh = grid_bytes_from(held, reader->searched);
     const char *newline = fresh.size ? memchr(fresh.data, '\n', fresh.size) : NULL;

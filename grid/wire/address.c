@@ -2,28 +2,40 @@
 
 #include <netinet/tcp.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/text.h"
-#include "base/units.h"
+
+static bool read_port(const char *text, struct grid_address *address)
+{
+    char *end;
+    unsigned long port = strtoul(text, &end, 10);
+    snprintf(address->port, sizeof address->port, "%u", (uint16_t)port);
+    return *text >= '0' && *text <= '9' && !*end && port <= UINT16_MAX;
+}
+
+/* An IPv6 address stands in brackets, and may name its interface after a '%'. */
+static bool read_host(struct grid_bytes host, struct grid_address *address)
+{
+    bool bracketed = grid_bytes_skip(&host, "[");
+    if (bracketed && (host.size == 0 || ((const char *)host.data)[--host.size] != ']'))
+        return false;
+    if (!grid_bytes_to_text(host, address->host, sizeof address->host))
+        return false;
+    if (!bracketed)
+        return grid_text_is_name(host, host.size, ".-");
+    struct grid_bytes rest = grid_bytes_from(host, strspn(address->host, ":"));
+    return strchr(address->host, ':') &&
+           (rest.size == 0 || grid_text_is_name(rest, rest.size, ":.%-"));
+}
 
 bool grid_address_split(struct grid_bytes text, struct grid_address *address)
 {
     if (!grid_bytes_to_text(text, address->text, sizeof address->text))
         return false;
     const char *colon = strrchr(address->text, ':');
-    if (!colon)
-        return false;
-    struct grid_bytes host = {address->text, (size_t)(colon - address->text)};
-    bool bracketed = grid_bytes_skip(&host, "[") && colon[-1] == ']';
-    host.size -= bracketed;
-
-    uint64_t port;
-    if (grid_count_parse(colon + 1, &port) != GRID_OK || port > UINT16_MAX)
-        return false;
-    snprintf(address->port, sizeof address->port, "%u", (unsigned)(uint16_t)port);
-    return grid_bytes_to_text(host, address->host, sizeof address->host) &&
-           (bracketed ? strchr(address->host, ':') && !strpbrk(address->host, " \r\n")
-                      : grid_text_is_name(host, sizeof address->host, ".-"));
+    return colon && read_port(colon + 1, address) &&
+           read_host(grid_bytes_of(address->text, (size_t)(colon - address->text)), address);
 }
 
 enum grid_status grid_address_parse(struct grid_bytes text, struct grid_address *address)

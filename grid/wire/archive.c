@@ -14,10 +14,7 @@ static void absorb(struct grid_archive *archive, uint8_t kind, struct grid_bytes
 
 static void append(struct grid_archive *archive, uint8_t kind, struct grid_bytes body)
 {
-    uint8_t header[GRID_FRAME_HEADER_SIZE];
-    grid_frame_begin(header, kind, body.size);
-    grid_buffer_append(&archive->bytes, grid_bytes_of(header, sizeof header));
-    grid_buffer_append(&archive->bytes, body);
+    grid_frame_append(&archive->bytes, kind, body);
     absorb(archive, kind, body);
 }
 
@@ -71,14 +68,17 @@ enum grid_status grid_archive_take(struct grid_archive *archive, bool is_whole,
         if (status != GRID_OK)
             return fail_damaged(archive, status == GRID_ERR_PENDING ? "it is cut short"
                                                                     : "an entry is too large");
+        bool has_content = entry->type == GRID_ARCHIVE_RECORD || entry->type == GRID_ARCHIVE_PIECE;
         if (!archive->started)
             GRID_TRY(check_start(archive, *entry));
+        else if (!has_content && entry->type != GRID_ARCHIVE_END)
+            return fail_damaged(archive, "an entry is of no known kind");
         archive->ended = entry->type == GRID_ARCHIVE_END;
         if (archive->ended &&
             !grid_bytes_equal(entry->body, grid_bytes_of(archive->chain, sizeof archive->chain)))
             return fail_damaged(archive, "it fails its checksum");
         absorb(archive, entry->type, entry->body);
-        if (entry->type == GRID_ARCHIVE_RECORD || entry->type == GRID_ARCHIVE_PIECE)
+        if (has_content)
             return GRID_OK;
     }
     if (grid_buffer_size(&archive->bytes) > 0)

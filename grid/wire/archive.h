@@ -9,9 +9,8 @@
 /* The numbers are part of the format. */
 enum grid_archive_entry {
     GRID_ARCHIVE_START = 'G',
-    GRID_ARCHIVE_RECORD =
-        'R', /* an id and a body; it overrides an earlier one, or if empty deletes it */
-    GRID_ARCHIVE_PIECE = 'P', /* of a blob; an empty one ends the blob */
+    GRID_ARCHIVE_RECORD = 'R', /* an id and a body, which overrides an earlier; empty deletes */
+    GRID_ARCHIVE_PIECE = 'P',  /* of a blob; an empty one ends the blob */
     GRID_ARCHIVE_END = 'E'
 };
 

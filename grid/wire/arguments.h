@@ -1,7 +1,13 @@
-/* A function's arguments, written on a line or in a file. */
+/* A function's arguments, written as words, on a line or in a file. */
 #pragma once
 
 #include "scalar.h"
+
+/* A task's input as a command gives it: a function's arguments, a word each, or a bytes task's one
+ * word. With no word, those bytes or a lone structure are all of stdin. Wrong words give
+ * GRID_ERR_INVALID. */
+enum grid_status grid_input_gather(const char *signature, char *const *words, size_t count,
+                                   struct grid_buffer *input);
 
 /* They are separated by spaces or tabs, or in a whole file by line ends too. One in double quotes
  * may hold those, and "" in it is a quote. A function of one str takes all the text as it stands:

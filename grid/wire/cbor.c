@@ -233,9 +233,10 @@ bool grid_token_scalar(struct grid_token token, struct grid_value *value)
 void grid_cbor_skip(struct grid_cursor *cursor, struct grid_token token)
 {
     for (uint64_t owed = 0;; owed--, token = grid_cbor_next(cursor)) {
-        owed += token.kind == GRID_TOKEN_ARRAY    ? token.number
-                : token.kind == GRID_TOKEN_OBJECT ? 2 * token.number
-                                                  : 0;
+        if (token.kind == GRID_TOKEN_ARRAY || token.kind == GRID_TOKEN_OBJECT) {
+            cursor->failed |= token.number > cursor->left; /* so the sum cannot wrap */
+            owed += token.kind == GRID_TOKEN_ARRAY ? token.number : 2 * token.number;
+        }
         if (owed == 0 || cursor->failed)
             return;
     }

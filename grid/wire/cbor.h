@@ -23,12 +23,11 @@ void grid_cbor_begin_array(struct grid_buffer *out);
 void grid_cbor_begin_object(struct grid_buffer *out);
 void grid_cbor_end(struct grid_buffer *out);
 
-/* The fields of an object. A NULL text is written as null. */
+/* The fields of an object. A NULL text, and a limit of zero, are written as null. */
 void grid_cbor_field(struct grid_buffer *out, const char *name);
 void grid_cbor_field_bool(struct grid_buffer *out, const char *name, bool value);
 void grid_cbor_field_u64(struct grid_buffer *out, const char *name, uint64_t value);
-void grid_cbor_field_limit(struct grid_buffer *out, const char *name,
-                           uint64_t value); /* 0 as null */
+void grid_cbor_field_limit(struct grid_buffer *out, const char *name, uint64_t value);
 void grid_cbor_field_text(struct grid_buffer *out, const char *name, const char *text);
 void grid_cbor_field_texts(struct grid_buffer *out, const char *name, const char *const *texts,
                            size_t count);

@@ -4,8 +4,6 @@
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 #include <sodium.h>
-#include <stdlib.h>
-#include <time.h>
 
 #include "base/file.h"
 #include "base/reader.h"
@@ -17,49 +15,6 @@ enum grid_status grid_fail_openssl(enum grid_status status, const char *text)
     const char *reason = ERR_reason_error_string(ERR_peek_error());
     ERR_clear_error();
     return grid_fail(status, "%s%s%s", text, reason ? ": " : "", reason ? reason : "");
-}
-
-static bool read_name(const X509_NAME *subject, int field, char *text, size_t capacity)
-{
-    X509_NAME_ENTRY *entry =
-        X509_NAME_get_entry(subject, X509_NAME_get_index_by_NID(subject, field, -1));
-    const ASN1_STRING *value = entry ? X509_NAME_ENTRY_get_data(entry) : NULL;
-    return value && grid_bytes_to_text(grid_bytes_of(ASN1_STRING_get0_data(value),
-                                                     (size_t)ASN1_STRING_length(value)),
-                                       text, capacity);
-}
-
-uint64_t grid_authority_generation(const X509_NAME *name)
-{
-    char text[24];
-    return read_name(name, NID_serialNumber, text, sizeof text) ? strtoull(text, NULL, 10) : 1;
-}
-
-enum grid_status grid_identity_read(const X509 *certificate, struct grid_identity *identity)
-{
-    const ASN1_INTEGER *serial = X509_get0_serialNumber(certificate);
-    struct grid_bytes number = {ASN1_STRING_get0_data(serial), (size_t)ASN1_STRING_length(serial)};
-    const X509_NAME *subject = X509_get_subject_name(certificate);
-    char role[16];
-    struct tm expiry;
-    if (!read_name(subject, NID_commonName, identity->name, sizeof identity->name) ||
-        !read_name(subject, NID_organizationalUnitName, role, sizeof role) ||
-        !grid_bytes_to_array(number, identity->serial, sizeof identity->serial) ||
-        !ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &expiry))
-        return grid_fail(GRID_ERR_INVALID, "the certificate is not one that the grid issues");
-    identity->expires_at = (uint64_t)timegm(&expiry);
-    identity->generation = grid_authority_generation(X509_get_issuer_name(certificate));
-    return grid_role_parse(role, &identity->role);
-}
-
-enum grid_status grid_identity_check_expiry(const struct grid_identity *identity, uint64_t now)
-{
-    if (now < identity->expires_at)
-        return GRID_OK;
-    return grid_fail(
-        GRID_ERR_DENIED,
-        "the credential '%s' expired at %s: an admin can extend it with grid access renew",
-        identity->name, grid_time_text(identity->expires_at).text);
 }
 
 static bool has_signed(const X509 *authority, X509 *certificate)
@@ -158,15 +113,22 @@ void grid_pem_read_bridge(BIO *pem, struct grid_credential *credential)
     ERR_clear_error();
 }
 
+static enum grid_status fail_damaged(void)
+{
+    return grid_fail_openssl(GRID_ERR_INVALID,
+                             "the credential is damaged or cut short, so copy it again");
+}
+
 static enum grid_status parse_pem(BIO *pem, struct grid_credential *credential)
 {
     if (!(credential->authority = PEM_read_bio_X509(pem, NULL, refuse_passphrase, NULL)) ||
         !(credential->certificate = PEM_read_bio_X509(pem, NULL, refuse_passphrase, NULL)) ||
         !(credential->key = PEM_read_bio_PrivateKey(pem, NULL, refuse_passphrase, NULL)) ||
         X509_check_private_key(credential->certificate, credential->key) != 1)
-        return grid_fail_openssl(GRID_ERR_INVALID,
-                                 "the credential is damaged or cut short, so copy it again");
+        return fail_damaged();
     grid_pem_read_bridge(pem, credential);
+    if (!credential->former != !credential->bridge)
+        return fail_damaged();
     return read_issued(credential->authority, credential->certificate, &credential->identity);
 }
 
@@ -255,7 +217,8 @@ void grid_credential_derive(const struct grid_credential *credential, const char
                             uint8_t id[GRID_CLUSTER_ID_SIZE])
 {
     char name[GRID_HOLDER_NAME_MAX + 1] = ""; /* which a new CA keeps */
-    read_name(X509_get_subject_name(credential->authority), NID_commonName, name, sizeof name);
+    grid_x509_name_read(X509_get_subject_name(credential->authority), NID_commonName, name,
+                        sizeof name);
     crypto_generichash_state state;
     crypto_generichash_init(&state, NULL, 0, GRID_CLUSTER_ID_SIZE);
     crypto_generichash_update(&state, (const uint8_t *)purpose, strlen(purpose) + 1);

@@ -6,26 +6,11 @@
 
 #include "address.h"
 #include "base/buffer.h"
-#include "role.h"
+#include "identity.h"
 
 #define GRID_CREDENTIAL_HEADING "grid-credential "
 
-enum {
-    GRID_CREDENTIAL_VERSION = 1,
-    GRID_CREDENTIAL_ADDRESS_MAX = 16,
-    GRID_HOLDER_NAME_MAX = 64,
-    GRID_SERIAL_SIZE = 16,
-    GRID_CLUSTER_ID_SIZE = 16
-};
-
-/* What a certificate says: the name is its CN and the role its OU. */
-struct grid_identity {
-    char name[GRID_HOLDER_NAME_MAX + 1];
-    enum grid_role role;
-    uint8_t serial[GRID_SERIAL_SIZE];
-    uint64_t expires_at; /* seconds since 1970 */
-    uint64_t generation; /* of the CA that signed it, from 1 */
-};
+enum { GRID_CREDENTIAL_VERSION = 1, GRID_CREDENTIAL_ADDRESS_MAX = 16, GRID_CLUSTER_ID_SIZE = 16 };
 
 struct grid_credential {
     struct grid_address addresses[GRID_CREDENTIAL_ADDRESS_MAX];
@@ -54,16 +39,9 @@ void grid_credential_fini(struct grid_credential *credential);
 void grid_credential_derive(const struct grid_credential *credential, const char *purpose,
                             uint8_t id[GRID_CLUSTER_ID_SIZE]);
 
-enum grid_status grid_identity_read(const X509 *certificate, struct grid_identity *identity);
-
 /* Reads a PEM certificate and any bridge, and checks that a CA of the credential's is behind it. */
 enum grid_status grid_identity_parse(const struct grid_credential *credential,
                                      struct grid_bytes pem, struct grid_identity *identity);
-
-enum grid_status grid_identity_check_expiry(const struct grid_identity *identity, uint64_t now);
-
-/* Which of its cluster's CAs has this name. */
-uint64_t grid_authority_generation(const X509_NAME *name);
 
 /* Reads the former CA and the bridge, if they come next. */
 void grid_pem_read_bridge(BIO *pem, struct grid_credential *credential);

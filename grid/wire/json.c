@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <sodium.h>
+#include <strings.h>
 
 #include "base/text.h"
 #include "cbor.h"
@@ -71,6 +72,42 @@ static enum grid_status put(struct grid_buffer *out, json_t *json)
     return grid_buffer_status(out);
 }
 
+/* For a word that other languages take. Jansson stops just past it, or past its minus sign. */
+static const char *hint_for(struct grid_bytes text, const json_error_t *error)
+{
+    static const char *const hints[][2] = {
+        {"'nan'", " (write it as {\"" REAL_NAME "\": \"nan\"})"},
+        {"'inf'", " (write it as {\"" REAL_NAME "\": \"inf\"})"},
+        {"'infinity'", " (write it as {\"" REAL_NAME "\": \"inf\"})"},
+        {"'true'", " (write it as true)"},
+        {"'false'", " (write it as false)"},
+        {"'null'", " (write it as null)"},
+        {"'none'", " (write it as null)"}};
+    static const char start[] = "invalid token near ";
+    if (strncmp(error->text, start, strlen(start)) != 0)
+        return "";
+    const char *word = error->text + strlen(start);
+    struct grid_bytes rest = grid_bytes_from(text, GRID_MIN((size_t)error->position, text.size));
+    if (strcmp(word, "'-'") == 0 &&
+        (grid_bytes_skip(&rest, "inf") || grid_bytes_skip(&rest, "Inf")))
+        return " (write it as {\"" REAL_NAME "\": \"-inf\"})";
+    for (size_t i = 0; i < GRID_COUNT(hints); i++)
+        if (strcasecmp(word, hints[i][0]) == 0)
+            return hints[i][1];
+    return strchr("+-.0123456789", word[1]) ? "" : " (text takes double quotes)";
+}
+
+static enum grid_status fail_syntax(struct grid_bytes text, const json_error_t *error)
+{
+    if (memchr(text.data, 0, text.size))
+        return grid_fail(GRID_ERR_INVALID, "invalid JSON: it holds a zero byte; save it as UTF-8");
+    if (error->line > 1)
+        return grid_fail(GRID_ERR_INVALID, "invalid JSON at line %d, column %d: %s%s", error->line,
+                         error->column, error->text, hint_for(text, error));
+    return grid_fail(GRID_ERR_INVALID, "invalid JSON at column %d: %s%s", error->column,
+                     error->text, hint_for(text, error));
+}
+
 enum grid_status grid_json_parse(struct grid_bytes text, struct grid_buffer *memory,
                                  struct grid_value *value)
 {
@@ -79,15 +116,8 @@ enum grid_status grid_json_parse(struct grid_bytes text, struct grid_buffer *mem
     grid_bytes_skip(&text, GRID_BYTE_ORDER_MARK);
     json_t *json = json_loadb(text.data, text.size,
                               JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
-    if (!json && memchr(text.data, 0, text.size))
-        return grid_fail(GRID_ERR_INVALID, "invalid JSON: it holds a zero byte; save it as UTF-8");
-    if (!json && error.line > 1)
-        return grid_fail(GRID_ERR_INVALID, "invalid JSON at line %d, column %d: %s", error.line,
-                         error.column, error.text);
     if (!json)
-        return grid_fail(GRID_ERR_INVALID, "invalid JSON at column %d: %s%s", error.column,
-                         error.text,
-                         strstr(error.text, "invalid token") ? " (text takes double quotes)" : "");
+        return fail_syntax(text, &error);
     enum grid_status status = put(&encoded, json);
     if (status == GRID_OK)
         status = grid_value_decode(grid_buffer_bytes(&encoded), memory, value);

@@ -25,6 +25,14 @@ void grid_frame_begin(uint8_t *to, uint8_t type, size_t size)
     to[sizeof size_field] = type;
 }
 
+void grid_frame_append(struct grid_buffer *out, uint8_t type, struct grid_bytes body)
+{
+    uint8_t header[GRID_FRAME_HEADER_SIZE];
+    grid_frame_begin(header, type, body.size);
+    grid_buffer_append(out, grid_bytes_of(header, sizeof header));
+    grid_buffer_append(out, body);
+}
+
 enum grid_status grid_frame_take(struct grid_buffer *buffer, size_t limit, struct grid_frame *frame)
 {
     struct grid_cursor cursor = grid_cursor_over(grid_buffer_bytes(buffer));

@@ -100,6 +100,7 @@ struct grid_frame {
 
 /* Writes a frame's header at `to`. */
 void grid_frame_begin(uint8_t *to, uint8_t type, size_t size);
+void grid_frame_append(struct grid_buffer *out, uint8_t type, struct grid_bytes body);
 
 /* Takes the frame at the front, which stays readable until the buffer is next appended to.
  * Returns GRID_ERR_PENDING, with no message, while it is incomplete. */

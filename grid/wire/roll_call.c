@@ -38,8 +38,9 @@ enum grid_status grid_roll_call_open(struct grid_roll_call *roll, const char *in
                          interface);
     grid_credential_derive(credential, "roll call", roll->key);
     roll->fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (answers ? listen_on(roll->fd, &on)
-                : setsockopt(roll->fd, IPPROTO_IP, IP_MULTICAST_IF, &on, sizeof on) == 0)
+    if (roll->fd >= 0 &&
+        (answers ? listen_on(roll->fd, &on)
+                 : setsockopt(roll->fd, IPPROTO_IP, IP_MULTICAST_IF, &on, sizeof on) == 0))
         return GRID_OK;
     return grid_fail_errno("cannot hold a roll call on %s", interface);
 }

@@ -60,12 +60,6 @@ enum grid_status grid_arguments_decode(struct grid_bytes bytes, const char *sign
  */
 const char *grid_scalar_parse(const char *word, enum grid_type type, union grid_scalar *scalar);
 
-/* A task's input as a command gives it: a function's arguments, a word each, or a bytes task's one
- * word. With no word, those bytes or a lone structure are all of stdin. Wrong words give
- * GRID_ERR_INVALID. */
-enum grid_status grid_input_gather(const char *signature, char *const *words, size_t count,
-                                   struct grid_buffer *input);
-
 /* An f64 comes out in the shortest form that reads back exactly. */
 void grid_scalar_print(struct grid_buffer *out, enum grid_type type, union grid_scalar scalar);
 

@@ -71,11 +71,12 @@ enum grid_status grid_structure_parse(struct grid_bytes text, enum grid_type typ
     return status == GRID_OK ? grid_buffer_status(out) : status;
 }
 
-/* The f64 with the fewest digits that read back as this f32. */
+/* The f64 with the fewest digits that read back as this f32, by way of an f64 as JSON does. */
 static double shorten(float real)
 {
     char text[24] = "nan";
-    for (int digits = 1; !isnan(real) && (digits == 1 || strtof(text, NULL) != real); digits++)
+    for (int digits = 1; !isnan(real) && (digits == 1 || (float)strtod(text, NULL) != real);
+         digits++)
         snprintf(text, sizeof text, "%.*g", digits, (double)real);
     return strtod(text, NULL);
 }

@@ -5,7 +5,7 @@
 
 #include "base/buffer.h"
 
-/* Fails once it has added more than `limit` bytes. `what` names it in a message. */
+/* Fails if it has added more than `limit` bytes. `what` names it in a message. */
 enum grid_status grid_value_encode(struct grid_buffer *out, struct grid_value value,
                                    const char *what, size_t limit);
 

@@ -16,7 +16,7 @@
 #include "data.h"
 #include "runner.h"
 #include "trap.h"
-#include "wire/scalar.h"
+#include "wire/arguments.h"
 
 static struct {
     struct grid_runner runner;

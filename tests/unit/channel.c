@@ -190,14 +190,30 @@ TEST(a_credential_reads_back_however_it_was_saved_and_no_cut_of_it_does)
     grid_buffer_fini(&mangled);
 }
 
+TEST(a_credential_that_has_half_of_a_bridge_is_refused)
+{
+    struct grid_buffer text = {0};
+    struct grid_credential read;
+    assert_ok(grid_credential_write(&client, &text));
+    assert_ok(grid_pem_write(&text, foreign.authority, NULL));
+    assert_fails(grid_credential_parse(grid_buffer_bytes(&text), &read), GRID_ERR_INVALID,
+                 "cut short");
+    grid_buffer_fini(&text);
+}
+
 TEST(an_address_needs_a_host_and_a_port)
 {
-    static const char *const bad[] = {"",       "host",   ":80",     "host:", "host:65536",
-                                      "::1:80", "a b:80", "[::1:80", "-x:80"};
+    static const char *const bad[] = {"",       "host",         ":80",     "host:", "host:65536",
+                                      "::1:80", "a b:80",       "[::1:80", "-x:80", "[a:80",
+                                      "[]:80",  "[::1\x1b]:80", "a:80 ",   "a:+80"};
+    static const char *const good[] = {"a-1.b:0", "[::]:65535", "[fe80::1%eth0.5]:80"};
     struct grid_address address;
     for (size_t i = 0; i < GRID_COUNT(bad); i++)
         assert_fails(grid_address_parse(grid_bytes_text(bad[i]), &address), GRID_ERR_INVALID,
                      "HOST:PORT");
+    for (size_t i = 0; i < GRID_COUNT(good); i++)
+        assert_ok(grid_address_parse(grid_bytes_text(good[i]), &address));
+    assert_string_equal(address.host, "fe80::1%eth0.5");
 }
 
 int main(void)
@@ -209,6 +225,7 @@ int main(void)
         cmocka_unit_test(a_server_refuses_a_certificate_of_another_cluster),
         cmocka_unit_test(writing_to_a_closed_peer_fails_with_no_signal),
         cmocka_unit_test(a_credential_reads_back_however_it_was_saved_and_no_cut_of_it_does),
+        cmocka_unit_test(a_credential_that_has_half_of_a_bridge_is_refused),
         cmocka_unit_test(an_address_needs_a_host_and_a_port),
     };
     return cmocka_run_group_tests(tests, issue_all, NULL);

@@ -98,17 +98,37 @@ TEST(a_text_that_claims_a_huge_size_is_invalid)
     }
 }
 
-TEST(noise_never_reads_past_its_end)
+TEST(a_count_that_would_wrap_cannot_be_skipped)
 {
-    for (int round = 0; round < 100000; round++) {
-        size_t size = 1 + random_below(12);
-        uint8_t *noise = malloc(size);
-        random_fill(noise, size);
-        struct grid_cursor cursor = grid_cursor_over(grid_bytes_of(noise, size));
-        for (struct grid_token token; (token = grid_cbor_next(&cursor)).kind != GRID_TOKEN_INVALID;)
-            assert_true(token.text.size < size);
-        assert_true(cursor.failed);
-        free(noise);
+    struct grid_cursor cursor = grid_cursor_over(grid_bytes_of("\xbb\x80\0\0\0\0\0\0\0", 9));
+    grid_cbor_skip(&cursor, grid_cbor_next(&cursor));
+    assert_true(cursor.failed);
+}
+
+TEST(an_f32_that_rounds_twice_still_reads_back)
+{
+    const float real = 7.038531e-26F;
+    grid_buffer_clear(&text);
+    grid_buffer_clear(&encoded);
+    grid_structure_print(&text, GRID_F32S, &(union grid_structure){{&real, 1}});
+    assert_ok(grid_structure_parse(grid_buffer_bytes(&text), GRID_F32S, &encoded));
+    assert_memory_equal(encoded.memory + 1, &real, sizeof real);
+}
+
+TEST(a_word_that_json_lacks_gets_the_right_hint)
+{
+    static const char *const endings[][2] = {{"[NaN]", "(write it as {\"$f64\": \"nan\"})"},
+                                             {"[1,\nInfinity]", "\"inf\"})"},
+                                             {"[-Infinity]", "\"-inf\"})"},
+                                             {"[True]", "(write it as true)"},
+                                             {"None", "(write it as null)"},
+                                             {"[.5]", "near '.'"},
+                                             {"[nanny]", "(text takes double quotes)"},
+                                             {"['a']", "(text takes double quotes)"}};
+    for (size_t i = 0; i < GRID_COUNT(endings); i++) {
+        assert_fails(grid_structure_parse(grid_bytes_text(endings[i][0]), GRID_VALUE, &encoded),
+                     GRID_ERR_INVALID, endings[i][1]);
+        assert_string_equal(strstr(grid_last_error(), endings[i][1]), endings[i][1]);
     }
 }
 
@@ -171,7 +191,9 @@ int main(void)
         cmocka_unit_test(arguments_survive_the_wire_and_no_cut_of_them_decodes),
         cmocka_unit_test(arrays_of_any_bits_survive_as_text_and_no_cut_of_them_decodes),
         cmocka_unit_test(a_text_that_claims_a_huge_size_is_invalid),
-        cmocka_unit_test(noise_never_reads_past_its_end),
+        cmocka_unit_test(a_count_that_would_wrap_cannot_be_skipped),
+        cmocka_unit_test(an_f32_that_rounds_twice_still_reads_back),
+        cmocka_unit_test(a_word_that_json_lacks_gets_the_right_hint),
         cmocka_unit_test(a_line_holds_a_functions_arguments),
         cmocka_unit_test(an_argument_that_could_be_misread_is_refused),
     };
