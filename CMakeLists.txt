@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.25)
 project(grid VERSION 0.1.0 LANGUAGES C)
 
 option(GRID_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(GRID_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
+option(GRID_FUZZ "Build the fuzz targets for libFuzzer, which takes Clang" OFF)
 option(GRID_WERROR "Treat warnings as errors" OFF)
 option(GRID_TESTS "Build the tests" OFF)
 

@@ -1,7 +1,6 @@
 /* Every packet of the list, and streams. */
 #include "check.h"
 
-#include "../fuzz/fuzz.h"
 #include "wire/packet.h"
 #include "wire/stream.h"
 
@@ -91,23 +90,6 @@ TEST(a_frame_is_refused_by_its_size_alone)
     grid_buffer_fini(&wire);
 }
 
-TEST(damaged_frames_pass_the_fuzz_target)
-{
-    struct grid_buffer wire = {0};
-    for (int round = 0; round < 200000; round++) {
-        unsigned type = (unsigned)random_below(GRID_TYPE_COUNT);
-        if (!grid_packet_kinds[type].name)
-            continue;
-        struct grid_packet packet = random_packet(type);
-        grid_buffer_clear(&wire);
-        grid_packet_encode(&wire, &packet);
-        for (size_t flips = random_below(3); flips > 0; flips--)
-            wire.memory[random_below(wire.end)] ^= (uint8_t)(1 << random_below(8));
-        assert_int_equal(LLVMFuzzerTestOneInput(wire.memory, wire.end), 0);
-    }
-    grid_buffer_fini(&wire);
-}
-
 TEST(only_admins_change_the_registry_and_tasks_cannot_push)
 {
     for (unsigned type = 0; type < GRID_TYPE_COUNT; type++)
@@ -154,7 +136,6 @@ int main(void)
         cmocka_unit_test(every_packet_survives_the_wire_and_no_cut_of_it_decodes),
         cmocka_unit_test(a_call_has_the_bytes_that_the_protocol_documents),
         cmocka_unit_test(a_frame_is_refused_by_its_size_alone),
-        cmocka_unit_test(damaged_frames_pass_the_fuzz_target),
         cmocka_unit_test(only_admins_change_the_registry_and_tasks_cannot_push),
         cmocka_unit_test(a_stream_stays_within_its_window_and_shows_every_gap),
     };

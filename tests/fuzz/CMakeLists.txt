@@ -1,0 +1,33 @@
+add_library(fuzz_driver OBJECT fuzz.c $<IF:$<BOOL:${GRID_FUZZ}>,libfuzzer.c,replay.c>)
+target_link_libraries(fuzz_driver PUBLIC grid_base grid_flags PkgConfig::cmocka)
+
+# With GRID_FUZZ it is a libFuzzer program. Otherwise it is a test, which replays the inputs in
+# found/NAME, the seeds, and so many damaged copies of each seed.
+function(grid_fuzz_target name copy_count)
+    cmake_parse_arguments(PARSE_ARGV 2 target "" "" "SOURCES;USES")
+    add_executable(fuzz_${name} ${target_SOURCES})
+    target_link_libraries(fuzz_${name} PRIVATE fuzz_driver ${target_USES})
+    if(GRID_FUZZ)
+        target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    else()
+        file(GLOB found CONFIGURE_DEPENDS found/${name}/*)
+        add_test(NAME fuzz_${name} COMMAND fuzz_${name} ${copy_count} ${found})
+        set_tests_properties(fuzz_${name} PROPERTIES TIMEOUT 60)
+    endif()
+endfunction()
+
+set(deploy ${PROJECT_SOURCE_DIR}/deploy)
+grid_fuzz_target(values 300 SOURCES values.c arguments.c templates.c USES grid_service grid_error)
+grid_fuzz_target(manifest 2000 SOURCES manifest.c USES grid_module grid_error)
+grid_fuzz_target(keys 20 SOURCES signing.c credentials.c ${deploy}/cli/authority.c
+    USES grid_module grid_error)
+grid_fuzz_target(ring 100 SOURCES ring.c USES grid_ring grid_wire grid_error)
+grid_fuzz_target(settings 100 SOURCES settings.c inventory.c ${deploy}/fleet/inventory.c
+    USES grid_node grid_module grid_error)
+grid_fuzz_target(records 100 SOURCES records.c shelf.c USES grid_store grid_error)
+grid_fuzz_target(backups 3 SOURCES backups.c ledger.c shelf.c USES grid_store grid_error)
+target_link_options(fuzz_backups PRIVATE LINKER:--wrap=grid_etcd_transact,--wrap=grid_etcd_found)
+grid_fuzz_target(frames 20 SOURCES frames.c replies.c USES libgrid grid_wire)
+grid_fuzz_target(greeting 30 SOURCES greeting.c strangers.c ${deploy}/cli/authority.c
+    "$<FILTER:$<TARGET_OBJECTS:gridd>,EXCLUDE,/main[.]c>" USES grid_node grid_cluster grid_error)
+add_dependencies(fuzz_greeting gridd grid-worker)

@@ -1,0 +1,127 @@
+/* A connection's first bytes, sent to the Unix socket of a node that runs on a thread. */
+#include "fuzz.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "../../grid/node/node.h"
+#include "base/log.h"
+#include "wire/channel.h"
+
+static struct grid_config config;
+static struct sockaddr_un address;
+static pthread_t thread;
+static sem_t ready;
+
+static void on_ready(struct grid_node *node)
+{
+    address = grid_address_local(node->folder_fd);
+    sem_post(&ready);
+}
+
+static void *run_node(void *unused)
+{
+    fuzz_must(grid_node_run(&config, on_ready));
+    return unused;
+}
+
+static void stop_node(void)
+{
+    pthread_kill(thread, SIGTERM); /* NOLINT(*-bad-signal-to-kill-thread,cert-pos44-c): handled */
+    pthread_join(thread, NULL);
+    grid_config_fini(&config);
+}
+
+/* It has no module, and so runs no task. Ctrl-C stays with the driver. */
+static void start_node(void)
+{
+    struct grid_path data;
+    struct sigaction on_interrupt;
+    struct grid_settings settings = {.no_sandbox = true, .log_level = "error"};
+    fuzz_must(grid_path_format(&data, "%s/node", fuzz_folder()));
+    fuzz_must(grid_config_init(&config, &settings, data.text, NULL, NULL));
+    sigaction(SIGINT, NULL, &on_interrupt);
+    sem_init(&ready, 0, 0);
+    assert(pthread_create(&thread, NULL, run_node, NULL) == 0);
+    while (sem_wait(&ready) != 0)
+        continue;
+    sigaction(SIGINT, &on_interrupt, NULL);
+    atexit(stop_node);
+}
+
+/* Ends the input at a slice that follows its first frame. A request could stop the node, or give it
+ * an address to dial. */
+static struct grid_bytes without_requests(struct grid_bytes input)
+{
+    struct grid_cursor cursor = grid_cursor_over(input);
+    while (!cursor.failed) {
+        size_t start = input.size - cursor.left, size = grid_cursor_fixed(&cursor, 4);
+        if (grid_cursor_fixed(&cursor, 1) == GRID_SLICE && start > 0 && !cursor.failed)
+            return grid_bytes_of(input.data, start);
+        grid_cursor_take(&cursor, size);
+    }
+    return input;
+}
+
+static void converse(struct grid_bytes input, struct grid_buffer *heard)
+{
+    int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    assert(connect(fd, (const struct sockaddr *)&address, sizeof address) == 0);
+    send(fd, input.data, input.size, MSG_NOSIGNAL);
+    shutdown(fd, SHUT_WR);
+    grid_fd_read(fd, "the socket", SIZE_MAX, heard);
+    close(fd);
+}
+
+static bool starts_with_greeting(struct grid_bytes input)
+{
+    struct grid_buffer bytes = {0};
+    struct grid_frame frame;
+    struct grid_packet packet;
+    grid_buffer_append(&bytes, input);
+    bool greets = grid_frame_take(&bytes, GRID_FRAME_MAX, &frame) == GRID_OK &&
+                  grid_packet_decode(frame, GRID_LANE_CONTROL, &packet) == GRID_OK &&
+                  packet.type == GRID_HELLO && packet.hello.version == GRID_PROTOCOL_VERSION &&
+                  packet.hello.client_id.size == GRID_CLIENT_ID_SIZE;
+    grid_buffer_fini(&bytes);
+    return greets;
+}
+
+/* Only a sound greeting is welcomed, and a stranger is told nothing but why it is refused. */
+static bool check_greeting(struct grid_bytes input)
+{
+    struct grid_buffer heard = {0};
+    struct grid_frame frame;
+    struct grid_packet packet = {0};
+    bool is_welcome = false;
+    if (!address.sun_family)
+        start_node();
+    converse(without_requests(input), &heard);
+    while (grid_frame_take(&heard, GRID_FRAME_MAX, &frame) == GRID_OK) {
+        assert(packet.type != GRID_GOODBYE);
+        fuzz_must(grid_packet_decode(frame, GRID_LANE_CONTROL, &packet));
+        is_welcome |= packet.type == GRID_WELCOME;
+        assert(is_welcome ? starts_with_greeting(input) : packet.type == GRID_GOODBYE);
+    }
+    assert(grid_buffer_size(&heard) == 0);
+    grid_buffer_fini(&heard);
+    return is_welcome;
+}
+
+/* The last packet is a stray, which has the node write what it has to say and hang up. */
+static void sow_greeting(void)
+{
+    struct grid_buffer seed = {0};
+    const struct grid_packet packets[] = {
+        {GRID_HELLO, .hello = {GRID_PROTOCOL_VERSION, grid_bytes_text("sixteen bytes id")}},
+        {GRID_PING},
+        {GRID_CONFIRM},
+        {GRID_WELCOME}};
+    for (size_t i = 0; i < GRID_COUNT(packets); i++)
+        grid_packet_encode(&seed, &packets[i]);
+    fuzz_seed_buffer(&seed);
+}
+
+FUZZ_PART('g', check_greeting, sow_greeting)
