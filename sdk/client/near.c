@@ -188,24 +188,38 @@ void grid_nears_free(struct grid_client *client)
         destroy(near);
 }
 
+/* Waits for the node, so that a bad name fails here. */
+static enum grid_status subscribe(struct grid_near *near, struct grid_client *client,
+                                  struct grid_bytes channel)
+{
+    struct grid_future *opening;
+    GRID_TRY(grid_subscription_init(
+        &near->subscription, client,
+        GRID_PACKET(GRID_LISTEN, .listen = {0, GRID_EVENT_INVALIDATION, channel})));
+    GRID_TRY(grid_table_init(&near->by_key));
+    near->asked_ms = grid_now_ms();
+    GRID_TRY(grid_subscription_ask(&near->subscription, 0, &opening));
+    grid_drive_await(opening, GRID_FOREVER);
+    if (opening->status != GRID_OK)
+        return grid_future_settle(opening, NULL);
+    near->barrier = client->last_sequence;
+    on_answered(near, opening);
+    grid_drive_send_soon(client);
+    return GRID_OK;
+}
+
 static enum grid_status make(struct grid_client *client, struct grid_bytes channel, size_t size)
 {
     struct grid_near *near = malloc(sizeof *near + channel.size);
     if (!near)
         return grid_fail_memory();
     *near = (struct grid_near){.budget = size, .channel_size = channel.size};
-    memcpy(near->channel, channel.data, channel.size);
+    grid_bytes_to_array(channel, near->channel, channel.size);
     grid_list_init(&near->copies);
-    grid_list_append(&client->nears, &near->link);
-    enum grid_status status = grid_subscription_init(
-        &near->subscription, client,
-        GRID_PACKET(GRID_LISTEN, .listen = {0, GRID_EVENT_INVALIDATION, channel}));
-    if (status == GRID_OK)
-        status = grid_table_init(&near->by_key);
-    if (status == GRID_OK)
-        status = ask(near);
-    if (status == GRID_OK)
-        grid_drive_send_soon(client);
+    grid_list_init(&near->link);
+    enum grid_status status = subscribe(near, client, channel);
+    if (status == GRID_OK && !grid_near_find(client, channel)) /* another thread's, meanwhile */
+        grid_list_append(&client->nears, &near->link);
     else
         destroy(near);
     return status;
@@ -214,8 +228,6 @@ static enum grid_status make(struct grid_client *client, struct grid_bytes chann
 enum grid_status grid_cache_keep_near(struct grid_client *client, const char *channel, size_t size)
 {
     enum grid_status status = GRID_OK;
-    if (size > 0) /* so that a bad name fails here */
-        GRID_TRY(grid_cache_stats(client, channel ? channel : "", NULL));
     GRID_TRY(grid_client_lock(client));
     struct grid_near *near = grid_near_find(client, grid_bytes_text(channel));
     if (near && size > 0)
