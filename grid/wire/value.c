@@ -1,6 +1,8 @@
 #include "value.h"
 
+#include "base/units.h"
 #include "cbor.h"
+#include "stamp.h"
 
 static enum grid_status fail_deep(void)
 {
@@ -28,31 +30,52 @@ static void put_head(struct grid_buffer *out, const struct grid_value *value)
         grid_cbor_put_null(out);
 }
 
-/* NOLINTBEGIN(misc-no-recursion): bounded by GRID_VALUE_DEPTH_MAX */
-static enum grid_status encode(struct grid_buffer *out, const struct grid_value *value, int depth)
+struct encoder {
+    struct grid_buffer *out;
+    size_t start, limit;
+    const char *what;
+};
+
+/* Whether what it has put so far would still be within the limit with `size` more bytes. */
+static enum grid_status check_room(const struct encoder *encoder, size_t size)
 {
-    put_head(out, value);
+    size_t used = grid_buffer_size(encoder->out) - encoder->start;
+    if (used <= encoder->limit && size <= encoder->limit - used)
+        return grid_buffer_status(encoder->out);
+    return grid_fail(GRID_ERR_LIMIT, "%s is at least %zu bytes, over the limit of %zu bytes (%s)",
+                     encoder->what, used + GRID_MIN(size, SIZE_MAX - used), encoder->limit,
+                     grid_size_text(encoder->limit).text);
+}
+
+/* NOLINTBEGIN(misc-no-recursion): bounded by GRID_VALUE_DEPTH_MAX */
+static enum grid_status encode(const struct encoder *encoder, const struct grid_value *value,
+                               int depth)
+{
+    /* An item takes a byte at least. */
+    GRID_TRY(check_room(encoder, value->kind >= GRID_VALUE_STR ? value->size : 0));
+    put_head(encoder->out, value);
     if (value->kind != GRID_VALUE_ARRAY && value->kind != GRID_VALUE_OBJECT)
-        return grid_buffer_status(out);
+        return GRID_OK;
     if (depth == GRID_VALUE_DEPTH_MAX)
         return fail_deep();
+    GRID_TRY(grid_stamp_check(value));
     for (size_t i = 0; i < value->size; i++) {
         const struct grid_value *item = &value->as.items[i];
         if (value->kind == GRID_VALUE_OBJECT && !item->name)
             return grid_fail(GRID_ERR_INVALID, "a field has no name: make it with grid_field");
         if (value->kind == GRID_VALUE_OBJECT)
-            grid_cbor_field(out, item->name);
-        GRID_TRY(encode(out, item, depth + 1));
+            grid_cbor_field(encoder->out, item->name);
+        GRID_TRY(encode(encoder, item, depth + 1));
     }
-    return grid_buffer_status(out);
+    return GRID_OK;
 }
 
 enum grid_status grid_value_encode(struct grid_buffer *out, struct grid_value value,
                                    const char *what, size_t limit)
 {
-    size_t before = grid_buffer_size(out);
-    GRID_TRY(encode(out, &value, 0));
-    return grid_check_size(what, grid_buffer_size(out) - before, limit);
+    const struct encoder encoder = {out, grid_buffer_size(out), limit, what};
+    GRID_TRY(encode(&encoder, &value, 0));
+    return check_room(&encoder, 0);
 }
 
 /* Room for a tree: its items from the front, and its texts after them. */

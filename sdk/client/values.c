@@ -6,6 +6,7 @@
 
 #include "wire/json.h"
 #include "wire/scalar.h"
+#include "wire/stamp.h"
 #include "wire/value.h"
 
 /* A lone text lies further on in its block, after the room for items. */
@@ -59,6 +60,11 @@ enum grid_status grid_encoded_value(struct grid_value value, struct grid_bytes *
     return status;
 }
 
+uint32_t grid_value_stamp_(const struct grid_value *list)
+{
+    return grid_stamp_make(list);
+}
+
 /* What a value holds beneath it. Each text counts with its terminator. */
 struct extent {
     size_t item_count, text_size;
@@ -84,6 +90,7 @@ static enum grid_status measure(const struct grid_value *value, int depth, struc
     if (is_list && depth == GRID_VALUE_DEPTH_MAX)
         return grid_fail(GRID_ERR_LIMIT, "a value is nested deeper than the limit of %d",
                          GRID_VALUE_DEPTH_MAX);
+    GRID_TRY(grid_stamp_check(value));
     for (size_t i = 0; is_list && i < value->size; i++) {
         const struct grid_value *item = &value->as.items[i];
         if (value->kind == GRID_VALUE_OBJECT && !item->name)
@@ -98,6 +105,7 @@ static enum grid_status measure(const struct grid_value *value, int depth, struc
 static struct grid_value place(struct grid_value value, struct room *room)
 {
     value.name = NULL;
+    value.stamp_ = 0;
     if (value.kind == GRID_VALUE_STR || value.kind == GRID_VALUE_BYTES)
         value.as.data = grid_bytes_place(&room->text, grid_value_bytes(value));
     if (value.kind < GRID_VALUE_ARRAY)
@@ -138,7 +146,7 @@ static void print_json(struct grid_buffer *out, struct grid_value value)
     freelocale(plain);
 }
 
-/* Encoding it first finds what could not be printed: a field with no name, or too great a depth. */
+/* Encoding it first finds what could not be printed, such as a field with no name. */
 enum grid_status grid_value_format(struct grid_value value, char **text)
 {
     struct grid_buffer out = {0};

@@ -6,7 +6,8 @@
  * A value borrows what it is made of, and so needs no freeing. What one of the two macros makes is
  * valid to the end of its block, or until its thread comes to that same macro again: so in a loop
  * or a helper, copy it. In an init hook, and in a typed function that returns a value, the macros
- * do that themselves. */
+ * do that themselves. Sending, copying or formatting one whose items have been overwritten fails
+ * with GRID_ERR_INVALID. */
 #ifndef GRID_VALUE_H
 #define GRID_VALUE_H
 
@@ -27,6 +28,7 @@ enum grid_value_kind {
 
 struct grid_value {
     enum grid_value_kind kind;
+    uint32_t stamp_;  /* the library's */
     const char *name; /* of an object's field */
     size_t size;      /* in bytes, or in items */
     union {
@@ -42,7 +44,7 @@ struct grid_value {
 static inline struct grid_value grid_value_of_(enum grid_value_kind kind, const void *data,
                                                size_t size)
 {
-    struct grid_value value = {kind, NULL, size, {0}};
+    struct grid_value value = {kind, 0, NULL, size, {0}};
     value.as.data = data;
     return value;
 }
@@ -54,19 +56,19 @@ static inline struct grid_value grid_null(void)
 
 static inline struct grid_value grid_bool(bool truth)
 {
-    struct grid_value value = {GRID_VALUE_BOOL, NULL, 0, {truth}};
+    struct grid_value value = {GRID_VALUE_BOOL, 0, NULL, 0, {truth}};
     return value;
 }
 
 static inline struct grid_value grid_i64(int64_t number)
 {
-    struct grid_value value = {GRID_VALUE_I64, NULL, 0, {number}};
+    struct grid_value value = {GRID_VALUE_I64, 0, NULL, 0, {number}};
     return value;
 }
 
 static inline struct grid_value grid_f64(double number)
 {
-    struct grid_value value = {GRID_VALUE_F64, NULL, 0, {0}};
+    struct grid_value value = {GRID_VALUE_F64, 0, NULL, 0, {0}};
     value.as.f64 = number;
     return value;
 }
@@ -104,11 +106,24 @@ typedef struct grid_value grid_value_keep_(struct grid_value value);
 /* NOLINTNEXTLINE(misc-definitions-in-headers): being weak, it is one variable */
 __attribute__((weak, visibility("hidden"))) grid_value_keep_ *grid_value_keeper_;
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+/* It is weak, so that making values needs no libgrid. */
+__attribute__((weak)) GRID_API uint32_t grid_value_stamp_(const struct grid_value *list);
+#ifdef __cplusplus
+}
+#endif
+
 static inline struct grid_value grid_value_made_(enum grid_value_kind kind, const void *items,
                                                  size_t count)
 {
     struct grid_value list = grid_value_of_(kind, items, count);
-    return grid_value_keeper_ ? grid_value_keeper_(list) : list;
+    if (grid_value_keeper_)
+        return grid_value_keeper_(list);
+    if (grid_value_stamp_)
+        list.stamp_ = grid_value_stamp_(&list);
+    return list;
 }
 
 #ifdef __cplusplus
