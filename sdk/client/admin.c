@@ -1,14 +1,11 @@
 /* Operating a grid: each function is one request, bar those that move a file. */
-#include "core.h"
-
 #include <grid/admin.h>
 
 #include <sodium.h>
 
 #include "base/file.h"
 #include "base/reader.h"
-
-enum { PIECE_SIZE = 1 << 20, PIECES_IN_FLIGHT = 4 };
+#include "window.h"
 
 enum grid_status grid_cluster_status(struct grid_client *client, struct grid_reply **report)
 {
@@ -67,13 +64,10 @@ static enum grid_status steer(struct grid_client *client, const char *address,
                               enum grid_order_kind order, uint64_t offset,
                               struct grid_reply **reply)
 {
-    struct errand errand = {client};
     if (address && !*address)
         return grid_fail(GRID_ERR_INVALID, "the address is empty: name a node");
-    return end_errand(
-        &errand,
-        ask(&errand, GRID_PACKET(GRID_STEER, .steer = {order, offset, grid_bytes_text(address)}),
-            reply));
+    return grid_request(
+        client, GRID_PACKET(GRID_STEER, .steer = {order, offset, grid_bytes_text(address)}), reply);
 }
 
 enum grid_status grid_node_stop(struct grid_client *client)
@@ -109,28 +103,21 @@ enum grid_status grid_node_log(struct grid_client *client, const char *address, 
     return GRID_OK;
 }
 
-static enum grid_status upload(struct grid_client *client, uint64_t id, enum grid_push_mode mode,
+static enum grid_status upload(struct grid_client *client, uint64_t id, uint64_t mode,
                                struct grid_bytes module)
 {
-    struct grid_future *futures[PIECES_IN_FLIGHT] = {0};
-    size_t count = (module.size + PIECE_SIZE - 1) / PIECE_SIZE;
+    struct grid_window window = {0};
     enum grid_status status = GRID_OK;
-    for (size_t i = 0; i < count + PIECES_IN_FLIGHT; i++) {
-        struct grid_future **future = &futures[i % PIECES_IN_FLIGHT];
-        if (*future && status == GRID_OK)
-            status = grid_future_collect(*future, NULL);
-        else
-            grid_future_free(*future);
-        *future = NULL;
-        if (i >= count || status != GRID_OK)
-            continue;
-        struct grid_bytes piece = grid_bytes_from(module, i * PIECE_SIZE);
-        piece.size = GRID_MIN(piece.size, PIECE_SIZE);
-        status = grid_request_start(
-            client,
-            GRID_PACKET(GRID_UPLOAD, .upload = {id, mode, module.size, i * PIECE_SIZE, piece}),
-            NULL, future);
+    for (size_t offset = 0; status == GRID_OK && offset < module.size; offset += GRID_PIECE_SIZE) {
+        struct grid_bytes piece = grid_bytes_from(module, offset);
+        piece.size = GRID_MIN(piece.size, GRID_PIECE_SIZE);
+        status = grid_window_send(
+            &window, client,
+            GRID_PACKET(GRID_UPLOAD, .upload = {id, mode, module.size, offset, piece}), NULL);
     }
+    if (status == GRID_OK)
+        status = grid_window_drain(&window);
+    grid_window_fini(&window);
     return status;
 }
 
@@ -143,7 +130,7 @@ static enum grid_status push(struct grid_client *client, struct grid_bytes modul
     if (module.size == 0)
         return grid_fail(GRID_ERR_MODULE, "the module is empty: make one with grid build");
     GRID_TRY(grid_check_size("the module", module.size, GRID_MODULE_MAX));
-    GRID_TRY(upload(client, request->push.upload, (enum grid_push_mode)request->push.mode, module));
+    GRID_TRY(upload(client, request->push.upload, request->push.mode, module));
     return grid_request(client, request, report);
 }
 
@@ -159,6 +146,8 @@ enum grid_status grid_module_push_canary(struct grid_client *client, struct grid
                                          struct grid_bytes signature, unsigned percent,
                                          uint64_t trial_ms, struct grid_reply **report)
 {
+    if (report)
+        *report = NULL;
     if (percent < 1 || percent > 100)
         return grid_fail(GRID_ERR_INVALID, "a canary takes 1 to 100 percent of the work");
     return push(
@@ -246,13 +235,14 @@ enum grid_status grid_access_revoke(struct grid_client *client, const char *name
                   GRID_PACKET(GRID_ACCESS_REVOKE, .access_revoke = {grid_bytes_text(name)}));
 }
 
-static enum grid_status receive_backup(struct errand *errand, int fd)
+/* With no `fd`, it only reads. */
+static enum grid_status receive_backup(struct errand *errand, const int *fd)
 {
     for (uint64_t offset = 0;;) {
         struct grid_reply *reply;
         GRID_TRY(ask(errand, GRID_PACKET(GRID_STORE_EXPORT, .store_export = {offset}), &reply));
         struct grid_bytes chunk = grid_reply_bytes(reply);
-        enum grid_status status = fd >= 0 ? grid_fd_write(fd, "the backup", chunk) : GRID_OK;
+        enum grid_status status = fd ? grid_fd_write(*fd, "the backup", chunk) : GRID_OK;
         grid_reply_free(reply);
         offset += chunk.size;
         if (status != GRID_OK || chunk.size == 0)
@@ -263,19 +253,20 @@ static enum grid_status receive_backup(struct errand *errand, int fd)
 enum grid_status grid_store_backup(struct grid_client *client, int fd)
 {
     struct errand errand = {client};
-    return end_errand(&errand, receive_backup(&errand, fd));
+    return end_errand(&errand, receive_backup(&errand, &fd));
 }
 
 enum grid_status grid_store_check(struct grid_client *client)
 {
-    return grid_store_backup(client, -1);
+    struct errand errand = {client};
+    return end_errand(&errand, receive_backup(&errand, NULL));
 }
 
 static enum grid_status send_backup(struct errand *errand, struct grid_reader *reader)
 {
     for (uint64_t offset = 0;;) {
         struct grid_bytes chunk;
-        GRID_TRY(grid_reader_await_block(reader, PIECE_SIZE, &chunk));
+        GRID_TRY(grid_reader_await_block(reader, GRID_PIECE_SIZE, &chunk));
         GRID_TRY(
             ask(errand, GRID_PACKET(GRID_STORE_IMPORT, .store_import = {offset, chunk}), NULL));
         offset += chunk.size;

@@ -218,13 +218,15 @@ enum grid_status grid_connect_local(const char *data_folder, struct grid_client 
 
 enum grid_status grid_connect(const char *credential_path, struct grid_client **client)
 {
+    *client = NULL;
+    if (credential_path && !*credential_path) /* an unset variable must not mean the local node */
+        return grid_fail(GRID_ERR_INVALID, "the credential's path is empty: name a file");
     if (!credential_path)
         credential_path = secure_getenv("GRID_CREDENTIAL");
     if (credential_path && *credential_path)
         return connect_by(aim_by_credential, credential_path, client);
 
     struct grid_path folder;
-    *client = NULL;
     GRID_TRY(grid_path_in_home(&folder, "node"));
     return grid_connect_local(folder.text, client);
 }

@@ -1,6 +1,4 @@
 /* Data sets, and modules on their way out, a piece at a time. */
-#include "core.h"
-
 #include <grid/data.h>
 
 #include <grid/admin.h>
@@ -9,63 +7,30 @@
 
 #include "base/file.h"
 #include "base/reader.h"
+#include "window.h"
 
-enum {
-    PIECE_SIZE = 1 << 20,
-    PIECES_IN_FLIGHT = 4,
-    HASH_SIZE = 32,
-    DIGEST_SIZE = 64,
-    NAME_MAX_SIZE = 160
-};
-
-/* The pieces that are under way. The oldest makes way for the next. */
-struct window {
-    struct grid_future *futures[PIECES_IN_FLIGHT];
-    size_t count;
-};
-
-static struct grid_future **next_place(struct window *window)
-{
-    return &window->futures[window->count++ % PIECES_IN_FLIGHT];
-}
-
-static enum grid_status collect(struct grid_future **future, struct grid_reply **reply)
-{
-    struct grid_future *oldest = *future;
-    *future = NULL;
-    return oldest ? grid_future_collect(oldest, reply) : GRID_OK;
-}
-
-static enum grid_status close_window(struct window *window, enum grid_status status)
-{
-    for (size_t i = 0; i < PIECES_IN_FLIGHT; i++)
-        grid_future_free(window->futures[i]);
-    return status;
-}
+enum { HASH_SIZE = 32, DIGEST_SIZE = 64, NAME_MAX_SIZE = 160 };
 
 static enum grid_status send_pieces(struct grid_client *client, const char *name,
-                                    struct grid_reader *reader, struct window *window)
+                                    struct grid_reader *reader, struct grid_window *window)
 {
     struct grid_packet request = {GRID_DATA_PUT, .data_put.name = grid_bytes_text(name)};
     randombytes_buf(&request.data_put.id, sizeof request.data_put.id);
     do {
-        struct grid_future **future = next_place(window);
         request.data_put.offset += request.data_put.piece.size;
-        GRID_TRY(collect(future, NULL));
-        GRID_TRY(grid_reader_await_block(reader, PIECE_SIZE, &request.data_put.piece));
-        GRID_TRY(grid_request_start(client, &request, NULL, future));
+        GRID_TRY(grid_reader_await_block(reader, GRID_PIECE_SIZE, &request.data_put.piece));
+        GRID_TRY(grid_window_send(window, client, &request, NULL));
     } while (request.data_put.piece.size > 0);
-    for (size_t i = 0; i < PIECES_IN_FLIGHT; i++)
-        GRID_TRY(collect(next_place(window), NULL));
-    return GRID_OK;
+    return grid_window_drain(window);
 }
 
 enum grid_status grid_data_put(struct grid_client *client, const char *name, int fd)
 {
     struct grid_reader reader;
-    struct window window = {0};
+    struct grid_window window = {0};
     grid_reader_init(&reader, fd);
-    enum grid_status status = close_window(&window, send_pieces(client, name, &reader, &window));
+    enum grid_status status = send_pieces(client, name, &reader, &window);
+    grid_window_fini(&window);
     grid_reader_fini(&reader);
     return status;
 }
@@ -86,7 +51,7 @@ static enum grid_status take_piece(struct download *download, struct grid_reply 
     grid_bytes_to_array(grid_cursor_take(&cursor, HASH_SIZE), download->hash, HASH_SIZE);
     struct grid_bytes piece = grid_cursor_take(&cursor, cursor.left);
     crypto_generichash_update(&download->state, piece.data, piece.size);
-    download->is_whole = piece.size < PIECE_SIZE;
+    download->is_whole = piece.size < GRID_PIECE_SIZE;
     enum grid_status status =
         cursor.failed ? grid_fail_malformed() : grid_fd_write(download->fd, "the file", piece);
     grid_reply_free(reply);
@@ -94,7 +59,7 @@ static enum grid_status take_piece(struct download *download, struct grid_reply 
 }
 
 static enum grid_status receive_pieces(struct grid_client *client, const char *name,
-                                       struct download *download, struct window *window)
+                                       struct download *download, struct grid_window *window)
 {
     struct grid_reply *reply;
     char hash[2 * HASH_SIZE + 1];
@@ -103,17 +68,13 @@ static enum grid_status receive_pieces(struct grid_client *client, const char *n
     GRID_TRY(take_piece(download, reply));
     snprintf(download->name, sizeof download->name, "%.*s@%s", (int)strcspn(name, "@"), name,
              sodium_bin2hex(hash, sizeof hash, download->hash, HASH_SIZE));
-    while (!download->is_whole) {
-        struct grid_future **future = next_place(window);
-        reply = NULL;
-        GRID_TRY(collect(future, &reply));
+    for (uint64_t offset = GRID_PIECE_SIZE; !download->is_whole; offset += GRID_PIECE_SIZE) {
+        GRID_TRY(grid_window_send(
+            window, client,
+            GRID_PACKET(download->type, .data_get = {offset, grid_bytes_text(download->name)}),
+            &reply));
         if (reply)
             GRID_TRY(take_piece(download, reply));
-        GRID_TRY(grid_request_start(
-            client,
-            GRID_PACKET(download->type,
-                        .data_get = {window->count * PIECE_SIZE, grid_bytes_text(download->name)}),
-            NULL, future));
     }
     return GRID_OK;
 }
@@ -122,10 +83,12 @@ static enum grid_status get(struct grid_client *client, enum grid_packet_type ty
                             const char *name, int fd)
 {
     struct download download = {type, fd};
-    struct window window = {0};
+    struct grid_window window = {0};
     uint8_t digest[DIGEST_SIZE];
     crypto_generichash_init(&download.state, NULL, 0, sizeof digest);
-    GRID_TRY(close_window(&window, receive_pieces(client, name, &download, &window)));
+    enum grid_status status = receive_pieces(client, name, &download, &window);
+    grid_window_fini(&window);
+    GRID_TRY(status);
     crypto_generichash_final(&download.state, digest, sizeof digest);
     if (memcmp(digest, download.hash, HASH_SIZE) != 0)
         return grid_fail(GRID_ERR_DAMAGED, "the grid's copy of '%s' is damaged: store it again",

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "message.h"
+#include "core.h"
 #include "wire/scalar.h"
 
 enum { STATUS_MS = 200, RELOAD_MS = 30000 };
@@ -65,10 +65,7 @@ enum grid_status grid_job_wait(struct grid_client *client, uint64_t id, int64_t 
         grid_reply_free(reply);
         return status;
     }
-    struct grid_buffer *bytes = &reply->future.bytes; /* which becomes the result alone */
-    memmove(bytes->memory, delivery.body.data, delivery.body.size);
-    bytes->end = delivery.body.size;
-    bytes->memory[bytes->end] = '\0';
+    grid_reply_narrow(reply, delivery.body);
     *result = reply;
     return GRID_OK;
 }

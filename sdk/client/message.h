@@ -1,4 +1,4 @@
-/* What queue.c, consumer.c and job.c share. None of these is called with the lock held. */
+/* What queue.c, consumer.c and submit.c share. None of these is called with the lock held. */
 #pragma once
 
 #include <grid/queue.h>

@@ -4,17 +4,18 @@
 #include <stdlib.h>
 
 #include "message.h"
+#include "window.h"
 #include "wire/scalar.h"
 
-enum { PIECE_COUNT = 4096, PIECE_SIZE = 1 << 20, PIECES_IN_FLIGHT = 4 };
+enum { PIECE_COUNT = 4096 };
 
 struct grid_batch {
     struct grid_client *client;
     struct grid_task_info task;
     struct grid_accepted accepted;
     struct grid_buffer piece, arguments;
-    uint64_t count, sent_count, piece_number;
-    struct grid_future *pieces[PIECES_IN_FLIGHT];
+    uint64_t count, sent_count;
+    struct grid_window window;
     bool is_sealed; /* its last piece has left */
     struct grid_outcome failure;
 };
@@ -128,22 +129,13 @@ enum grid_status grid_batch_open(struct grid_client *client, const char *task,
     return GRID_OK;
 }
 
-static enum grid_status collect(struct grid_future **place)
-{
-    struct grid_future *future = *place;
-    *place = NULL;
-    return future ? grid_future_collect(future, NULL) : GRID_OK;
-}
-
 static enum grid_status send_piece(struct grid_batch *batch, bool is_last)
 {
-    struct grid_future **place = &batch->pieces[batch->piece_number++ % PIECES_IN_FLIGHT];
     struct grid_packet request = {.type = GRID_JOB_APPEND,
                                   .job_append = {batch->accepted.id, is_last ? batch->count + 1 : 0,
                                                  grid_buffer_bytes(&batch->piece)}};
     GRID_TRY(grid_buffer_status(&batch->piece));
-    GRID_TRY(collect(place));
-    GRID_TRY(grid_request_start(batch->client, &request, NULL, place));
+    GRID_TRY(grid_window_send(&batch->window, batch->client, &request, NULL));
     grid_buffer_clear(&batch->piece);
     batch->sent_count = batch->count;
     return GRID_OK;
@@ -158,7 +150,7 @@ enum grid_status grid_batch_add(struct grid_batch *batch, struct grid_bytes inpu
     GRID_TRY(grid_check_size("the label", item.label.size, GRID_LABEL_MAX));
     size_t waiting = batch->count - batch->sent_count;
     if (batch->failure.status == GRID_OK && waiting > 0 &&
-        (waiting == PIECE_COUNT || batch->piece.end + input.size > PIECE_SIZE))
+        (waiting == PIECE_COUNT || batch->piece.end + input.size > GRID_PIECE_SIZE))
         grid_outcome_keep(&batch->failure, send_piece(batch, false));
     if (batch->failure.status != GRID_OK || batch->accepted.duplicate)
         return grid_outcome_raise(&batch->failure);
@@ -181,8 +173,7 @@ enum grid_status grid_batch_add_arguments(struct grid_batch *batch, const char *
 
 static void destroy(struct grid_batch *batch)
 {
-    for (size_t i = 0; i < PIECES_IN_FLIGHT; i++)
-        grid_future_free(batch->pieces[i]);
+    grid_window_fini(&batch->window);
     count_open(batch->client, -1);
     grid_buffer_fini(&batch->piece);
     grid_buffer_fini(&batch->arguments);
@@ -194,9 +185,7 @@ static enum grid_status seal(struct grid_batch *batch)
     GRID_TRY(grid_outcome_raise(&batch->failure));
     GRID_TRY(send_piece(batch, true));
     batch->is_sealed = true;
-    for (size_t i = 0; i < PIECES_IN_FLIGHT; i++)
-        GRID_TRY(collect(&batch->pieces[(batch->piece_number + i) % PIECES_IN_FLIGHT]));
-    return GRID_OK;
+    return grid_window_drain(&batch->window);
 }
 
 enum grid_status grid_batch_submit(struct grid_batch *batch, uint64_t *id)

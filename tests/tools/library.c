@@ -1,5 +1,6 @@
 /* libgrid against a real node that has the probe module. tests/e2e starts the node and runs this.
  */
+#include <grid/admin.h>
 #include <grid/client.h>
 
 #include <dirent.h>
@@ -431,6 +432,17 @@ TEST(a_client_leaves_no_descriptor_and_no_signal_handler)
     }
 }
 
+TEST(an_empty_path_and_a_bad_descriptor_are_not_taken_for_defaults)
+{
+    struct grid_client *owner;
+    char folder[4096];
+    assert_fails(grid_connect("", &owner), GRID_ERR_INVALID, "path is empty");
+    snprintf(folder, sizeof folder, "%s/node", getenv("GRID_HOME"));
+    assert_ok(grid_connect_local(folder, &owner));
+    assert_fails(grid_store_backup(owner, -1), GRID_ERR_SYSTEM, "the backup");
+    grid_disconnect(owner);
+}
+
 #define CONNECTED(name) cmocka_unit_test_setup_teardown(name, connect_client, disconnect_client)
 
 int main(void)
@@ -455,6 +467,7 @@ int main(void)
         CONNECTED(a_map_that_outlives_its_client_fails_the_items_that_it_held_back),
         CONNECTED(a_slow_callback_holds_up_no_other_threads_call),
         CONNECTED(freeing_a_future_waits_for_its_own_callback_and_no_other),
+        cmocka_unit_test(an_empty_path_and_a_bad_descriptor_are_not_taken_for_defaults),
         CONNECTED(a_client_leaves_no_descriptor_and_no_signal_handler),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

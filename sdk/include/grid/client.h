@@ -53,7 +53,7 @@ struct grid_call_options {
 /* Connecting */
 
 /* Connects with a credential file. With NULL it takes the one that GRID_CREDENTIAL names, or else
- * goes to the local node under GRID_HOME. */
+ * goes to the local node under GRID_HOME. An empty path is refused. */
 GRID_API enum grid_status grid_connect(const char *credential_path, struct grid_client **client);
 
 /* Cancels what is unfinished and frees the client, which no other thread may be using. Replies,

@@ -100,7 +100,7 @@ struct grid_job_result {
     struct grid_bytes output; /* followed by a zero byte */
 };
 
-/* What to hear of, each optional. A failure from on_result ends the collecting. */
+/* What to hear of, each optional. A failure from on_result or on_status ends the collecting. */
 struct grid_collector {
     enum grid_status (*on_result)(void *context, const struct grid_job_result *result);
     void (*on_output)(void *context, struct grid_bytes text); /* the log, from its start */
