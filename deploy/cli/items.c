@@ -121,11 +121,64 @@ static bool would_overwrite(const char *folder, const char *out)
            access(nested.text, F_OK) == 0;
 }
 
+struct identity {
+    uint64_t device, inode;
+};
+
+static int by_identity(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct identity));
+}
+
+void cli_items_note_listed(struct cli_items *items, struct grid_bytes line)
+{
+    struct grid_path path;
+    struct stat file;
+    if (!grid_bytes_to_text(line, path.text, sizeof path.text) || stat(path.text, &file) != 0)
+        return;
+    struct identity identity = {file.st_dev, file.st_ino};
+    grid_buffer_append(&items->listed, grid_bytes_of(&identity, sizeof identity));
+}
+
+/* A copy of the reader takes the lines, which leaves them for their turns. */
+static enum grid_status note_unread_lines(struct cli_items *items)
+{
+    while (!items->reader.ended) {
+        if (cli_interruption())
+            return grid_fail(GRID_ERR_CANCELLED, "interrupted");
+        if (cli_items_await(items))
+            GRID_TRY(grid_within(grid_reader_fill(&items->reader), "%s", items->name));
+    }
+    struct grid_reader ahead = items->reader;
+    for (struct grid_bytes line; grid_reader_line(&ahead, &line) == GRID_OK;)
+        cli_items_note_listed(items, line);
+    return GRID_OK;
+}
+
+enum grid_status cli_items_find_listed(struct cli_items *items, const struct stat *file,
+                                       bool *is_listed)
+{
+    struct identity wanted = {file->st_dev, file->st_ino};
+    bool is_sorted = !items->note_rest;
+    if (items->note_rest)
+        GRID_TRY(items->note_rest(items));
+    items->note_rest = NULL;
+    GRID_TRY(grid_buffer_status(&items->listed));
+    size_t count = items->listed.end / sizeof wanted;
+    if (count > 0 && !is_sorted)
+        qsort(items->listed.memory, count, sizeof wanted, by_identity);
+    *is_listed =
+        count > 0 && bsearch(&wanted, items->listed.memory, count, sizeof wanted, by_identity);
+    return GRID_OK;
+}
+
 static enum grid_status open_files(struct cli_items *items, struct cli *cli)
 {
     struct stat info;
-    if (strcmp(cli->files, "-") == 0 || stat(cli->files, &info) != 0 || !S_ISDIR(info.st_mode))
+    if (strcmp(cli->files, "-") == 0 || stat(cli->files, &info) != 0 || !S_ISDIR(info.st_mode)) {
+        items->note_rest = cli->out ? note_unread_lines : NULL;
         return open_stream(items, CLI_FILE_LIST, cli->files);
+    }
     if (would_overwrite(cli->files, cli->out))
         return cli_misuse(
             cli,
@@ -189,15 +242,16 @@ void cli_items_close(struct cli_items *items)
         fts_close(items->walk);
     grid_fd_close(&items->reader.fd);
     grid_reader_fini(&items->reader);
+    grid_buffer_fini(&items->listed);
     grid_buffer_fini(&items->label);
     grid_buffer_fini(&items->contents);
     grid_buffer_fini(&items->words);
     grid_buffer_fini(&items->encoded);
 }
 
-void cli_items_await(const struct cli_items *items)
+bool cli_items_await(const struct cli_items *items)
 {
-    poll(&(struct pollfd){items->reader.fd, POLLIN, 0}, 1, 100);
+    return poll(&(struct pollfd){items->reader.fd, POLLIN, 0}, 1, 100) > 0;
 }
 
 /* Reads only what is there, so that results keep coming while a pipe is silent. */
@@ -288,6 +342,8 @@ static enum grid_status next_raw(struct cli_items *items, struct cli_item *item)
         return next_in_folder(items, item);
     default:
         GRID_TRY(next_line(items, item));
+        if (items->note_rest)
+            cli_items_note_listed(items, item->label);
         return read_contents(items, item);
     }
 }

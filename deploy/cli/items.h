@@ -33,6 +33,12 @@ struct cli_items {
     FTS *walk;
     struct stat outputs[4]; /* which the walk leaves out */
     size_t output_count;
+
+    /* The files that a list has named, for --out to spare. Until they are all there, `note_rest`
+     * is set, and adds the others. */
+    struct grid_buffer listed;
+    enum grid_status (*note_rest)(struct cli_items *items);
+
     struct grid_buffer label, contents, words, encoded;
 };
 
@@ -53,8 +59,15 @@ enum grid_status cli_items_leave_out(struct cli_items *items, const struct cli *
  * read. For a function, the input is its encoded arguments. */
 enum grid_status cli_items_next(struct cli_items *items, struct cli_item *item);
 
-/* Sleeps until there is something to read, or for a tenth of a second. */
-void cli_items_await(const struct cli_items *items);
+void cli_items_note_listed(struct cli_items *items, struct grid_bytes line);
+
+/* Whether a list names this file, on any line. The first call waits for the rest of the list, and
+ * ends the life of the last item. */
+enum grid_status cli_items_find_listed(struct cli_items *items, const struct stat *file,
+                                       bool *is_listed);
+
+/* Sleeps until there is something to read, or for a tenth of a second, and says which. */
+bool cli_items_await(const struct cli_items *items);
 
 /* A file's label marks with "/./" where the folder of --files ends, as rsync's paths do, so that a
  * rerun from a list puts its results in the same places. This gives the part after the mark. */

@@ -4,17 +4,40 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "results.h"
 #include "terminal.h"
 
 struct waiting {
     struct cli *cli;
+    uint64_t id, deadline_ms;
     struct grid_job_status job;
-    struct cli_items items; /* only its kind and signature, to print results as a map does */
+    struct cli_items items; /* never read from, but there to print results as a map does */
     struct cli_results results;
     enum grid_status first_failure;
     uint64_t failed_count, cancelled_count;
 };
+
+static enum grid_status collect(const struct waiting *waiting,
+                                const struct grid_collector *collector)
+{
+    uint64_t left_ms = waiting->deadline_ms - GRID_MIN(grid_now_ms(), waiting->deadline_ms);
+    return grid_job_collect(waiting->cli->client, waiting->id,
+                            waiting->cli->timeout_ms ? (int64_t)left_ms : GRID_FOREVER, collector);
+}
+
+static enum grid_status note_label(void *items, const struct grid_job_result *result)
+{
+    cli_items_note_listed(items, grid_bytes_text(result->label));
+    return GRID_OK;
+}
+
+/* A batch's paths come only with its results. */
+static enum grid_status note_labels(struct cli_items *items)
+{
+    return collect(GRID_OWNER(items, struct waiting, items),
+                   &(struct grid_collector){.on_result = note_label, .context = items});
+}
 
 static enum grid_status on_status(void *context, const struct grid_job_status *job)
 {
@@ -26,6 +49,7 @@ static enum grid_status on_status(void *context, const struct grid_job_status *j
                               : strcmp(job->note, CLI_NOTE_FILES) == 0 ? CLI_FILE_LIST
                                                                        : CLI_RANGE;
         waiting->items.has_callers_labels = waiting->items.kind == CLI_RANGE;
+        waiting->items.note_rest = waiting->items.kind == CLI_FILE_LIST ? note_labels : NULL;
         GRID_TRY(cli_results_open(&waiting->results, waiting->cli, &waiting->items));
     }
     GRID_TRY(cli_results_flush(&waiting->results));
@@ -67,13 +91,13 @@ enum grid_status cli_job_wait(struct cli *cli)
     uint64_t id;
     GRID_TRY(cli_read_id(cli, cli->words[0], &id));
     cli_progress_begin();
-    grid_outcome_keep(&outcome,
-                      grid_job_collect(cli->client, id,
-                                       cli->timeout_ms ? (int64_t)cli->timeout_ms : GRID_FOREVER,
-                                       &collector));
+    waiting.id = id;
+    waiting.deadline_ms = grid_deadline(grid_now_ms(), cli->timeout_ms);
+    grid_outcome_keep(&outcome, collect(&waiting, &collector));
     cli_progress_clear();
     enum grid_status status = cli_results_flush(&waiting.results);
     cli_results_close(&waiting.results);
+    cli_items_close(&waiting.items);
     GRID_TRY(status);
     if (outcome.status == GRID_ERR_PENDING)
         return grid_fail(GRID_ERR_TIMEOUT, "job %" PRIu64 " has not ended after %s, and goes on",

@@ -106,16 +106,24 @@ static enum grid_status name_file(const struct cli_results *results, const struc
     return status;
 }
 
-static enum grid_status check_not_input(const struct cli_item *item, const char *path)
+static enum grid_status check_not_input(struct cli_items *items, const struct cli_item *item,
+                                        const char *path)
 {
     struct grid_path input;
     struct stat source, target;
-    if (stat(path, &target) == 0 &&
-        grid_bytes_to_text(item->label, input.text, sizeof input.text) &&
+    bool is_listed;
+    if (stat(path, &target) != 0)
+        return GRID_OK;
+    if (grid_bytes_to_text(item->label, input.text, sizeof input.text) &&
         stat(input.text, &source) == 0 && source.st_dev == target.st_dev &&
         source.st_ino == target.st_ino)
         return grid_fail(GRID_ERR_CONFLICT,
                          "the result would overwrite its input, %s: name another --out", path);
+    GRID_TRY(cli_items_find_listed(items, &target, &is_listed));
+    if (is_listed)
+        return grid_fail(GRID_ERR_CONFLICT,
+                         "the result of %.*s would overwrite another input, %s: name another --out",
+                         GRID_SHOW(item->label), path);
     return GRID_OK;
 }
 
@@ -159,7 +167,7 @@ static enum grid_status write_file(struct cli_results *results, const struct cli
     struct grid_path path;
     GRID_TRY(name_file(results, item, &path));
     if (cli_items_are_files(results->items))
-        GRID_TRY(check_not_input(item, path.text));
+        GRID_TRY(check_not_input(results->items, item, path.text));
     if (results->items->kind == CLI_FILE_LIST || results->items->has_callers_labels)
         GRID_TRY(claim(&results->written, item, path.text));
     /* A line's number says nothing of which item it is: in a rerun, line 1 is another one. */

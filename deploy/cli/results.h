@@ -6,7 +6,7 @@
 
 struct cli_results {
     const struct cli *cli;
-    const struct cli_items *items;
+    struct cli_items *items;
     struct grid_buffer pending, text; /* for stdout; working space */
     struct grid_table written;        /* the files below --out, where two items may name one */
     int failures_fd;

@@ -151,6 +151,23 @@ def test_a_result_overwrites_no_other_items_result_or_input(grid):
     assert (grid.folder / "in/b").read_text() == "22"
 
 
+def test_a_result_replaces_an_old_result_but_no_listed_file(grid):
+    make_tree(grid)
+    grid.run("map", "probe.size", "--files", "-", "--out", "out", stdin="in/b\n")
+    (grid.folder / "out/in/b").write_text("precious")
+    gap = "\n" * 2 * 1024 * 1024
+    for listing in "out/in/b\nin/b\n", "in/b\n" + gap + "./out/in/b":
+        assert "another input, out/in/b" in grid.fails("map", "probe.size", "--files", "-", "--out",
+                                                       "out", stdin=listing)
+        assert (grid.folder / "out/in/b").read_text() == "precious"
+    job = grid.out("submit", "probe.size", "--files", "-", stdin="in/b\nout/in/b\n").strip()
+    assert "another input, out/in/b" in grid.fails("job", "wait", job, "--out", "out")
+    for _ in range(2):
+        grid.run("job", "wait", job, "--out", "elsewhere")
+    grid.run("map", "probe.size", "--files", "-", "--out", "out", stdin=f"in/b\n{gap}in/sub/a")
+    assert [(grid.folder / "out/in" / name).read_text() for name in ("b", "sub/a")] == ["2", "3"]
+
+
 def test_a_maps_own_output_is_not_its_input(grid):
     make_tree(grid)
     grid.shell("sh", "-c", "grid map probe.size --files in/sub --failures in/sub/f >in/sub/o")
