@@ -29,9 +29,53 @@ enum grid_status cli_read_from(struct cli *cli, const char *path, cli_stream *us
     return status;
 }
 
+static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
+
+/* The file that is being written, which a signal must not leave behind. */
+static struct {
+    struct grid_path path;
+    struct sigaction before[GRID_COUNT(endings)];
+} draft;
+
+static void unguard_draft(void)
+{
+    for (size_t i = 0; i < GRID_COUNT(endings); i++)
+        sigaction(endings[i], &draft.before[i], NULL);
+}
+
+static void on_ending(int number)
+{
+    unlink(draft.path.text);
+    unguard_draft();
+    raise(number);
+}
+
+static void guard_draft(void)
+{
+    for (size_t i = 0; i < GRID_COUNT(endings); i++)
+        sigaction(endings[i], NULL, &draft.before[i]);
+    for (size_t i = 0; i < GRID_COUNT(endings); i++)
+        if (draft.before[i].sa_handler != SIG_IGN) /* as under nohup */
+            sigaction(endings[i], &(struct sigaction){.sa_handler = on_ending}, NULL);
+}
+
+static enum grid_status write_through_draft(struct cli *cli, const char *path, cli_stream *fill)
+{
+    int fd = mkostemp(draft.path.text, O_CLOEXEC);
+    if (fd < 0)
+        return grid_fail_errno("cannot write %s", path);
+    enum grid_status status = fill(cli, fd);
+    if (status == GRID_OK)
+        status = fsync(fd) == 0 ? grid_file_publish(draft.path.text, path, GRID_SAVE_REPLACE)
+                                : grid_fail_errno("cannot write %s", path);
+    if (status != GRID_OK)
+        unlink(draft.path.text);
+    close(fd);
+    return status;
+}
+
 enum grid_status cli_write_to(struct cli *cli, const char *path, cli_stream *fill)
 {
-    struct grid_path draft;
     struct stat old;
     if (strcmp(path, "-") == 0 && !isatty(STDOUT_FILENO))
         return fill(cli, STDOUT_FILENO);
@@ -39,17 +83,10 @@ enum grid_status cli_write_to(struct cli *cli, const char *path, cli_stream *fil
         return cli_misuse(cli,
                           grid_fail(GRID_ERR_INVALID,
                                     "cannot write it to '%s': name a file, or - for a pipe", path));
-    GRID_TRY(grid_path_format(&draft, "%s.partial-XXXXXX", path));
-    int fd = mkostemp(draft.text, O_CLOEXEC);
-    if (fd < 0)
-        return grid_fail_errno("cannot write %s", path);
-    enum grid_status status = fill(cli, fd);
-    if (status == GRID_OK)
-        status = fsync(fd) == 0 ? grid_file_publish(draft.text, path, GRID_SAVE_REPLACE)
-                                : grid_fail_errno("cannot write %s", path);
-    if (status != GRID_OK)
-        unlink(draft.text);
-    close(fd);
+    GRID_TRY(grid_path_format(&draft.path, "%s.partial-XXXXXX", path));
+    guard_draft();
+    enum grid_status status = write_through_draft(cli, path, fill);
+    unguard_draft();
     return status;
 }
 

@@ -1,6 +1,7 @@
 """Data sets."""
 import hashlib
 import os
+import signal
 
 import pytest
 
@@ -58,6 +59,21 @@ def test_a_copy_that_is_damaged_on_disk_is_replaced_and_never_used(pair):
     put(founder, contents)
     founder.run("down")
     assert founder.up(*founder.options).out(*call) == str(len(contents))
+
+
+def test_an_interrupted_get_leaves_no_file(node):
+    put(node, bytes(16 * MIB))
+
+    def is_caught_midway():
+        (node.folder / "out").unlink(missing_ok=True)
+        command = node.start(GRID, "data", "get", "d", "out")
+        while command.poll() is None and not list(node.folder.glob("out.partial-*")):
+            pass
+        command.send_signal(signal.SIGTERM)
+        return command.wait(30) == -signal.SIGTERM and not (node.folder / "out").exists()
+
+    wait_for(is_caught_midway)
+    assert not list(node.folder.glob("out*"))
 
 
 def test_a_task_cannot_change_its_data(node, roamer):
