@@ -1,6 +1,7 @@
 /* grid up, down and status. */
 #include "cli.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include "terminal.h"
+#include "wire/address.h"
 #include "wire/credential.h"
 
 static enum grid_status spawn_node(const char *data, struct grid_settings *settings,
@@ -180,13 +182,28 @@ static enum grid_status stop_and_wait(struct cli *cli, const json_t *node)
     return status;
 }
 
+/* Whether nothing listens in this folder, rather than a node that hangs or is out of reach. */
+static bool is_absent(const char *data)
+{
+    int folder_fd = open(data, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder_fd < 0)
+        return errno == ENOENT;
+    struct sockaddr_un address = grid_address_local(folder_fd);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    bool is_refused = connect(fd, (const struct sockaddr *)&address, sizeof address) != 0 &&
+                      (errno == ENOENT || errno == ECONNREFUSED);
+    grid_fd_close(&fd);
+    close(folder_fd);
+    return is_refused;
+}
+
 enum grid_status cli_down(struct cli *cli)
 {
     struct grid_path data;
     json_t *node;
     GRID_TRY(find_local(cli, &data));
     enum grid_status status = describe_local(cli, data.text, &node);
-    if (status == GRID_ERR_UNREACHABLE && strstr(grid_last_error(), "not running")) {
+    if (status == GRID_ERR_UNREACHABLE && is_absent(data.text)) {
         cli_note("the node is not running");
         return GRID_OK;
     }

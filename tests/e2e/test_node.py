@@ -25,6 +25,18 @@ def test_up_and_down_can_be_repeated(home):
     assert not is_running(node["pid"]) and not (home.data / "gridd.pid").exists()
 
 
+def test_down_does_not_take_a_node_that_hangs_up_for_a_stopped_one(home):
+    home.data.mkdir(parents=True)
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(home.data / "gridd.sock"))
+        server.listen()
+        server.settimeout(30)
+        down = home.start(GRID, "down")
+        server.accept()[0].close()
+        assert down.wait(30) == 6
+    assert "not running" in home.run("down").err
+
+
 def test_by_default_only_the_owner_can_reach_it(node):
     assert node.node()["address"] == "local"
     for path in (node.home, node.data, node.data / "gridd.sock", node.home / "ca.key",
