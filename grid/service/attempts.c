@@ -35,17 +35,14 @@ uint64_t grid_queued_lease(struct grid_broker *broker, struct grid_queued *queue
 /* The grid's own leases, and its tasks', went with the node. The others start again in full once
  * the loading is over. */
 void grid_queued_restore_lease(struct grid_broker *broker, struct grid_queued *queued,
-                               const struct grid_stored_state *state,
-                               const struct grid_stored_message *message)
+                               const struct grid_stored_state *state)
 {
     struct grid_patron *holder = grid_patron_by_serial(broker, state->holder);
-    struct grid_bytes reason = grid_bytes_text(GRID_NODE_LOST_REASON);
     if (holder && grid_queued_detail(broker, queued))
         grid_lease_hold(broker, &queued->detail->lease, holder, state->token, state->lease_ms);
-    else if (!(queued->flags & GRID_QUEUED_JOB) &&
-             grid_queued_fail(broker, queued, GRID_RETRY_AT_ONCE, GRID_ERR_UNKNOWN, reason) &&
-             state->token == 0)
-        grid_put_reply(broker, message->reply_to, message->correlation, GRID_ERR_UNKNOWN, reason);
+    else if (!(queued->flags & GRID_QUEUED_JOB))
+        grid_queued_fail(broker, queued, GRID_RETRY_AT_ONCE, GRID_ERR_UNKNOWN,
+                         grid_bytes_text(GRID_NODE_LOST_REASON));
 }
 
 void grid_queued_ack(struct grid_broker *broker, struct grid_queued *queued)
@@ -100,10 +97,12 @@ bool grid_queued_fail(struct grid_broker *broker, struct grid_queued *queued, en
     }
     reason.size = GRID_MIN(reason.size, GRID_MESSAGE_SIZE);
     queued->status = (uint8_t)status;
+    queued->flags &= ~GRID_QUEUED_IN_ORDER;
     grid_queued_move(broker, queued, GRID_DEAD, GRID_NEVER);
     grid_queued_write_state(
         broker, queued,
         (struct grid_stored_state){.at = broker->wall_ms, .status = status, .reason = reason});
+    grid_queued_reply(broker, queued, status, reason);
     return true;
 }
 
@@ -149,11 +148,10 @@ static void on_verdict(struct grid_broker *broker, struct grid_lease *lease,
         grid_queued_release(broker, queued, packet->settle.duration_ms);
     else if (verdict == GRID_VERDICT_EXTEND)
         write_lease(broker, queued);
-    else if (grid_queued_fail(broker, queued,
-                              verdict == GRID_VERDICT_FAIL ? GRID_RETRY_LATER : GRID_RETRY_NEVER,
-                              GRID_ERR_TASK, packet->settle.reason))
-        grid_put_reply(broker, packet->settle.reply_to, packet->settle.correlation, GRID_ERR_TASK,
-                       packet->settle.reason);
+    else
+        grid_queued_fail(broker, queued,
+                         verdict == GRID_VERDICT_FAIL ? GRID_RETRY_LATER : GRID_RETRY_NEVER,
+                         GRID_ERR_TASK, packet->settle.reason);
 }
 
 const struct grid_lease_kind grid_message_lease = {on_verdict, on_lapse};

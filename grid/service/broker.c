@@ -201,7 +201,6 @@ enum grid_status grid_broker_load(struct grid_broker *broker, struct grid_record
 void grid_broker_finish_loading(struct grid_broker *broker)
 {
     grid_buffer_fini(&broker->loaded_states);
-    broker->loaded = true;
     reserve_serials(broker);
     grid_patrons_finish_loading(broker);
     grid_list_each (job, &broker->jobs, struct grid_job, link)
@@ -238,6 +237,17 @@ enum grid_status grid_broker_take_room(struct grid_broker *broker, uint64_t size
                          grid_size_text(broker->room).text, grid_size_text(size).text);
     broker->room -= size;
     return GRID_OK;
+}
+
+enum grid_status grid_broker_check_backlog(const struct grid_broker *broker)
+{
+    uint64_t limit = broker->settings.backlog_size ? broker->settings.backlog_size : 4ULL << 30;
+    if (broker->backlog_size < limit)
+        return GRID_OK;
+    return grid_fail(GRID_ERR_FULL,
+                     "the backlog is full: messages, keys and unfinished jobs take the "
+                     "coordinator's limit of %s of memory. Take, purge or cancel some",
+                     grid_size_text(limit).text);
 }
 
 uint64_t grid_broker_tick(struct grid_broker *broker)

@@ -34,6 +34,7 @@ enum {
 
 struct grid_broker_settings {
     uint64_t results_ttl_ms, results_size, volatile_size, space_size;
+    uint64_t backlog_size; /* of memory, for durable messages, keys and unfinished jobs */
 };
 
 /* Messages in the order that they leave. */
@@ -91,7 +92,6 @@ struct grid_broker {
     struct grid_incarnation incarnations[GRID_INCARNATIONS_MAX];
     size_t incarnation_count;
     bool counters_changed;
-    bool loaded;
     bool only_volatile; /* the request being served concerns a volatile queue */
     struct grid_heap timers;
     union {
@@ -106,6 +106,7 @@ struct grid_broker {
 
     struct grid_list queues, stirred_queues, keys;
     uint64_t volatile_size, volatile_count;
+    uint64_t backlog_size;
 
     struct grid_list patrons, changed_patrons;
 

@@ -14,6 +14,7 @@ enum {
     GRID_REPLY_TARGET = 8 << 20, /* a reply takes no further message once it is this large */
     GRID_STEP_MAX = 8192,        /* messages that one request or tick deals with */
     GRID_VOLATILE_OVERHEAD = 350,
+    GRID_QUEUED_COST = 80, /* of memory, with the allocator's own */
     GRID_DEFAULT_BACKOFF_MS = 500
 };
 
@@ -53,7 +54,8 @@ enum grid_queued_flag {
     GRID_QUEUED_VOLATILE = 2,
     GRID_QUEUED_HAS_STATE = 4, /* a record says how it has fared */
     GRID_QUEUED_IN_ORDER = 8,  /* of its lease: see GRID_TAKE_IN_ORDER */
-    GRID_QUEUED_REQUEUED = 16  /* so its time to live is over with */
+    GRID_QUEUED_REQUEUED = 16, /* so its time to live is over with */
+    GRID_QUEUED_REQUEST = 32   /* its reply channel and correlation id follow it, as strings */
 };
 
 /* A message or a job's item. This is all that a waiting one takes, so it is kept small. */
@@ -104,6 +106,7 @@ struct grid_queue {
     struct grid_list running;       /* the details of those that the grid has leased */
     size_t taker_count, wait_count; /* in `takers`; with those in threads */
     struct grid_timer idle_timer;
+    uint64_t checked_put_count; /* as of that timer's last turn */
     uint64_t blamed; /* the last occasion on which a consumer's end cost a message an attempt */
     uint64_t put_count, ack_count, expired_count;
 
@@ -166,6 +169,7 @@ struct grid_job {
     struct grid_queued **items, *only_item;
     size_t count, capacity, counts[GRID_PHASE_COUNT];
     uint64_t size, kept_size; /* what keeping it counts for: now, and as of its end */
+    uint64_t backlog_size;    /* its part of the broker's */
     uint64_t done, total;
 
     struct grid_buffer log; /* of grid_log_piece */
@@ -222,6 +226,9 @@ static inline uint64_t grid_broker_after(const struct grid_broker *broker, uint6
 
 /* Fails with GRID_ERR_FULL, or counts so many bytes against the store's room. */
 enum grid_status grid_broker_take_room(struct grid_broker *broker, uint64_t size);
+
+/* Fails with GRID_ERR_FULL once the backlog has all its memory, which one request may thus pass. */
+enum grid_status grid_broker_check_backlog(const struct grid_broker *broker);
 
 static inline uint64_t grid_broker_volatile_room(const struct grid_broker *broker)
 {
@@ -292,6 +299,10 @@ void grid_queued_move(struct grid_broker *broker, struct grid_queued *queued, en
 /* Makes it if there is none. NULL for no memory. */
 struct grid_detail *grid_queued_detail(struct grid_broker *broker, struct grid_queued *queued);
 
+/* Puts its outcome on its reply channel, if it is a request. */
+void grid_queued_reply(struct grid_broker *broker, const struct grid_queued *queued,
+                       enum grid_status status, struct grid_bytes body);
+
 /* Deletes its records too, or only frees it. */
 void grid_queued_delete(struct grid_broker *broker, struct grid_queued *queued);
 void grid_queued_free(struct grid_broker *broker, struct grid_queued *queued);
@@ -338,8 +349,7 @@ struct grid_queued *grid_lease_message(struct grid_lease *lease);
 uint64_t grid_queued_lease(struct grid_broker *broker, struct grid_queued *queued,
                            const struct grid_asker *asker, uint64_t lease_ms);
 void grid_queued_restore_lease(struct grid_broker *broker, struct grid_queued *queued,
-                               const struct grid_stored_state *state,
-                               const struct grid_stored_message *message);
+                               const struct grid_stored_state *state);
 
 unsigned grid_queued_max_attempts(const struct grid_queued *queued);
 
@@ -348,17 +358,22 @@ void grid_queued_release(struct grid_broker *broker, struct grid_queued *queued,
 
 enum grid_retry { GRID_RETRY_NEVER, GRID_RETRY_AT_ONCE, GRID_RETRY_LATER };
 
-/* The attempt has failed. Returns whether that made it a dead letter. */
+/* The attempt has failed. Returns whether that made it a dead letter, of which a requester is
+ * told. */
 bool grid_queued_fail(struct grid_broker *broker, struct grid_queued *queued, enum grid_retry retry,
                       enum grid_status status, struct grid_bytes reason);
 
 /* queues.c */
 
-struct grid_queue *grid_queue_find(const struct grid_broker *broker, struct grid_bytes name);
 enum grid_status grid_queue_need(const struct grid_broker *broker, struct grid_bytes name,
                                  struct grid_queue **queue);
+
+/* Both find or make it. The second is for what was accepted before, and has no limit on channels.
+ */
 enum grid_status grid_queue_open(struct grid_broker *broker, struct grid_bytes name,
                                  struct grid_queue **opened);
+enum grid_status grid_queue_provide(struct grid_broker *broker, struct grid_bytes name,
+                                    struct grid_queue **opened);
 enum grid_status grid_queue_load(struct grid_broker *broker, struct grid_record record);
 void grid_queue_free(struct grid_broker *broker, struct grid_queue *queue);
 void grid_queue_forget_if_unused(struct grid_broker *broker, struct grid_queue *queue);
@@ -474,6 +489,9 @@ void grid_job_note_end(const struct grid_queued *item, uint64_t at);
 
 /* After any change: puts it in the right line, ends it if it is over, and stirs its watchers. */
 void grid_job_update(struct grid_broker *broker, struct grid_job *job);
+
+/* The same, when an item has stopped running. A halted job sends its failure once none runs. */
+void grid_job_after_run(struct grid_broker *broker, struct grid_job *job);
 void grid_job_halt(struct grid_broker *broker, struct grid_job *job, enum grid_status status,
                    const char *reason);
 void grid_job_discard(struct grid_broker *broker, struct grid_job *job);

@@ -36,8 +36,10 @@ static enum grid_status check_items(struct grid_broker *broker, struct grid_byte
     if (list.failed || *count > GRID_STEP_MAX)
         return grid_fail(GRID_ERR_INVALID, "the list of items is malformed, or has over %d",
                          GRID_STEP_MAX);
-    return *count ? grid_broker_take_room(broker, items.size + (*count + 1) * RECORD_OVERHEAD)
-                  : GRID_OK;
+    if (*count == 0)
+        return GRID_OK;
+    GRID_TRY(grid_broker_check_backlog(broker));
+    return grid_broker_take_room(broker, items.size + (*count + 1) * RECORD_OVERHEAD);
 }
 
 static void add_items(struct grid_broker *broker, struct grid_job *job, struct grid_bytes items)

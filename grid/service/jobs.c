@@ -282,11 +282,21 @@ static void set_ended(struct grid_broker *broker, struct grid_job *job, bool end
     }
 }
 
+/* Once it has ended, it counts among the results instead. */
+static void set_in_backlog(struct grid_broker *broker, struct grid_job *job, bool is_in_backlog)
+{
+    broker->backlog_size -= job->backlog_size;
+    job->backlog_size = is_in_backlog ? JOB_COST + job->count * GRID_QUEUED_COST : 0;
+    broker->backlog_size += job->backlog_size;
+}
+
 void grid_job_update(struct grid_broker *broker, struct grid_job *job)
 {
     choose_line(broker, job);
-    set_ended(broker, job,
-              grid_job_state(job) >= GRID_JOB_DONE && !(job->flags & GRID_JOB_IS_DISCARDED));
+    bool is_kept = !(job->flags & GRID_JOB_IS_DISCARDED);
+    bool has_ended = grid_job_state(job) >= GRID_JOB_DONE;
+    set_ended(broker, job, is_kept && has_ended);
+    set_in_backlog(broker, job, is_kept && !has_ended);
     if (!grid_list_empty(&job->watchers) && !grid_list_linked(&job->stirred_link))
         grid_list_append(&broker->stirred_jobs, &job->stirred_link);
 }
@@ -308,6 +318,15 @@ void grid_job_reply(struct grid_broker *broker, const struct grid_job *job,
                    body);
 }
 
+/* What runs as its job is halted may yet succeed, so only then is it known what is left undone. */
+void grid_job_after_run(struct grid_broker *broker, struct grid_job *job)
+{
+    const size_t *counts = job->counts;
+    if (job->halt && counts[GRID_LEASED] == 0 && counts[GRID_READY] + counts[GRID_DELAYED] > 0)
+        grid_job_reply(broker, job, NULL, job->halt, grid_bytes_text(job->halt_reason));
+    grid_job_update(broker, job);
+}
+
 /* Its items stay as they are, so this costs the same for a batch of any size. */
 void grid_job_halt(struct grid_broker *broker, struct grid_job *job, enum grid_status status,
                    const char *reason)
@@ -319,8 +338,7 @@ void grid_job_halt(struct grid_broker *broker, struct grid_job *job, enum grid_s
     job->ended_at = broker->wall_ms;
     broker->has_outdated_work |= job->counts[GRID_LEASED] > 0;
     grid_job_write(broker, job);
-    grid_job_reply(broker, job, NULL, status, grid_bytes_text(job->halt_reason));
-    grid_job_update(broker, job);
+    grid_job_after_run(broker, job);
 }
 
 void grid_job_free(struct grid_broker *broker, struct grid_job *job)

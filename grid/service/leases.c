@@ -123,7 +123,6 @@ enum grid_status grid_serve_settle(struct grid_broker *broker, const struct grid
     if (packet->settle.verdict > GRID_VERDICT_EXTEND)
         return grid_fail(GRID_ERR_INVALID, "unknown verdict %" PRIu64, packet->settle.verdict);
     GRID_TRY(grid_check_size("the reason", packet->settle.reason.size, GRID_MESSAGE_SIZE));
-    GRID_TRY(grid_label_check(packet->settle.correlation, "the correlation id", GRID_CHANNEL_MAX));
     size_t count = 0, ended_count = 0;
     struct grid_cursor tokens = grid_cursor_over(packet->settle.tokens);
     for (uint64_t token; grid_codec_next(&tokens, "n", &token); count++) {

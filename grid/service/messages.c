@@ -60,6 +60,36 @@ static struct grid_line *line_of(const struct grid_queued *queued)
     return is_job(queued) ? queued->job->line : &queued->queue->lines[queued->phase];
 }
 
+static struct grid_bytes reply_channel_of(const struct grid_queued *request)
+{
+    return grid_bytes_text((const char *)(request + 1));
+}
+
+static struct grid_bytes correlation_of(const struct grid_queued *request)
+{
+    return grid_bytes_text((const char *)(request + 1) + reply_channel_of(request).size + 1);
+}
+
+void grid_queued_reply(struct grid_broker *broker, const struct grid_queued *queued,
+                       enum grid_status status, struct grid_bytes body)
+{
+    if (queued->flags & GRID_QUEUED_REQUEST)
+        grid_put_reply(broker, reply_channel_of(queued), correlation_of(queued), status, body);
+}
+
+/* A job answers for its items, and what is volatile has a budget of its own. */
+static bool is_in_backlog(const struct grid_queued *queued)
+{
+    return !(queued->flags & (GRID_QUEUED_JOB | GRID_QUEUED_VOLATILE));
+}
+
+static size_t cost(const struct grid_queued *queued)
+{
+    if (!(queued->flags & GRID_QUEUED_REQUEST))
+        return GRID_QUEUED_COST;
+    return GRID_QUEUED_COST + reply_channel_of(queued).size + correlation_of(queued).size;
+}
+
 static void on_due(struct grid_broker *broker, struct grid_timer *timer)
 {
     struct grid_detail *detail = GRID_OWNER(timer, struct grid_detail, timer);
@@ -78,12 +108,20 @@ struct grid_detail *grid_queued_detail(struct grid_broker *broker, struct grid_q
 {
     if (!queued->detail &&
         (queued->detail = grid_broker_allocate(broker, sizeof *queued->detail))) {
+        broker->backlog_size += is_in_backlog(queued) ? sizeof *queued->detail : 0;
         queued->detail->queued = queued;
         queued->detail->timer.on_due = on_due;
         queued->detail->expires_ms = GRID_NEVER;
         grid_lease_init(&queued->detail->lease, &grid_message_lease);
     }
     return queued->detail;
+}
+
+static void free_detail(struct grid_broker *broker, struct grid_queued *queued)
+{
+    broker->backlog_size -= is_in_backlog(queued) ? sizeof *queued->detail : 0;
+    free(queued->detail);
+    queued->detail = NULL;
 }
 
 static void leave(struct grid_broker *broker, struct grid_queued *queued)
@@ -112,10 +150,8 @@ static void set_timer(struct grid_broker *broker, struct grid_queued *queued, ui
     uint64_t at_ms = queued->phase <= GRID_DELAYED ? GRID_MIN(due_ms, detail->expires_ms) : due_ms;
     grid_timer_set(broker, &detail->timer, at_ms);
     if (at_ms == GRID_NEVER && queued->phase != GRID_LEASED && !detail->thread &&
-        !(queued->flags & GRID_QUEUED_VOLATILE)) {
-        free(detail);
-        queued->detail = NULL;
-    }
+        !(queued->flags & GRID_QUEUED_VOLATILE))
+        free_detail(broker, queued);
 }
 
 static void enter(struct grid_broker *broker, struct grid_queued *queued, enum grid_phase phase,
@@ -217,8 +253,9 @@ void grid_queued_free(struct grid_broker *broker, struct grid_queued *queued)
             grid_thread_release(broker, detail->thread);
         keep(broker, &detail->record, NULL, NULL);
         keep(broker, &detail->state, NULL, NULL);
+        free_detail(broker, queued);
     }
-    free(detail);
+    broker->backlog_size -= is_in_backlog(queued) ? cost(queued) : 0;
     free(queued);
 }
 
@@ -250,14 +287,32 @@ static bool add_detail(struct grid_broker *broker, struct grid_queued *queued,
     return true;
 }
 
+/* A request can die with nobody holding it, so where its reply goes must be in memory. */
+static struct grid_queued *allocate(struct grid_broker *broker, struct grid_queued model,
+                                    const struct grid_stored_message *stored)
+{
+    size_t address_size =
+        stored->reply_to.size > 0 ? stored->reply_to.size + stored->correlation.size + 2 : 0;
+    struct grid_queued *queued = grid_broker_allocate(broker, sizeof *queued + address_size);
+    if (!queued)
+        return NULL;
+    *queued = model;
+    if (address_size > 0) {
+        char *room = (char *)(queued + 1);
+        queued->flags |= GRID_QUEUED_REQUEST;
+        grid_bytes_place(&room, stored->reply_to);
+        grid_bytes_place(&room, stored->correlation);
+    }
+    return queued;
+}
+
 /* `model` has the owner, flags and attempts. */
 static struct grid_queued *make(struct grid_broker *broker, struct grid_queued model,
                                 uint64_t serial, const struct grid_stored_message *stored)
 {
-    struct grid_queued *queued = grid_broker_allocate(broker, sizeof *queued);
+    struct grid_queued *queued = allocate(broker, model, stored);
     if (!queued)
         return NULL;
-    *queued = model;
     queued->entry.key =
         (GRID_RANK_MAX - (stored->rank & GRID_RANK_MAX)) << GRID_SERIAL_BITS | serial;
     queued->size = (uint32_t)stored->size;
@@ -268,6 +323,7 @@ static struct grid_queued *make(struct grid_broker *broker, struct grid_queued m
     }
     if (is_job(queued))
         queued->job->size += ITEM_COST + stored->size + stored->correlation.size;
+    broker->backlog_size += is_in_backlog(queued) ? cost(queued) : 0;
     return queued;
 }
 
@@ -355,7 +411,7 @@ enum grid_status grid_queued_load(struct grid_broker *broker, struct grid_record
     if (!is_possible(model.job, &stored, &state))
         return grid_record_fail(record);
     if (!stored.job)
-        GRID_TRY(grid_queue_open(broker, stored.channel, &model.queue));
+        GRID_TRY(grid_queue_provide(broker, stored.channel, &model.queue));
 
     struct grid_queued *queued = make(broker, model, grid_record_serial(record.id), &stored);
     if (!queued)
@@ -365,7 +421,7 @@ enum grid_status grid_queued_load(struct grid_broker *broker, struct grid_record
     else
         enter(broker, queued, (enum grid_phase)state.phase, GRID_NEVER);
     if (state.phase == GRID_LEASED)
-        grid_queued_restore_lease(broker, queued, &state, &stored);
+        grid_queued_restore_lease(broker, queued, &state);
     else if (stored.job && state.phase >= GRID_DEAD)
         grid_job_note_end(queued, state.at);
     return GRID_OK;

@@ -204,13 +204,16 @@ void grid_patrons_write(struct grid_broker *broker)
     }
 }
 
+/* One that goes for lack of room counts as settled, or a resend would take effect again. */
 static void drop_receipts_below(struct grid_patron *patron, uint64_t sequence)
 {
     struct grid_cursor list = grid_cursor_over(grid_buffer_bytes(&patron->receipts));
     struct receipt receipt;
     while (grid_codec_next(&list, GRID_LAYOUT(RECEIPT), &receipt) &&
-           (receipt.sequence < sequence || list.left > RECEIPTS_SIZE_MAX))
+           (receipt.sequence < sequence || list.left > RECEIPTS_SIZE_MAX)) {
+        patron->settled = GRID_MAX(patron->settled, receipt.sequence + 1);
         grid_buffer_consume(&patron->receipts, grid_buffer_size(&patron->receipts) - list.left);
+    }
 }
 
 /* Resends come in order, as receipts nearly always do, so a search starts where the last ended. */

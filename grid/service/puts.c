@@ -53,13 +53,17 @@ static struct key *find_key(const struct grid_broker *broker, const struct grid_
     return NULL;
 }
 
+static uint64_t *budget_of(struct grid_broker *broker, const struct key *key)
+{
+    return key->record_id ? &broker->backlog_size : &broker->volatile_size;
+}
+
 static void on_key_expired(struct grid_broker *broker, struct grid_timer *timer)
 {
     struct key *key = GRID_OWNER(timer, struct key, timer);
     if (key->record_id)
         grid_records_delete(&broker->records, key->record_id);
-    else
-        broker->volatile_size -= sizeof *key + key->size;
+    *budget_of(broker, key) -= sizeof *key + key->size;
     grid_list_remove(&key->link);
     grid_table_remove(&broker->keys_by_text, &key->entry);
     free(key);
@@ -76,7 +80,7 @@ static void remember_key(struct grid_broker *broker, uint64_t record_id,
                         .id = stored->id,
                         .size = stored->text.size};
     grid_bytes_to_array(stored->text, key->text, key->size);
-    broker->volatile_size += record_id ? 0 : sizeof *key + key->size;
+    *budget_of(broker, key) += sizeof *key + key->size;
     grid_list_append(&broker->keys, &key->link);
     grid_table_add(&broker->keys_by_text, &key->entry,
                    grid_table_key(&broker->keys_by_text, stored->text));
@@ -145,7 +149,7 @@ void grid_put_reply(struct grid_broker *broker, struct grid_bytes channel,
                     struct grid_bytes correlation, enum grid_status status, struct grid_bytes body)
 {
     struct grid_queue *queue;
-    if (channel.size > 0 && grid_queue_open(broker, channel, &queue) == GRID_OK)
+    if (grid_queue_provide(broker, channel, &queue) == GRID_OK)
         put(broker, queue,
             &(struct grid_posting){
                 .rank = GRID_RANK_ZERO, .correlation = correlation, .body = body},
@@ -234,6 +238,9 @@ enum grid_status grid_serve_put(struct grid_broker *broker, const struct grid_as
     GRID_TRY(check_postings(broker, queue, packet->queue_put.postings, &load));
     if (load.count > 0) {
         GRID_TRY(check_caps(queue, load, grid_lease_message(acked)));
+        /* What takes another's place is let in, or those who work through it would be stuck. */
+        if (!queue->settings[GRID_QUEUE_VOLATILE] && (!acked || load.count > 1))
+            GRID_TRY(grid_broker_check_backlog(broker));
         GRID_TRY(check_room(broker, queue, load, packet->queue_put.postings.size));
     }
 

@@ -14,7 +14,7 @@ struct stored_queue {
 
 enum { IDLE_MS = 600000, QUEUES_MAX = 1 << 20 };
 
-struct grid_queue *grid_queue_find(const struct grid_broker *broker, struct grid_bytes name)
+static struct grid_queue *find(const struct grid_broker *broker, struct grid_bytes name)
 {
     const struct grid_table *table = &broker->queues_by_name;
     for (struct grid_table_entry *entry = grid_table_find(table, grid_table_key(table, name));
@@ -30,7 +30,7 @@ enum grid_status grid_queue_need(const struct grid_broker *broker, struct grid_b
                                  struct grid_queue **queue)
 {
     enum { OFFERS_MAX = 2000 };
-    if ((*queue = grid_queue_find(broker, name)))
+    if ((*queue = find(broker, name)))
         return GRID_OK;
     struct grid_guess guess = {.wrong = name};
     size_t count = 0;
@@ -75,20 +75,20 @@ void grid_queue_forget_if_unused(struct grid_broker *broker, struct grid_queue *
 static void on_idle_check(struct grid_broker *broker, struct grid_timer *timer)
 {
     struct grid_queue *queue = GRID_OWNER(timer, struct grid_queue, idle_timer);
-    if (is_in_use(queue))
+    bool had_puts = queue->put_count != queue->checked_put_count;
+    queue->checked_put_count = queue->put_count;
+    if (is_in_use(queue) || had_puts)
         grid_timer_set(broker, timer, grid_broker_after(broker, IDLE_MS));
     else
         grid_queue_free(broker, queue);
 }
 
-enum grid_status grid_queue_open(struct grid_broker *broker, struct grid_bytes name,
-                                 struct grid_queue **opened)
+enum grid_status grid_queue_provide(struct grid_broker *broker, struct grid_bytes name,
+                                    struct grid_queue **opened)
 {
-    if ((*opened = grid_queue_find(broker, name)))
+    if ((*opened = find(broker, name)))
         return GRID_OK;
     GRID_TRY(grid_name_check(name, "the channel's name"));
-    if (broker->queues_by_name.count >= QUEUES_MAX && broker->loaded)
-        return grid_fail(GRID_ERR_LIMIT, "there are %d channels, which is the limit", QUEUES_MAX);
     struct grid_queue *queue = *opened =
         grid_broker_allocate(broker, sizeof *queue + name.size + 1);
     if (!queue)
@@ -104,6 +104,14 @@ enum grid_status grid_queue_open(struct grid_broker *broker, struct grid_bytes n
     queue->idle_timer.on_due = on_idle_check;
     grid_timer_set(broker, &queue->idle_timer, grid_broker_after(broker, IDLE_MS));
     return GRID_OK;
+}
+
+enum grid_status grid_queue_open(struct grid_broker *broker, struct grid_bytes name,
+                                 struct grid_queue **opened)
+{
+    if (broker->queues_by_name.count >= QUEUES_MAX && !find(broker, name))
+        return grid_fail(GRID_ERR_LIMIT, "there are %d channels, which is the limit", QUEUES_MAX);
+    return grid_queue_provide(broker, name, opened);
 }
 
 uint64_t grid_queue_setting(const struct grid_queue *queue, enum grid_queue_setting setting)
@@ -154,6 +162,7 @@ struct grid_thread *grid_thread_hold(struct grid_broker *broker, struct grid_que
     if (!thread) {
         if (!(thread = grid_broker_allocate(broker, sizeof *thread + correlation.size)))
             return NULL;
+        broker->backlog_size += sizeof *thread + correlation.size;
         thread->queue = queue;
         thread->size = correlation.size;
         memcpy(thread->correlation, correlation.data, correlation.size);
@@ -171,6 +180,7 @@ void grid_thread_release(struct grid_broker *broker, struct grid_thread *thread)
         return;
     grid_list_remove(&thread->link);
     grid_table_remove(&broker->threads, &thread->entry);
+    broker->backlog_size -= sizeof *thread + thread->size;
     free(thread);
 }
 
@@ -179,7 +189,7 @@ enum grid_status grid_queue_load(struct grid_broker *broker, struct grid_record 
     struct stored_queue stored;
     struct grid_queue *queue;
     GRID_TRY(grid_record_read(record, GRID_LAYOUT(QUEUE), &stored));
-    GRID_TRY(grid_queue_open(broker, stored.name, &queue));
+    GRID_TRY(grid_queue_provide(broker, stored.name, &queue));
     if (stored.settings.size > sizeof queue->settings ||
         !grid_bytes_to_text(stored.task, queue->task, sizeof queue->task))
         return grid_record_fail(record);

@@ -156,9 +156,11 @@ static struct stray *find_stray(const struct grid_broker *broker, uint64_t key)
 bool grid_work_find_in_limbo(const struct grid_broker *broker, uint64_t key, struct grid_work *work)
 {
     const struct stray *stray = find_stray(broker, key);
-    if (stray && stray->queued)
-        describe(stray->queued, work);
-    return stray && stray->queued;
+    /* A retry may have moved its job to another build since. */
+    if (!stray || !stray->queued || grid_work_key(stray->queued) != key)
+        return false;
+    describe(stray->queued, work);
+    return true;
 }
 
 void grid_work_adopt(struct grid_broker *broker, struct grid_queued *queued)
@@ -237,33 +239,34 @@ void grid_work_give_back(struct grid_broker *broker, struct grid_queued *queued)
 {
     grid_queued_release(broker, queued, 0);
     if (job_of(queued))
-        grid_job_update(broker, queued->job);
+        grid_job_after_run(broker, queued->job);
 }
 
 /* On a channel a function's result is text, which any program can read. */
-static void send_reply(struct grid_broker *broker, const struct grid_queued *queued,
-                       const struct grid_work_outcome *outcome, enum grid_status status)
+static void send_result(struct grid_broker *broker, const struct grid_queued *queued,
+                        const struct grid_work_outcome *outcome)
 {
     const struct grid_job *job = job_of(queued);
     struct grid_buffer text = {0};
     struct grid_bytes body = outcome->body;
-    if (job ? !job->reply_to[0] : outcome->reply_to.size == 0)
+    enum grid_status status = GRID_OK;
+    if (job ? !job->reply_to[0] : !(queued->flags & GRID_QUEUED_REQUEST))
         return;
-    if (status == GRID_OK && outcome->signature[0]) {
+    if (outcome->signature[0]) {
         status = grid_result_as_body(body, outcome->signature, &text);
         body = status == GRID_OK ? grid_buffer_bytes(&text) : grid_bytes_text(grid_last_error());
     }
     if (job)
         grid_job_reply(broker, job, queued, status, body);
     else
-        grid_put_reply(broker, outcome->reply_to, outcome->correlation, status, body);
+        grid_queued_reply(broker, queued, status, body);
     grid_buffer_fini(&text);
 }
 
 static void succeed(struct grid_broker *broker, struct grid_queued *queued,
                     const struct grid_work_outcome *outcome)
 {
-    send_reply(broker, queued, outcome, GRID_OK);
+    send_result(broker, queued, outcome);
     if (!job_of(queued)) {
         grid_queued_ack(broker, queued);
         return;
@@ -315,12 +318,14 @@ static void fail(struct grid_broker *broker, struct grid_queued *queued,
 {
     enum grid_status status = outcome->status == GRID_ERR_RETRY ? GRID_ERR_TASK : outcome->status;
     bool dead = grid_queued_fail(broker, queued, retry_for(outcome->status), status, outcome->body);
-    if (dead)
-        send_reply(broker, queued, outcome, status);
-    if (dead && job_of(queued))
-        grid_job_note_end(queued, broker->wall_ms);
-    else if (job_of(queued))
+    if (!job_of(queued))
+        return;
+    if (!dead) {
         log_setback(broker, queued, outcome->body);
+        return;
+    }
+    grid_job_reply(broker, queued->job, queued, status, outcome->body);
+    grid_job_note_end(queued, broker->wall_ms);
 }
 
 void grid_work_finish(struct grid_broker *broker, struct grid_queued *queued,
@@ -337,5 +342,5 @@ void grid_work_finish(struct grid_broker *broker, struct grid_queued *queued,
     else
         fail(broker, queued, outcome);
     if (job)
-        grid_job_update(broker, job);
+        grid_job_after_run(broker, job);
 }

@@ -81,6 +81,7 @@ void restart(void)
     grid_broker_free(f.broker);
     assert_ok(grid_broker_new(&settings, random_u64(), &f.broker));
     set_clocks();
+    f.broker->awaits_runs = f.awaits_runs;
     qsort(f.rows, f.row_count, sizeof *f.rows, by_id);
     for (size_t i = 0; i < f.row_count; i++)
         if (f.rows[i].id >= GRID_FIRST_SCANNED_ID)
@@ -102,7 +103,6 @@ void pass_time(uint64_t ms)
 
 struct grid_cursor ask(size_t patron, struct grid_packet packet, bool resend)
 {
-    static const struct grid_recipe recipe = {.module = "m", .version = "1.0.0", .task = "t"};
     packet.envelope.settled = packet.envelope.sequence = ++f.sequence;
     for (int i = 0; i <= resend; i++) {
         if (i > 0)
@@ -111,11 +111,73 @@ struct grid_cursor ask(size_t patron, struct grid_packet packet, bool resend)
         f.status = GRID_ERR_PENDING;
         grid_broker_serve(f.broker,
                           &(struct grid_asker){f.patrons[patron], 1, f.sequence, .may_wait = true,
-                                               .recipe = &recipe},
+                                               .recipe = &f.recipe},
                           &packet);
         commit();
     }
     return grid_cursor_over(grid_buffer_bytes(&f.reply));
+}
+
+void put_message(const char *channel, struct grid_posting posting, uint64_t ack)
+{
+    struct grid_buffer postings = {0};
+    grid_codec_append(&postings, GRID_LAYOUT(GRID_POSTING), &posting);
+    ASK(0, GRID_QUEUE_PUT,
+        .queue_put = {ack, grid_bytes_text(channel), grid_buffer_bytes(&postings)});
+    grid_buffer_fini(&postings);
+}
+
+struct grid_delivery take_message(size_t patron, const char *channel, uint64_t flags)
+{
+    struct grid_delivery delivery = {0};
+    struct grid_cursor reply =
+        ASK(patron, GRID_QUEUE_TAKE,
+            .queue_take = {.count = 1, .flags = flags, .channel = grid_bytes_text(channel)});
+    if (f.status == GRID_OK)
+        grid_codec_get(&reply, GRID_LAYOUT(GRID_DELIVERY), &delivery);
+    return delivery;
+}
+
+void settle_token(size_t patron, uint64_t token, enum grid_verdict verdict)
+{
+    uint8_t list[16];
+    ASK(patron, GRID_SETTLE,
+        .settle = {verdict, .tokens = {list, (size_t)(grid_codec_put(list, "n", &token) - list)}});
+}
+
+uint64_t submit_job(size_t item_count, const char *reply_to)
+{
+    struct grid_buffer items = {0};
+    struct grid_accepted accepted = {0};
+    for (size_t i = 0; i < item_count; i++)
+        grid_codec_append(&items, GRID_LAYOUT(GRID_JOB_ITEM), &(struct grid_job_item){0});
+    struct grid_cursor reply = ASK(0, GRID_JOB_SUBMIT,
+                                   .job_submit = {item_count > 1 ? GRID_SUBMIT_BATCH : 0,
+                                                  .reply_to = grid_bytes_text(reply_to),
+                                                  .items = grid_buffer_bytes(&items)});
+    grid_buffer_fini(&items);
+    if (f.status != GRID_OK)
+        return 0;
+    grid_codec_get(&reply, GRID_LAYOUT(GRID_ACCEPTED), &accepted);
+    if (item_count > 1)
+        ASK(0, GRID_JOB_APPEND, .job_append = {accepted.id, item_count + 1});
+    return accepted.id;
+}
+
+struct grid_queued *begin_next(void)
+{
+    struct grid_work work;
+    assert_true(grid_work_peek(f.broker, &work));
+    grid_work_begin(f.broker, work.queued);
+    commit();
+    return work.queued;
+}
+
+void finish_with(struct grid_queued *queued, enum grid_status status)
+{
+    grid_work_finish(f.broker, queued,
+                     &(struct grid_work_outcome){status, grid_bytes_text("outcome"), ""});
+    commit();
 }
 
 int set_up(void **state)
@@ -123,6 +185,7 @@ int set_up(void **state)
     (void)state;
     memset(&f, 0, sizeof f);
     f.now_ms = 1000000;
+    f.recipe = (struct grid_recipe){.module = "m", .version = "1.0.0", .task = "t"};
     f.sink.reply = on_reply;
     restart();
     return 0;

@@ -20,6 +20,8 @@ extern struct fixture {
     struct row rows[RECORDS_MAX];
     size_t row_count;
     uint64_t now_ms, sequence;
+    struct grid_recipe recipe; /* for submits and retries */
+    bool awaits_runs;          /* from the next restart on */
     struct grid_effect_sink sink;
     enum grid_status status; /* of the last reply */
     struct grid_buffer reply;
@@ -39,6 +41,18 @@ void pass_time(uint64_t ms);
 /* With `resend` it is sent again after a restart, as if its reply had been lost. */
 struct grid_cursor ask(size_t patron, struct grid_packet packet, bool resend);
 #define ASK(patron, ...) ask(patron, (struct grid_packet){.type = __VA_ARGS__}, false)
+
+/* These leave their outcome in f.status. A delivery's bytes last until the next request. */
+void put_message(const char *channel, struct grid_posting posting, uint64_t ack);
+struct grid_delivery take_message(size_t patron, const char *channel, uint64_t flags);
+void settle_token(size_t patron, uint64_t token, enum grid_verdict verdict);
+
+/* A single job, or with more items a batch. Returns its id. */
+uint64_t submit_job(size_t item_count, const char *reply_to);
+
+/* Begins the next work that there is. */
+struct grid_queued *begin_next(void);
+void finish_with(struct grid_queued *queued, enum grid_status status);
 
 size_t count_rows(enum grid_record_kind first, enum grid_record_kind last);
 uint64_t random_duration(void);

@@ -196,6 +196,7 @@ TEST(a_queue_does_what_its_model_does_and_leaves_no_record_behind)
                 settle(&messages[i], 0, GRID_VERDICT_ACK);
     assert_true(message_count > 2000);
     assert_int_equal(count_rows(GRID_RECORD_BODY, GRID_RECORD_BODY), 0);
+    assert_int_equal(f.broker->backlog_size, 0);
     assert_int_equal(count_rows(GRID_RECORD_KEY, GRID_RECORD_KEY), 0);
     assert_int_equal(count_rows(GRID_RECORD_JOB, GRID_RECORD_MESSAGE), 0);
 }
@@ -203,14 +204,10 @@ TEST(a_queue_does_what_its_model_does_and_leaves_no_record_behind)
 /* Fails the one message that there is, and returns how long it then takes to come back. */
 static uint64_t time_a_retry(struct grid_delivery *delivery)
 {
-    uint8_t token[16];
-    struct grid_bytes tokens = {token,
-                                (size_t)(grid_codec_put(token, "n", &delivery->token) - token)};
-    ASK(0, GRID_SETTLE, .settle = {GRID_VERDICT_FAIL, .tokens = tokens});
+    settle_token(0, delivery->token, GRID_VERDICT_FAIL);
     for (uint64_t waited_ms = 0; waited_ms < 10000; waited_ms++, pass_time(1)) {
-        struct grid_cursor reply =
-            ASK(0, GRID_QUEUE_TAKE, .queue_take = {.count = 1, .channel = CHANNEL});
-        if (f.status == GRID_OK && grid_codec_next(&reply, GRID_LAYOUT(GRID_DELIVERY), delivery))
+        *delivery = take_message(0, "q", 0);
+        if (f.status == GRID_OK)
             return waited_ms;
     }
     return UINT64_MAX;
@@ -218,15 +215,9 @@ static uint64_t time_a_retry(struct grid_delivery *delivery)
 
 TEST(a_backoff_doubles_and_has_jitter)
 {
-    struct grid_buffer postings = {0};
-    struct grid_delivery delivery;
     size_t jittered_count = 0;
-    grid_codec_append(&postings, GRID_LAYOUT(GRID_POSTING), &(struct grid_posting){0});
-    ASK(0, GRID_QUEUE_PUT, .queue_put = {0, CHANNEL, grid_buffer_bytes(&postings)});
-    grid_buffer_fini(&postings);
-    struct grid_cursor reply =
-        ASK(0, GRID_QUEUE_TAKE, .queue_take = {.count = 1, .channel = CHANNEL});
-    grid_codec_get(&reply, GRID_LAYOUT(GRID_DELIVERY), &delivery);
+    put_message("q", (struct grid_posting){0}, 0);
+    struct grid_delivery delivery = take_message(0, "q", 0);
     for (uint64_t full_ms = 500; full_ms <= 4000; full_ms *= 2) {
         uint64_t waited_ms = time_a_retry(&delivery);
         assert_in_range(waited_ms, full_ms / 2, full_ms);
@@ -236,11 +227,25 @@ TEST(a_backoff_doubles_and_has_jitter)
     assert_int_equal(time_a_retry(&delivery), UINT64_MAX); /* the fifth attempt was its last */
 }
 
+TEST(a_channel_is_forgotten_only_once_it_is_unused)
+{
+    for (int minute = 0; minute < 30; minute++) {
+        put_message("q", (struct grid_posting){0}, 0);
+        take_message(0, "q", GRID_TAKE_CONFIRM);
+        pass_time(60000);
+        assert_int_equal(f.broker->queues_by_name.count, 1);
+    }
+    for (int minute = 0; minute < 25; minute++)
+        pass_time(60000);
+    assert_int_equal(f.broker->queues_by_name.count, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIGGED(a_queue_does_what_its_model_does_and_leaves_no_record_behind),
         RIGGED(a_backoff_doubles_and_has_jitter),
+        RIGGED(a_channel_is_forgotten_only_once_it_is_unused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
