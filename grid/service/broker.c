@@ -266,7 +266,7 @@ uint64_t grid_broker_tick(struct grid_broker *broker)
 void grid_broker_seal(struct grid_broker *broker)
 {
     grid_takers_serve(broker);
-    grid_watchers_serve(broker);
+    grid_job_watchers_serve(broker);
     grid_watches_serve(broker);
     grid_patrons_write(broker);
     if (broker->counters_changed)

@@ -114,7 +114,7 @@ struct grid_broker {
     struct grid_line singles;
     struct grid_heap runnable, ended_jobs;
     uint64_t next_turn, results_size;
-    struct grid_buffer limbo, passed; /* see work.c */
+    struct grid_buffer limbo, passed; /* see limbo.c and work.c */
 
     struct grid_spaces spaces;
     struct grid_buffer loaded_states, scratch;
@@ -180,8 +180,7 @@ struct grid_asker {
     bool may_watch;                   /* for a job; false only far past it */
     const struct grid_recipe *recipe; /* for a submit or a retry: what to run */
     bool is_by_chance;                /* that is a canary, and another build would do */
-    enum grid_status
-        refusal; /* with the last error: why it fails, unless it has been done before */
+    enum grid_status refusal;         /* with the last error; unless it has been done before */
 };
 
 bool grid_broker_serves(enum grid_packet_type type);

@@ -123,8 +123,7 @@ struct grid_patron {
     uint8_t id[GRID_PATRON_ID_SIZE];
     bool is_task, away, stored, lapsed;
     uint64_t highest_sequence, replayed_size;
-    uint64_t
-        settled; /* it has had the reply to every request below this, and its receipt is gone */
+    uint64_t settled; /* every request below this has been answered, and its receipt may be gone */
     struct grid_buffer receipts;
     struct grid_list leases, waits, open_jobs, tuples, watches;
     size_t wait_count, watch_count;
@@ -254,7 +253,7 @@ void grid_effects_add_struct(struct grid_broker *broker, const char *layout, con
 
 enum grid_fetch { GRID_FETCH_BODY = 1, GRID_FETCH_REASON = 2 };
 
-/* Adds a delivery. With a `reason`, that and delivery.status stand in for the message's own. */
+/* Adds a delivery. If that has a status, it and its reason stand in for the message's own. */
 void grid_effects_add_message(struct grid_broker *broker, const struct grid_queued *queued,
                               struct grid_delivery delivery, unsigned fetch);
 void grid_effects_add_log(struct grid_broker *broker, uint64_t serial);
@@ -386,6 +385,8 @@ void grid_queue_stir(struct grid_broker *broker, struct grid_queue *queue,
 /* After a change of its task, or of whether it is paused or blocked. */
 void grid_queue_update(struct grid_broker *broker, struct grid_queue *queue);
 
+/* threads.c */
+
 /* Adds a use, which grid_thread_release ends. NULL for no memory. */
 struct grid_thread *grid_thread_hold(struct grid_broker *broker, struct grid_queue *queue,
                                      struct grid_bytes correlation);
@@ -396,6 +397,14 @@ void grid_thread_release(struct grid_broker *broker, struct grid_thread *thread)
 /* Puts the grid's own reply, which no cap refuses. The body is a failure's message if it is one. */
 void grid_put_reply(struct grid_broker *broker, struct grid_bytes channel,
                     struct grid_bytes correlation, enum grid_status status, struct grid_bytes body);
+
+/* keys.c */
+
+/* The id of the message that was first put with it, or zero. */
+uint64_t grid_key_find(const struct grid_broker *broker, const struct grid_queue *queue,
+                       struct grid_bytes key);
+void grid_key_add(struct grid_broker *broker, const struct grid_queued *queued,
+                  struct grid_bytes key, uint64_t id);
 enum grid_status grid_key_load(struct grid_broker *broker, struct grid_record record);
 void grid_keys_free(struct grid_broker *broker);
 
@@ -443,14 +452,18 @@ void grid_patron_keep_receipt(struct grid_broker *broker, const struct grid_aske
 void grid_patrons_write(struct grid_broker *broker);
 void grid_patrons_finish_loading(struct grid_broker *broker);
 
+/* waits.c */
+
+void grid_patron_end_waits(struct grid_broker *broker, struct grid_patron *patron);
+
 /* A request that is resent has done some of its waiting. */
 static inline uint64_t grid_wait_left(const struct grid_packet *packet, uint64_t wait_ms)
 {
     return wait_ms - GRID_MIN(wait_ms, packet->envelope.resent);
 }
 
-/* Fails for a task that is past the cap on waiting. */
-enum grid_status grid_asker_check_waiting(const struct grid_asker *asker);
+/* What a task gets that is past the cap on waiting. */
+enum grid_status grid_fail_too_many_waiting(void);
 
 /* Set `end` first. The caller puts wait->link on its own list. */
 enum grid_status grid_wait_begin(struct grid_broker *broker, struct grid_wait *wait,
@@ -507,6 +520,11 @@ uint64_t grid_jobs_tidy(struct grid_broker *broker);
 
 /* work.c */
 
+void grid_work_describe(struct grid_queued *queued, struct grid_work *work);
+void grid_work_deliver(struct grid_broker *broker, const struct grid_queued *queued);
+
+/* limbo.c */
+
 void grid_work_finish_loading(struct grid_broker *broker);
 
 /* job_watch.c */
@@ -517,4 +535,4 @@ enum grid_status grid_job_load_log(struct grid_broker *broker, struct grid_recor
 
 /* Deletes the oldest piece. False if there is none. */
 bool grid_job_drop_log(struct grid_broker *broker, struct grid_job *job);
-void grid_watchers_serve(struct grid_broker *broker);
+void grid_job_watchers_serve(struct grid_broker *broker);

@@ -109,7 +109,6 @@ struct grid_standing grid_job_standing(const struct grid_job *job)
                                   .count = job->count,
                                   .finished = finished,
                                   .failed = failed,
-
                                   .done = is_batch ? finished : job->done,
                                   .total = is_batch ? job->count : job->total,
                                   .signature = grid_bytes_text(job->recipe->signature),
@@ -183,7 +182,7 @@ static void end_watcher(struct grid_broker *broker, struct grid_wait *wait, enum
     free(watcher);
 }
 
-void grid_watchers_serve(struct grid_broker *broker)
+void grid_job_watchers_serve(struct grid_broker *broker)
 {
     for (struct grid_job *job;
          (job = grid_list_pop(&broker->stirred_jobs, struct grid_job, stirred_link));)
@@ -217,8 +216,7 @@ enum grid_status grid_serve_watch(struct grid_broker *broker, const struct grid_
         return GRID_ERR_PENDING;
     }
     if (!asker->may_watch)
-        return grid_fail(GRID_ERR_LIMIT,
-                         "too many tasks are waiting on this node: raise its --max-waiting");
+        return grid_fail_too_many_waiting();
     GRID_TRY(deepen(broker, watch.job, asker->depth));
     struct watcher *watcher = grid_broker_allocate(broker, sizeof *watcher);
     if (!watcher)

@@ -414,6 +414,5 @@ uint64_t grid_jobs_tidy(struct grid_broker *broker)
         grid_job_discard(broker, job);
         budget--;
     }
-    return GRID_NEVER; /* there are records now, and the owner ticks again when they are committed
-                        */
+    return GRID_NEVER; /* the owner ticks again once these records are committed */
 }

@@ -1,4 +1,4 @@
-/* Patrons: their receipts, their waits, and how long they are remembered. */
+/* Patrons: their receipts, and how long they are remembered. */
 #include "broker_internal.h"
 
 #include <stdlib.h>
@@ -15,24 +15,11 @@ struct receipt {
     GRID_MEMBERS(RECEIPT)
 };
 
-enum { WAITS_MAX = 4096, RECEIPTS_SIZE_MAX = 64 << 20 };
+enum { RECEIPTS_SIZE_MAX = 64 << 20 };
 
 static uint64_t record_id(const struct grid_patron *patron)
 {
     return grid_record_id(GRID_RECORD_PATRON, patron->by_serial.key);
-}
-
-static void end_waits(struct grid_broker *broker, struct grid_patron *patron)
-{
-    for (struct grid_wait *wait;
-         (wait = grid_list_pop(&patron->waits, struct grid_wait, patron_link));)
-        wait->end(broker, wait, grid_fail(GRID_ERR_CANCELLED, "the wait was ended"));
-}
-
-void grid_broker_end_waits(struct grid_broker *broker)
-{
-    grid_list_each (patron, &broker->patrons, struct grid_patron, link)
-        end_waits(broker, patron);
 }
 
 void grid_patron_free(struct grid_broker *broker, struct grid_patron *patron)
@@ -59,7 +46,7 @@ static void forget(struct grid_broker *broker, struct grid_patron *patron)
 
 void grid_patron_detach(struct grid_broker *broker, struct grid_patron *patron, bool for_good)
 {
-    end_waits(broker, patron);
+    grid_patron_end_waits(broker, patron);
     grid_watches_drop(broker, patron);
     grid_tuples_orphan(broker, patron);
     grid_leases_abandon(broker, patron);
@@ -76,7 +63,7 @@ void grid_patron_detach(struct grid_broker *broker, struct grid_patron *patron, 
 /* The replies to its takes may be lost, so from now on only a token vouches for a lease. */
 void grid_patron_suspend(struct grid_broker *broker, struct grid_patron *patron)
 {
-    end_waits(broker, patron);
+    grid_patron_end_waits(broker, patron);
     grid_watches_drop(broker, patron);
     grid_list_each (lease, &patron->leases, struct grid_lease, link)
         lease->take_sequence = 0;
@@ -246,56 +233,4 @@ void grid_patron_keep_receipt(struct grid_broker *broker, const struct grid_aske
     broker->records.failed |= patron->receipts.failed;
     if (durably)
         mark_changed(broker, patron);
-}
-
-void grid_patron_set_away(struct grid_broker *broker, struct grid_patron *patron, bool away)
-{
-    if (patron->away && !away)
-        grid_list_each (wait, &patron->waits, struct grid_wait, patron_link)
-            if (wait->on_back)
-                wait->on_back(broker, wait);
-    patron->away = away;
-}
-
-void grid_patron_cancel(struct grid_broker *broker, struct grid_patron *patron, uint64_t sequence)
-{
-    grid_list_each (wait, &patron->waits, struct grid_wait, patron_link)
-        if (wait->asker.sequence == sequence)
-            wait->end(broker, wait, grid_fail(GRID_ERR_CANCELLED, "the wait was cancelled"));
-}
-
-static void on_wait_over(struct grid_broker *broker, struct grid_timer *timer)
-{
-    struct grid_wait *wait = GRID_OWNER(timer, struct grid_wait, timer);
-    wait->end(broker, wait, GRID_OK);
-}
-
-enum grid_status grid_asker_check_waiting(const struct grid_asker *asker)
-{
-    if (asker->may_wait)
-        return GRID_OK;
-    return grid_fail(GRID_ERR_LIMIT,
-                     "too many tasks are waiting on this node: raise its --max-waiting");
-}
-
-enum grid_status grid_wait_begin(struct grid_broker *broker, struct grid_wait *wait,
-                                 const struct grid_asker *asker, uint64_t wait_ms)
-{
-    if (asker->patron->wait_count == WAITS_MAX)
-        return grid_fail(GRID_ERR_LIMIT, "this client has %d requests waiting, which is the limit",
-                         WAITS_MAX);
-    asker->patron->wait_count++;
-    wait->asker = *asker;
-    wait->timer.on_due = on_wait_over;
-    grid_list_append(&asker->patron->waits, &wait->patron_link);
-    grid_timer_set(broker, &wait->timer, grid_broker_after(broker, wait_ms));
-    return GRID_OK;
-}
-
-void grid_wait_unlink(struct grid_broker *broker, struct grid_wait *wait)
-{
-    wait->asker.patron->wait_count--;
-    grid_list_remove(&wait->link);
-    grid_list_remove(&wait->patron_link);
-    grid_timer_set(broker, &wait->timer, GRID_NEVER);
 }

@@ -1,4 +1,4 @@
-/* Queues: finding and making them, their settings, and peeking, purging and requeuing. */
+/* Queues: finding, making and forgetting them, and their settings. */
 #include "broker_internal.h"
 
 #include <inttypes.h>
@@ -147,43 +147,6 @@ void grid_queue_update(struct grid_broker *broker, struct grid_queue *queue)
     grid_queue_stir(broker, queue, NULL);
 }
 
-struct grid_thread *grid_thread_hold(struct grid_broker *broker, struct grid_queue *queue,
-                                     struct grid_bytes correlation)
-{
-    uint64_t key = grid_table_key(&broker->threads, correlation) ^ queue->entry.key;
-    struct grid_thread *thread = NULL;
-    for (struct grid_table_entry *entry = grid_table_find(&broker->threads, key); entry && !thread;
-         entry = grid_table_find_next(entry)) {
-        struct grid_thread *other = GRID_OWNER(entry, struct grid_thread, entry);
-        if (other->queue == queue &&
-            grid_bytes_equal(correlation, grid_bytes_of(other->correlation, other->size)))
-            thread = other;
-    }
-    if (!thread) {
-        if (!(thread = grid_broker_allocate(broker, sizeof *thread + correlation.size)))
-            return NULL;
-        broker->backlog_size += sizeof *thread + correlation.size;
-        thread->queue = queue;
-        thread->size = correlation.size;
-        memcpy(thread->correlation, correlation.data, correlation.size);
-        grid_list_init(&thread->takers);
-        grid_list_init(&thread->link);
-        grid_table_add(&broker->threads, &thread->entry, key);
-    }
-    thread->use_count++;
-    return thread;
-}
-
-void grid_thread_release(struct grid_broker *broker, struct grid_thread *thread)
-{
-    if (--thread->use_count > 0)
-        return;
-    grid_list_remove(&thread->link);
-    grid_table_remove(&broker->threads, &thread->entry);
-    broker->backlog_size -= sizeof *thread + thread->size;
-    free(thread);
-}
-
 enum grid_status grid_queue_load(struct grid_broker *broker, struct grid_record record)
 {
     struct stored_queue stored;
@@ -239,100 +202,5 @@ enum grid_status grid_serve_configure(struct grid_broker *broker, const struct g
     grid_queue_update(broker, queue);
     if (setting == GRID_QUEUE_PAUSED && !value)
         grid_takers_stir_all(broker);
-    return GRID_OK;
-}
-
-/* A heap shows only its least, so looking further means moving that to another for a while. */
-static void set_aside(struct grid_line *line, struct grid_heap *seen)
-{
-    struct grid_heap_entry *least = grid_heap_pop_due(&line->heap, UINT64_MAX);
-    grid_heap_set(seen, least, least->key);
-}
-
-enum grid_status grid_serve_peek(struct grid_broker *broker, const struct grid_asker *asker,
-                                 const struct grid_packet *packet)
-{
-    struct grid_queue *queue;
-    GRID_TRY(grid_queue_need(broker, packet->queue_peek.channel, &queue));
-    struct grid_line *line = &queue->lines[packet->queue_peek.dead ? GRID_DEAD : GRID_READY];
-    struct grid_heap seen = {0};
-    uint64_t size = 0;
-    for (uint64_t i = 0; i < GRID_MIN(packet->queue_peek.count, GRID_STEP_MAX) && line->heap.least;
-         i++) {
-        struct grid_queued *queued = grid_line_first(line);
-        size += grid_queued_reply_size(queued);
-        if (i > 0 && size > GRID_BODY_MAX)
-            break;
-        grid_effects_add_message(
-            broker, queued,
-            (struct grid_delivery){.id = grid_broker_id(broker, grid_queued_serial(queued))},
-            GRID_FETCH_BODY | (packet->queue_peek.dead ? GRID_FETCH_REASON : 0));
-        set_aside(line, &seen);
-    }
-    if (!seen.least)
-        return grid_fail(GRID_ERR_EMPTY, "the channel '%s' has no %s", queue->name,
-                         packet->queue_peek.dead ? "dead letter" : "ready message");
-    grid_heap_merge(&line->heap, &seen);
-    grid_effects_reply(broker, asker->address, asker->sequence, GRID_OK, GRID_NO_BYTES);
-    return GRID_ERR_PENDING;
-}
-
-static void requeue(struct grid_broker *broker, struct grid_queued *queued)
-{
-    queued->attempts = queued->status = 0;
-    queued->flags |= GRID_QUEUED_REQUEUED;
-    if (queued->detail)
-        queued->detail->expires_ms = GRID_NEVER;
-    grid_queued_move(broker, queued, GRID_READY, GRID_NEVER);
-    grid_queued_write_state(broker, queued, (struct grid_stored_state){0});
-}
-
-static enum grid_status requeue_one(struct grid_broker *broker, struct grid_queue *queue,
-                                    uint64_t id)
-{
-    struct grid_line *dead = &queue->lines[GRID_DEAD];
-    struct grid_heap seen = {0};
-    struct grid_queued *queued;
-    while ((queued = grid_line_first(dead)) &&
-           grid_broker_id(broker, grid_queued_serial(queued)) != id)
-        set_aside(dead, &seen);
-    grid_heap_merge(&dead->heap, &seen);
-    if (!queued)
-        return grid_fail(GRID_ERR_NOT_FOUND, "the channel '%s' has no dead letter %" PRIu64,
-                         queue->name, id);
-    requeue(broker, queued);
-    return GRID_OK;
-}
-
-static struct grid_queued *next_to_sweep(const struct grid_queue *queue, uint64_t sweep)
-{
-    if (sweep != GRID_SWEEP_WAITING)
-        return grid_line_first(&queue->lines[GRID_DEAD]);
-    return grid_line_first(&queue->lines[queue->counts[GRID_READY] ? GRID_READY : GRID_DELAYED]);
-}
-
-/* Replies with how many it dealt with, and how many are left. */
-enum grid_status grid_serve_sweep(struct grid_broker *broker, const struct grid_asker *asker,
-                                  const struct grid_packet *packet)
-{
-    (void)asker;
-    uint64_t sweep = packet->queue_sweep.sweep, counts[2] = {0};
-    struct grid_queue *queue;
-    GRID_TRY(grid_queue_need(broker, packet->queue_sweep.channel, &queue));
-    if (sweep == GRID_SWEEP_REQUEUE && packet->queue_sweep.id) {
-        GRID_TRY(requeue_one(broker, queue, packet->queue_sweep.id));
-        counts[0] = 1;
-    } else {
-        for (struct grid_queued *queued;
-             counts[0] < GRID_MIN(packet->queue_sweep.most, GRID_STEP_MAX) &&
-             (queued = next_to_sweep(queue, sweep));
-             counts[0]++)
-            sweep == GRID_SWEEP_REQUEUE ? requeue(broker, queued)
-                                        : grid_queued_delete(broker, queued);
-        counts[1] = sweep == GRID_SWEEP_WAITING
-                        ? queue->counts[GRID_READY] + queue->counts[GRID_DELAYED]
-                        : queue->counts[GRID_DEAD];
-    }
-    grid_codec_append(&broker->scratch, "nn", counts);
     return GRID_OK;
 }

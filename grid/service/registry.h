@@ -247,7 +247,7 @@ void grid_audit_carry_over(const struct grid_registry *current, struct grid_regi
 void grid_report_audit(const struct grid_registry *registry, uint64_t most,
                        struct grid_buffer *out);
 
-/* Reports in CBOR (reports.c) */
+/* Reports in CBOR (registry_reports.c) */
 
 void grid_report_modules(const struct grid_registry *registry, struct grid_buffer *out);
 

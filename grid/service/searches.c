@@ -142,7 +142,8 @@ static bool would_wait(const struct grid_broker *broker, const struct search *se
 
 static enum grid_status start_waiting(struct grid_broker *broker, struct search *search)
 {
-    GRID_TRY(grid_asker_check_waiting(&search->wait.asker));
+    if (!search->wait.asker.may_wait)
+        return grid_fail_too_many_waiting();
     search->phase = WAITING;
     grid_list_remove(&search->wait.link);
     grid_timer_set(broker, &search->wait.timer, search->until_ms);

@@ -134,7 +134,8 @@ void grid_takers_serve(struct grid_broker *broker)
 static enum grid_status wait_for_message(struct grid_broker *broker, const struct grid_asker *asker,
                                          const struct take *take, uint64_t wait_ms)
 {
-    GRID_TRY(grid_asker_check_waiting(asker));
+    if (!asker->may_wait)
+        return grid_fail_too_many_waiting();
     struct taker *taker = grid_broker_allocate(broker, sizeof *taker);
     if (!taker)
         return grid_fail_memory();

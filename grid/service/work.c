@@ -18,7 +18,7 @@ static struct grid_line *line_of(const struct grid_queued *queued)
     return job_of(queued) ? queued->job->line : &queued->queue->lines[GRID_READY];
 }
 
-static void describe(struct grid_queued *queued, struct grid_work *work)
+void grid_work_describe(struct grid_queued *queued, struct grid_work *work)
 {
     const struct grid_line *line = line_of(queued);
     const struct grid_job *job = job_of(queued);
@@ -41,11 +41,12 @@ static void describe(struct grid_queued *queued, struct grid_work *work)
 bool grid_work_peek(const struct grid_broker *broker, struct grid_work *work)
 {
     if (broker->runnable.least)
-        describe(grid_line_first(GRID_OWNER(broker->runnable.least, struct grid_line, turn)), work);
+        grid_work_describe(
+            grid_line_first(GRID_OWNER(broker->runnable.least, struct grid_line, turn)), work);
     return broker->runnable.least;
 }
 
-static void deliver(struct grid_broker *broker, const struct grid_queued *queued)
+void grid_work_deliver(struct grid_broker *broker, const struct grid_queued *queued)
 {
     grid_effects_add_message(broker, queued, (struct grid_delivery){0}, GRID_FETCH_BODY);
     grid_effects_reply(broker, 0, 0, GRID_OK, GRID_NO_BYTES);
@@ -56,7 +57,7 @@ void grid_work_begin(struct grid_broker *broker, struct grid_queued *queued)
     struct grid_job *job = job_of(queued);
     line_of(queued)->turn_number = broker->next_turn++;
     grid_queued_lease(broker, queued, NULL, 0);
-    deliver(broker, queued);
+    grid_work_deliver(broker, queued);
     if (job)
         job->done = job->total = 0;
 }
@@ -109,75 +110,6 @@ uint64_t grid_work_key(const struct grid_queued *queued)
     /* A restore uses serials again, and a retry attempts. */
     memcpy(&build, &job->recipe->hash, sizeof build);
     return (grid_queued_serial(queued) << 16 | queued->attempts) ^ (build * (job->created_at | 1));
-}
-
-/* The limbo is an array of these, sorted by key. One that has been adopted has no message. */
-struct stray {
-    uint64_t key;
-    struct grid_queued *queued;
-};
-
-static int compare_strays(const void *a, const void *b)
-{
-    const struct stray *first = a, *second = b;
-    return (first->key > second->key) - (first->key < second->key);
-}
-
-static size_t stray_count(const struct grid_broker *broker)
-{
-    return broker->limbo.end / sizeof(struct stray);
-}
-
-void grid_work_finish_loading(struct grid_broker *broker)
-{
-    grid_list_each (job, &broker->jobs, struct grid_job, link)
-        for (size_t i = 0, left = job->counts[GRID_LEASED]; left > 0; i++) {
-            struct stray stray = {grid_work_key(job->items[i]), job->items[i]};
-            if (stray.queued->phase != GRID_LEASED)
-                continue;
-            grid_buffer_append(&broker->limbo, grid_bytes_of(&stray, sizeof stray));
-            left--;
-        }
-    broker->records.failed |= broker->limbo.failed;
-    if (stray_count(broker) > 0)
-        qsort(broker->limbo.memory, stray_count(broker), sizeof(struct stray), compare_strays);
-    if (!broker->awaits_runs)
-        grid_work_end_limbo(broker);
-}
-
-static struct stray *find_stray(const struct grid_broker *broker, uint64_t key)
-{
-    return stray_count(broker) == 0
-               ? NULL
-               : bsearch(&(struct stray){key}, broker->limbo.memory, stray_count(broker),
-                         sizeof(struct stray), compare_strays);
-}
-
-bool grid_work_find_in_limbo(const struct grid_broker *broker, uint64_t key, struct grid_work *work)
-{
-    const struct stray *stray = find_stray(broker, key);
-    /* A retry may have moved its job to another build since. */
-    if (!stray || !stray->queued || grid_work_key(stray->queued) != key)
-        return false;
-    describe(stray->queued, work);
-    return true;
-}
-
-void grid_work_adopt(struct grid_broker *broker, struct grid_queued *queued)
-{
-    find_stray(broker, grid_work_key(queued))->queued = NULL;
-    deliver(broker, queued);
-}
-
-void grid_work_end_limbo(struct grid_broker *broker)
-{
-    const struct stray *strays = (void *)broker->limbo.memory;
-    for (size_t i = 0; i < stray_count(broker); i++)
-        if (strays[i].queued)
-            grid_work_finish(broker, strays[i].queued,
-                             &(struct grid_work_outcome){GRID_ERR_UNKNOWN,
-                                                         grid_bytes_text(GRID_NODE_LOST_REASON)});
-    grid_buffer_fini(&broker->limbo);
 }
 
 void grid_work_refuse(struct grid_broker *broker, struct grid_queued *queued,
@@ -336,8 +268,7 @@ void grid_work_finish(struct grid_broker *broker, struct grid_queued *queued,
         succeed(broker, queued, outcome);
     else if (grid_work_is_halted(queued))
         grid_queued_release(broker, queued, 0);
-    else if (outcome->status ==
-             GRID_ERR_UNREACHABLE) /* its module or data was, so it did not start */
+    else if (outcome->status == GRID_ERR_UNREACHABLE) /* it lacked its module or data to start */
         grid_queued_release(broker, queued, GRID_DEFAULT_BACKOFF_MS);
     else
         fail(broker, queued, outcome);
