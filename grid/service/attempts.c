@@ -97,6 +97,7 @@ bool grid_queued_fail(struct grid_broker *broker, struct grid_queued *queued, en
     }
     reason.size = GRID_MIN(reason.size, GRID_MESSAGE_SIZE);
     queued->status = (uint8_t)status;
+    queued->reason_size = (uint16_t)reason.size;
     queued->flags &= ~GRID_QUEUED_IN_ORDER;
     grid_queued_move(broker, queued, GRID_DEAD, GRID_NEVER);
     grid_queued_write_state(

@@ -68,6 +68,7 @@ struct grid_queued {
     struct grid_detail *detail;
     uint32_t size, index;
     uint16_t attempts;
+    uint16_t reason_size; /* while it is dead */
     uint8_t phase, flags, status;
 };
 

@@ -132,6 +132,8 @@ static void leave(struct grid_broker *broker, struct grid_queued *queued)
     (is_job(queued) ? queued->job->counts : queued->queue->counts)[queued->phase]--;
     if (!is_job(queued) && queued->phase != GRID_DEAD)
         queued->queue->size -= queued->size;
+    if (is_job(queued) && queued->phase == GRID_DEAD)
+        queued->job->size -= queued->reason_size;
     if (!detail)
         return;
     grid_timer_set(broker, &detail->timer, GRID_NEVER);
@@ -162,8 +164,10 @@ static void enter(struct grid_broker *broker, struct grid_queued *queued, enum g
         grid_line_add(broker, line_of(queued), queued);
     set_timer(broker, queued, due_ms);
     (is_job(queued) ? queued->job->counts : queued->queue->counts)[phase]++;
-    if (is_job(queued))
+    if (is_job(queued)) {
+        queued->job->size += phase == GRID_DEAD ? queued->reason_size : 0;
         return;
+    }
 
     struct grid_thread *thread = queued->detail ? queued->detail->thread : NULL;
     queued->queue->size += phase != GRID_DEAD ? queued->size : 0;
@@ -355,22 +359,28 @@ struct grid_queued *grid_queued_add(struct grid_broker *broker, struct grid_queu
     return queued;
 }
 
-/* States are scanned first, and wait here for their messages, which come in the same order. */
+/* States are scanned first, and wait for their messages, which come in the same order. */
+#define LOADED_STATE GRID_LAYOUT(GRID_STORED_STATE) "n"
+struct loaded_state {
+    struct grid_stored_state state; /* without its reason */
+    uint64_t reason_size;
+};
+
 enum grid_status grid_queued_load_state(struct grid_broker *broker, struct grid_record record)
 {
-    struct grid_stored_state state;
-    GRID_TRY(grid_record_read(record, GRID_LAYOUT(GRID_STORED_STATE), &state));
-    if (state.phase >= GRID_DONE || state.status >= GRID_STATUS_COUNT ||
-        (state.flags & ~(uint64_t)STORED_FLAGS))
+    struct loaded_state loaded;
+    GRID_TRY(grid_record_read(record, GRID_LAYOUT(GRID_STORED_STATE), &loaded.state));
+    if (loaded.state.phase >= GRID_DONE || loaded.state.status >= GRID_STATUS_COUNT ||
+        (loaded.state.flags & ~(uint64_t)STORED_FLAGS))
         return grid_record_fail(record);
-    state.reason = GRID_NO_BYTES;
-    grid_records_put(&broker->loaded_states, grid_record_serial(record.id),
-                     GRID_LAYOUT(GRID_STORED_STATE), &state);
+    loaded.reason_size = loaded.state.reason.size;
+    loaded.state.reason = GRID_NO_BYTES;
+    grid_records_put(&broker->loaded_states, grid_record_serial(record.id), LOADED_STATE, &loaded);
     return grid_buffer_status(&broker->loaded_states);
 }
 
 static bool take_loaded_state(struct grid_broker *broker, uint64_t serial,
-                              struct grid_stored_state *state)
+                              struct loaded_state *loaded)
 {
     struct grid_cursor states = grid_cursor_over(grid_buffer_bytes(&broker->loaded_states));
     struct grid_record record;
@@ -378,7 +388,7 @@ static bool take_loaded_state(struct grid_broker *broker, uint64_t serial,
         return false;
     grid_buffer_consume(&broker->loaded_states,
                         grid_buffer_size(&broker->loaded_states) - states.left);
-    return grid_record_read(record, GRID_LAYOUT(GRID_STORED_STATE), state) == GRID_OK;
+    return grid_record_read(record, LOADED_STATE, loaded) == GRID_OK;
 }
 
 /* Only an item is ever finished, and only a queue's message expires or has a holder. */
@@ -397,12 +407,13 @@ enum grid_status grid_queued_load(struct grid_broker *broker, struct grid_record
 {
     struct grid_stored_message stored;
     GRID_TRY(grid_record_read(record, GRID_LAYOUT(GRID_STORED_MESSAGE), &stored));
-    struct grid_stored_state state = {.phase = stored.finished_at ? GRID_DONE : GRID_READY,
-                                      .attempts = stored.attempts,
-                                      .at =
-                                          stored.finished_at ? stored.finished_at : stored.due_at};
-    bool has_state = take_loaded_state(broker, grid_record_serial(record.id), &state);
+    struct loaded_state loaded = {{.phase = stored.finished_at ? GRID_DONE : GRID_READY,
+                                   .attempts = stored.attempts,
+                                   .at = stored.finished_at ? stored.finished_at : stored.due_at}};
+    bool has_state = take_loaded_state(broker, grid_record_serial(record.id), &loaded);
+    struct grid_stored_state state = loaded.state;
     struct grid_queued model = {.attempts = (uint16_t)state.attempts,
+                                .reason_size = (uint16_t)loaded.reason_size,
                                 .status = (uint8_t)state.status,
                                 .flags = (uint8_t)(state.flags |
                                                    (has_state ? GRID_QUEUED_HAS_STATE : 0) |

@@ -196,11 +196,28 @@ TEST(a_run_is_adopted_once_and_not_after_its_job_has_moved_to_another_build)
     assert_false(grid_work_peek(f.broker, &work));
 }
 
+TEST(a_failure_takes_as_much_of_the_space_for_results_as_a_result_of_its_size)
+{
+    submit_job(1, "");
+    finish_with(begin_next(), GRID_OK);
+    uint64_t one = f.broker->results_size, id = submit_job(1, "");
+    finish_with(begin_next(), GRID_ERR_TASK);
+    assert_int_equal(f.broker->results_size, 2 * one);
+    restart();
+    assert_int_equal(f.broker->results_size, 2 * one);
+    ASK(0, GRID_JOB_RETRY, .job_retry = {id});
+    finish_with(begin_next(), GRID_OK);
+    uint64_t before_restart = f.broker->results_size;
+    restart();
+    assert_int_equal(f.broker->results_size, before_restart);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIGGED(jobs_do_what_their_model_does_and_leave_no_record_when_they_expire),
         RIGGED(a_run_is_adopted_once_and_not_after_its_job_has_moved_to_another_build),
+        RIGGED(a_failure_takes_as_much_of_the_space_for_results_as_a_result_of_its_size),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
