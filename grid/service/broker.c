@@ -161,6 +161,12 @@ static enum grid_status load_restored(struct grid_broker *broker, struct grid_re
     return GRID_OK;
 }
 
+/* In a record, zero stands for no patron or no job. */
+static bool is_serial(uint64_t number)
+{
+    return number > 0 && number <= GRID_SERIAL_MASK;
+}
+
 static enum grid_status load_counters(struct grid_broker *broker, struct grid_record record)
 {
     struct stored_counters stored;
@@ -168,7 +174,8 @@ static enum grid_status load_counters(struct grid_broker *broker, struct grid_re
         return load_restored(broker, record);
     GRID_TRY(grid_record_read(record, GRID_LAYOUT(COUNTERS), &stored));
     size_t count = stored.incarnations.size / sizeof *broker->incarnations;
-    if (count == 0 || count > GRID_INCARNATIONS_MAX)
+    if (count == 0 || count > GRID_INCARNATIONS_MAX || !is_serial(stored.serial_limit) ||
+        !is_serial(stored.next_job))
         return grid_record_fail(record);
     memcpy(broker->incarnations, stored.incarnations.data, count * sizeof *broker->incarnations);
     broker->incarnation_count = count;
@@ -191,8 +198,7 @@ enum grid_status grid_broker_load(struct grid_broker *broker, struct grid_record
         [GRID_RECORD_TUPLE_STATE] = grid_written_load_state,
         [GRID_RECORD_MESSAGE] = grid_queued_load};
     enum grid_record_kind kind = grid_record_kind(record.id);
-    if (kind >= GRID_COUNT(loaders) || !loaders[kind] ||
-        grid_record_serial(record.id) > GRID_SERIAL_MASK)
+    if (kind >= GRID_COUNT(loaders) || !loaders[kind] || !is_serial(grid_record_serial(record.id)))
         return grid_record_fail(record);
     GRID_TRY(loaders[kind](broker, record));
     return grid_buffer_status(&broker->records);

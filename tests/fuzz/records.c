@@ -8,6 +8,7 @@
 #include "wire/cbor.h"
 
 #define WALL_MS 1700000000000
+#define SERIALS_ENOUGH (1ULL << 47) /* a store that has used more may run out */
 #define TEXT grid_bytes_text
 
 struct coordinator {
@@ -149,7 +150,8 @@ static bool check_records(struct grid_bytes input)
     bool accepted = load(&c) == GRID_OK;
     if (accepted) {
         serve(&c);
-        fuzz_must(load(&c));
+        if (c.broker->serial_limit < SERIALS_ENOUGH)
+            fuzz_must(load(&c));
     }
     finish(&c);
     return accepted;
