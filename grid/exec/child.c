@@ -24,9 +24,11 @@ static void make_environment(struct grid_argv *environment, const char *scratch)
         grid_argv_add(environment, "TMPDIR=%s", scratch);
         grid_argv_add(environment, "HOME=%s", scratch);
     }
-    if (GRID_SANITIZED)
+    if (GRID_SANITIZED) {
         grid_argv_add(environment,
                       "ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:handle_segv=0");
+        grid_argv_add(environment, "TSAN_OPTIONS=halt_on_error=1:handle_segv=0");
+    }
 }
 
 static void begin_arguments(struct grid_argv *arguments, const struct grid_exec_settings *settings,

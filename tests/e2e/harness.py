@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import pty
+import re
 import select
 import signal
 import socket
@@ -18,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GRID_BUILD", ROOT / "build"))
 GRID = BUILD / "bin/grid"
 MODULES = ROOT / "tests/modules"
-SANITIZED = "GRID_SANITIZE:BOOL=ON" in (BUILD / "CMakeCache.txt").read_text()
+SANITIZED = bool(re.search(r"GRID_SANITIZE\w*:BOOL=ON", (BUILD / "CMakeCache.txt").read_text()))
 HAS_LANDLOCK = ctypes.CDLL(None).syscall(444, None, ctypes.c_size_t(0), 1) > 0
 UNCONFINED = [] if HAS_LANDLOCK else ["--no-sandbox"]
 MIB = 1 << 20
@@ -79,7 +80,8 @@ class Home:
         self.home = folder / "home"
         self.data = self.home / "node"
         self.env = {"PATH": f"{BUILD}/bin:/usr/bin:/bin", "HOME": str(folder),
-                    "GRID_HOME": str(self.home), "TMPDIR": str(folder)}
+                    "GRID_HOME": str(self.home), "TMPDIR": str(folder),
+                    "TSAN_OPTIONS": os.environ.get("TSAN_OPTIONS", "")}
         self.children = []
         self.enter = []  # the words that take a command into its namespaces
         self.store = []  # the options that choose its store
