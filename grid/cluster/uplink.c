@@ -78,6 +78,13 @@ void grid_uplink_close(struct grid_uplink *uplink, bool says_goodbye)
     fail(uplink, GRID_ERR_UNREACHABLE);
 }
 
+void grid_uplink_review(struct grid_uplink *uplink)
+{
+    if (uplink->state == GRID_UPLINK_UP && !uplink->is_to_self &&
+        uplink->uplinks->check(uplink->uplinks, &uplink->identity) != GRID_OK)
+        grid_uplink_close(uplink, false);
+}
+
 void grid_uplink_touch(struct grid_uplink *uplink)
 {
     if (!grid_list_linked(&uplink->unflushed_link))
@@ -184,8 +191,10 @@ static enum grid_status on_control(struct grid_uplink *uplink, struct grid_frame
         return GRID_OK;
     if (uplink->instance && packet.welcome.instance != uplink->instance)
         return grid_fail(GRID_ERR_UNREACHABLE, "it has stopped, and another has its address now");
-    if (!uplink->is_to_self)
+    if (!uplink->is_to_self) {
         GRID_TRY(grid_tls_peer(uplink->channel.tls, &uplink->identity));
+        GRID_TRY(uplink->uplinks->check(uplink->uplinks, &uplink->identity));
+    }
     uplink->state = GRID_UPLINK_UP;
     if (uplink->on_up)
         uplink->on_up(uplink);

@@ -11,12 +11,13 @@
 #include "wire/channel.h"
 #include "wire/credential.h"
 
-/* What a node's uplinks share. The owner sets the first four. */
+/* What a node's uplinks share. The owner sets the first five. */
 struct grid_uplinks {
     uv_loop_t *loop;
     struct grid_alarms *alarms;
     SSL_CTX *tls;
     int (*dial_self)(struct grid_uplinks *uplinks); /* gives a connected socket, or -1 */
+    enum grid_status (*check)(struct grid_uplinks *uplinks, const struct grid_identity *other);
     struct grid_errands resolver;
     struct grid_list unflushed;
 };
@@ -88,6 +89,9 @@ void grid_uplink_touch(struct grid_uplink *uplink);
 
 /* Drops the connection, for the last error. Not for use in one of its own callbacks but on_lost. */
 void grid_uplink_close(struct grid_uplink *uplink, bool says_goodbye);
+
+/* The same, if the other node no longer passes the check. */
+void grid_uplink_review(struct grid_uplink *uplink);
 
 /* Both do nothing unless it is open. The second also tells the other node. */
 void grid_ask_forget(struct grid_ask *ask);

@@ -20,10 +20,28 @@ static int dial_self(struct grid_uplinks *uplinks)
     return ends[1];
 }
 
+/* It is the other node that is refused, so this is no denial of this one. */
+static enum grid_status check_holder(struct grid_uplinks *uplinks,
+                                     const struct grid_identity *other)
+{
+    const struct grid_registry *registry =
+        GRID_OWNER(uplinks, struct grid_node, cluster.uplinks)->registry;
+    return !registry || grid_holder_check(registry, other, (uint64_t)time(NULL)) == GRID_OK
+               ? GRID_OK
+               : GRID_ERR_UNREACHABLE;
+}
+
+void grid_cluster_review_links(struct grid_node *node)
+{
+    grid_list_each (peer, &node->cluster.peers, struct grid_peer, link)
+        grid_uplink_review(&peer->uplink);
+}
+
 enum grid_status grid_cluster_init(struct grid_node *node)
 {
     struct grid_uplinks *uplinks = &node->cluster.uplinks;
-    *uplinks = (struct grid_uplinks){&node->loop, &node->alarms, .dial_self = dial_self};
+    *uplinks = (struct grid_uplinks){&node->loop, &node->alarms, .dial_self = dial_self,
+                                     .check = check_holder};
     if (node->config->listens)
         GRID_TRY(grid_tls_client(&node->config->credential, &uplinks->tls));
     GRID_TRY(grid_uplinks_init(uplinks));

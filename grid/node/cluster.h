@@ -12,6 +12,9 @@ enum grid_status grid_cluster_init(struct grid_node *node);
 /* Each turn of the loop, once this node's own slots have been filled. */
 void grid_cluster_step(struct grid_node *node);
 
+/* Hangs up on the nodes whose credentials are no longer good. */
+void grid_cluster_review_links(struct grid_node *node);
+
 /* Says goodbye, and gives up all that is under way with other nodes. */
 void grid_cluster_leave(struct grid_node *node);
 void grid_cluster_fini(struct grid_node *node);

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "ring/launch.h"
 
-enum { SLOTS_MAX = 4096, MEMORY_MIN = 16 << 20, TAG_MAX = 63, GUARDED_MAX = 16 + GRID_TEXTS_MAX };
+enum { MEMORY_MIN = 16 << 20, TAG_MAX = 63, GUARDED_MAX = 16 + GRID_TEXTS_MAX };
 
 static uint64_t or_default(uint64_t value, uint64_t fallback)
 {
@@ -40,9 +40,9 @@ static enum grid_status set_numbers(struct grid_config *config,
     if (exec->memory < MEMORY_MIN)
         return grid_fail(GRID_ERR_INVALID, "invalid --memory %s: a worker needs 16MiB at least",
                          grid_size_text(exec->memory).text);
-    if (exec->slots > SLOTS_MAX)
+    if (exec->slots > GRID_SLOTS_MAX)
         return grid_fail(GRID_ERR_INVALID, "invalid --slots %llu: expected %d at most",
-                         (unsigned long long)exec->slots, SLOTS_MAX);
+                         (unsigned long long)exec->slots, GRID_SLOTS_MAX);
     return GRID_OK;
 }
 

@@ -7,6 +7,8 @@
 #include "settings.h"
 #include "store/ledger.h"
 
+enum { GRID_SLOTS_MAX = 4096 };
+
 struct grid_config {
     struct grid_path data, blobs, scratch, worker;
     struct grid_exec_settings exec;

@@ -88,13 +88,12 @@ static enum grid_status take_view(struct grid_node *node, struct grid_bytes memb
     return GRID_OK;
 }
 
-static enum grid_status check_source(const struct grid_node *node, const struct grid_brief *brief)
+static enum grid_status check_source(struct grid_node *node, const struct grid_brief *brief)
 {
     const struct grid_identity *source = &node->cluster.membership.uplink.identity;
     if (source->role != GRID_ROLE_COORDINATOR)
         return grid_fail(GRID_ERR_UNREACHABLE, "it acts as the coordinator without that role");
-    if (node->registry)
-        GRID_TRY(grid_holder_check(node->registry, source, (uint64_t)time(NULL)));
+    GRID_TRY(node->cluster.uplinks.check(&node->cluster.uplinks, source));
     if (brief->epoch < node->cluster.epoch)
         return grid_fail(GRID_ERR_UNREACHABLE, "it has been replaced as the coordinator");
     return GRID_OK;

@@ -48,6 +48,8 @@ static enum grid_status describe(struct grid_peer *peer, const struct grid_membe
 {
     GRID_TRY(grid_check_size("a node's description", member->tags.size + member->architecture.size,
                              GRID_SMALL_FILE_MAX));
+    if (member->slots == 0 || member->slots > GRID_SLOTS_MAX)
+        return grid_fail(GRID_ERR_INVALID, "a node must have 1 to %d slots", GRID_SLOTS_MAX);
     if (!peer->uplink.is_to_self)
         GRID_TRY(grid_address_parse(member->address, &peer->uplink.address));
     grid_codec_append(&peer->description, GRID_LAYOUT(GRID_MEMBER), member);

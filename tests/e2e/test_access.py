@@ -189,7 +189,7 @@ def test_no_node_follows_a_coordinator_that_lacks_the_role(remote, homes):
         for _ in range(2):  # it hangs up, and tries again
             with context.wrap_socket(listener.accept()[0], server_side=True) as connection:
                 connection.recv(65536)
-                connection.sendall(frame(2, fields(1, 0)))
+                connection.sendall(frame(2, fields(1, 0, 0)))
                 sync = connection.recv(65536)
                 assert sync[9] == SYNC and sync[16] == 0  # it has taken no epoch
                 connection.sendall(frame(0, frame(16, fields(sync[10], 0, brief))))

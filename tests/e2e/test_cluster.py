@@ -92,6 +92,16 @@ def test_a_push_reaches_every_node_and_so_does_a_revocation(pair):
     assert call.wait(30) == 1
 
 
+def test_a_revoked_node_loses_the_calls_that_it_was_lent(pair):
+    founder, second = pair.nodes
+    call = founder.start(GRID, "call", "roamer.where", 4000, "--node", second.address)
+    wait_for(lambda: second.node()["busy"] == 1)
+    founder.run("access", "revoke", "node")
+    said = call.communicate(timeout=30)
+    assert said[0] == "" and "revoked" in said[1]
+    assert "revoked" in founder.fails("call", "roamer.where", 0, "--node", second.address, status=6)
+
+
 def test_each_node_verifies_for_itself_and_says_why_it_cannot_load(pair):
     founder, second = pair.nodes
     founder.run("key", "new", "other.key")
