@@ -34,6 +34,7 @@ static enum grid_status set_numbers(struct grid_config *config,
     config->max_buffered = or_default(settings->max_buffered, 2ULL << 30);
     config->broker.results_ttl_ms = or_default(settings->results_ttl_ms, 24 * 3600000ULL);
     config->broker.results_size = or_default(settings->results_size, 2ULL << 30);
+    config->broker.backlog_size = or_default(settings->backlog_size, uv_get_total_memory() / 2);
     config->broker.volatile_size = or_default(settings->volatile_size, 1 << 30);
     config->broker.space_size = or_default(settings->space_size, 2ULL << 30);
     config->cache_size = or_default(settings->cache_size, 256 << 20);

@@ -53,6 +53,8 @@ const struct grid_option grid_settings_options[] = {
      "How long an ended job is kept (default 24h)"},
     {"results-size", GRID_OPTION_SIZE, AT(results_size), "SIZE",
      "The space for ended jobs; the oldest go first (default 2GiB)"},
+    {"backlog-size", GRID_OPTION_SIZE, AT(backlog_size), "SIZE",
+     "Memory for durable messages, keys and unfinished jobs (default half the machine's)"},
     {"volatile-size", GRID_OPTION_SIZE, AT(volatile_size), "SIZE",
      "Memory for all volatile channels (default 1GiB)"},
     {"space-size", GRID_OPTION_SIZE, AT(space_size), "SIZE",

@@ -24,7 +24,7 @@ struct grid_settings {
     struct grid_texts signers;
     uint64_t max_waiting, max_buffered;
     uint64_t start_timeout_ms, idle_timeout_ms, drain_timeout_ms;
-    uint64_t results_ttl_ms, results_size, volatile_size, space_size, cache_size;
+    uint64_t results_ttl_ms, results_size, backlog_size, volatile_size, space_size, cache_size;
     const char *log_level, *log_format;
 };
 

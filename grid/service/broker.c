@@ -247,12 +247,12 @@ enum grid_status grid_broker_take_room(struct grid_broker *broker, uint64_t size
 
 enum grid_status grid_broker_check_backlog(const struct grid_broker *broker)
 {
-    uint64_t limit = broker->settings.backlog_size ? broker->settings.backlog_size : 4ULL << 30;
+    uint64_t limit = broker->settings.backlog_size;
     if (broker->backlog_size < limit)
         return GRID_OK;
     return grid_fail(GRID_ERR_FULL,
                      "the backlog is full: messages, keys and unfinished jobs take the "
-                     "coordinator's limit of %s of memory. Take, purge or cancel some",
+                     "coordinator's --backlog-size of %s. Take, purge or cancel some",
                      grid_size_text(limit).text);
 }
 

@@ -50,7 +50,8 @@ static void commit(struct coordinator *c)
 
 static enum grid_status load(struct coordinator *c)
 {
-    static const struct grid_broker_settings settings = {1 << 20, 1 << 20, 1 << 20, 1 << 20};
+    static const struct grid_broker_settings settings = {1 << 20, 1 << 20, 1 << 20, 1 << 20,
+                                                         1 << 20};
     grid_broker_free(c->broker);
     grid_registry_free(c->registry);
     fuzz_must(grid_broker_new(&settings, 1, &c->broker));

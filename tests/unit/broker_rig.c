@@ -76,8 +76,10 @@ void attach(size_t patron)
 
 void restart(void)
 {
-    static const struct grid_broker_settings settings = {
-        .results_ttl_ms = 1 << 30, .results_size = 1 << 30, .space_size = 1 << 30};
+    static const struct grid_broker_settings settings = {.results_ttl_ms = 1 << 30,
+                                                         .results_size = 1 << 30,
+                                                         .space_size = 1 << 30,
+                                                         .backlog_size = 1 << 30};
     grid_broker_free(f.broker);
     assert_ok(grid_broker_new(&settings, random_u64(), &f.broker));
     set_clocks();
