@@ -42,12 +42,12 @@ static void on_reply(struct grid_effect_sink *sink, uint64_t address, uint64_t s
                            body);
 }
 
-static void on_damaged(struct grid_effect_sink *sink, uint64_t token)
+static void on_damaged(struct grid_effect_sink *sink, const struct grid_damage *damage)
 {
     grid_log(GRID_LOG_ERROR,
              "a stored message is damaged, and was not delivered: run grid store check");
-    if (token && node_of(sink)->journal.broker)
-        grid_broker_bury_damaged(node_of(sink)->journal.broker, token);
+    if (node_of(sink)->journal.broker)
+        grid_broker_bury_damaged(node_of(sink)->journal.broker, damage);
 }
 
 static void set_clocks(struct grid_broker *broker)

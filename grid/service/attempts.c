@@ -114,9 +114,12 @@ struct grid_queued *grid_lease_message(struct grid_lease *lease)
                : NULL;
 }
 
-void grid_broker_bury_damaged(struct grid_broker *broker, uint64_t token)
+void grid_broker_bury_damaged(struct grid_broker *broker, const struct grid_damage *damage)
 {
-    struct grid_queued *queued = grid_lease_message(grid_lease_find(broker, token));
+    struct grid_queued *queued =
+        damage->channel.size > 0
+            ? grid_queued_recall(broker, damage)
+            : grid_lease_message(grid_lease_find(broker, damage->delivery.token));
     if (queued)
         grid_queued_fail(broker, queued, GRID_RETRY_NEVER, GRID_ERR_DAMAGED,
                          grid_bytes_text(GRID_DAMAGED_REASON));

@@ -198,10 +198,16 @@ void grid_broker_report_backlog(const struct grid_broker *broker, struct grid_bu
 
 /* Effects */
 
+/* A message that could not be read. */
+struct grid_damage {
+    struct grid_delivery delivery; /* with a token if it is leased */
+    struct grid_bytes channel;     /* if a take has confirmed it */
+};
+
 struct grid_effect_sink {
     void (*reply)(struct grid_effect_sink *sink, uint64_t address, uint64_t sequence,
                   enum grid_status status, struct grid_bytes body);
-    void (*damaged)(struct grid_effect_sink *sink, uint64_t token); /* zero if it is not leased */
+    void (*damaged)(struct grid_effect_sink *sink, const struct grid_damage *damage);
     struct grid_buffer body;
 };
 
@@ -216,8 +222,8 @@ void grid_effects_fail(struct grid_bytes effects, enum grid_status status,
 /* Adds a reply for every waiting request, as the broker is about to go. */
 void grid_broker_end_waits(struct grid_broker *broker);
 
-/* Makes a dead letter of a leased message that could not be read. */
-void grid_broker_bury_damaged(struct grid_broker *broker, uint64_t token);
+/* Makes a dead letter of it, if it was taken. */
+void grid_broker_bury_damaged(struct grid_broker *broker, const struct grid_damage *damage);
 
 /* Work: the messages that the grid runs, which are jobs' items and those of bound queues. */
 

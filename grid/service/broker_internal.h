@@ -252,7 +252,7 @@ grid_broker_handler grid_serve_put, grid_serve_take, grid_serve_settle, grid_ser
 void grid_effects_add_bytes(struct grid_broker *broker, struct grid_bytes bytes);
 void grid_effects_add_struct(struct grid_broker *broker, const char *layout, const void *fields);
 
-enum grid_fetch { GRID_FETCH_BODY = 1, GRID_FETCH_REASON = 2 };
+enum grid_fetch { GRID_FETCH_BODY = 1, GRID_FETCH_REASON = 2, GRID_FETCH_CONFIRMED = 4 };
 
 /* Adds a delivery. If that has a status, it and its reason stand in for the message's own. */
 void grid_effects_add_message(struct grid_broker *broker, const struct grid_queued *queued,
@@ -281,6 +281,11 @@ struct grid_stored_log { GRID_MEMBERS(GRID_STORED_LOG) };
 /* Makes and stores a message of the queue, or else an item of the job. NULL for no memory. */
 struct grid_queued *grid_queued_add(struct grid_broker *broker, struct grid_queue *queue,
                                     struct grid_job *job, struct grid_stored_message stored);
+
+/* Brings back, without its body, a damaged one that was deleted as it was taken. NULL for no
+ * memory. */
+struct grid_queued *grid_queued_recall(struct grid_broker *broker,
+                                       const struct grid_damage *damage);
 enum grid_status grid_queued_load(struct grid_broker *broker, struct grid_record record);
 enum grid_status grid_queued_load_state(struct grid_broker *broker, struct grid_record record);
 

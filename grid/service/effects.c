@@ -2,13 +2,14 @@
 #include "broker_internal.h"
 
 #define REPLY(NUMBER, BYTES) NUMBER(address) NUMBER(sequence) NUMBER(status) BYTES(more)
-#define SOURCES(NUMBER, BYTES) NUMBER(reads) BYTES(record) BYTES(state)
+#define SOURCES(NUMBER, BYTES) NUMBER(reads) BYTES(record) BYTES(state) BYTES(channel)
 
 struct reply {
     GRID_MEMBERS(REPLY)
 };
 
-/* Where a delivery's parts come from: the store, or for a volatile message these bytes. */
+/* Where a delivery's parts come from: the store, or for a volatile message these bytes. The
+ * channel is for a grid_damage. */
 struct sources {
     GRID_MEMBERS(SOURCES)
 };
@@ -59,6 +60,8 @@ void grid_effects_add_message(struct grid_broker *broker, const struct grid_queu
         if (fetch & GRID_FETCH_REASON)
             sources.reads |= read_part(broker, queued, GRID_RECORD_STATE, READ_STATE);
     }
+    if (fetch & GRID_FETCH_CONFIRMED)
+        sources.channel = grid_bytes_text(queued->queue->name);
     delivery.attempts = queued->attempts;
     delivery.rank = grid_queued_rank(queued);
     add(broker, ADD_MESSAGE, GRID_LAYOUT(GRID_DELIVERY), &delivery);
@@ -124,7 +127,7 @@ static void add_delivery(struct grid_cursor *effects, struct grid_cursor *found,
     if (!found)
         return;
     if (!complete(&delivery, sources, found)) {
-        sink->damaged(sink, delivery.token);
+        sink->damaged(sink, &(struct grid_damage){delivery, sources.channel});
         delivery = (struct grid_delivery){.id = delivery.id,
                                           .rank = delivery.rank,
                                           .status = GRID_ERR_DAMAGED,

@@ -359,6 +359,27 @@ struct grid_queued *grid_queued_add(struct grid_broker *broker, struct grid_queu
     return queued;
 }
 
+/* Its record claims a body that it lacks, so it is damaged still if it is requeued. */
+struct grid_queued *grid_queued_recall(struct grid_broker *broker, const struct grid_damage *damage)
+{
+    const struct grid_delivery *lost = &damage->delivery;
+    struct grid_stored_message stored = {.channel = damage->channel,
+                                         .rank = lost->rank,
+                                         .size = 1,
+                                         .reply_to = lost->reply_to,
+                                         .correlation = lost->correlation};
+    struct grid_queued model = {.attempts = (uint16_t)lost->attempts};
+    if (grid_queue_provide(broker, damage->channel, &model.queue) != GRID_OK)
+        return NULL;
+    struct grid_queued *queued = make(broker, model, lost->id & GRID_SERIAL_MASK, &stored);
+    if (queued) {
+        grid_records_put(&broker->records, record_id(queued, GRID_RECORD_MESSAGE),
+                         GRID_LAYOUT(GRID_STORED_MESSAGE), &stored);
+        enter(broker, queued, GRID_DEAD, GRID_NEVER);
+    }
+    return queued;
+}
+
 /* States are scanned first, and wait for their messages, which come in the same order. */
 #define LOADED_STATE GRID_LAYOUT(GRID_STORED_STATE) "n"
 struct loaded_state {

@@ -37,7 +37,7 @@ static void hand_over(struct grid_broker *broker, const struct grid_asker *asker
     struct grid_delivery delivery = {.id = grid_broker_id(broker, grid_queued_serial(queued))};
     if (take->flags & GRID_TAKE_CONFIRM) {
         queued->attempts++;
-        grid_effects_add_message(broker, queued, delivery, GRID_FETCH_BODY);
+        grid_effects_add_message(broker, queued, delivery, GRID_FETCH_BODY | GRID_FETCH_CONFIRMED);
         grid_queued_ack(broker, queued);
         return;
     }

@@ -27,9 +27,9 @@ static void on_reply(struct grid_effect_sink *sink, uint64_t address, uint64_t s
     assert((unsigned)status < GRID_STATUS_COUNT);
 }
 
-static void on_damaged(struct grid_effect_sink *sink, uint64_t token)
+static void on_damaged(struct grid_effect_sink *sink, const struct grid_damage *damage)
 {
-    (void)sink, (void)token;
+    (void)sink, (void)damage;
 }
 
 static void commit(struct coordinator *c)

@@ -48,9 +48,9 @@ void commit(void)
     for (struct grid_record record; grid_records_next(&records, &record);)
         store(record, &found);
     struct grid_cursor cursor = grid_cursor_over(grid_buffer_bytes(&found));
+    grid_buffer_clear(&f.broker->records);
     grid_effects_apply(grid_buffer_bytes(&f.broker->prompt_effects), &cursor, &f.sink);
     grid_effects_apply(grid_buffer_bytes(&f.broker->effects), &cursor, &f.sink);
-    grid_buffer_clear(&f.broker->records);
     grid_buffer_clear(&f.broker->effects);
     grid_buffer_clear(&f.broker->prompt_effects);
     grid_buffer_fini(&found);

@@ -56,6 +56,33 @@ TEST(a_requester_hears_that_a_task_which_took_it_was_lost_with_the_node)
     expect_no_reply();
 }
 
+static void on_damaged(struct grid_effect_sink *sink, const struct grid_damage *damage)
+{
+    (void)sink;
+    grid_broker_bury_damaged(f.broker, damage);
+}
+
+TEST(a_damaged_request_that_a_take_confirms_is_a_dead_letter_and_is_answered)
+{
+    struct grid_delivery dead;
+    f.sink.damaged = on_damaged;
+    put_message("q", (struct grid_posting){.reply_to = grid_bytes_text("back"), .body = body_of(0)},
+                0);
+    for (size_t i = 0; i < f.row_count; i++)
+        if (grid_record_kind(f.rows[i].id) == GRID_RECORD_BODY)
+            grid_buffer_clear(&f.rows[i].body);
+    uint64_t id = take_message(0, "q", GRID_TAKE_CONFIRM).id;
+    commit();
+    restart();
+    struct grid_cursor reply =
+        ASK(0, GRID_QUEUE_PEEK, .queue_peek = {1, true, grid_bytes_text("q")});
+    grid_codec_get(&reply, GRID_LAYOUT(GRID_DELIVERY), &dead);
+    assert_int_equal(dead.id, id);
+    expect_reply("", GRID_ERR_DAMAGED, "the stored message is damaged: run grid store check");
+    ASK(0, GRID_QUEUE_SWEEP, .queue_sweep = {GRID_SWEEP_REQUEUE, id, 1, grid_bytes_text("q")});
+    assert_int_equal(take_message(0, "q", 0).status, GRID_ERR_DAMAGED);
+}
+
 TEST(a_cancelled_job_that_still_succeeds_sends_only_its_result)
 {
     uint64_t id = submit_job(1, "back");
@@ -99,6 +126,7 @@ int main(void)
         RIGGED(a_requester_hears_once_that_the_last_lease_ran_out),
         RIGGED(a_requester_hears_that_the_last_taker_went_away),
         RIGGED(a_requester_hears_that_a_task_which_took_it_was_lost_with_the_node),
+        RIGGED(a_damaged_request_that_a_take_confirms_is_a_dead_letter_and_is_answered),
         RIGGED(a_cancelled_job_that_still_succeeds_sends_only_its_result),
         RIGGED(a_cancelled_batch_sends_one_failure_after_its_last_result),
         RIGGED(the_limit_on_channels_loses_no_reply),
