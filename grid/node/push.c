@@ -28,6 +28,7 @@ struct push {
     enum grid_push_mode mode;
     struct grid_canary_terms terms;
     struct grid_actor actor;
+    bool by_admin;
     struct grid_buffer signature_text;
     struct grid_signature_file signature;
     struct grid_public_key key;
@@ -278,6 +279,7 @@ static enum grid_status start_trial(struct push *push)
                                      .size = push->size,
                                      .signature = push->signature.signature,
                                      .activate = push->mode == GRID_PUSH_ACTIVATE,
+                                     .by_admin = push->by_admin,
                                      .terms = push->terms};
     GRID_TRY(check_acceptable(push));
     GRID_TRY(grid_pool_new(&push->node->exec, &push->facts.hash, &push->manifest, &push->pool));
@@ -336,6 +338,7 @@ enum grid_status grid_handle_push(struct grid_incoming *incoming)
     grid_list_move_to_end(&push->node->pushes, &push->link);
     push->node->push_count++;
     push->actor = grid_session_actor(incoming->session);
+    push->by_admin = incoming->session->identity.role == GRID_ROLE_ADMIN;
     grid_request_open(&push->request, incoming->session, incoming->packet.envelope.sequence);
 
     enum grid_status status = check_request(push, &incoming->packet);

@@ -177,7 +177,7 @@ struct grid_push {
     const struct grid_manifest *manifest;
     uint64_t size;
     struct grid_signature signature;
-    bool activate;
+    bool activate, by_admin;
     struct grid_canary_terms terms; /* zero unless it is to be a canary first */
 };
 

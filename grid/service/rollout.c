@@ -123,9 +123,13 @@ enum grid_status grid_rollout_plan_push(const struct grid_registry *registry,
     GRID_TRY(add_signature(registry, &build, &push->signature));
 
     const struct grid_build *active = module ? grid_module_active(module) : NULL;
-    bool advances = push->activate && !(build.flags & (GRID_BUILD_WITHDRAWN | GRID_BUILD_ACTIVE)) &&
-                    (!module || is_highest(registry, module, manifest->version));
-    if (advances && push->terms.percent && active && is_trusted(registry, active))
+    bool is_eligible =
+        push->activate && !(build.flags & (GRID_BUILD_WITHDRAWN | GRID_BUILD_ACTIVE));
+    bool advances = is_eligible && (!module || is_highest(registry, module, manifest->version));
+    /* An admin could activate it outright, and so may try it. */
+    bool is_hotfix = is_eligible && push->by_admin && active &&
+                     grid_version_compare(manifest->version, active->manifest.version) > 0;
+    if ((advances || is_hotfix) && push->terms.percent && active && is_trusted(registry, active))
         make_canary(module, &build, push->terms, records);
     else if (advances)
         return activate(module, build, false, records);

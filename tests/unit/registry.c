@@ -8,6 +8,7 @@ enum { KEY_A = 1, KEY_B = 2, RECORDS_MAX = 64 };
 static struct grid_registry *registry;
 static struct grid_buffer planned;
 static struct grid_canary_terms terms; /* of the next push */
+static bool by_admin;                  /* the same */
 static struct stored {
     uint64_t id;
     struct grid_buffer body;
@@ -70,8 +71,10 @@ static enum grid_status push_as(const char *label, const char *contents, uint64_
     add_note(&notes, GRID_NOTE_TASK, 0, contents);
     assert_ok(grid_manifest_parse(grid_buffer_bytes(&notes), &manifest));
     struct grid_digest digest = grid_digest_of(grid_buffer_bytes(&notes));
-    struct grid_push push = {grid_hash_of(&digest), &manifest, .signature.key_id = key_id,
-                             .activate = activate, .terms = terms};
+    struct grid_push push = {grid_hash_of(&digest),      &manifest,
+                             .signature.key_id = key_id, .activate = activate,
+                             .by_admin = by_admin,       .terms = terms};
+    by_admin = false;
     terms.percent = 0;
     enum grid_status status = commit(grid_rollout_plan_push(registry, &push, 0, &planned));
     grid_manifest_fini(&manifest);
@@ -196,6 +199,22 @@ static void push_canary(const char *label, uint64_t key_id)
     push(label, key_id);
 }
 
+TEST(only_an_admin_can_make_a_canary_of_a_hotfix)
+{
+    push("m@1.0.0", KEY_A);
+    push("m@2.0.0", KEY_A);
+    assert_ok(commit(grid_rollout_plan_rollback(registry, M, &planned)));
+    push_canary("m@1.0.1", KEY_A);
+    by_admin = true;
+    push_canary("m@0.9.0", KEY_A);
+    by_admin = true;
+    push_canary("m@2.0.0", KEY_A);
+    assert_string_equal(canary(), "none");
+    by_admin = true;
+    push_canary("m@1.0.1", KEY_A);
+    assert_string_equal(canary(), "1.0.1");
+}
+
 TEST(there_is_one_canary_at_most_and_it_is_higher_and_trusted)
 {
     push_canary("m@2.0.0", KEY_A);
@@ -281,6 +300,7 @@ int main(void)
         cmocka_unit_test_setup(a_prefix_or_a_pin_narrows_a_key, begin),
         cmocka_unit_test_setup(no_push_lowers_the_active_version_and_a_restart_changes_nothing,
                                begin),
+        cmocka_unit_test_setup(only_an_admin_can_make_a_canary_of_a_hotfix, begin),
         cmocka_unit_test_setup(there_is_one_canary_at_most_and_it_is_higher_and_trusted, begin),
         cmocka_unit_test_setup(revoking_a_name_spares_what_is_issued_later, begin),
     };
