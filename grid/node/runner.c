@@ -25,8 +25,8 @@ struct run {
     struct grid_queued *queued;
     struct grid_pool *pool;
     struct grid_call call;
-    struct grid_buffer bytes; /* the reply channel, the correlation id and the input */
-    size_t reply_to_size, correlation_size, size;
+    struct grid_buffer bytes; /* the correlation id and the input */
+    size_t correlation_size, size;
     uint64_t leased_ms;
     uint64_t host; /* the instance that is running it already, or zero */
     bool is_bound, is_ahead, is_withdrawn;
@@ -67,7 +67,6 @@ static void finish(struct run *run, enum grid_status status, struct grid_bytes b
 {
     struct grid_runner *runner = &run->node->runner;
     struct grid_broker *broker = run->is_left ? NULL : run->node->journal.broker;
-    struct grid_bytes kept = grid_buffer_bytes(&run->bytes);
     grid_buffer_clear(&runner->result);
     grid_buffer_append(&runner->result, body);
     grid_buffer_text(&runner->result);
@@ -75,8 +74,7 @@ static void finish(struct run *run, enum grid_status status, struct grid_bytes b
         .status = runner->result.failed ? GRID_ERR_NO_MEMORY : status,
         .body = grid_buffer_bytes(&runner->result),
         .signature = run->call.task->signature,
-        .reply_to = {kept.data, run->reply_to_size},
-        .correlation = {grid_bytes_from(kept, run->reply_to_size).data, run->correlation_size}};
+        .correlation = {grid_buffer_bytes(&run->bytes).data, run->correlation_size}};
     if (broker && status == GRID_ERR_CANCELLED && run->is_withdrawn) {
         grid_work_give_back(broker, run->queued);
     } else if (broker) {
@@ -119,10 +117,8 @@ static enum grid_status submit(struct run *run, const struct grid_delivery *deli
     if (delivery->status != GRID_OK)
         return grid_fail(delivery->status == GRID_ERR_DAMAGED ? GRID_ERR_DAMAGED : GRID_ERR_TASK,
                          "%.*s", GRID_SHOW(delivery->reason));
-    grid_buffer_append(&run->bytes, delivery->reply_to);
     grid_buffer_append(&run->bytes, delivery->correlation);
     GRID_TRY(grid_buffer_status(&run->bytes));
-    run->reply_to_size = delivery->reply_to.size;
     run->correlation_size = delivery->correlation.size;
 
     struct grid_buffer words = {0}, arguments = {0};
@@ -137,8 +133,7 @@ static enum grid_status submit(struct run *run, const struct grid_delivery *deli
     grid_buffer_fini(&arguments);
     GRID_TRY(status);
     GRID_TRY(grid_buffer_status(&run->bytes));
-    run->call.input =
-        grid_bytes_from(grid_buffer_bytes(&run->bytes), run->reply_to_size + run->correlation_size);
+    run->call.input = grid_bytes_from(grid_buffer_bytes(&run->bytes), run->correlation_size);
     return grid_call_submit(&run->call, &run->node->runner.caller, run->pool);
 }
 

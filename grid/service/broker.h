@@ -287,7 +287,7 @@ struct grid_work_outcome {
     enum grid_status status;
     struct grid_bytes body; /* the result, followed by a zero byte, or the failure's message */
     const char *signature;
-    struct grid_bytes reply_to, correlation; /* as they were delivered */
+    struct grid_bytes correlation; /* as it was delivered */
 };
 
 /* One of these two ends what was begun. The second gives back the attempt. */

@@ -70,14 +70,8 @@ enum grid_status grid_cache_report(struct grid_bytes tallies, struct grid_buffer
 
 void grid_cache_report_totals(struct grid_cache *cache, struct grid_buffer *out)
 {
-    struct grid_buffer tallies = {0};
-    struct grid_cache_tally total = {GRID_NO_BYTES};
-    out->failed |= grid_cache_tally(cache, GRID_NO_BYTES, &tallies) != GRID_OK;
-    struct grid_cursor list = grid_cursor_over(grid_buffer_bytes(&tallies));
-    for (struct grid_cache_tally one; grid_codec_next(&list, GRID_CACHE_TALLY_LAYOUT, &one);)
-        total = one.channel.size == 0 ? one : total;
+    struct grid_cache_tally total = {GRID_NO_BYTES, cache->budget, cache->counts};
     grid_cbor_begin_object(out);
     put_sum(out, &total, 1);
     grid_cbor_end(out);
-    grid_buffer_fini(&tallies);
 }

@@ -1,6 +1,6 @@
 #include "feed.h"
 
-enum { KEPT_SIZE = 256 << 10, LISTENERS_MAX = 4096 };
+enum { FEW_FEEDS = 64, LISTENERS_MAX = 4096 };
 
 enum grid_status grid_listeners_check(size_t count)
 {
@@ -12,7 +12,7 @@ enum grid_status grid_listeners_check(size_t count)
 
 void grid_feeds_init(struct grid_feeds *feeds)
 {
-    feeds->size = 0;
+    feeds->size = feeds->followed_count = 0;
     grid_list_init(&feeds->backlogs);
     grid_list_init(&feeds->stirred);
 }
@@ -34,11 +34,17 @@ static struct grid_bytes cut(struct grid_bytes log, size_t size, uint64_t *count
     return grid_bytes_of(log.data, log.size - cursor.left);
 }
 
+/* The room that a feed keeps for its next news. */
+static size_t kept_size(const struct grid_feed *feed)
+{
+    return feed->feeds->followed_count <= FEW_FEEDS ? 256 << 10 : 1 << 10;
+}
+
 /* The budget counts news, so a log must not hold on to far more memory than that. */
-static void shrink(struct grid_buffer *log)
+static void shrink(struct grid_buffer *log, size_t kept)
 {
     struct grid_buffer smaller = {0};
-    if (log->capacity <= GRID_MAX(4 * KEPT_SIZE, 4 * grid_buffer_size(log)))
+    if (log->capacity <= 4 * GRID_MAX(kept, grid_buffer_size(log)))
         return;
     grid_buffer_append(&smaller, grid_buffer_bytes(log));
     if (!smaller.failed) {
@@ -54,12 +60,12 @@ static void drop(struct grid_feed *feed, size_t size, uint64_t first_number)
     feed->first_offset += size;
     feed->first_number = first_number;
     if (grid_buffer_size(&feed->log) > 0) {
-        shrink(&feed->log);
+        shrink(&feed->log, kept_size(feed));
         return;
     }
     grid_list_remove(&feed->link);
     grid_buffer_clear(&feed->log);
-    grid_buffer_trim(&feed->log, grid_feed_is_followed(feed) ? KEPT_SIZE : 0);
+    grid_buffer_trim(&feed->log, grid_feed_is_followed(feed) ? kept_size(feed) : 0);
 }
 
 static void drop_all(struct grid_feed *feed)
@@ -122,6 +128,7 @@ void grid_follower_init(struct grid_follower *follower, struct grid_feed *feed)
 {
     *follower = (struct grid_follower){.feed = feed, .number = feed->next_number};
     grid_list_init(&follower->link);
+    feed->feeds->followed_count += !grid_feed_is_followed(feed);
     grid_heap_set(&feed->followers, &follower->place, end_offset(feed));
 }
 
@@ -135,6 +142,7 @@ void grid_follower_fini(struct grid_follower *follower)
 {
     grid_list_remove(&follower->link);
     grid_heap_remove(&follower->feed->followers, &follower->place);
+    follower->feed->feeds->followed_count -= !grid_feed_is_followed(follower->feed);
     drop_what_is_read(follower->feed);
 }
 

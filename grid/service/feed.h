@@ -16,7 +16,7 @@ enum {
 
 /* Feeds that share a budget. */
 struct grid_feeds {
-    uint64_t size;
+    uint64_t size, followed_count;
     struct grid_list backlogs; /* the feeds that hold news, by when they were last read */
     struct grid_list stirred;  /* the followers that were waiting, and have news */
 };

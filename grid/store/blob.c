@@ -64,7 +64,9 @@ enum grid_status grid_blob_save(const char *folder, const struct grid_sealed *se
 static enum grid_status copy_in(const char *path, int to)
 {
     int from = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t count = from >= 0 ? sendfile(to, from, NULL, GRID_MODULE_MAX + 1) : -1;
+    ssize_t count = from >= 0 ? 1 : -1;
+    for (size_t left = GRID_MODULE_MAX + 1; count > 0 && left > 0; left -= (size_t)count)
+        count = sendfile(to, from, NULL, left);
     enum grid_status status = count >= 0 ? GRID_OK : grid_fail_errno("cannot read %s", path);
     grid_fd_close(&from);
     return status;

@@ -273,13 +273,13 @@ enum grid_status grid_ledger_commit(struct grid_ledger *ledger, struct grid_data
                               : GRID_OK;
 }
 
-/* Volumes are numbered by epoch, so nothing is left there of a restore that failed. */
+/* The volume is past the live one, and past any that a failed restore has left its mark on. */
 enum grid_status grid_ledger_replace(struct grid_ledger *ledger, struct grid_database *source)
 {
     GRID_TRY(grid_within(
         grid_check_size("the store", grid_database_size(source), ledger->settings->size_limit),
         "raise --store-size"));
-    ledger->volume = ledger->epoch;
+    ledger->volume = GRID_MAX(ledger->epoch, ledger->volume + 1);
     ledger->next = 0;
     for (begin_copying(ledger); ledger->is_copying;)
         GRID_TRY(copy_some(ledger, source, (size_t)PIECES_A_TRANSACTION * PIECE_SIZE));

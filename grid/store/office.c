@@ -22,7 +22,7 @@ static void *keep_renewing(void *argument)
     struct grid_office *office = argument;
     pthread_mutex_lock(&office->lock);
     while (!office->stopping) {
-        uint64_t asked_ms = grid_now_ms(), next_ms = asked_ms + RENEWAL_MS;
+        uint64_t asked_ms = grid_now_ms();
         int64_t lease = office->lease, seconds;
         if (!lease) {
             pthread_cond_wait(&office->changed, &office->lock);
@@ -33,7 +33,8 @@ static void *keep_renewing(void *argument)
         pthread_mutex_lock(&office->lock);
         if (status == GRID_OK && office->lease == lease)
             note_lease(office, lease, asked_ms, seconds);
-        if (status == GRID_OK && !office->stopping)
+        uint64_t next_ms = asked_ms + (status == GRID_OK ? RENEWAL_MS : RENEWAL_MS / 8);
+        if (!office->stopping)
             pthread_cond_clockwait(
                 &office->changed, &office->lock, CLOCK_MONOTONIC,
                 &(struct timespec){(time_t)(next_ms / 1000), (long)(next_ms % 1000) * 1000000});

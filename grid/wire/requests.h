@@ -39,9 +39,8 @@
     X(60, QUEUE_PUT, queue_put, USE, COORDINATOR, ONCE, NUMBER(ack) BYTES(channel) BYTES(postings))\
     X(61, QUEUE_TAKE, queue_take, USE, COORDINATOR, ALWAYS,                                       \
       NUMBER(count) NUMBER(wait_ms) NUMBER(lease_ms) NUMBER(flags) BYTES(channel) BYTES(correlation))\
-    X(62, SETTLE, settle, USE, COORDINATOR, ONCE,                                     \
-      NUMBER(verdict) NUMBER(duration_ms) BYTES(reason) BYTES(tokens) BYTES(reply_to)             \
-      BYTES(correlation))                                                                         \
+    X(62, SETTLE, settle, USE, COORDINATOR, ONCE,                                                 \
+      NUMBER(verdict) NUMBER(duration_ms) BYTES(reason) BYTES(tokens))                            \
     X(63, QUEUE_CONFIGURE, queue_configure, USE, COORDINATOR, ALWAYS,                             \
       NUMBER(setting) NUMBER(value) BYTES(channel) BYTES(task))                                   \
     X(64, QUEUE_LIST, queue_list, LOOK, COORDINATOR, ALWAYS, BYTES(channel))                      \

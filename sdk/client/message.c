@@ -41,10 +41,6 @@ static void prepare(struct grid_settlement *settlement, struct grid_message **me
     *settlement = (struct grid_settlement){.request.settle = {verdict, duration_ms, why}};
     for (size_t i = 0; i < count; i++)
         grid_settlement_add(settlement, &grid_held_of(messages[i])->claim);
-    if (verdict == GRID_VERDICT_FAIL || verdict == GRID_VERDICT_REJECT) {
-        settlement->request.settle.reply_to = grid_bytes_text(messages[0]->reply_to);
-        settlement->request.settle.correlation = grid_bytes_text(messages[0]->correlation);
-    }
 }
 
 enum grid_status grid_settle_start(struct grid_message *message, enum grid_verdict verdict,

@@ -45,7 +45,7 @@ SERVERS: dict[str, Callable[[Rig], subprocess.Popen[bytes]]] = {
 
 
 def peer_calls(driver: str, server: Callable[[Rig], object], window: int, rig: Rig) -> Figures:
-    program = rig.compile(driver, f"-l{driver}")
+    program = rig.compile(driver, *([] if driver.endswith("_bare") else [f"-l{driver}"]))
     server(rig)
     for _ in range(1 if window == 1 else 2):
         rig.start(program, "worker", rig.port, window, until=lambda log: "ready" in log.read_text())
@@ -248,7 +248,8 @@ WORKLOADS = {
         "grid": partial(grid_calls, "call-throughput"),
         "gearman": partial(peer_calls, "gearman", gearman_server, 1024),
         "nats": partial(peer_calls, "nats", nats_server, 32768),
-    }, [Mark("gearman", at_least=30), Mark("nats", at_least=1)]),
+        "nats-bare": partial(peer_calls, "nats_bare", nats_server, 16384),
+    }, [Mark("gearman", at_least=30), Mark("nats", at_least=1), Mark("nats-bare", at_least=1)]),
     "python": Workload("tasks/s", {
         "grid": python_grid, "dask": python_dask, "celery": python_celery,
     }, [Mark("dask", at_least=50), Mark("celery", at_most=0.2, figure="call_us")]),
@@ -274,7 +275,8 @@ WORKLOADS = {
     "cache": Workload("ops/s", {
         "grid": partial(grid_bench, ["cache"]),
         **{peer: partial(bare_peer, "cache", peer) for peer in ("redis", "memcached")},
-    }, [Mark("redis", 1, figure="get_64"), Mark("redis", 1, figure="put_64"),
+    }, [*(Mark(peer, 1, figure=figure) for peer in ("redis", "memcached")
+          for figure in ("value", "put", "get_64", "put_64")),
         Mark(at_least=10_000_000, figure="near")]),
     "cache-memory": Workload("bytes", {
         peer: partial(cache_memory, peer) for peer in ("grid", "redis", "memcached")
@@ -282,7 +284,7 @@ WORKLOADS = {
     "bulletin": Workload("deliveries/s", {
         "grid": partial(grid_bench, ["bulletin"]),
         **{peer: partial(bare_peer, "bulletin", peer) for peer in ("redis", "nats")},
-    }, [Mark("redis", at_least=1)]),
+    }, [Mark("redis", at_least=1), Mark("nats", at_least=1)]),
     "space": Workload("pairs/s", {
         "grid": partial(grid_bench, ["space"]),
         "grid-1M": partial(grid_bench, ["space", "--count", 1_000_000]),

@@ -256,3 +256,15 @@ def test_a_job_waits_for_data_that_only_absent_nodes_have(etcds, homes, roamer):
     wait_for(lambda: latecomer.log().count("is out of reach") > 1)
     holder.up(*holder.options)
     assert latecomer.out("job", "wait", job) == "3"
+
+
+def test_a_restore_straight_after_a_move_to_etcd_replaces_everything(etcds, homes):
+    founder = Cluster(homes).founder
+    founder.run("queue", "put", "q", "before")
+    founder.run("store", "backup", "saved")
+    founder.run("down")
+    founder.up(*founder.options, "--store", etcds(1).url)
+    for number in range(5):
+        founder.run("queue", "put", "q", f"after{number}")
+    founder.run("store", "restore", "saved")
+    assert founder.out("queue", "take", "q", "--count", 20) == "before\n"

@@ -27,10 +27,11 @@ static inline void link_flush(struct link *link)
     link->unsent = 0;
 }
 
-/* Nothing leaves before a flush, or a read that has to wait. */
+/* Nothing leaves before a flush, a read that has to wait, or a full buffer. */
 static inline void link_add(struct link *link, const void *data, size_t size)
 {
-    REQUIRE(size <= sizeof link->out - link->unsent);
+    if (size > sizeof link->out - link->unsent)
+        link_flush(link);
     memcpy(link->out + link->unsent, data, size);
     link->unsent += size;
 }

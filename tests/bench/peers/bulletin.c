@@ -2,16 +2,15 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "bare.h"
+#include "nats_bare.h"
 
 enum { LISTENER_COUNT = 4, BURST = 1024, LEAD = 16 * BURST };
 
 static const struct dialect {
-    const char *listen, *listening, *send, *sent, *news;
-} redis = {"SUBSCRIBE b\r\n", "*3\r\n$9\r\nsubscribe\r\n$1\r\nb\r\n:1\r\n",
-           "*3\r\n$7\r\nPUBLISH\r\n$1\r\nb\r\n$64\r\n", ":4\r\n",
+    const char *send, *sent, *news;
+} redis = {"*3\r\n$7\r\nPUBLISH\r\n$1\r\nb\r\n$64\r\n", ":4\r\n",
            "*3\r\n$7\r\nmessage\r\n$1\r\nb\r\n$64\r\n"},
-  nats = {"SUB b 1\r\nPING\r\n", "PONG\r\n", "PUB b 64\r\n", "", "MSG b 1 64\r\n"}, *dialect;
+  nats = {"PUB b 64\r\n", "", "MSG b 1 64\r\n"}, *dialect;
 
 static struct hearer {
     _Alignas(64) _Atomic uint64_t count;
@@ -20,25 +19,23 @@ static struct hearer {
 
 static struct link sender;
 
-static void open_to(struct link *link, int port)
+static void open_to(struct link *link, int port, bool listens)
 {
+    if (dialect == &nats) {
+        nats_open(link, port, listens ? "SUB b 1\r\n" : "");
+        return;
+    }
     link_open(link, port);
-    while (dialect == &nats && *link_take(link, 1) != '\n')
-        continue;
-    link_say(link, dialect == &nats ? "CONNECT {\"verbose\":false}\r\n" : "");
+    link_say(link, listens ? "SUBSCRIBE b\r\n" : "");
+    link_expect(link, listens ? "*3\r\n$9\r\nsubscribe\r\n$1\r\nb\r\n:1\r\n" : "");
 }
 
-/* NATS pings a new connection once. */
 static void *hear(void *argument)
 {
     struct hearer *hearer = argument;
     for (uint64_t count = 0;;) {
-        if (*link_take(&hearer->link, 1) == 'P') {
-            link_expect(&hearer->link, "ING\r\n");
-            link_say(&hearer->link, "PONG\r\n");
-            continue;
-        }
-        link_expect_payload(&hearer->link, dialect->news + 1, count);
+        (dialect == &nats ? nats_expect : link_expect)(&hearer->link, dialect->news);
+        link_expect_payload(&hearer->link, "", count);
         atomic_store_explicit(&hearer->count, ++count, memory_order_release);
     }
     return NULL;
@@ -68,12 +65,10 @@ int main(int argc, char **argv)
     REQUIRE(argc == 3);
     int port = (int)strtol(argv[2], NULL, 10);
     dialect = strcmp(argv[1], "redis") == 0 ? &redis : &nats;
-    open_to(&sender, port);
+    open_to(&sender, port, false);
     for (struct hearer *hearer = hearers; hearer < hearers + LISTENER_COUNT; hearer++) {
         pthread_t thread;
-        open_to(&hearer->link, port);
-        link_say(&hearer->link, dialect->listen);
-        link_expect(&hearer->link, dialect->listening);
+        open_to(&hearer->link, port, true);
         REQUIRE(pthread_create(&thread, NULL, hear, hearer) == 0);
     }
     double rate = measure_rate(send_burst);
