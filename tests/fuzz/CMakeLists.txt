@@ -1,15 +1,20 @@
-add_library(fuzz_driver OBJECT fuzz.c $<IF:$<BOOL:${GRID_FUZZ}>,libfuzzer.c,replay.c>)
-target_link_libraries(fuzz_driver PUBLIC grid_base grid_flags PkgConfig::cmocka)
+foreach(name fuzz libfuzzer replay)
+    add_library(grid_${name} OBJECT ${name}.c)
+    target_link_libraries(grid_${name} PUBLIC grid_base grid_flags)
+endforeach()
+target_link_libraries(grid_replay PUBLIC PkgConfig::cmocka)
 
 # With GRID_FUZZ it is a libFuzzer program. Otherwise it is a test, which replays the inputs in
 # found/NAME, the seeds, and so many damaged copies of each seed.
 function(grid_fuzz_target name copy_count)
     cmake_parse_arguments(PARSE_ARGV 2 target "" "" "SOURCES;USES")
     add_executable(fuzz_${name} ${target_SOURCES})
-    target_link_libraries(fuzz_${name} PRIVATE fuzz_driver ${target_USES})
+    target_link_libraries(fuzz_${name} PRIVATE grid_fuzz ${target_USES})
     if(GRID_FUZZ)
+        target_link_libraries(fuzz_${name} PRIVATE grid_libfuzzer)
         target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
     else()
+        target_link_libraries(fuzz_${name} PRIVATE grid_replay)
         file(GLOB found CONFIGURE_DEPENDS found/${name}/*)
         add_test(NAME fuzz_${name} COMMAND fuzz_${name} ${copy_count} ${found})
         set_tests_properties(fuzz_${name} PROPERTIES TIMEOUT 60)

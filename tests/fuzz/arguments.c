@@ -3,7 +3,6 @@
 #include "fuzz.h"
 
 #include "wire/arguments.h"
-#include "wire/cbor.h"
 
 static const struct {
     char signature[GRID_ARGUMENT_MAX + 2];
@@ -71,7 +70,7 @@ static void expect_stable(const struct grid_buffer *encoded, const char *signatu
 
 static bool check_text(struct grid_bytes input)
 {
-    char signature[GRID_ARGUMENT_MAX + 2];
+    char signature[GRID_ARGUMENT_MAX + 2] = "";
     bool accepted = false;
     if (!take_signature(&input, signature))
         return false;
@@ -97,7 +96,7 @@ static void sow_text(void)
 
 static bool check_wire(struct grid_bytes input)
 {
-    char signature[GRID_ARGUMENT_MAX + 2];
+    char signature[GRID_ARGUMENT_MAX + 2] = "";
     struct grid_buffer encoded = {0};
     bool accepted = take_signature(&input, signature) && recode(input, signature, &encoded);
     if (accepted)

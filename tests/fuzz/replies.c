@@ -17,6 +17,8 @@
 #include "wire/cbor.h"
 #include "wire/channel.h"
 
+enum { BATCH_COUNT = 2 };
+
 /* With no type it is the next reply's body. Otherwise it is a frame, sent before that reply. */
 struct saying {
     uint64_t type;
@@ -155,16 +157,16 @@ static enum grid_status describe(struct grid_client *client)
 
 static enum grid_status put(struct grid_client *client)
 {
-    struct grid_message messages[2] = {0};
-    return grid_queue_put_batch(client, "q", messages, GRID_COUNT(messages));
+    struct grid_message messages[BATCH_COUNT] = {0};
+    return grid_queue_put_batch(client, "q", messages, BATCH_COUNT);
 }
 
 static enum grid_status take(struct grid_client *client)
 {
-    struct grid_message *messages[2];
+    struct grid_message *messages[BATCH_COUNT];
     size_t count;
-    GRID_TRY(grid_queue_take_batch(client, "q", NULL, messages, GRID_COUNT(messages), &count));
-    assert(count <= GRID_COUNT(messages));
+    GRID_TRY(grid_queue_take_batch(client, "q", NULL, messages, BATCH_COUNT, &count));
+    assert(count <= BATCH_COUNT);
     for (size_t i = 0; i < count; i++) {
         touch(messages[i]->body);
         touch(grid_bytes_text(messages[i]->reply_to));
@@ -176,11 +178,10 @@ static enum grid_status take(struct grid_client *client)
 
 static enum grid_status find(struct grid_client *client)
 {
-    struct grid_tuple *tuples[2];
+    struct grid_tuple *tuples[BATCH_COUNT];
     size_t count;
-    GRID_TRY(
-        grid_space_take_batch(client, "s", grid_null(), NULL, tuples, GRID_COUNT(tuples), &count));
-    assert(count <= GRID_COUNT(tuples));
+    GRID_TRY(grid_space_take_batch(client, "s", grid_null(), NULL, tuples, BATCH_COUNT, &count));
+    assert(count <= BATCH_COUNT);
     for (size_t i = 0; i < count; i++)
         grid_tuple_free(tuples[i]);
     return GRID_OK;
@@ -302,9 +303,9 @@ static void write_sayings(enum errand errand, struct grid_buffer *seed, struct g
 
 static void sow_replies(void)
 {
-    for (uint8_t errand = 0; errand < GRID_COUNT(errands); errand++) {
+    for (enum errand errand = 0; errand < GRID_COUNT(errands); errand++) {
         struct grid_buffer seed = {0}, body = {0};
-        grid_buffer_append(&seed, grid_bytes_of(&errand, 1));
+        grid_buffer_append(&seed, grid_bytes_of(&(uint8_t){(uint8_t)errand}, 1));
         write_sayings(errand, &seed, &body);
         fuzz_seed_buffer(&seed);
     }

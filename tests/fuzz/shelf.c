@@ -14,13 +14,13 @@ static struct grid_bytes find(const struct shelf *shelf, uint64_t id)
 static void write_record(struct shelf *shelf, struct grid_record written)
 {
     struct grid_buffer records = {0};
-    struct grid_cursor rest = grid_cursor_over(grid_buffer_bytes(&shelf->records)), next = rest;
+    struct grid_bytes old = grid_buffer_bytes(&shelf->records);
+    struct grid_cursor rest = grid_cursor_over(old), next = rest;
     struct grid_record record = {0};
     bool has_more;
     while ((has_more = grid_records_next(&next, &record)) && record.id < written.id)
         rest = next;
-    grid_buffer_append(&records,
-                       grid_bytes_of(shelf->records.memory, shelf->records.end - rest.left));
+    grid_buffer_append(&records, grid_bytes_of(old.data, old.size - rest.left));
     if (written.body.size > 0)
         grid_records_add(&records, written);
     if (has_more && record.id == written.id)
