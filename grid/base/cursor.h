@@ -48,6 +48,10 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are copied as
 /* Seven bits a byte, low bits first; the top bit says that more follow. */
 static inline uint64_t grid_cursor_varint(struct grid_cursor *cursor)
 {
+    if (__builtin_expect(cursor->left > 0 && !cursor->failed && *cursor->at < 0x80, true)) {
+        cursor->left--;
+        return *cursor->at++;
+    }
     uint64_t number = 0;
     for (unsigned shift = 0; shift < 64; shift += 7) {
         uint64_t byte = grid_cursor_fixed(cursor, 1);

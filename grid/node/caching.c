@@ -1,18 +1,17 @@
 #include "caching.h"
 
-#include <sched.h>
-
-enum { SPIN_NS = 100000 };
-
 struct grid_cache *grid_caching_cache(struct grid_node *node)
 {
     node->caching.cache.now_ms = grid_now_ms();
     return &node->caching.cache;
 }
 
+/* A request may take effect at any time from its arrival on, which spares a look at the clock. */
 static struct grid_cache *cache_of(const struct grid_incoming *incoming)
 {
-    return grid_caching_cache(incoming->session->node);
+    struct grid_node *node = incoming->session->node;
+    node->caching.cache.now_ms = GRID_MAX(node->caching.cache.now_ms, node->read_ms);
+    return &node->caching.cache;
 }
 
 /* Every request for one key starts with the same two fields. */
@@ -119,15 +118,12 @@ bool grid_caching_expects_more(struct grid_node *node)
     struct grid_caching *caching = &node->caching;
     if (!caching->has_served && !caching->are_close)
         return false;
-    uint64_t now_ns = grid_now_ns();
-    caching->are_close = node->exec.now_ns < caching->served_ns + SPIN_NS;
+    caching->are_close = node->exec.now_ns < caching->served_ns + GRID_SPIN_NS;
     if (caching->has_served)
-        caching->served_ns = now_ns;
+        caching->served_ns = grid_now_ns();
     caching->has_served = false;
-    if (!caching->are_close || node->exec.busy_count > 0)
-        return false;
-    sched_yield(); /* the client may be waiting for this very core */
-    return true;
+    return caching->are_close && node->exec.busy_count == 0 &&
+           grid_spin_on(&caching->spin, GRID_NEVER);
 }
 
 enum grid_status grid_caching_init(struct grid_node *node)

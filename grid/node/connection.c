@@ -218,6 +218,7 @@ static enum grid_status read_in(struct grid_connection *connection)
     if (status != GRID_OK)
         grid_outcome_keep(&end, status);
     connection->heard = true;
+    connection->node->read_ms = grid_now_ms();
     GRID_TRY(take_frames(connection));
     return grid_outcome_raise(&end);
 }

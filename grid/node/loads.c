@@ -117,9 +117,9 @@ static enum grid_status accept_result(struct load *load, struct grid_bytes resul
 {
     struct grid_buffer value = {0};
     enum grid_status status = read_result(load, result, &value);
-    struct grid_cached cached = {.value = grid_buffer_bytes(&value)};
+    struct grid_cached cached = {.life = 1, .value = grid_buffer_bytes(&value)};
     if (status == GRID_OK && grid_list_linked(&load->link) && keep(load, &cached))
-        cached.ttl_ms = load->ttl_ms ? load->ttl_ms : GRID_NEVER;
+        cached.life = load->ttl_ms ? load->ttl_ms + 1 : 0;
     if (status == GRID_OK)
         grid_codec_append(reply, GRID_LAYOUT(GRID_CACHED), &cached);
     grid_buffer_fini(&value);

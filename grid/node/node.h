@@ -3,6 +3,7 @@
  * turn of the loop, work is handed to workers and the outboxes are written. */
 #pragma once
 
+#include "base/spin.h"
 #include "cluster_state.h"
 #include "config.h"
 #include "exec/poller.h"
@@ -47,6 +48,7 @@ struct grid_runner {
 struct grid_caching {
     bool has_served, are_close; /* in this turn; its latest requests */
     uint64_t served_ns;
+    struct grid_spin spin;
     struct grid_cache cache;
     struct grid_alarm alarm;
     struct grid_caller caller; /* of loaders */
@@ -118,6 +120,7 @@ struct grid_node {
     struct grid_table sessions_by_client;
     struct grid_alarm sweep_alarm;
     uint64_t buffered;
+    uint64_t read_ms;    /* just after the latest read of a connection */
     bool has_freed;      /* enough that it is worth giving back to the kernel */
     size_t rested_count; /* connections that have ended or gone quiet, which adds up to the same */
     struct grid_buffer report; /* lent to each request in turn */

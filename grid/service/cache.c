@@ -199,6 +199,7 @@ static enum grid_status locate(struct grid_cache *cache, struct grid_cache_key n
     for (struct grid_table_entry *link = grid_table_find(&cache->entries, spot->hash); link;
          link = grid_table_find_next(link)) {
         struct entry *entry = owner_of(link);
+        __builtin_prefetch(entry->bytes + 64); /* a small value ends there */
         if (entry->channel != spot->channel ||
             !grid_bytes_equal(name.key, grid_bytes_of(entry->bytes, entry->key_size)))
             continue;
@@ -231,7 +232,7 @@ enum grid_status grid_cache_find(struct grid_cache *cache, struct grid_cache_key
         entry->worth++;
     uint64_t ttl_ms =
         entry->expires_ms == TIME_MAX ? GRID_NEVER : entry->expires_ms - cache->now_ms;
-    *found = (struct grid_cached){entry->stamp, ttl_ms, value_of(entry)};
+    *found = (struct grid_cached){entry->stamp, ttl_ms + 1, value_of(entry)};
     return GRID_OK;
 }
 

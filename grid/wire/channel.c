@@ -113,9 +113,16 @@ static enum grid_status check_tls(struct grid_channel *channel, int result)
     return grid_tls_fail(channel->tls);
 }
 
+/* Others' errors would pass for ours. Looking is far cheaper than clearing. */
+static void forget_errors(void)
+{
+    if (ERR_peek_error())
+        ERR_clear_error();
+}
+
 static enum grid_status decrypt(struct grid_channel *channel)
 {
-    ERR_clear_error();
+    forget_errors();
     channel->may_receive = true;
     for (bool more = true; more;) {
         uint8_t *room = grid_buffer_reserve(&channel->incoming, RECORD_SIZE);
@@ -201,7 +208,7 @@ static enum grid_status encrypt(struct grid_channel *channel)
     struct grid_bytes plain = grid_buffer_bytes(&channel->outgoing);
     if (!channel->tls || (plain.size == 0 && grid_channel_ready(channel)))
         return GRID_OK;
-    ERR_clear_error();
+    forget_errors();
     channel->may_receive = false;
     if (!grid_channel_ready(channel))
         return SSL_in_before(channel->tls) ? check_tls(channel, SSL_do_handshake(channel->tls))

@@ -16,6 +16,11 @@
 #define GRID_MEMBERS(FIELDS) FIELDS(GRID_NUMBER_MEMBER, GRID_BYTES_MEMBER)
 #define GRID_LAYOUT(FIELDS) FIELDS(GRID_NUMBER_LETTER, GRID_BYTES_LETTER)
 
+static inline size_t grid_varint_size(uint64_t number)
+{
+    return (size_t)(70 - __builtin_clzll(number | 1)) / 7;
+}
+
 /* The most that grid_codec_put can write for these fields. */
 size_t grid_codec_bound(const char *layout, const void *fields);
 

@@ -161,8 +161,9 @@
     NUMBER(done) NUMBER(total) NUMBER(log_count) NUMBER(log_skipped) NUMBER(next_log)             \
     NUMBER(log_left) BYTES(signature) BYTES(note)
 
-/* The reply to a CACHE_GET or CACHE_EXTRACT. `ttl_ms` is what is left, or GRID_NEVER. */
-#define GRID_CACHED(NUMBER, BYTES) NUMBER(stamp) NUMBER(ttl_ms) BYTES(value)
+/* The reply to a CACHE_GET or CACHE_EXTRACT. `life` is one more than the milliseconds that are
+ * left, which for GRID_NEVER is zero. */
+#define GRID_CACHED(NUMBER, BYTES) NUMBER(stamp) NUMBER(life) BYTES(value)
 
 /* The reply to a LISTEN, a SPACE_NOTIFY or a poll is a page and then its news. `first` numbers the
  * first of those, and `more` says that others are waiting. `detail` is a stamp, a tuple's id, or a

@@ -26,11 +26,11 @@ static struct grid_copy *make_copy(struct grid_bytes reply, struct grid_bytes ke
     if (!copy)
         return NULL;
     char *room = copy->bytes;
+    uint64_t ttl_ms = cached.life - 1;
     *copy = (struct grid_copy){.entry = {{copy->bytes, cached.value.size}, cached.stamp},
                                .hold_count = 1,
                                .key_size = (uint16_t)key.size,
-                               .expires_ms =
-                                   cached.ttl_ms ? grid_deadline(asked_ms, cached.ttl_ms - 1) : 0};
+                               .expires_ms = ttl_ms ? grid_deadline(asked_ms, ttl_ms - 1) : 0};
     grid_bytes_place(&room, cached.value);
     grid_bytes_place(&room, key);
     return copy;

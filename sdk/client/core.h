@@ -14,6 +14,7 @@
 #include "base/file.h"
 #include "base/heap.h"
 #include "base/list.h"
+#include "base/spin.h"
 #include "base/table.h"
 #include "wire/address.h"
 #include "wire/channel.h"
@@ -33,6 +34,7 @@ enum grid_future_state {
     GRID_FUTURE_NEW,
     GRID_FUTURE_QUEUED,
     GRID_FUTURE_SENT,
+    GRID_FUTURE_RIDING, /* it is part of another's request, and shares that one's outcome */
     GRID_FUTURE_ANSWERED
 };
 
@@ -42,7 +44,7 @@ struct grid_waiter {
 };
 
 struct grid_future {
-    struct grid_list link; /* among the queued, the sent, the uncollected or the spare */
+    struct grid_list link; /* among the queued, sent, uncollected or spare, or a carrier's riders */
     struct grid_table_entry entry;
     struct grid_client *client;
     struct grid_buffer bytes; /* the request's fields, then the reply's body or message */
@@ -62,7 +64,9 @@ struct grid_future {
     uint64_t sequence, parent, deadline_ms;
     uint64_t first_sent_ms; /* of a request to the coordinator */
     struct grid_list unsettled_link;
-    uint64_t end_offset; /* of its frame, among the bytes for this connection */
+    struct grid_list riders; /* zeroed, unless it is a carrier */
+    size_t load_count;       /* how many bulletins it carries */
+    uint64_t end_offset;     /* of its frame, among the bytes for this connection */
     struct grid_waiter *waiter;
     struct grid_call_options options;
     void (*on_answered)(void *owner, struct grid_future *future); /* under the lock */
@@ -165,6 +169,7 @@ struct grid_client {
     struct grid_waiter *driver; /* the waiter that is in poll() */
     struct grid_list waiters;   /* the others */
     struct grid_watch driver_watch;
+    struct grid_spin spin; /* the driver's own */
     bool cache_is_quick;
     int driver_wake;
     uint64_t attendance; /* counts visits by callers that drive */
@@ -252,6 +257,17 @@ enum grid_status grid_future_new(struct grid_client *client, const struct grid_p
 
 /* Queues it for the next flush. A timeout of zero is none. */
 void grid_future_queue(struct grid_future *future, uint64_t timeout_ms);
+
+/* Queues one that has no owner, for others to ride on. */
+void grid_future_queue_carrier(struct grid_future *carrier);
+
+/* The last request to be queued, if that is a carrier. */
+struct grid_future *grid_future_open_carrier(struct grid_client *client);
+
+/* Adds `size` bytes to a queued carrier's request, to be written at *room, and gives them a future.
+ */
+enum grid_status grid_future_ride(struct grid_future *carrier, size_t size, uint8_t **room,
+                                  struct grid_future **rider);
 
 /* Answered, with every callback for its items run. */
 static inline bool grid_future_finished(const struct grid_future *future)

@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -17,7 +16,6 @@ enum {
     HOLD_COST = 96 << 10, /* and how much company is enough */
     TICK_MS = 20,         /* how soon the helper notices that nobody drives */
     INTERRUPT_MS = 300,
-    SPIN_NS = 100000,
     HELPER_STACK_SIZE = 1 << 20
 };
 
@@ -27,12 +25,18 @@ static void clear(int event_fd)
     eventfd_read(event_fd, &count);
 }
 
-/* Sleeps without the lock, and returns what the socket is ready for. */
-static short sleep_on(struct grid_client *client, struct grid_watch watch, int wake_fd)
+/* Waits without the lock, spinning until `spin_ns` and then asleep. Returns what the socket is
+ * ready for. */
+static short wait_on(struct grid_client *client, struct grid_watch watch, int wake_fd,
+                     uint64_t spin_ns)
 {
     struct pollfd fds[] = {{watch.fd, watch.events, 0}, {wake_fd, POLLIN, 0}};
+    int count = 0;
     pthread_mutex_unlock(&client->lock);
-    poll(fds, GRID_COUNT(fds), grid_timeout_until(watch.until_ms, grid_now_ms()));
+    while (count == 0 && spin_ns && grid_spin_on(&client->spin, spin_ns))
+        count = poll(fds, GRID_COUNT(fds), 0);
+    if (count == 0)
+        poll(fds, GRID_COUNT(fds), grid_timeout_until(watch.until_ms, grid_now_ms()));
     if (fds[1].revents)
         clear(wake_fd);
     pthread_mutex_lock(&client->lock);
@@ -156,30 +160,17 @@ static bool is_worth_spinning(const struct grid_future *future)
            !future->client->hosted;
 }
 
-/* The node may be waiting for this very core. */
-static short spin_on(struct grid_client *client, struct grid_watch watch, uint64_t until_ns)
-{
-    struct pollfd fds[] = {{watch.fd, watch.events, 0}, {client->driver_wake, POLLIN, 0}};
-    pthread_mutex_unlock(&client->lock);
-    while (poll(fds, GRID_COUNT(fds), 0) == 0 && grid_now_ns() < until_ns)
-        sched_yield();
-    pthread_mutex_lock(&client->lock);
-    return (short)(watch.connection_number == client->link.connection_number ? fds[0].revents : 0);
-}
-
 /* It spins only if that would have paid off last time. */
 static void drive(struct grid_future *future, uint64_t deadline_ms)
 {
     struct grid_client *client = future->client;
-    uint64_t until_ns = is_worth_spinning(future) ? grid_now_ns() + SPIN_NS : 0;
+    uint64_t until_ns = is_worth_spinning(future) ? grid_now_ns() + GRID_SPIN_NS : 0;
     struct grid_watch watch = grid_link_watch(client);
     watch.until_ms = GRID_MIN(watch.until_ms, deadline_ms);
     client->driver = future->waiter;
     client->driver_watch = watch;
-    short ready =
-        until_ns && client->cache_is_quick && deadline_ms ? spin_on(client, watch, until_ns) : 0;
-    if (!ready)
-        ready = sleep_on(client, watch, client->driver_wake);
+    short ready = wait_on(client, watch, client->driver_wake,
+                          client->cache_is_quick && deadline_ms ? until_ns : 0);
     if (until_ns)
         client->cache_is_quick = grid_now_ns() < until_ns;
     client->driver = NULL;
@@ -296,7 +287,7 @@ static void stand_by(struct grid_client *client, struct visit *seen)
     client->helper_state = parked ? GRID_HELPER_PARKED : GRID_HELPER_TICKING;
     client->helper_watch = (struct grid_watch){
         .fd = -1, .until_ms = parked ? GRID_NEVER : now_ms + (holding ? HOLD_MS : TICK_MS)};
-    sleep_on(client, client->helper_watch, client->helper_wake);
+    wait_on(client, client->helper_watch, client->helper_wake, 0);
 }
 
 static void take_over(struct grid_client *client, const struct visit *seen)
@@ -310,7 +301,7 @@ static void take_over(struct grid_client *client, const struct visit *seen)
     client->helper_watch = grid_link_watch(client);
     if (!client->looped && grid_notices_deliverable(client))
         client->helper_watch.until_ms = 0;
-    short ready = sleep_on(client, client->helper_watch, client->helper_wake);
+    short ready = wait_on(client, client->helper_watch, client->helper_wake, 0);
     client->helper_state = GRID_HELPER_TICKING;
     client->helper_watch.until_ms = 0;
     if (client->closed || client->driver || seen->attendance != client->attendance)

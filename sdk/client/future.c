@@ -56,8 +56,8 @@ static bool is_harmless(const struct grid_packet *request)
     }
 }
 
-enum grid_status grid_future_new(struct grid_client *client, const struct grid_packet *request,
-                                 struct grid_future **future)
+static enum grid_status make(struct grid_client *client, enum grid_packet_type type,
+                             struct grid_future **future)
 {
     if (client->closed)
         return grid_fail(GRID_ERR_CANCELLED, "the client is disconnected");
@@ -72,10 +72,19 @@ enum grid_status grid_future_new(struct grid_client *client, const struct grid_p
         return grid_fail_memory();
     }
     client->future_count++;
-    made->type = request->type;
+    made->type = type;
     made->parent = client->parent;
-    made->harmless = is_harmless(request);
     grid_list_init(&made->unsettled_link);
+    *future = made;
+    return GRID_OK;
+}
+
+enum grid_status grid_future_new(struct grid_client *client, const struct grid_packet *request,
+                                 struct grid_future **future)
+{
+    struct grid_future *made;
+    GRID_TRY(make(client, request->type, &made));
+    made->harmless = is_harmless(request);
     grid_codec_append(&made->bytes, grid_packet_kinds[request->type].layout, &request->fields);
     enum grid_status status = made->bytes.failed ? grid_fail_memory()
                                                  : grid_check_size("the request", made->bytes.end,
@@ -127,8 +136,37 @@ void grid_future_queue(struct grid_future *future, uint64_t timeout_ms)
     }
 }
 
+void grid_future_queue_carrier(struct grid_future *carrier)
+{
+    grid_list_init(&carrier->riders);
+    carrier->abandoned = true;
+    grid_future_queue(carrier, 0);
+}
+
+struct grid_future *grid_future_open_carrier(struct grid_client *client)
+{
+    struct grid_future *last = grid_list_last(&client->queued, struct grid_future, link);
+    return last && last->riders.next && last->parent == client->parent ? last : NULL;
+}
+
+enum grid_status grid_future_ride(struct grid_future *carrier, size_t size, uint8_t **room,
+                                  struct grid_future **rider)
+{
+    *room = grid_buffer_reserve(&carrier->bytes, size);
+    carrier->bytes.failed = false; /* what it held is intact */
+    GRID_TRY(*room ? make(carrier->client, carrier->type, rider) : grid_fail_memory());
+    (*rider)->state = GRID_FUTURE_RIDING;
+    grid_list_append(&carrier->riders, &(*rider)->link);
+    grid_buffer_commit(&carrier->bytes, size);
+    carrier->client->queued_cost += size;
+    return GRID_OK;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): a rider carries none */
 static void answer(struct grid_future *future, enum grid_status status, struct grid_bytes body)
 {
+    while (future->riders.next && !grid_list_empty(&future->riders))
+        answer(GRID_OWNER(future->riders.next, struct grid_future, link), status, body);
     unlist(future);
     grid_list_remove(&future->unsettled_link);
     grid_heap_remove(&future->client->timers, &future->timer);
@@ -180,7 +218,8 @@ static void answer_cancelled(struct grid_future *future)
 void grid_future_request_cancel(struct grid_future *future)
 {
     /* A verdict goes on though nobody waits for it, or its lease would be left to run out. */
-    if (future->state == GRID_FUTURE_ANSWERED || future->cancelled || future->type == GRID_SETTLE)
+    if (future->state == GRID_FUTURE_ANSWERED || future->state == GRID_FUTURE_RIDING ||
+        future->cancelled || future->type == GRID_SETTLE)
         return;
     future->cancelled = true;
     if (future->state == GRID_FUTURE_SENT && !future->is_parked)

@@ -29,7 +29,7 @@ GRID_API enum grid_status grid_bulletin_send_batch(struct grid_client *client, c
                                                    const struct grid_bytes *bodies, size_t count,
                                                    const struct grid_send_options *options);
 
-/* Copies them and returns at once. Collect the future with a NULL reply. */
+/* Copies them and returns at once. Collect the future with a NULL reply. It cannot be cancelled. */
 GRID_API enum grid_status grid_bulletin_send_start(struct grid_client *client, const char *channel,
                                                    const struct grid_bytes *bodies, size_t count,
                                                    const struct grid_send_options *options,

@@ -1,0 +1,31 @@
+/* Waiting without sleeping, for what comes sooner than an idle core can be woken. */
+#pragma once
+
+#include <sched.h>
+#include <stdbool.h>
+
+#include "clock.h"
+
+enum { GRID_SPIN_NS = 100000 };
+
+/* A zeroed one may spin. */
+struct grid_spin {
+    uint64_t rest_until_ns;
+};
+
+/* Makes way, since what is awaited may need this very core. Returns whether to spin on. On a busy
+ * machine that gives away a whole time slice, which a sleeper would not lose. So after such a loss
+ * it rests, for long enough to make the loss a small one. */
+static inline bool grid_spin_on(struct grid_spin *spin, uint64_t until_ns)
+{
+    enum { LOSS_NS = 1000000, REST_FACTOR = 32, LOSS_MAX_NS = 30000000 };
+    uint64_t before_ns = grid_now_ns();
+    if (before_ns >= until_ns || before_ns < spin->rest_until_ns)
+        return false;
+    sched_yield();
+    uint64_t lost_ns = grid_now_ns() - before_ns;
+    if (lost_ns > LOSS_NS)
+        spin->rest_until_ns =
+            before_ns + REST_FACTOR * (lost_ns < LOSS_MAX_NS ? lost_ns : LOSS_MAX_NS);
+    return true;
+}
