@@ -1,5 +1,12 @@
 #include "claim.h"
 
+static uint64_t count_asked(const struct grid_packet *request)
+{
+    return request->type == GRID_QUEUE_TAKE   ? request->queue_take.count
+           : request->type == GRID_QUEUE_PEEK ? request->queue_peek.count
+                                              : request->space_find.count;
+}
+
 enum grid_status grid_fetch_start(struct grid_client *client, const struct grid_packet *request,
                                   struct grid_future **future)
 {
@@ -10,6 +17,7 @@ enum grid_status grid_fetch_start(struct grid_client *client, const struct grid_
         (*future)->is_take =
             request->type == GRID_QUEUE_TAKE ||
             (request->type == GRID_SPACE_FIND && request->space_find.mode == GRID_FIND_TAKE);
+        (*future)->fetch_count = count_asked(request);
         client->has_taken |= (*future)->is_take;
         grid_future_queue(*future, 0);
         grid_drive_send_soon(client);
@@ -37,7 +45,9 @@ static enum grid_status unpack(struct grid_future *future, grid_fetch_maker *mak
          grid_codec_next(&list, GRID_LAYOUT(GRID_DELIVERY), &delivery);) {
         struct grid_claim *claim;
         enum grid_status made =
-            future->type == GRID_QUEUE_TAKE && delivery.status == GRID_ERR_DAMAGED &&
+            *count == future->fetch_count
+                ? grid_fail(GRID_ERR_PROTOCOL, "the node sent more than was asked for")
+            : future->type == GRID_QUEUE_TAKE && delivery.status == GRID_ERR_DAMAGED &&
                     !delivery.token
                 ? grid_fail(GRID_ERR_DAMAGED,
                             "the next message is damaged in the store: run grid store check")

@@ -53,13 +53,14 @@ struct grid_future {
     enum grid_packet_type type;
     enum grid_future_state state;
     enum grid_status status;
-    bool doubtful;           /* a node that is now lost may have run it */
-    bool harmless;           /* and that would not matter */
-    bool is_take;            /* its reply holds leases */
-    bool is_parked;          /* it counts as sent, but the node does not have it (moving.c) */
-    bool cancelled;          /* a cancel is owed or on its way */
-    bool abandoned;          /* its owner has let go */
-    unsigned notice_count;   /* callbacks that are due, or running for an item */
+    bool doubtful;         /* a node that is now lost may have run it */
+    bool harmless;         /* and that would not matter */
+    bool is_take;          /* its reply holds leases */
+    uint64_t fetch_count;  /* of a take, a read or a peek: the most that the caller has room for */
+    bool is_parked;        /* it counts as sent, but the node does not have it (moving.c) */
+    bool cancelled;        /* a cancel is owed or on its way */
+    bool abandoned;        /* its owner has let go */
+    unsigned notice_count; /* callbacks that are due, or running for an item */
     unsigned callback_count; /* those of either kind that are running */
     uint64_t sequence, parent, deadline_ms;
     uint64_t first_sent_ms; /* of a request to the coordinator */
