@@ -133,11 +133,20 @@ static bool find_receipt(struct grid_patron *patron, size_t from, uint64_t seque
     return false;
 }
 
+static bool are_receipts(struct grid_bytes bytes)
+{
+    struct grid_cursor list = grid_cursor_over(bytes);
+    for (struct receipt receipt; grid_codec_next(&list, GRID_LAYOUT(RECEIPT), &receipt);)
+        if (receipt.status >= GRID_STATUS_COUNT)
+            return false;
+    return grid_cursor_done(&list);
+}
+
 enum grid_status grid_patron_load(struct grid_broker *broker, struct grid_record record)
 {
     struct stored_patron stored;
     GRID_TRY(grid_record_read(record, GRID_LAYOUT(PATRON), &stored));
-    if (stored.id.size != GRID_PATRON_ID_SIZE)
+    if (stored.id.size != GRID_PATRON_ID_SIZE || !are_receipts(stored.receipts))
         return grid_record_fail(record);
     struct grid_patron *patron = make(broker, stored.id.data, grid_record_serial(record.id));
     if (!patron)

@@ -134,6 +134,21 @@ struct replay {
     size_t whole_size; /* of the commits whose last part has come */
 };
 
+static bool are_writes(struct grid_bytes records)
+{
+    struct grid_cursor cursor = grid_cursor_over(records);
+    for (struct grid_record record; grid_records_next(&cursor, &record);)
+        if (record.id & GRID_RECORD_READ)
+            return false;
+    return grid_cursor_done(&cursor);
+}
+
+static enum grid_status fail_entry(const struct grid_ledger *ledger, const char *how)
+{
+    return grid_fail(GRID_ERR_DAMAGED, "the store in etcd is damaged: %s%s %s",
+                     ledger->settings->etcd.prefix, key_of(ledger->volume, ledger->next).text, how);
+}
+
 static enum grid_status replay_entry(struct grid_ledger *ledger, struct replay *replay,
                                      struct grid_bytes value)
 {
@@ -141,17 +156,19 @@ static enum grid_status replay_entry(struct grid_ledger *ledger, struct replay *
     struct grid_cursor cursor = grid_cursor_over(value);
     grid_codec_get(&cursor, GRID_LAYOUT(ENTRY), &entry);
     if (!grid_cursor_done(&cursor) || entry.checksum != checksum(ledger->next, &entry))
-        return grid_fail(GRID_ERR_DAMAGED,
-                         "the store in etcd is damaged: %s%s is missing or fails its checksum",
-                         ledger->settings->etcd.prefix, key_of(ledger->volume, ledger->next).text);
+        return fail_entry(ledger, "is missing or fails its checksum");
     if (entry.part == 0)
         replay->records.end = replay->records.start + replay->whole_size;
     grid_buffer_append(&replay->records, entry.piece);
+    GRID_TRY(grid_buffer_status(&replay->records));
+    if (entry.is_last &&
+        !are_writes(grid_bytes_from(grid_buffer_bytes(&replay->records), replay->whole_size)))
+        return fail_entry(ledger, "ends a commit that is malformed");
     if (entry.is_last)
         replay->whole_size = grid_buffer_size(&replay->records);
     ledger->next++;
     ledger->size += ENTRY_OVERHEAD + value.size;
-    return grid_buffer_status(&replay->records);
+    return GRID_OK;
 }
 
 /* The last read has no end, so a hole in the log is not taken for that. The log cannot change, so
