@@ -33,7 +33,17 @@ elseif(GRID_SANITIZE_THREADS)
     target_compile_options(grid_flags INTERFACE -fsanitize=thread)
     target_link_options(grid_flags INTERFACE -fsanitize=thread)
 elseif(CMAKE_BUILD_TYPE STREQUAL Release)
-    target_compile_options(grid_flags INTERFACE -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+    target_compile_options(grid_flags INTERFACE -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fno-plt)
+    # A request's path is many short functions in many files, so the targets on it (GRID_WHOLE) are
+    # optimised as a whole. The rest link the same objects the quick way.
+    if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+        target_compile_options(grid_flags INTERFACE
+            -flto -ffat-lto-objects -fno-semantic-interposition
+            # For zeroing a small struct, "rep stos" takes longer to start than memset to finish.
+            $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-mstringop-strategy=libcall>)
+        target_link_options(grid_flags INTERFACE
+            $<IF:$<BOOL:$<TARGET_PROPERTY:GRID_WHOLE>>,-flto=auto,-fno-lto>)
+    endif()
 endif()
 if(GRID_FUZZ)
     target_compile_options(grid_flags INTERFACE -fsanitize=fuzzer-no-link)

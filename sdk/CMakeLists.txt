@@ -7,7 +7,8 @@ add_library(libgrid SHARED
 target_link_libraries(libgrid PUBLIC grid_api PRIVATE grid_error grid_wire grid_flags)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/client/libgrid.map)
 target_link_options(libgrid PRIVATE LINKER:--version-script=${exports})
-set_target_properties(libgrid PROPERTIES OUTPUT_NAME grid SOVERSION 1 LINK_DEPENDS ${exports})
+set_target_properties(libgrid PROPERTIES OUTPUT_NAME grid SOVERSION 1 LINK_DEPENDS ${exports}
+    GRID_WHOLE ON)
 install(TARGETS libgrid DESTINATION lib)
 
 configure_file(grid.pc.in grid.pc @ONLY)

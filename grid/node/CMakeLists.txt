@@ -7,4 +7,5 @@ add_executable(gridd
     loads.c main.c membership.c node.c patronage.c peers.c placement.c push.c relay.c request.c
     roster.c router.c runner.c session.c shards.c state.c steering.c survey.c taps.c transfer.c visits.c)
 target_link_libraries(gridd PRIVATE grid_node grid_cluster grid_error grid_flags)
+set_target_properties(gridd PROPERTIES GRID_WHOLE ON)
 install(TARGETS gridd DESTINATION bin)
