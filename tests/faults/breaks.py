@@ -9,8 +9,8 @@ BREAKS = {
         [("grid/store/database.c", "synchronous = FULL", "synchronous = NORMAL")]),
     "unknown-told-as-refused": Break(
         ["nothing_invented"], ["kill_node"],
-        [("sdk/client/future.c", "answer(future, GRID_ERR_UNKNOWN,",
-          "answer(future, GRID_ERR_UNREACHABLE,")]),
+        [("sdk/client/future.c", "? GRID_ERR_NO_MEMORY : status;",
+          "|| status == GRID_ERR_UNKNOWN ? GRID_ERR_UNREACHABLE : status;")]),
     "no-receipts": Break(
         ["nothing_stored_twice"], ["kill_node"],
         [("grid/node/patronage.c", "session->worker ? NULL : name.bytes", "NULL")]),
