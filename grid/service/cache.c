@@ -199,7 +199,6 @@ static enum grid_status locate(struct grid_cache *cache, struct grid_cache_key n
     for (struct grid_table_entry *link = grid_table_find(&cache->entries, spot->hash); link;
          link = grid_table_find_next(link)) {
         struct entry *entry = owner_of(link);
-        __builtin_prefetch(entry->bytes + 64); /* a small value ends there */
         if (entry->channel != spot->channel ||
             !grid_bytes_equal(name.key, grid_bytes_of(entry->bytes, entry->key_size)))
             continue;

@@ -72,7 +72,7 @@ def test_another_clusters_credential_expect_refusal(homes, remote):
     assert "does not listen" in other.fails("access", "issue", "x", "--role", "admin")
     foreign = other.credential("x", "admin", "--address", f"127.0.0.1:{remote.port}")
     assert "another cluster" in other.fails("status", "--credential", foreign)
-    assert "not from this cluster's CA" in other.fails(
+    assert "is for another cluster than the CA" in other.fails(
         "access", "issue", "y", "--role", "admin", "--credential", remote.credential("a", "admin"))
 
 

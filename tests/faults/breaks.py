@@ -8,14 +8,14 @@ BREAKS = {
         ["nothing_lost", "one_result_a_job"], ["black_out"],
         [("grid/store/database.c", "synchronous = FULL", "synchronous = NORMAL")]),
     "unknown-told-as-refused": Break(
-        ["nothing_invented"], ["kill_node"],
+        ["nothing_invented"], ["black_out"],
         [("sdk/client/future.c", "? GRID_ERR_NO_MEMORY : status;",
           "|| status == GRID_ERR_UNKNOWN ? GRID_ERR_UNREACHABLE : status;")]),
     "no-receipts": Break(
         ["nothing_stored_twice"], ["kill_node"],
         [("grid/node/patronage.c", "session->worker ? NULL : name.bytes", "NULL")]),
     "resends-not-marked": Break(
-        ["no_call_run_twice"], ["kill_node"],
+        ["no_call_run_twice"], ["black_out"],
         [("sdk/client/future.c", ".resent = future->doubtful", ".resent = 0")]),
     "lost-keys-kept": Break(
         ["no_stale_read"], ["restart_node"],
