@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/text.h"
+#include "base/guess.h"
 #include "ring/launch.h"
 #include "terminal.h"
 

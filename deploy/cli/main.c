@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/text.h"
+#include "base/guess.h"
 #include "terminal.h"
 
 const char *cli_credential_path(const struct cli *cli)

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "base/text.h"
+#include "base/guess.h"
 #include "terminal.h"
 
 enum { PEEK_MAX = 4096, SHOWN_MAX = 60 };

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "guess.h"
 #include "process.h"
-#include "text.h"
 #include "units.h"
 
 static enum grid_status parse_flag(const char *text, bool *flag)

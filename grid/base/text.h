@@ -1,4 +1,4 @@
-/* Users' text: showing it safely, tidying it, and guessing what a misspelt name meant. */
+/* Users' text: showing it safely, and tidying it. */
 #pragma once
 
 #include "buffer.h"
@@ -19,15 +19,3 @@ struct grid_bytes grid_text_trim(struct grid_bytes text);
 /* Whether it is 1 to `limit` letters, digits, underscores and characters of `extra`, and starts
  * with none of the last. */
 bool grid_text_is_name(struct grid_bytes text, size_t limit, const char *extra);
-
-/* Collects the names nearest to a wrong one. Set `wrong`, zero the rest, and offer each name. */
-struct grid_guess {
-    struct grid_bytes wrong;
-    size_t distance;
-    char nearest[200];
-};
-
-void grid_guess_offer(struct grid_guess *guess, const char *name);
-
-/* To end a message: "did you mean a or b?" if any name was near, else `otherwise`. */
-const char *grid_guess_text(struct grid_guess *guess, const char *otherwise);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/guess.h"
 #include "base/text.h"
 #include "wire/codec.h"
 #include "wire/scalar.h"

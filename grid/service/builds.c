@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "base/text.h"
+#include "base/guess.h"
 #include "wire/packet.h"
 
 #define BUILD(NUMBER, BYTES) \

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/guess.h"
 #include "base/text.h"
 #include "wire/cbor.h"
 

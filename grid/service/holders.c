@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "base/text.h"
+#include "base/guess.h"
 
 #define HOLDER(NUMBER, BYTES) \
     BYTES(serial) BYTES(name) NUMBER(role) NUMBER(expires_at) NUMBER(generation) NUMBER(revoked)

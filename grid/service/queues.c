@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/text.h"
+#include "base/guess.h"
 
 #define QUEUE(NUMBER, BYTES) BYTES(name) BYTES(settings) BYTES(task)
 

@@ -12,6 +12,14 @@
 #define BYTES_NAME "$base64"
 #define REAL_NAME "$f64"
 
+/* An object with one field of such a name is written with one more dollar, so as not to pass for
+ * bytes or a number. */
+static bool is_reserved(const char *name)
+{
+    const char *last = name + strspn(name, "$");
+    return last > name && (strcmp(last - 1, BYTES_NAME) == 0 || strcmp(last - 1, REAL_NAME) == 0);
+}
+
 static enum grid_status put_base64(struct grid_buffer *out, const json_t *text)
 {
     struct grid_buffer bytes = {0};
@@ -66,7 +74,8 @@ static enum grid_status put(struct grid_buffer *out, json_t *json)
     for (size_t i = 0; i < json_array_size(json); i++)
         GRID_TRY(put(out, json_array_get(json, i)));
     for (void *at = json_object_iter(json); at; at = json_object_iter_next(json, at)) {
-        grid_cbor_field(out, json_object_iter_key(at));
+        const char *name = json_object_iter_key(at);
+        grid_cbor_field(out, name + (json_object_size(json) == 1 && is_reserved(name)));
         GRID_TRY(put(out, json_object_iter_value(at)));
     }
     return grid_buffer_status(out);
@@ -191,7 +200,9 @@ static void print_items(struct grid_buffer *out, struct grid_value value)
     append(is_object ? "{" : "[", 1, out);
     for (size_t i = 0; i < value.size; i++) {
         append(",", i > 0, out);
-        if (is_object)
+        if (is_object && value.size == 1 && is_reserved(value.as.items[i].name))
+            grid_buffer_printf(out, "\"$%s\"", value.as.items[i].name);
+        else if (is_object)
             print_text(out, grid_bytes_text(value.as.items[i].name));
         append(":", is_object, out);
         grid_json_print(out, value.as.items[i]);

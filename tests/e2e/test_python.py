@@ -77,6 +77,13 @@ def test_every_type_comes_back_as_it_went(client):
     assert shapes.same_value({"a": numpy.eye(1), "n": numpy.int8(3)}) == {"a": [[1]], "n": 3}
 
 
+def test_an_object_never_passes_for_bytes_or_a_number(client):
+    value = [{"$base64": "AP8="}, {"$$f64": "nan"}, {"$f64": 1, "b": b"\0"}, {"f64": 2}]
+    assert client.shapes.same_value(value) == value
+    client.space("s").write(value)
+    assert client.space("s").read([None] * 4) == value
+
+
 def test_a_decimal_comma_in_the_programs_locale_changes_no_value(client, grid, monkeypatch):
     (grid.folder / "letters").write_text("CHARMAP\n<U002C> \\x2c\nEND CHARMAP\n")
     grid.shell("localedef", "-c", "-f", "./letters", "./comma", status=1,  # it lacks the rest

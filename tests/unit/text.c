@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/guess.h"
 #include "base/reader.h"
 #include "base/text.h"
 #include "base/units.h"

@@ -7,6 +7,7 @@ from __future__ import annotations
 import base64
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from ctypes import byref, c_char_p
@@ -14,6 +15,11 @@ from typing import Any
 
 from ._native import Bytes, Value, check, lib
 from .errors import Invalid
+
+
+def _is_reserved(fields: Mapping[str, Any]) -> bool:
+    """Such an object is written with one more dollar, so as not to pass for bytes or a number."""
+    return len(fields) == 1 and bool(re.fullmatch(r"\$+(base64|f64)", next(iter(fields))))
 
 
 def _plain(value: Any) -> Any:
@@ -31,7 +37,7 @@ def _plain(value: Any) -> Any:
         for name in value:
             if not isinstance(name, str):
                 raise TypeError(f"a value's keys must be text, and one is {name!r}")
-        return {name: _plain(item) for name, item in value.items()}
+        return {"$" * _is_reserved(value) + name: _plain(item) for name, item in value.items()}
     listed = value.tolist() if hasattr(value, "tolist") else value  # NumPy's arrays and numbers
     if type(listed) is not type(value):
         return _plain(listed)
@@ -41,7 +47,9 @@ def _plain(value: Any) -> Any:
 def _revive(fields: dict[str, Any]) -> Any:
     if fields.keys() == {"$base64"}:
         return base64.b64decode(fields["$base64"])
-    return float(fields["$f64"]) if fields.keys() == {"$f64"} else fields
+    if fields.keys() == {"$f64"}:
+        return float(fields["$f64"])
+    return {name[1:]: item for name, item in fields.items()} if _is_reserved(fields) else fields
 
 
 def dump(value: Any) -> bytes:
