@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "canaries.h"
 #include "images.h"
-#include "shards.h"
 #include "state.h"
 #include "visits.h"
 

@@ -9,7 +9,6 @@
 #include "base/log.h"
 #include "canaries.h"
 #include "journal.h"
-#include "shards.h"
 #include "state.h"
 
 enum {

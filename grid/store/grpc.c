@@ -262,6 +262,13 @@ static enum grid_status call(struct grid_grpc *grpc, const char *method,
     return judge(grpc);
 }
 
+/* Hangs up, and turns to the next endpoint. */
+static void move_on(struct grid_grpc *grpc)
+{
+    grid_grpc_fini(grpc);
+    grpc->endpoint = (grpc->endpoint + 1) % grpc->target->endpoint_count;
+}
+
 enum grid_status grid_grpc_call(struct grid_grpc *grpc, const char *method,
                                 const ProtobufCMessage *request,
                                 const ProtobufCMessageDescriptor *reply_kind, void **reply,
@@ -280,7 +287,7 @@ enum grid_status grid_grpc_call(struct grid_grpc *grpc, const char *method,
     if (status != GRID_OK)
         grid_note_context("etcd at %s", grpc->target->endpoints[grpc->endpoint].text);
     if (status != GRID_OK && (status == GRID_ERR_UNREACHABLE || !grpc->has_ended))
-        grid_grpc_move_on(grpc);
+        move_on(grpc);
     return status;
 }
 
@@ -295,10 +302,4 @@ void grid_grpc_fini(struct grid_grpc *grpc)
     grid_buffer_fini(&grpc->reply);
     grid_buffer_fini(&grpc->unsent);
     *grpc = (struct grid_grpc){grpc->target, grpc->endpoint};
-}
-
-void grid_grpc_move_on(struct grid_grpc *grpc)
-{
-    grid_grpc_fini(grpc);
-    grpc->endpoint = (grpc->endpoint + 1) % grpc->target->endpoint_count;
 }

@@ -40,6 +40,4 @@ enum grid_status grid_grpc_call(struct grid_grpc *grpc, const char *method,
                                 const ProtobufCMessageDescriptor *reply_kind, void **reply,
                                 uint64_t timeout_ms);
 
-/* Hangs up, and turns to the next endpoint. */
-void grid_grpc_move_on(struct grid_grpc *grpc);
 void grid_grpc_fini(struct grid_grpc *grpc);

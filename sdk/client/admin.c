@@ -66,8 +66,11 @@ static enum grid_status steer(struct grid_client *client, const char *address,
 {
     if (address && !*address)
         return grid_fail(GRID_ERR_INVALID, "the address is empty: name a node");
-    return grid_request(
-        client, GRID_PACKET(GRID_STEER, .steer = {order, offset, grid_bytes_text(address)}), reply);
+    struct errand errand = {client};
+    return end_errand(
+        &errand,
+        ask(&errand, GRID_PACKET(GRID_STEER, .steer = {order, offset, grid_bytes_text(address)}),
+            reply));
 }
 
 enum grid_status grid_node_stop(struct grid_client *client)

@@ -1,5 +1,6 @@
 """Nodes on one machine: joining, code, placement, and the services through any of them."""
 import collections
+import time
 
 from clusters import Cluster, pause, resume, states
 from conftest import PROBE
@@ -285,6 +286,18 @@ def test_a_listener_hears_a_new_node_and_is_told_of_a_gap_when_one_dies(pair):
     assert "miss" in listener.stderr.readline()
     pair.nodes[1].run("bulletin", "send", "news", "second")
     assert listener.stdout.readline() == "second\n"
+
+
+def test_a_coordinator_that_restarts_at_its_address_is_heard_once(pair):
+    founder, second = pair.nodes
+    listener = second.listen(GRID, "bulletin", "listen", "news", "--count", 2)
+    founder.kill()
+    founder.up(*founder.options)
+    wait_for(lambda: states(founder).get(second.address) == "serving")
+    time.sleep(0.5)  # in which the link to its last run is tried again
+    for text in "first", "second":
+        founder.run("bulletin", "send", "news", text)
+        assert listener.stdout.readline() == text + "\n"
 
 
 def test_a_job_runs_on_through_a_restart_of_its_coordinator(trio):

@@ -497,6 +497,49 @@ TEST(a_value_is_refused_as_soon_as_it_passes_the_limit)
                  "over the limit of 262144 bytes");
 }
 
+/* They share requests where they can. One that is freed goes all the same. */
+static void pipelined_sends_keep_their_order_names_and_outcomes(void **state)
+{
+    enum { COUNT = 12000, TINY_COUNT = 9000 };
+    static const char *const channels[] = {"mix.a", "mix.b", "mix..bad"}, *const replies[] = {"",
+                                                                                              "r"};
+    static const char zeros[GRID_BULLETIN_MAX];
+    static struct {
+        struct grid_future *future;
+        size_t channel, reply, size;
+    } sends[COUNT];
+    struct grid_listener *listener;
+    (void)state;
+    assert_ok(grid_bulletin_listen(other, "mix.*", NULL, &listener));
+    for (size_t i = 0, channel = 0, reply = 0; i < COUNT; i++) {
+        bool is_tiny = i < TINY_COUNT;
+        channel = is_tiny || random_below(8) ? channel : random_below(3);
+        reply = is_tiny || random_below(8) ? reply : random_below(2);
+        sends[i].channel = channel;
+        sends[i].reply = reply;
+        sends[i].size = is_tiny ? i % 3 : random_below(random_below(50) ? 300 : sizeof zeros + 1);
+        assert_ok(grid_bulletin_send_start(
+            client, channels[channel], &(struct grid_bytes){zeros, sends[i].size}, 1,
+            &(struct grid_send_options){.reply_to = replies[reply]}, &sends[i].future));
+        if (i % 7 == 0)
+            grid_future_free(sends[i].future);
+    }
+    for (size_t i = 0; i < COUNT; i++) {
+        bool is_bad = sends[i].channel == 2;
+        if (i % 7 != 0)
+            assert_int_equal(grid_future_collect(sends[i].future, NULL),
+                             is_bad ? GRID_ERR_INVALID : GRID_OK);
+        if (is_bad)
+            continue;
+        const struct grid_event *event = hear(listener, GRID_EVENT_BULLETIN);
+        assert_string_equal(event->channel, channels[sends[i].channel]);
+        assert_string_equal(event->reply_to, replies[sends[i].reply]);
+        assert_int_equal(event->body.size, sends[i].size);
+        assert_int_equal(event->older_than, 0);
+    }
+    grid_listener_cancel(listener);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -514,6 +557,7 @@ int main(void)
         CONNECTED(an_application_hears_the_invalidations),
         CONNECTED(a_callback_can_pause_and_cancel_and_the_sender_hears_itself),
         CONNECTED(a_listener_that_falls_behind_is_told_how_many_it_missed),
+        CONNECTED(pipelined_sends_keep_their_order_names_and_outcomes),
         CONNECTED(one_question_gathers_many_answers_in_an_event_loop),
         CONNECTED(a_late_confirmation_is_refused_and_one_result_stands),
         CONNECTED(a_tuple_comes_back_however_its_take_is_given_up),
