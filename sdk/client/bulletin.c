@@ -46,7 +46,8 @@ static void put_padded(uint8_t *to, size_t size)
 static enum grid_status start_carrier(struct grid_client *client, struct grid_packet *request,
                                       struct grid_future **carrier)
 {
-    request->send.bodies = grid_bytes_of((char[PADDED_SIZE]){0}, PADDED_SIZE - 1);
+    static const char room[PADDED_SIZE - 1]; /* its own size takes one byte more */
+    request->send.bodies = grid_bytes_of(room, sizeof room);
     GRID_TRY(grid_future_new(client, request, carrier));
     put_padded((*carrier)->bytes.memory + (*carrier)->bytes.end - PADDED_SIZE, 0);
     grid_future_queue_carrier(*carrier);

@@ -162,11 +162,8 @@ enum grid_status grid_future_ride(struct grid_future *carrier, size_t size, uint
     return GRID_OK;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): a rider carries none */
-static void answer(struct grid_future *future, enum grid_status status, struct grid_bytes body)
+static void conclude(struct grid_future *future, enum grid_status status, struct grid_bytes body)
 {
-    while (future->riders.next && !grid_list_empty(&future->riders))
-        answer(GRID_OWNER(future->riders.next, struct grid_future, link), status, body);
     unlist(future);
     grid_list_remove(&future->unsettled_link);
     grid_heap_remove(&future->client->timers, &future->timer);
@@ -192,6 +189,14 @@ static void answer(struct grid_future *future, enum grid_status status, struct g
     if (future->options.on_done)
         grid_notices_add_done(future);
     grid_drive_announce(future);
+}
+
+static void answer(struct grid_future *future, enum grid_status status, struct grid_bytes body)
+{
+    for (struct grid_future *rider;
+         future->riders.next && (rider = grid_list_pop(&future->riders, struct grid_future, link));)
+        conclude(rider, status, body);
+    conclude(future, status, body);
 }
 
 static void answer_unknown(struct grid_future *future, const char *cause)

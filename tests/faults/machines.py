@@ -34,7 +34,8 @@ class Daemon:
 
     def tend(self):
         if self.process and self.process.poll() is not None:
-            if self.process.returncode not in (0, 1):  # 1 is a refusal to start, with a reason
+            # It may refuse to start, with a reason, or be stopped before it has a handler.
+            if self.process.returncode not in (0, 1, -signal.SIGTERM):
                 self.crashes.append(f"{self.log} ends with status {self.process.returncode}")
             self.process, self.due = None, time.monotonic() + 0.5
         if not self.process and not self.held and time.monotonic() >= self.due:
@@ -151,8 +152,7 @@ class Site:
 
     def _stock(self):
         founder = self.machines[0].home
-        founder.publish(founder.build(Path(__file__).with_name("witness.c"),
-                                      FOLDER=self.runs.parent))
+        founder.publish(founder.build("witness.c", FOLDER=self.runs.parent))
         for channel in "inbox", "relay", "results":
             founder.run("queue", "set", channel, "attempts", 10000)
         addresses = [machine.home.address for machine in self.machines]

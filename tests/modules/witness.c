@@ -18,7 +18,7 @@ GRID_NEEDS_WRITE(FOLDER);
 
 enum { MARK_DIGITS = 10, SLOW_ONE_IN = 40, SLOW_US = 20000 };
 
-/* The input is a payload whose mark is zero: see clients/actor.h. */
+/* The input is a payload whose mark is zero: see tests/faults/clients/actor.h. */
 static enum grid_status run(struct grid_task *task, struct grid_bytes input)
 {
     uint32_t mark = 0;
