@@ -35,6 +35,7 @@ void grid_cluster_review_links(struct grid_node *node)
 {
     grid_list_each (peer, &node->cluster.peers, struct grid_peer, link)
         grid_uplink_review(&peer->uplink);
+    grid_uplink_review(&node->cluster.relaying.uplink);
 }
 
 enum grid_status grid_cluster_init(struct grid_node *node)
@@ -113,7 +114,8 @@ void grid_cluster_note_return(struct grid_node *node)
     if (grid_now_ms() < node->cluster.lease_until_ms)
         return;
     grid_shards_forget_all(node);
-    grid_taps_note_absence(node);
+    if (node->config->has_joined || grid_cluster_may_have_others(node))
+        grid_taps_note_absence(node);
 }
 
 enum grid_status grid_cluster_check_trust(const struct grid_node *node)

@@ -19,7 +19,7 @@ enum {
 struct grid_tap {
     struct grid_ask ask;
     struct grid_peer *peer;
-    bool is_open, has_tried;
+    bool is_open, has_tried, is_down;
     bool is_broken;    /* it is not open, and the peer may have news */
     bool knows_place;  /* so that `expected` holds, and what it has missed is a gap */
     uint64_t expected; /* the number of the next news */

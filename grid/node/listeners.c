@@ -76,11 +76,14 @@ static void end_poll(struct listener *listener, enum grid_status status)
     grid_buffer_trim(&node->page, KEPT_SIZE);
 }
 
+/* Another node takes a cancel to mean that it has left nothing unread. */
 static void cancel_poll(struct grid_request *request)
 {
+    struct listener *listener = GRID_OWNER(request, struct listener, poll);
     if (request->session)
-        end_poll(GRID_OWNER(request, struct listener, poll),
-                 grid_fail(GRID_ERR_CANCELLED, "the wait was ended"));
+        end_poll(listener, listener->is_tap && grid_follower_has_news(&listener->follower)
+                               ? GRID_OK
+                               : grid_fail(GRID_ERR_CANCELLED, "the wait was ended"));
 }
 
 static void on_poll_over(struct grid_alarm *alarm)

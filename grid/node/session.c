@@ -327,6 +327,7 @@ static void on_sweep(struct grid_alarm *alarm)
     grid_acceptors_resume(node);
     grid_connections_sweep(node, grid_now_ms());
     grid_sessions_review(node);
+    grid_cluster_review_links(node);
     if (node->exec.call_count == 0)
         give_back_memory(node);
     if (node->connection_count > 0 || !grid_list_empty(&node->sessions))

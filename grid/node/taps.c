@@ -89,6 +89,15 @@ static void on_page(struct grid_ask *asked, enum grid_status status, struct grid
         grid_listeners_open_ready(node);
 }
 
+/* It may only be cut off, and sending still. So whatever it has on its return is a gap too. */
+static void note_down(struct grid_tap *tap)
+{
+    if (tap->is_broken && !tap->is_down)
+        grid_board_note_gap(&tap->peer->node->board, kinds[side_of(tap)]);
+    if (!tap->has_tried && !tap->peer->unlisted_ms)
+        tap->knows_place = tap->is_broken = true;
+}
+
 static void review_tap(struct grid_tap *tap, bool wanted)
 {
     if (!wanted) {
@@ -99,12 +108,15 @@ static void review_tap(struct grid_tap *tap, bool wanted)
             grid_ask_forget(&tap->ask);
         }
         *tap = (struct grid_tap){.ask.on_reply = on_page, .peer = tap->peer};
+    } else if (!grid_peer_is_up(tap->peer)) {
+        note_down(tap);
     } else if (is_source(tap->peer) && !tap->ask.uplink) {
         if (grid_now_ms() >= tap->retry_ms)
             ask(tap);
         else
             look_again(tap->peer->node, tap->retry_ms);
     }
+    tap->is_down = !grid_peer_is_up(tap->peer);
 }
 
 void grid_taps_review(struct grid_node *node)
@@ -144,7 +156,7 @@ void grid_taps_note_absence(struct grid_node *node)
 
 void grid_taps_note_listener(struct grid_node *node, uint64_t kind)
 {
-    if (node->cluster.other_count == 0)
+    if (grid_list_last(&node->cluster.peers, struct grid_peer, link) == node->cluster.self)
         return;
     node->cluster.tapped_until_ms[grid_board_side(kind)] = grid_now_ms() + LINGER_MS;
     look_again(node, 0);

@@ -1,4 +1,5 @@
 """Nodes in network namespaces of the test's own: partitions, slow links and discovery."""
+import select
 import subprocess
 
 import pytest
@@ -69,6 +70,17 @@ def test_waits_and_listeners_come_back_after_a_link_falls_silent(network):
     founder.run("queue", "put", "q", "late")
     assert taker.communicate(timeout=30)[0] == "late\n"
     wait_for(lambda: founder.run("bulletin", "send", "news", "back") and listener.poll() == 0)
+
+
+def test_a_listener_that_opens_while_a_node_is_cut_off_hears_a_gap_on_its_return(network):
+    founder = start(network, "founder")
+    member = start(network, "member", "--join", founder.credential("n", "node"))
+    network.cut(member)
+    wait_for(lambda: "is down" in founder.log())
+    listener = founder.listen(GRID, "bulletin", "listen", "news")
+    member.run("bulletin", "send", "news", "unheard")
+    network.heal(member)
+    assert select.select([listener.stderr], [], [], 30)[0] and "miss" in listener.stderr.readline()
 
 
 def test_a_large_blob_on_a_slow_link_has_no_node_declared_dead(network, roamer):

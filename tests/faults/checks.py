@@ -77,6 +77,10 @@ def nothing_invented(history):
         for op in history.done(subject, *readers):
             if op.value not in possible:
                 yield f"refused, damaged or never sent: {op}"
+    keys = {op.value: op.id for op in history.of("cache", "put")}
+    for op in history.done("cache", "get", "get-near"):
+        if keys.get(op.value, op.id) != op.id:
+            yield f"another key's value: {op}"
     possible = history.possible("call", "call") | history.possible("job", "put")
     for value in history.runs.keys() - possible:
         yield f"refused or never sent, yet it ran: {value}"

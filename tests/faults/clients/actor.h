@@ -45,6 +45,10 @@ void begin(struct actor *actor);
 
 void record(const struct actor *actor, const char *verb, enum grid_status status, struct fact fact);
 
+/* For a step that has no value yet. It records a failure, unless there was just nothing to be had.
+ */
+bool succeeds(const struct actor *actor, enum grid_status status);
+
 /* From 1 to `most`. */
 unsigned roll(struct actor *actor, unsigned most);
 

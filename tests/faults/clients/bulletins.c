@@ -30,12 +30,12 @@ void hear_bulletins(struct actor *actor)
 {
     const struct grid_event *event;
     if (!actor->listener) {
-        if (grid_bulletin_listen(actor->client, "news", NULL, &actor->listener) != GRID_OK)
+        if (!succeeds(actor, grid_bulletin_listen(actor->client, "news", NULL, &actor->listener)))
             return;
         record(actor, "listen", GRID_OK, (struct fact){0});
     }
-    for (int wait_ms = PATIENCE_MS; grid_listener_next(actor->listener, wait_ms, &event) == GRID_OK;
-         wait_ms = 0) {
+    for (int wait_ms = PATIENCE_MS;
+         succeeds(actor, grid_listener_next(actor->listener, wait_ms, &event)); wait_ms = 0) {
         if (event->kind == GRID_EVENT_GAP)
             record(actor, "gap", GRID_OK, (struct fact){0});
         else

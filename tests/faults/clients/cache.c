@@ -51,5 +51,5 @@ void get_near(struct actor *actor)
         get(actor, "get-near");
     else
         actor->keeps_near =
-            grid_cache_keep_near(actor->client, actor->part->channel, 1 << 20) == GRID_OK;
+            succeeds(actor, grid_cache_keep_near(actor->client, actor->part->channel, 1 << 20));
 }

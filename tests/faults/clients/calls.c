@@ -24,11 +24,11 @@ void make_calls(struct actor *actor)
 void make_map(struct actor *actor)
 {
     struct grid_map *map;
-    if (grid_map_open(actor->client, "witness.run", NULL, &map) != GRID_OK)
+    if (!succeeds(actor, grid_map_open(actor->client, "witness.run", NULL, &map)))
         return;
     uint64_t first = actor->last_value + 1;
     for (unsigned left = roll(actor, 4 * WINDOW_MAX); left > 0; left--)
-        if (grid_map_put(map, payload_of(actor->last_value + 1)) == GRID_OK)
+        if (succeeds(actor, grid_map_put(map, payload_of(actor->last_value + 1))))
             actor->last_value++;
     for (uint64_t value = first; value <= actor->last_value; value++) {
         struct grid_reply *reply = NULL;

@@ -49,6 +49,13 @@ void record(const struct actor *actor, const char *verb, enum grid_status status
            actor->number, actor->began_us, now_us());
 }
 
+bool succeeds(const struct actor *actor, enum grid_status status)
+{
+    if (status != GRID_OK && status != GRID_ERR_EMPTY)
+        record(actor, "try", status, (struct fact){0});
+    return status == GRID_OK;
+}
+
 unsigned roll(struct actor *actor, unsigned most)
 {
     return 1 + (unsigned)rand_r(&actor->seed) % most;
@@ -60,7 +67,7 @@ void play_burst(struct actor *actor, const struct burst *burst)
     uint64_t first = actor->last_value + 1;
     unsigned count = 0;
     for (unsigned most = roll(actor, WINDOW_MAX); count < most; count++)
-        if (burst->start(actor, payload_of(++actor->last_value), &futures[count]) != GRID_OK)
+        if (!succeeds(actor, burst->start(actor, payload_of(++actor->last_value), &futures[count])))
             break;
     for (unsigned i = 0; i < count; i++) {
         struct grid_reply *reply = NULL;

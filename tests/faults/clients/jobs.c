@@ -37,7 +37,7 @@ void submit_jobs(struct actor *actor)
 void submit_batch(struct actor *actor)
 {
     struct grid_batch *batch;
-    if (grid_batch_open(actor->client, "witness.run", &options, &batch) != GRID_OK)
+    if (!succeeds(actor, grid_batch_open(actor->client, "witness.run", &options, &batch)))
         return;
     uint64_t first = actor->last_value + 1, id = 0;
     enum grid_status status = GRID_OK;

@@ -56,7 +56,7 @@ static bool reconnect(struct actor *actor)
     grid_disconnect(actor->client);
     actor->client = NULL;
     unsigned turn = actor->number + (unsigned)actor->connection_count++;
-    return grid_connect(credentials[turn % credential_count], &actor->client) == GRID_OK;
+    return succeeds(actor, grid_connect(credentials[turn % credential_count], &actor->client));
 }
 
 static void play_round(struct actor *actor)

@@ -20,7 +20,7 @@ void put_messages(struct actor *actor)
 void move_message(struct actor *actor)
 {
     struct grid_message *message;
-    if (grid_queue_take(actor->client, "relay", &taking, &message) != GRID_OK)
+    if (!succeeds(actor, grid_queue_take(actor->client, "relay", &taking, &message)))
         return;
     struct fact fact = fact_of(message->body, message->id);
     struct grid_message next = {.body = payload_of(fact.value)};
@@ -32,8 +32,8 @@ void take_messages(struct actor *actor)
     struct grid_message *messages[2 * WINDOW_MAX];
     struct fact facts[2 * WINDOW_MAX];
     size_t count;
-    if (grid_queue_take_batch(actor->client, actor->part->channel, &taking, messages,
-                              roll(actor, 2 * WINDOW_MAX), &count) != GRID_OK)
+    if (!succeeds(actor, grid_queue_take_batch(actor->client, actor->part->channel, &taking,
+                                               messages, roll(actor, 2 * WINDOW_MAX), &count)))
         return;
     for (size_t i = 0; i < count; i++) {
         facts[i] = fact_of(messages[i]->body, messages[i]->id);

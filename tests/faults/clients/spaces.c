@@ -28,8 +28,9 @@ static const char *text_of(const struct grid_tuple *tuple)
 void move_tuple(struct actor *actor)
 {
     struct grid_tuple *tuple;
-    if (grid_space_take(actor->client, SPACE, GRID_ARRAY(grid_str("relay"), grid_null()), &taking,
-                        &tuple) != GRID_OK)
+    if (!succeeds(actor,
+                  grid_space_take(actor->client, SPACE, GRID_ARRAY(grid_str("relay"), grid_null()),
+                                  &taking, &tuple)))
         return;
     struct fact fact = fact_of(grid_bytes_text(text_of(tuple)), tuple->id);
     struct grid_value next = GRID_ARRAY(grid_str("inbox"), grid_str(text_of(tuple)));
@@ -41,8 +42,9 @@ void take_tuples(struct actor *actor)
     struct grid_tuple *tuples[2 * WINDOW_MAX];
     struct fact facts[2 * WINDOW_MAX];
     size_t count;
-    if (grid_space_take_batch(actor->client, SPACE, GRID_ARRAY(grid_str("inbox"), grid_null()),
-                              &taking, tuples, roll(actor, 2 * WINDOW_MAX), &count) != GRID_OK)
+    if (!succeeds(actor, grid_space_take_batch(actor->client, SPACE,
+                                               GRID_ARRAY(grid_str("inbox"), grid_null()), &taking,
+                                               tuples, roll(actor, 2 * WINDOW_MAX), &count)))
         return;
     for (size_t i = 0; i < count; i++) {
         facts[i] = fact_of(grid_bytes_text(text_of(tuples[i])), tuples[i]->id);
