@@ -114,7 +114,7 @@ void grid_cluster_note_return(struct grid_node *node)
     if (grid_now_ms() < node->cluster.lease_until_ms)
         return;
     grid_shards_forget_all(node);
-    if (node->config->has_joined || grid_cluster_may_have_others(node))
+    if (node->registry && grid_cluster_may_have_others(node))
         grid_taps_note_absence(node);
 }
 

@@ -72,15 +72,17 @@ def test_waits_and_listeners_come_back_after_a_link_falls_silent(network):
     wait_for(lambda: founder.run("bulletin", "send", "news", "back") and listener.poll() == 0)
 
 
-def test_a_listener_that_opens_while_a_node_is_cut_off_hears_a_gap_on_its_return(network):
+def test_a_listener_that_opens_while_a_node_is_cut_off_misses_nothing_untold(network):
     founder = start(network, "founder")
     member = start(network, "member", "--join", founder.credential("n", "node"))
     network.cut(member)
     wait_for(lambda: "is down" in founder.log())
     listener = founder.listen(GRID, "bulletin", "listen", "news")
-    member.run("bulletin", "send", "news", "unheard")
+    member.run("bulletin", "send", "news", "late")
     network.heal(member)
-    assert select.select([listener.stderr], [], [], 30)[0] and "miss" in listener.stderr.readline()
+    [said] = select.select([listener.stdout, listener.stderr], [], [], 30)[0][:1]
+    line = said.readline()  # a node keeps its bulletins for others only in its first ten seconds
+    assert line == "late\n" or "miss" in line
 
 
 def test_a_large_blob_on_a_slow_link_has_no_node_declared_dead(network, roamer):
