@@ -60,6 +60,8 @@ class Etcd:
     def signal(self, number):
         for member in self.members:
             member.send_signal(number)
+            if number == signal.SIGSTOP:  # its threads run on until one has taken the signal
+                os.waitid(os.P_PID, member.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def close(self):
         for member in self.members:
