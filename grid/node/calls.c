@@ -59,9 +59,9 @@ static void recycle(struct grid_node *node, struct client_call *call)
 
 void grid_calls_trim(struct grid_node *node)
 {
-    node->has_freed |= node->spare_count > 0;
     for (struct client_call *call;
          (call = grid_list_pop(&node->spare_calls, struct client_call, link));) {
+        node->freed_size += sizeof *call + call->input.capacity;
         grid_buffer_fini(&call->input);
         free(call);
     }

@@ -20,9 +20,8 @@ static int dial_self(struct grid_uplinks *uplinks)
     return ends[1];
 }
 
-/* It is the other node that is refused, so this is no denial of this one. */
-static enum grid_status check_holder(struct grid_uplinks *uplinks,
-                                     const struct grid_identity *other)
+enum grid_status grid_cluster_check_holder(struct grid_uplinks *uplinks,
+                                           const struct grid_identity *other)
 {
     const struct grid_registry *registry =
         GRID_OWNER(uplinks, struct grid_node, cluster.uplinks)->registry;
@@ -42,7 +41,7 @@ enum grid_status grid_cluster_init(struct grid_node *node)
 {
     struct grid_uplinks *uplinks = &node->cluster.uplinks;
     *uplinks = (struct grid_uplinks){&node->loop, &node->alarms, .dial_self = dial_self,
-                                     .check = check_holder};
+                                     .check = grid_cluster_check_holder};
     if (node->config->listens)
         GRID_TRY(grid_tls_client(&node->config->credential, &uplinks->tls));
     GRID_TRY(grid_uplinks_init(uplinks));

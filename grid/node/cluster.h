@@ -10,6 +10,10 @@
 enum grid_status grid_cluster_init(struct grid_node *node);
 
 /* Each turn of the loop, once this node's own slots have been filled. */
+/* GRID_ERR_UNREACHABLE for a node that is revoked or expired, as that is no denial of this one. */
+enum grid_status grid_cluster_check_holder(struct grid_uplinks *uplinks,
+                                           const struct grid_identity *other);
+
 void grid_cluster_step(struct grid_node *node);
 
 /* Hangs up on the nodes whose credentials are no longer good. */

@@ -15,15 +15,27 @@ enum {
     GRID_HEARTBEAT_MS = 1000
 };
 
+enum grid_tap_state {
+    GRID_TAP_UNTRIED, /* and it is owed nothing from before it opens */
+    GRID_TAP_OWED,    /* untried too, but its peer is newer than the listeners */
+    GRID_TAP_FLOWING,
+    GRID_TAP_DRY,    /* its peer has stopped, and left nothing untold */
+    GRID_TAP_BROKEN, /* its peer may have news */
+    GRID_TAP_DOWN    /* the same, and listeners have been told since the peer went down */
+};
+
 /* This node's following of one of a peer's exports (taps.c). */
 struct grid_tap {
     struct grid_ask ask;
     struct grid_peer *peer;
-    bool is_open, has_tried, is_down;
-    bool is_broken;    /* it is not open, and the peer may have news */
-    bool knows_place;  /* so that `expected` holds, and what it has missed is a gap */
+    enum grid_tap_state state;
     uint64_t expected; /* the number of the next news */
     uint64_t asked_ms, fresh_ms, retry_ms;
+
+    /* hearing.c */
+    struct grid_buffer held; /* the rest of a page, from a mark that is waiting */
+    uint64_t held_until_ms;
+    bool is_overtaken; /* what the peer has sent so far is too late to be heard */
 };
 
 /* A member of the cluster, which may be this node. It stays in memory for a while after it has gone
@@ -153,6 +165,10 @@ struct grid_cluster {
     uint64_t greeting_until_ms;
     uint64_t tapped_until_ms[2];
     struct grid_alarm taps_alarm;
+
+    /* hearing.c */
+    struct grid_follower echo; /* of its own export, while the board is deferring */
+    size_t holding_count;
 
     /* discovery.c */
     struct grid_roll_call asking, answering;

@@ -20,6 +20,12 @@ static void say_goodbye(struct grid_connection *connection, enum grid_status sta
     grid_channel_write(&connection->channel, GRID_NO_BYTES, &taken);
 }
 
+static size_t measure_buffers(const struct grid_connection *connection)
+{
+    return connection->channel.incoming.capacity + connection->inbox.capacity +
+           (connection->session ? connection->session->outbox.capacity : 0);
+}
+
 void grid_connection_close(struct grid_connection *connection, enum grid_status status)
 {
     if (status != GRID_OK)
@@ -323,11 +329,11 @@ static void sweep(struct grid_connection *connection)
         grid_channel_send(&connection->channel, &(struct grid_packet){.type = GRID_PONG});
         grid_session_touch(connection->session);
     } else if (!connection->heard && !connection->spoke) {
-        connection->node->has_freed |= connection->session->outbox.capacity > GRID_SMALL_FILE_MAX;
-        connection->node->rested_count += connection->channel.incoming.capacity > 0;
+        size_t before = measure_buffers(connection);
         grid_channel_trim(&connection->channel);
         grid_buffer_trim(&connection->inbox, 0);
         grid_buffer_trim(&connection->session->outbox, 0);
+        connection->node->freed_size += before - measure_buffers(connection);
     }
     connection->heard = connection->spoke = false;
 }

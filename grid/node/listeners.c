@@ -40,8 +40,16 @@ enum grid_status grid_handle_send(struct grid_incoming *incoming)
         GRID_TRY(grid_board_admit(&node->board, origin));
         origin = grid_origin_of_office(node->cluster.epoch);
     }
-    return grid_board_send(&node->board, origin, packet->send.channel, packet->send.reply_to,
-                           packet->send.bodies);
+    struct grid_place place = {0};
+    grid_bytes_to_array(packet->send.after, &place, sizeof place);
+    grid_hearing_mark(node, place);
+    GRID_TRY(grid_board_send(&node->board, origin, packet->send.channel, packet->send.reply_to,
+                             packet->send.bodies));
+    place = (struct grid_place){node->cluster.self->member.instance,
+                                node->board.exports[0].next_number};
+    if (grid_feed_is_followed(&node->board.exports[0]))
+        grid_buffer_append(incoming->report, grid_bytes_of(&place, sizeof place));
+    return GRID_OK;
 }
 
 static uint64_t key_of(const struct grid_session *session, uint64_t number)
@@ -93,6 +101,7 @@ static void on_poll_over(struct grid_alarm *alarm)
 
 void grid_listeners_step(struct grid_node *node)
 {
+    grid_hearing_step(node);
     for (struct listener *listener;
          (listener = grid_list_pop(&node->board.feeds.stirred, struct listener, follower.link));)
         end_poll(listener, GRID_OK);

@@ -21,6 +21,7 @@ void grid_taps_greet(struct grid_node *node);
 void grid_taps_stop(struct grid_node *node);
 
 void grid_taps_review(struct grid_node *node);
+void grid_taps_review_at(struct grid_node *node, uint64_t at_ms);
 void grid_taps_note_peer(struct grid_peer *peer);
 void grid_taps_note_gone(struct grid_peer *peer);
 
@@ -30,8 +31,24 @@ void grid_taps_note_absence(struct grid_node *node);
 /* One has come or gone. */
 void grid_taps_note_listener(struct grid_node *node, uint64_t kind);
 
+bool grid_taps_are_wanted(const struct grid_node *node, size_t side);
+
 /* Whether every peer is being heard, or has been tried. */
 bool grid_taps_are_ready(const struct grid_node *node, uint64_t kind);
 
 /* Whether no invalidation that is over a second old can be missing. */
 bool grid_taps_are_fresh(const struct grid_node *node);
+
+/* hearing.c */
+
+/* Passes a peer's news to the listeners, but for any that must be held. `first` is its number. */
+void grid_hear(struct grid_tap *tap, uint64_t first, struct grid_bytes news);
+
+/* Call before sending bulletins that come after this place. */
+void grid_hearing_mark(struct grid_node *node, struct grid_place after);
+
+/* Each turn of the loop: passes on what need not be held any longer. */
+void grid_hearing_step(struct grid_node *node);
+
+/* Returns whether the tap held anything. */
+bool grid_hearing_drop(struct grid_tap *tap);

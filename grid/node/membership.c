@@ -92,7 +92,7 @@ static enum grid_status check_source(struct grid_node *node, const struct grid_b
     const struct grid_identity *source = &node->cluster.membership.uplink.identity;
     if (source->role != GRID_ROLE_COORDINATOR)
         return grid_fail(GRID_ERR_UNREACHABLE, "it acts as the coordinator without that role");
-    GRID_TRY(node->cluster.uplinks.check(&node->cluster.uplinks, source));
+    GRID_TRY(grid_cluster_check_holder(&node->cluster.uplinks, source));
     if (brief->epoch < node->cluster.epoch)
         return grid_fail(GRID_ERR_UNREACHABLE, "it has been replaced as the coordinator");
     return GRID_OK;

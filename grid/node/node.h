@@ -120,9 +120,8 @@ struct grid_node {
     struct grid_table sessions_by_client;
     struct grid_alarm sweep_alarm;
     uint64_t buffered;
-    uint64_t read_ms;    /* just after the latest read of a connection */
-    bool has_freed;      /* enough that it is worth giving back to the kernel */
-    size_t rested_count; /* connections that have ended or gone quiet, which adds up to the same */
+    uint64_t read_ms;          /* just after the latest read of a connection */
+    size_t freed_size;         /* roughly, since memory was last given back to the kernel */
     struct grid_buffer report; /* lent to each request in turn */
 
     /* calls.c */

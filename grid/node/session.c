@@ -16,7 +16,11 @@
 #include "relay.h"
 #include "transfer.h"
 
-enum { SWEEP_MS = 1000, RESTED_MANY = 256 };
+enum {
+    SWEEP_MS = 1000,
+    SESSION_SIZE = 16 << 10, /* roughly, with its connection */
+    WORTH_GIVING_BACK = 1 << 20
+};
 
 enum grid_status grid_session_make(struct grid_node *node, const struct grid_identity *identity,
                                    struct grid_session **made)
@@ -87,8 +91,7 @@ void grid_session_end(struct grid_session *session, enum grid_status status)
     grid_list_remove(&session->link);
     grid_list_remove(&session->unflushed_link);
     node->buffered -= session->counted;
-    node->has_freed |= session->outbox.capacity > GRID_SMALL_FILE_MAX;
-    node->rested_count++;
+    node->freed_size += SESSION_SIZE + session->outbox.capacity;
     grid_table_fini(&session->requests_by_sequence);
     grid_buffer_fini(&session->outbox);
     free(session);
@@ -314,11 +317,10 @@ void grid_sessions_dismiss(struct grid_node *node)
 static void give_back_memory(struct grid_node *node)
 {
     grid_calls_trim(node);
-    if (!node->has_freed && node->rested_count < RESTED_MANY)
+    if (node->freed_size < WORTH_GIVING_BACK)
         return;
     malloc_trim(0);
-    node->has_freed = false;
-    node->rested_count = 0;
+    node->freed_size = 0;
 }
 
 static void on_sweep(struct grid_alarm *alarm)

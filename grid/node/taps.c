@@ -22,10 +22,20 @@ static size_t side_of(const struct grid_tap *tap)
     return (size_t)(tap - tap->peer->taps);
 }
 
-static bool is_wanted(const struct grid_node *node, size_t side)
+bool grid_taps_are_wanted(const struct grid_node *node, size_t side)
 {
     return node->board.listener_counts[side] > 0 ||
            grid_now_ms() < node->cluster.tapped_until_ms[side];
+}
+
+static bool is_untried(const struct grid_tap *tap)
+{
+    return tap->state == GRID_TAP_UNTRIED || tap->state == GRID_TAP_OWED;
+}
+
+static void tell_gap(const struct grid_tap *tap)
+{
+    grid_board_note_gap(&tap->peer->node->board, kinds[side_of(tap)]);
 }
 
 static bool is_source(const struct grid_peer *peer)
@@ -35,16 +45,17 @@ static bool is_source(const struct grid_peer *peer)
 
 static void ask(struct grid_tap *tap)
 {
-    enum grid_tap_opening opening = tap->is_open       ? GRID_TAP_OPEN
-                                    : tap->knows_place ? GRID_TAP_FROM_OLDEST
-                                                       : GRID_TAP_FROM_NOW;
+    enum grid_tap_opening opening = tap->is_overtaken || tap->state == GRID_TAP_UNTRIED
+                                        ? GRID_TAP_FROM_NOW
+                                    : tap->state == GRID_TAP_FLOWING ? GRID_TAP_OPEN
+                                                                     : GRID_TAP_FROM_OLDEST;
     tap->asked_ms = grid_now_ms();
     grid_uplink_ask(
         &tap->peer->uplink, &tap->ask,
         GRID_REQUEST(GRID_TAP, .tap = {kinds[side_of(tap)], opening, waits_ms[side_of(tap)]}));
 }
 
-static void look_again(struct grid_node *node, uint64_t at_ms)
+void grid_taps_review_at(struct grid_node *node, uint64_t at_ms)
 {
     if (at_ms < grid_alarm_time(&node->cluster.taps_alarm))
         grid_alarm_set(&node->alarms, &node->cluster.taps_alarm, at_ms);
@@ -52,81 +63,95 @@ static void look_again(struct grid_node *node, uint64_t at_ms)
 
 static void take_page(struct grid_tap *tap, struct grid_bytes body)
 {
-    struct grid_board *board = &tap->peer->node->board;
     struct grid_cursor cursor = grid_cursor_over(body);
     struct grid_page page;
     grid_codec_get(&cursor, GRID_LAYOUT(GRID_PAGE), &page);
-    if (tap->knows_place && page.first > tap->expected)
-        grid_board_note_gap(board, kinds[side_of(tap)]);
-    uint64_t number = page.first;
-    for (struct grid_news news; grid_codec_next(&cursor, GRID_LAYOUT(GRID_NEWS), &news); number++)
-        if (number >= tap->expected)
-            grid_board_import(board, news);
-    tap->expected = GRID_MAX(number, tap->expected);
+    if (tap->state != GRID_TAP_UNTRIED && page.first > tap->expected)
+        tell_gap(tap);
+    tap->state = GRID_TAP_FLOWING;
     tap->fresh_ms = page.more ? tap->fresh_ms : tap->asked_ms;
+    grid_hear(tap, page.first, grid_bytes_of(cursor.at, cursor.left));
+    if (tap->held.end == 0)
+        ask(tap);
+}
+
+static void note_failure(struct grid_tap *tap, bool is_all_read)
+{
+    if (tap->state == GRID_TAP_FLOWING && is_all_read) {
+        tap->state = GRID_TAP_DRY;
+    } else if (tap->state == GRID_TAP_FLOWING || is_untried(tap)) {
+        if (tap->state == GRID_TAP_FLOWING)
+            tell_gap(tap);
+        tap->state = grid_peer_is_up(tap->peer) ? GRID_TAP_BROKEN : GRID_TAP_DOWN;
+    }
+    grid_taps_review_at(tap->peer->node, tap->retry_ms = grid_now_ms() + RETRY_MS);
 }
 
 /* A node that is stopping cancels the wait, which shows that nothing was left unread. */
 static void on_page(struct grid_ask *asked, enum grid_status status, struct grid_bytes body)
 {
     struct grid_tap *tap = GRID_OWNER(asked, struct grid_tap, ask);
-    struct grid_node *node = tap->peer->node;
+    bool was_untried = is_untried(tap);
     if (status == GRID_OK)
         take_page(tap, body);
-    if (status == GRID_OK || tap->is_open)
-        tap->is_broken = status != GRID_OK && !(asked->reply && status == GRID_ERR_CANCELLED);
-    if (tap->is_open && tap->is_broken)
-        grid_board_note_gap(&node->board, kinds[side_of(tap)]);
-    tap->is_broken |= !tap->has_tried && status != GRID_OK;
-    bool was_untried = !tap->has_tried;
-    tap->is_open = status == GRID_OK;
-    tap->has_tried = tap->knows_place = true;
-    if (tap->is_open)
-        ask(tap);
     else
-        look_again(node, tap->retry_ms = grid_now_ms() + RETRY_MS);
+        note_failure(tap, asked->reply && status == GRID_ERR_CANCELLED);
     if (was_untried)
-        grid_listeners_open_ready(node);
+        grid_listeners_open_ready(tap->peer->node);
+}
+
+static void close_tap(struct grid_tap *tap)
+{
+    if (tap->ask.uplink || (tap->held.end > 0 && is_source(tap->peer))) {
+        grid_ask_forget(&tap->ask);
+        grid_uplink_ask(&tap->peer->uplink, &tap->ask,
+                        GRID_REQUEST(GRID_TAP, .tap = {kinds[side_of(tap)], GRID_TAP_CLOSE}));
+        grid_ask_forget(&tap->ask);
+    }
+    grid_hearing_drop(tap);
+    *tap = (struct grid_tap){.ask.on_reply = on_page, .peer = tap->peer};
 }
 
 /* It may only be cut off, and sending still. So whatever it has on its return is a gap too. */
-static void note_down(struct grid_tap *tap)
+static void review_down(struct grid_tap *tap)
 {
-    if (tap->is_broken && !tap->is_down)
-        grid_board_note_gap(&tap->peer->node->board, kinds[side_of(tap)]);
-    if (!tap->has_tried && !tap->peer->unlisted_ms)
-        tap->knows_place = tap->is_broken = true;
+    if (tap->state == GRID_TAP_BROKEN || (tap->state == GRID_TAP_FLOWING && !tap->ask.uplink))
+        tell_gap(tap);
+    else if (!is_untried(tap) || tap->peer->unlisted_ms)
+        return;
+    tap->state = GRID_TAP_DOWN;
+}
+
+static void review_up(struct grid_tap *tap)
+{
+    if (tap->state == GRID_TAP_DOWN)
+        tap->state = GRID_TAP_BROKEN;
+    if (!is_source(tap->peer) || tap->ask.uplink || tap->held.end > 0)
+        return;
+    if (grid_now_ms() >= tap->retry_ms)
+        ask(tap);
+    else
+        grid_taps_review_at(tap->peer->node, tap->retry_ms);
 }
 
 static void review_tap(struct grid_tap *tap, bool wanted)
 {
-    if (!wanted) {
-        if (tap->ask.uplink) {
-            grid_ask_forget(&tap->ask);
-            grid_uplink_ask(&tap->peer->uplink, &tap->ask,
-                            GRID_REQUEST(GRID_TAP, .tap = {kinds[side_of(tap)], GRID_TAP_CLOSE}));
-            grid_ask_forget(&tap->ask);
-        }
-        *tap = (struct grid_tap){.ask.on_reply = on_page, .peer = tap->peer};
-    } else if (!grid_peer_is_up(tap->peer)) {
-        note_down(tap);
-    } else if (is_source(tap->peer) && !tap->ask.uplink) {
-        if (grid_now_ms() >= tap->retry_ms)
-            ask(tap);
-        else
-            look_again(tap->peer->node, tap->retry_ms);
-    }
-    tap->is_down = !grid_peer_is_up(tap->peer);
+    if (!wanted)
+        close_tap(tap);
+    else if (grid_peer_is_up(tap->peer))
+        review_up(tap);
+    else
+        review_down(tap);
 }
 
 void grid_taps_review(struct grid_node *node)
 {
     for (size_t side = 0; side < GRID_COUNT(kinds); side++) {
-        bool wanted = is_wanted(node, side);
+        bool wanted = grid_taps_are_wanted(node, side);
         grid_list_each (peer, &node->cluster.peers, struct grid_peer, link)
             review_tap(&peer->taps[side], wanted);
         if (wanted && node->board.listener_counts[side] == 0)
-            look_again(node, node->cluster.tapped_until_ms[side]);
+            grid_taps_review_at(node, node->cluster.tapped_until_ms[side]);
     }
     grid_listeners_open_ready(node);
 }
@@ -135,16 +160,21 @@ void grid_taps_note_peer(struct grid_peer *peer)
 {
     for (size_t side = 0; side < GRID_COUNT(kinds); side++)
         peer->taps[side] = (struct grid_tap){
-            .ask.on_reply = on_page, .peer = peer, .knows_place = is_wanted(peer->node, side)};
+            .ask.on_reply = on_page,
+            .peer = peer,
+            .state = grid_taps_are_wanted(peer->node, side) ? GRID_TAP_OWED : GRID_TAP_UNTRIED};
 }
 
 /* It may have gone on sending since its link broke, and now nobody will say how much. */
 void grid_taps_note_gone(struct grid_peer *peer)
 {
     for (size_t side = 0; side < GRID_COUNT(kinds); side++) {
-        if (peer->taps[side].is_broken)
-            grid_board_note_gap(&peer->node->board, kinds[side]);
-        peer->taps[side].is_broken = false;
+        struct grid_tap *tap = &peer->taps[side];
+        if (grid_hearing_drop(tap) || tap->state == GRID_TAP_BROKEN ||
+            tap->state == GRID_TAP_DOWN) {
+            tell_gap(tap);
+            tap->state = GRID_TAP_DRY;
+        }
     }
 }
 
@@ -159,13 +189,13 @@ void grid_taps_note_listener(struct grid_node *node, uint64_t kind)
     if (grid_list_last(&node->cluster.peers, struct grid_peer, link) == node->cluster.self)
         return;
     node->cluster.tapped_until_ms[grid_board_side(kind)] = grid_now_ms() + LINGER_MS;
-    look_again(node, 0);
+    grid_taps_review_at(node, 0);
 }
 
 bool grid_taps_are_ready(const struct grid_node *node, uint64_t kind)
 {
     grid_list_each (peer, &node->cluster.peers, struct grid_peer, link)
-        if (is_source(peer) && !peer->taps[grid_board_side(kind)].has_tried)
+        if (is_source(peer) && is_untried(&peer->taps[grid_board_side(kind)]))
             return false;
     return true;
 }
@@ -183,7 +213,7 @@ void grid_taps_greet(struct grid_node *node)
 {
     for (size_t side = 0; side < GRID_COUNT(kinds); side++)
         grid_follower_init(&node->cluster.greeters[side], &node->board.exports[side]);
-    look_again(node, node->cluster.greeting_until_ms = grid_now_ms() + GREETING_MS);
+    grid_taps_review_at(node, node->cluster.greeting_until_ms = grid_now_ms() + GREETING_MS);
 }
 
 void grid_taps_stop(struct grid_node *node)
@@ -197,7 +227,7 @@ static void on_due(struct grid_alarm *alarm)
 {
     struct grid_node *node = GRID_OWNER(alarm, struct grid_node, cluster.taps_alarm);
     if (grid_now_ms() < node->cluster.greeting_until_ms)
-        look_again(node, node->cluster.greeting_until_ms);
+        grid_taps_review_at(node, node->cluster.greeting_until_ms);
     else
         grid_taps_stop(node);
     grid_taps_review(node);

@@ -227,10 +227,17 @@ enum grid_status grid_board_send(struct grid_board *board, uint64_t origin,
         grid_buffer_clear(&board->news);
         for (; board->news.end < KEPT_SIZE && grid_codec_next(&list, "b", &news.body); count++)
             grid_codec_append(&board->news, GRID_LAYOUT(GRID_NEWS), &news);
-        spread(board, NULL, channel, count);
+        if (!board->is_deferring)
+            spread(board, NULL, channel, count);
         feed_news(board, &board->exports[0], count);
     }
     return GRID_OK;
+}
+
+void grid_board_mark(struct grid_board *board, struct grid_place after)
+{
+    set_news(board, &(struct grid_news){GRID_NEWS_MARK, .body = {&after, sizeof after}});
+    feed_news(board, &board->exports[0], 1);
 }
 
 /* A listener knows its own channel. */

@@ -20,7 +20,8 @@ struct grid_board {
     size_t listener_counts[2];
     struct grid_feed exports[2];
     struct grid_origins origins;
-    bool is_dropping; /* the latest that every listener has heard is a gap */
+    bool is_dropping;  /* the latest that every listener has heard is a gap */
+    bool is_deferring; /* the owner's: its own bulletins are only exported, for it to import */
 };
 
 /* The place of bulletins, or of invalidations, in those arrays. */
@@ -47,6 +48,9 @@ enum grid_status grid_board_admit(struct grid_board *board, uint64_t origin);
 enum grid_status grid_board_send(struct grid_board *board, uint64_t origin,
                                  struct grid_bytes channel, struct grid_bytes reply_to,
                                  struct grid_bytes bodies);
+
+/* Exports word that the next bulletins come after a place in another node's. */
+void grid_board_mark(struct grid_board *board, struct grid_place after);
 
 /* An empty key stands for the whole channel. */
 void grid_board_invalidate(struct grid_board *board, struct grid_bytes channel,

@@ -41,6 +41,7 @@ struct grid_standing { GRID_MEMBERS(GRID_STANDING) };
 struct grid_cached { GRID_MEMBERS(GRID_CACHED) };
 struct grid_page { GRID_MEMBERS(GRID_PAGE) };
 struct grid_news { GRID_MEMBERS(GRID_NEWS) };
+struct grid_place { GRID_MEMBERS(GRID_PLACE) };
 struct grid_case { GRID_MEMBERS(GRID_CASE) };
 struct grid_scored { GRID_MEMBERS(GRID_SCORED) };
 struct grid_member { GRID_MEMBERS(GRID_MEMBER) };

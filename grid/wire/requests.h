@@ -72,7 +72,7 @@
     X(94, CACHE_CLEAR, cache_clear, USE, HERE, ALWAYS, BYTES(channel))                            \
     X(95, CACHE_STATS, cache_stats, LOOK, HERE, ALWAYS, BYTES(channel))                           \
     X(100, SEND, send, USE, HERE, NEVER,                                                          \
-      NUMBER(ordered) BYTES(channel) BYTES(reply_to) BYTES(bodies))                               \
+      BYTES(after) NUMBER(ordered) BYTES(channel) BYTES(reply_to) BYTES(bodies))                  \
     X(101, LISTEN, listen, USE, HERE, ALWAYS, NUMBER(listener) NUMBER(kind) BYTES(channel))       \
     X(102, POLL, poll, USE, HERE, ALWAYS, NUMBER(listener) NUMBER(wait_ms) NUMBER(close))         \
     X(110, SPACE_WRITE, space_write, USE, COORDINATOR, ONCE,                                      \
@@ -171,6 +171,11 @@
 #define GRID_PAGE(NUMBER, BYTES) NUMBER(first) NUMBER(more)
 #define GRID_NEWS(NUMBER, BYTES) NUMBER(kind) NUMBER(detail) BYTES(channel) BYTES(reply_to) BYTES(body)
 
+/* How far a node's bulletins had come. The bytes of one are the reply to a SEND that other nodes
+ * will hear. They come back as `after` in that client's sends of the other kind, plain or ordered,
+ * and pass between nodes as the body of a mark. */
+#define GRID_PLACE(NUMBER, BYTES) NUMBER(instance) NUMBER(number)
+
 /* The reply to a CRASH_CASE or a JOB_CASE is this, and a delivery with the reason and the input. */
 #define GRID_CASE(NUMBER, BYTES) \
     BYTES(hash) BYTES(module) BYTES(version) BYTES(task) BYTES(data) NUMBER(timeout_ms)
@@ -211,6 +216,9 @@ enum grid_guest_event {
 };
 
 enum grid_tap_opening { GRID_TAP_OPEN, GRID_TAP_FROM_NOW, GRID_TAP_FROM_OLDEST, GRID_TAP_CLOSE };
+
+/* A kind of news that only nodes hear. */
+enum { GRID_NEWS_MARK = 3 };
 
 /* For a task that is past its node's caps on waiting. */
 enum grid_relay_flag { GRID_RELAY_NO_WAIT = 1, GRID_RELAY_NO_WATCH = 2 };

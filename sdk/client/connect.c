@@ -120,6 +120,7 @@ static enum grid_status make_client(struct grid_client **made)
     grid_list_init(&client->unsettled);
     grid_list_init(&client->leases);
     grid_list_init(&client->uncollected);
+    grid_list_init(&client->sending.held);
     grid_list_init(&client->nears);
     grid_list_init(&client->notices);
     grid_list_init(&client->waiters);

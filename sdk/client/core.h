@@ -44,7 +44,7 @@ struct grid_waiter {
 };
 
 struct grid_future {
-    struct grid_list link; /* among the queued, sent, uncollected or spare, or a carrier's riders */
+    struct grid_list link; /* among the held, queued, sent, uncollected or spare, or the riders */
     struct grid_table_entry entry;
     struct grid_client *client;
     struct grid_buffer bytes; /* the request's fields, then the reply's body or message */
@@ -56,6 +56,7 @@ struct grid_future {
     bool doubtful;         /* a node that is now lost may have run it */
     bool harmless;         /* and that would not matter */
     bool is_take;          /* its reply holds leases */
+    bool is_ordered;       /* of a carrier's bulletins */
     uint64_t fetch_count;  /* of a take, a read or a peek: the most that the caller has room for */
     bool is_parked;        /* it counts as sent, but the node does not have it (moving.c) */
     bool cancelled;        /* a cancel is owed or on its way */
@@ -138,6 +139,13 @@ enum grid_helper_state {
     GRID_HELPER_DRIVING
 };
 
+struct grid_sending {
+    struct grid_list held;       /* carriers, of which the first is of the other kind */
+    size_t open_count;           /* those that are queued or sent */
+    bool is_ordered;             /* their kind */
+    struct grid_place places[2]; /* of the latest plain and ordered bulletins */
+};
+
 struct grid_client {
     pthread_mutex_t lock;
     unsigned fork_count; /* of the process that it belongs to */
@@ -159,6 +167,7 @@ struct grid_client {
     bool has_taken, owes_reclaim;
     bool stays_in_touch; /* some tuple may live by its connection */
 
+    struct grid_sending sending;
     struct grid_list nears;
     uint64_t last_subscription;
 
@@ -259,13 +268,11 @@ enum grid_status grid_future_new(struct grid_client *client, const struct grid_p
 /* Queues it for the next flush. A timeout of zero is none. */
 void grid_future_queue(struct grid_future *future, uint64_t timeout_ms);
 
-/* Queues one that has no owner, for others to ride on. */
-void grid_future_queue_carrier(struct grid_future *carrier);
+/* Lets others ride on a new one. It is freed after its on_answered. */
+void grid_future_make_carrier(struct grid_future *carrier);
 
-/* The last request to be queued, if that is a carrier. */
-struct grid_future *grid_future_open_carrier(struct grid_client *client);
-
-/* Adds `size` bytes to a queued carrier's request, to be written at *room, and gives them a future.
+/* Adds `size` bytes to an unsent carrier's request, to be written at *room, and gives them a
+ * future.
  */
 enum grid_status grid_future_ride(struct grid_future *carrier, size_t size, uint8_t **room,
                                   struct grid_future **rider);

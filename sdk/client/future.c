@@ -136,17 +136,10 @@ void grid_future_queue(struct grid_future *future, uint64_t timeout_ms)
     }
 }
 
-void grid_future_queue_carrier(struct grid_future *carrier)
+void grid_future_make_carrier(struct grid_future *carrier)
 {
     grid_list_init(&carrier->riders);
     carrier->abandoned = true;
-    grid_future_queue(carrier, 0);
-}
-
-struct grid_future *grid_future_open_carrier(struct grid_client *client)
-{
-    struct grid_future *last = grid_list_last(&client->queued, struct grid_future, link);
-    return last && last->riders.next && last->parent == client->parent ? last : NULL;
 }
 
 enum grid_status grid_future_ride(struct grid_future *carrier, size_t size, uint8_t **room,
@@ -158,7 +151,7 @@ enum grid_status grid_future_ride(struct grid_future *carrier, size_t size, uint
     (*rider)->state = GRID_FUTURE_RIDING;
     grid_list_append(&carrier->riders, &(*rider)->link);
     grid_buffer_commit(&carrier->bytes, size);
-    carrier->client->queued_cost += size;
+    carrier->client->queued_cost += carrier->state == GRID_FUTURE_QUEUED ? size : 0;
     return GRID_OK;
 }
 
@@ -168,7 +161,7 @@ static void conclude(struct grid_future *future, enum grid_status status, struct
     grid_list_remove(&future->unsettled_link);
     grid_heap_remove(&future->client->timers, &future->timer);
     future->state = GRID_FUTURE_ANSWERED;
-    if (future->abandoned) {
+    if (future->abandoned && !future->on_answered) {
         future->client->owes_reclaim |=
             status == GRID_OK ? future->is_take : future->type == GRID_SETTLE;
         grid_future_recycle_if_unused(future);
@@ -184,8 +177,13 @@ static void conclude(struct grid_future *future, enum grid_status status, struct
         grid_list_append(&future->client->uncollected, &future->link);
     future->client->owes_reclaim |= future->is_take && (future->status == GRID_ERR_UNKNOWN ||
                                                         future->status == GRID_ERR_NO_MEMORY);
+    bool is_carrier = future->abandoned;
     if (future->on_answered)
         future->on_answered(future->owner, future);
+    if (is_carrier) {
+        recycle(future);
+        return;
+    }
     if (future->options.on_done)
         grid_notices_add_done(future);
     grid_drive_announce(future);

@@ -161,10 +161,13 @@ class Network:
         return home
 
     @staticmethod
-    def cut(home):
+    def cut(home, other=None):
+        """From all, or only from another."""
+        ways = ([f"ip {end} {other.host}" for end in ("saddr", "daddr")] if other
+                else ['iif "eth"', 'oif "eth"'])
         home.shell("nft", "-f", "-", stdin="".join(
             f"table ip cut {{ chain {hook} {{ type filter hook {hook} priority 0; "
-            f'{way} "eth" drop; }}; }}\n' for hook, way in (("input", "iif"), ("output", "oif"))))
+            f"{way} drop; }}; }}\n" for hook, way in zip(("input", "output"), ways)))
 
     @staticmethod
     def heal(home):

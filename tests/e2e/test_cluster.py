@@ -1,5 +1,6 @@
 """Nodes on one machine: joining, code, placement, and the services through any of them."""
 import collections
+import random
 import time
 
 from clusters import Cluster, pause, resume, states
@@ -275,6 +276,17 @@ def test_bulletins_cross_nodes_in_each_senders_order_or_in_one(trio):
         for number in range(6):
             assert [i for who, i in lines if who == number] == list(range(300))
         assert [line for line in lines if line[0] % 2] == [line for line in heard[0] if line[0] % 2]
+
+
+def test_a_senders_plain_and_ordered_bulletins_keep_their_order(trio):
+    kinds = "".join(random.Random(1).choices("po", k=900))
+    for home in trio.nodes[:2]:
+        listeners = [node.listen(GRID, "bulletin", "listen", "news", "--count", len(kinds))
+                     for node in trio.nodes]
+        sender = Puppet(home)
+        assert sender.do("send", 0, kinds) == sender.collect(0) == ("ok", "")
+        for listener in listeners:
+            assert listener.communicate(timeout=30) == ("".join(f"{i}\n" for i in range(900)), "")
 
 
 def test_a_listener_hears_a_new_node_and_is_told_of_a_gap_when_one_dies(pair):

@@ -85,6 +85,19 @@ def test_a_listener_that_opens_while_a_node_is_cut_off_misses_nothing_untold(net
     assert line == "late\n" or "miss" in line
 
 
+def test_a_plain_bulletin_that_an_ordered_one_has_passed_is_a_gap_and_never_heard(network):
+    founder = start(network, "founder")
+    near, far = (start(network, name, "--join", founder.credential(name, "node"))
+                 for name in ("near", "far"))
+    listener, sender = far.listen(GRID, "bulletin", "listen", "news"), Puppet(near)
+    network.cut(far, near)
+    assert sender.do("send", 0, "po") == sender.collect(0) == ("ok", "")
+    assert listener.stdout.readline() == "1\n" and "miss" in listener.stderr.readline()
+    network.heal(far)
+    wait_for(lambda: sender.do("send", 0, "p") and select.select([listener.stdout], [], [], 0)[0])
+    assert int(listener.stdout.readline()) > 1
+
+
 def test_a_large_blob_on_a_slow_link_has_no_node_declared_dead(network, roamer):
     founder = start(network, "founder").publish(roamer)
     member = start(network, "member", "--join", founder.credential("n", "node"))

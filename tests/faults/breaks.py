@@ -24,6 +24,9 @@ BREAKS = {
     "ordered-as-plain": Break(
         ["bulletins_in_order"], ["kill_workers"],
         [("grid/node/relay.c", "return packet->send.ordered;", "return false;")]),
+    "no-marks": Break(
+        ["bulletins_in_order"], ["pause_node"],
+        [("grid/node/listeners.c", "grid_hearing_mark(node, place);", "")]),
     "gaps-not-told": Break(
         ["every_gap_told"], ["kill_node"],
         [("sdk/client/listener.c", "if (tidings->has_gap) {", "if (false) {"),

@@ -133,12 +133,19 @@ def no_stale_read(history):
 
 
 def bulletins_in_order(history):
-    """Each client's are heard once and as sent, and the ordered ones in one order by all."""
+    """Each client's are heard once and as sent, and the ordered ones in one order by all. One whose
+    outcome is unknown has a place only among its own kind."""
+    def sender(op):
+        return sends[op.value].actor, sends[op.value].id
+
+    acknowledged = {op.value for op in history.done("bulletin", "send", "send-ordered")}
     sends = {op.value: op for op in history.of("bulletin", "send", "send-ordered")}
     orders = []
     for heard in grouped(history.of("bulletin", "hear"), lambda op: op.actor).values():
         known = [op for op in heard if op.value in sends]
-        for ops in grouped(known, lambda op: (sends[op.value].actor, sends[op.value].id)).values():
+        sure = [op for op in known if op.value in acknowledged]
+        for ops in (*grouped(sure, sender).values(),
+                    *grouped(known, lambda op: (sender(op), sends[op.value].verb)).values()):
             for first, second in itertools.pairwise(ops):
                 if second.value <= first.value:
                     yield f"heard after {first}: {second}, sent as {sends[second.value]}"

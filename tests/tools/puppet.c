@@ -5,12 +5,14 @@
  *     put N CHANNEL BODY
  *     take N CHANNEL                   holds a message as N, under an hour's lease
  *     write N SPACE TEXT               a tuple of that one text
+ *     send N KINDS                     to news: a bulletin for each p or o, plain or ordered
  *     near 0 CHANNEL
  *     get 0 CHANNEL KEY
  *     wait N MS
  *     cancel N
  *     collect N                        answers with the status, and the result or message
  */
+#include <grid/bulletin.h>
 #include <grid/cache.h>
 #include <grid/queue.h>
 #include <grid/space.h>
@@ -60,6 +62,22 @@ static enum grid_status start(struct grid_future **future, char *rest)
     return status;
 }
 
+/* Their bodies count up from zero, and the future is the last one's. */
+static enum grid_status send_bulletins(struct grid_future **future, const char *kinds)
+{
+    static unsigned count;
+    enum grid_status status = GRID_OK;
+    for (; *kinds && status == GRID_OK; kinds++) {
+        char text[16];
+        struct grid_bytes body = {text, (size_t)snprintf(text, sizeof text, "%u", count++)};
+        grid_future_free(*future);
+        status =
+            grid_bulletin_send_start(client, "news", &body, 1,
+                                     &(struct grid_send_options){.ordered = *kinds == 'o'}, future);
+    }
+    return status;
+}
+
 static void obey(char *line)
 {
     const char *verb = word(&line);
@@ -81,6 +99,8 @@ static void obey(char *line)
         const char *space = word(&line);
         struct grid_value tuple = GRID_ARRAY(grid_str(line));
         status = grid_space_write_start(client, space, &tuple, 1, NULL, future);
+    } else if (strcmp(verb, "send") == 0) {
+        status = send_bulletins(future, word(&line));
     } else if (strcmp(verb, "near") == 0) {
         status = grid_cache_keep_near(client, word(&line), 1 << 20);
     } else if (strcmp(verb, "get") == 0) {

@@ -73,4 +73,4 @@ void make_calls(struct actor *actor), make_map(struct actor *actor);
 void change_entry(struct actor *actor), get_entries(struct actor *actor),
     get_near(struct actor *actor);
 void send_plain(struct actor *actor), send_ordered(struct actor *actor),
-    hear_bulletins(struct actor *actor);
+    send_both_kinds(struct actor *actor), hear_bulletins(struct actor *actor);

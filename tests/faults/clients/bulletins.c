@@ -26,6 +26,15 @@ void send_ordered(struct actor *actor)
     play_burst(actor, &(struct burst){"send-ordered", start_ordered, NULL});
 }
 
+void send_both_kinds(struct actor *actor)
+{
+    send_plain(actor);
+    begin(actor);
+    send_ordered(actor);
+    begin(actor);
+    send_plain(actor);
+}
+
 void hear_bulletins(struct actor *actor)
 {
     const struct grid_event *event;

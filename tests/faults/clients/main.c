@@ -36,7 +36,7 @@ static const struct part parts[] = {
     {"bulletin", NULL, send_plain, .rest_ms = 50},
     {"bulletin", NULL, send_plain, .rest_ms = 50, .stays = true},
     {"bulletin", NULL, send_ordered, .rest_ms = 50},
-    {"bulletin", NULL, send_ordered, .rest_ms = 50},
+    {"bulletin", NULL, send_both_kinds, .rest_ms = 100},
     {"bulletin", NULL, hear_bulletins, .rest_ms = 10, .is_sink = true, .stays = true},
     {"bulletin", NULL, hear_bulletins, .rest_ms = 10, .is_sink = true, .stays = true},
     {"bulletin", NULL, hear_bulletins, .rest_ms = 10, .is_sink = true, .stays = true},
