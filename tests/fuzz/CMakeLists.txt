@@ -29,7 +29,8 @@ grid_fuzz_target(keys 20 SOURCES signing.c credentials.c ${deploy}/cli/authority
 grid_fuzz_target(ring 100 SOURCES ring.c USES grid_ring grid_wire grid_error)
 grid_fuzz_target(settings 100 SOURCES settings.c inventory.c ${deploy}/fleet/inventory.c
     USES grid_node grid_module grid_error)
-grid_fuzz_target(records 100 SOURCES records.c shelf.c USES grid_store grid_error)
+grid_fuzz_target(records 100 SOURCES records.c coordinator.c shelf.c USES grid_store grid_error)
+grid_fuzz_target(requests 100 SOURCES requests.c coordinator.c shelf.c USES grid_store grid_error)
 grid_fuzz_target(backups 3 SOURCES backups.c ledger.c shelf.c USES grid_store grid_error)
 target_link_options(fuzz_backups PRIVATE LINKER:--wrap=grid_etcd_transact,--wrap=grid_etcd_found)
 grid_fuzz_target(frames 20 SOURCES frames.c replies.c USES libgrid grid_wire)
