@@ -278,7 +278,8 @@ struct grid_stored_state { GRID_MEMBERS(GRID_STORED_STATE) };
 struct grid_stored_log { GRID_MEMBERS(GRID_STORED_LOG) };
 /* clang-format on */
 
-/* Makes and stores a message of the queue, or else an item of the job. NULL for no memory. */
+/* Makes and stores a message of the queue, an item of the job, or with both the job's reply. That
+ * is never volatile, or a taker could see a result which does not stand. NULL for no memory. */
 struct grid_queued *grid_queued_add(struct grid_broker *broker, struct grid_queue *queue,
                                     struct grid_job *job, struct grid_stored_message stored);
 
@@ -400,8 +401,9 @@ void grid_thread_release(struct grid_broker *broker, struct grid_thread *thread)
 
 /* puts.c */
 
-/* Puts the grid's own reply, which no cap refuses. The body is a failure's message if it is one. */
-void grid_put_reply(struct grid_broker *broker, struct grid_bytes channel,
+/* Puts the grid's own reply, for a job or with NULL for a message. No cap refuses it. The body is a
+ * failure's message if it is one. */
+void grid_put_reply(struct grid_broker *broker, struct grid_job *job, struct grid_bytes channel,
                     struct grid_bytes correlation, enum grid_status status, struct grid_bytes body);
 
 /* keys.c */
@@ -517,7 +519,7 @@ void grid_job_discard(struct grid_broker *broker, struct grid_job *job);
 void grid_job_free(struct grid_broker *broker, struct grid_job *job);
 
 /* Sends an item's outcome, or with NULL the whole job's, to its reply channel if it has one. */
-void grid_job_reply(struct grid_broker *broker, const struct grid_job *job,
+void grid_job_reply(struct grid_broker *broker, struct grid_job *job,
                     const struct grid_queued *item, enum grid_status status,
                     struct grid_bytes body);
 

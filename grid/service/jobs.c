@@ -301,7 +301,7 @@ void grid_job_update(struct grid_broker *broker, struct grid_job *job)
         grid_list_append(&broker->stirred_jobs, &job->stirred_link);
 }
 
-void grid_job_reply(struct grid_broker *broker, const struct grid_job *job,
+void grid_job_reply(struct grid_broker *broker, struct grid_job *job,
                     const struct grid_queued *item, enum grid_status status, struct grid_bytes body)
 {
     char correlation[GRID_CHANNEL_MAX + 24];
@@ -314,8 +314,8 @@ void grid_job_reply(struct grid_broker *broker, const struct grid_job *job,
     if (item && (job->flags & GRID_SUBMIT_BATCH))
         snprintf(correlation + size, sizeof correlation - (size_t)size, ".%" PRIu32,
                  item->index + 1);
-    grid_put_reply(broker, grid_bytes_text(job->reply_to), grid_bytes_text(correlation), status,
-                   body);
+    grid_put_reply(broker, job, grid_bytes_text(job->reply_to), grid_bytes_text(correlation),
+                   status, body);
 }
 
 /* What runs as its job is halted may yet succeed, so only then is it known what is left undone. */

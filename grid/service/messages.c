@@ -74,7 +74,8 @@ void grid_queued_reply(struct grid_broker *broker, const struct grid_queued *que
                        enum grid_status status, struct grid_bytes body)
 {
     if (queued->flags & GRID_QUEUED_REQUEST)
-        grid_put_reply(broker, reply_channel_of(queued), correlation_of(queued), status, body);
+        grid_put_reply(broker, NULL, reply_channel_of(queued), correlation_of(queued), status,
+                       body);
 }
 
 /* A job answers for its items, and what is volatile has a budget of its own. */
@@ -345,8 +346,8 @@ struct grid_queued *grid_queued_add(struct grid_broker *broker, struct grid_queu
     stored.size = stored.body.size;
     if (queue) {
         /* The grid's own replies cannot be refused, so past the budget they go to disk. */
-        bool is_volatile =
-            queue->settings[GRID_QUEUE_VOLATILE] && stored.size < grid_broker_volatile_room(broker);
+        bool is_volatile = queue->settings[GRID_QUEUE_VOLATILE] && !job &&
+                           stored.size < grid_broker_volatile_room(broker);
         model =
             (struct grid_queued){.queue = queue, .flags = is_volatile ? GRID_QUEUED_VOLATILE : 0};
         stored.channel = grid_bytes_text(queue->name);

@@ -8,7 +8,8 @@
 enum { POSTINGS_MAX = 65536, RECORD_OVERHEAD = 96 };
 
 static struct grid_accepted put(struct grid_broker *broker, struct grid_queue *queue,
-                                const struct grid_posting *posting, enum grid_status status)
+                                struct grid_job *job, const struct grid_posting *posting,
+                                enum grid_status status)
 {
     uint64_t first_id = grid_key_find(broker, queue, posting->key);
     if (first_id)
@@ -18,7 +19,7 @@ static struct grid_accepted put(struct grid_broker *broker, struct grid_queue *q
     uint64_t ttl_ms =
         posting->ttl_ms ? posting->ttl_ms : grid_queue_setting(queue, GRID_QUEUE_TTL_MS);
     const struct grid_queued *queued = grid_queued_add(
-        broker, queue, NULL,
+        broker, queue, job,
         (struct grid_stored_message){
             .rank = posting->rank,
             .due_at = posting->delay_ms ? due_at + 1 : 0,
@@ -35,12 +36,12 @@ static struct grid_accepted put(struct grid_broker *broker, struct grid_queue *q
     return accepted;
 }
 
-void grid_put_reply(struct grid_broker *broker, struct grid_bytes channel,
+void grid_put_reply(struct grid_broker *broker, struct grid_job *job, struct grid_bytes channel,
                     struct grid_bytes correlation, enum grid_status status, struct grid_bytes body)
 {
     struct grid_queue *queue;
     if (grid_queue_provide(broker, channel, &queue) == GRID_OK)
-        put(broker, queue,
+        put(broker, queue, job,
             &(struct grid_posting){
                 .rank = GRID_RANK_ZERO, .correlation = correlation, .body = body},
             status);
@@ -140,7 +141,7 @@ enum grid_status grid_serve_put(struct grid_broker *broker, const struct grid_as
     struct grid_cursor list = grid_cursor_over(packet->queue_put.postings);
     for (struct grid_posting posting;
          grid_codec_next(&list, GRID_LAYOUT(GRID_POSTING), &posting);) {
-        struct grid_accepted accepted = put(broker, queue, &posting, GRID_OK);
+        struct grid_accepted accepted = put(broker, queue, NULL, &posting, GRID_OK);
         broker->only_volatile &=
             !accepted.duplicate; /* the first may be durable, and not yet synced */
         grid_codec_append(&broker->scratch, GRID_LAYOUT(GRID_ACCEPTED), &accepted);

@@ -178,7 +178,7 @@ void grid_work_give_back(struct grid_broker *broker, struct grid_queued *queued)
 static void send_result(struct grid_broker *broker, const struct grid_queued *queued,
                         const struct grid_work_outcome *outcome)
 {
-    const struct grid_job *job = job_of(queued);
+    struct grid_job *job = job_of(queued);
     struct grid_buffer text = {0};
     struct grid_bytes body = outcome->body;
     enum grid_status status = GRID_OK;

@@ -1,5 +1,6 @@
 #include "database.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sodium.h>
@@ -480,9 +481,8 @@ enum grid_status grid_database_retire(const char *folder)
     int fd = -1;
     enum grid_status status = open_closed_folder(folder, &fd);
     if (status == GRID_OK &&
-        (unlinkat(fd, MARK_NAME, 0) != 0 ||
-         renameat(fd, GRID_DATABASE_NAME, fd, GRID_DATABASE_NAME ".before-etcd") != 0 ||
-         fsync(fd) != 0))
+        ((unlinkat(fd, MARK_NAME, 0) != 0 && errno != ENOENT) ||
+         renameat(fd, GRID_DATABASE_NAME, fd, GRID_RETIRED_NAME) != 0 || fsync(fd) != 0))
         status = grid_fail_errno("cannot put the store in %s aside", folder);
     grid_fd_close(&fd);
     return status;

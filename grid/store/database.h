@@ -5,6 +5,7 @@
 #include "service/records.h"
 
 #define GRID_DATABASE_NAME "store.db"
+#define GRID_RETIRED_NAME GRID_DATABASE_NAME ".before-etcd"
 #define GRID_RESTORE_NAME "restoring" /* the folder in which a restore builds its store */
 
 struct grid_database;

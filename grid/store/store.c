@@ -63,11 +63,15 @@ static uint64_t measure_room(struct grid_store *store)
  * moves only once all is there, so a copy that is cut short is made again. */
 static enum grid_status move_in(struct grid_store *store)
 {
-    struct grid_path path;
+    struct grid_path path, retired;
     struct grid_database *old;
     GRID_TRY(grid_path_format(&path, "%s/" GRID_DATABASE_NAME, store->folder));
-    if (!store->ledger.settings->may_found || store->ledger.volume != 0 ||
-        store->ledger.next != 0 || access(path.text, F_OK) != 0)
+    GRID_TRY(grid_path_format(&retired, "%s/" GRID_RETIRED_NAME, store->folder));
+    if (!store->ledger.settings->may_found || access(path.text, F_OK) != 0)
+        return GRID_OK;
+    if (store->ledger.volume != 0 && access(retired.text, F_OK) != 0)
+        return grid_database_retire(store->folder); /* the move was cut short at its last step */
+    if (store->ledger.volume != 0 || store->ledger.next != 0)
         return GRID_OK;
     GRID_TRY(grid_database_open(store->folder, &old));
     grid_log(GRID_LOG_INFO, "copying %s to etcd", path.text);

@@ -35,13 +35,15 @@ static void claim_init(struct grid_claim *claim, struct grid_client *client, uin
     client->future_count++;
 }
 
-/* What could not be made is left to a reclaim. */
+/* What a take could not make is left to a reclaim. A read stops there, so that it skips nothing. */
 static enum grid_status unpack(struct grid_future *future, grid_fetch_maker *make, void *things,
                                size_t *count)
 {
     enum grid_status status = GRID_OK;
     struct grid_cursor list = grid_cursor_over(grid_buffer_bytes(&future->bytes));
+    bool is_read = future->harmless && !future->is_take;
     for (struct grid_delivery delivery;
+         (status == GRID_OK || !is_read) &&
          grid_codec_next(&list, GRID_LAYOUT(GRID_DELIVERY), &delivery);) {
         struct grid_claim *claim;
         enum grid_status made =

@@ -14,24 +14,35 @@ static enum grid_status fail_pending(uint64_t id)
     return grid_fail(GRID_ERR_PENDING, "job %" PRIu64 " has not ended yet", id);
 }
 
+static uint64_t deadline_of(int64_t wait_ms)
+{
+    return wait_ms < 0 ? GRID_NEVER : grid_now_ms() + (uint64_t)wait_ms;
+}
+
 /* A watch changes nothing, so it sits out a node that is reloading its store. */
-static enum grid_status ask_patiently(struct grid_client *client, const struct grid_packet *request,
-                                      struct grid_reply **reply)
+static enum grid_status ask_patiently(struct grid_client *client, struct grid_packet request,
+                                      uint64_t deadline_ms, struct grid_reply **reply)
 {
     for (int waited_ms = 0;; waited_ms += STATUS_MS) {
-        enum grid_status status = grid_request(client, request, reply);
+        request.job_watch.wait_ms =
+            GRID_MIN(request.job_watch.wait_ms, deadline_ms - GRID_MIN(grid_now_ms(), deadline_ms));
+        enum grid_status status = grid_request(client, &request, reply);
         if ((status != GRID_ERR_UNKNOWN && status != GRID_ERR_FULL) || waited_ms >= RELOAD_MS)
             return status;
-        usleep(STATUS_MS * 1000);
+        uint64_t now_ms = grid_now_ms();
+        if (now_ms >= deadline_ms)
+            return grid_fail(GRID_ERR_PENDING, "job %" PRIu64 " may not have ended yet: %s",
+                             request.job_watch.job, grid_last_error());
+        usleep((useconds_t)GRID_MIN(STATUS_MS, deadline_ms - now_ms) * 1000);
     }
 }
 
 /* On success *rest is at the deliveries, which lie in *reply. */
 static enum grid_status watch(struct grid_client *client, const struct grid_packet *request,
-                              struct grid_reply **reply, struct grid_standing *standing,
-                              struct grid_cursor *rest)
+                              uint64_t deadline_ms, struct grid_reply **reply,
+                              struct grid_standing *standing, struct grid_cursor *rest)
 {
-    GRID_TRY(ask_patiently(client, request, reply));
+    GRID_TRY(ask_patiently(client, *request, deadline_ms, reply));
     *rest = grid_cursor_over(grid_reply_bytes(*reply));
     grid_codec_get(rest, GRID_LAYOUT(GRID_STANDING), standing);
     if (!rest->failed)
@@ -49,11 +60,10 @@ enum grid_status grid_job_wait(struct grid_client *client, uint64_t id, int64_t 
     struct grid_delivery delivery;
     if (result)
         *result = NULL;
-    GRID_TRY(watch(
-        client,
-        GRID_PACKET(GRID_JOB_WATCH, .job_watch = {id, GRID_WATCH_RESULTS | GRID_WATCH_ONE,
-                                                  wait_ms < 0 ? GRID_NEVER : (uint64_t)wait_ms}),
-        &reply, &standing, &rest));
+    GRID_TRY(watch(client,
+                   GRID_PACKET(GRID_JOB_WATCH,
+                               .job_watch = {id, GRID_WATCH_RESULTS | GRID_WATCH_ONE, GRID_NEVER}),
+                   deadline_of(wait_ms), &reply, &standing, &rest));
     enum grid_status status = GRID_OK;
     if (!grid_codec_next(&rest, GRID_LAYOUT(GRID_DELIVERY), &delivery))
         status = standing.state < GRID_JOB_DONE
@@ -145,11 +155,9 @@ static enum grid_status follow(struct grid_client *client, struct collection *co
         struct grid_reply *reply;
         struct grid_standing standing;
         struct grid_cursor rest;
-        uint64_t until_ms =
-            collector->on_status ? GRID_MIN(collection->status_due_ms, deadline_ms) : deadline_ms;
-        uint64_t now_ms = grid_now_ms();
-        collection->request.job_watch.wait_ms = until_ms - GRID_MIN(now_ms, until_ms);
-        GRID_TRY(watch(client, &collection->request, &reply, &standing, &rest));
+        uint64_t until_ms = collector->on_status ? collection->status_due_ms : GRID_NEVER;
+        collection->request.job_watch.wait_ms = until_ms - GRID_MIN(grid_now_ms(), until_ms);
+        GRID_TRY(watch(client, &collection->request, deadline_ms, &reply, &standing, &rest));
         enum grid_status status = tell(collection, &standing, &rest);
         grid_reply_free(reply);
         GRID_TRY(status);
@@ -173,8 +181,7 @@ enum grid_status grid_job_collect(struct grid_client *client, uint64_t id, int64
                                   .flags = (collector->on_result ? GRID_WATCH_RESULTS : 0) |
                                            (collector->on_output ? GRID_WATCH_LOG : 0),
                                   .next_item = collector->first_index}}};
-    enum grid_status status =
-        follow(client, &collection, wait_ms < 0 ? GRID_NEVER : grid_now_ms() + (uint64_t)wait_ms);
+    enum grid_status status = follow(client, &collection, deadline_of(wait_ms));
     grid_buffer_fini(&collection.texts);
     return status;
 }

@@ -139,7 +139,7 @@ def test_a_put_lands_once_whichever_way_the_connection_breaks(remote, proxy, los
     proxy.swallow(lost)
     assert client.do("put", 1, "q", "once") == ("ok", "")
     wait_for(lambda: proxy.swallowed > 0)
-    assert stats(remote)["ready"] == (lost == "replies")
+    wait_for(lambda: stats(remote)["ready"] == (lost == "replies"))
     if restart:
         remote.kill()
         remote.up(*remote.options)
@@ -225,7 +225,8 @@ def test_a_bound_message_that_is_lost_with_its_node_still_gets_a_reply(grid):
 def test_replies_past_the_volatile_budget_go_to_disk(probed):
     grid = probed("--volatile-size", "1MiB")
     grid.run("queue", "set", "q", "volatile", "yes")
-    grid.run("submit", "probe.zeros", "--lines", "-", "--reply-to", "q", stdin="100000\n" * 50)
+    grid.run("queue", "bind", "asks", "probe.zeros")
+    grid.run("queue", "put", "asks", "--lines", "-", "--reply-to", "q", stdin="100000\n" * 50)
     wait_for(lambda: stats(grid)["ready"] == 50)
     grid.run("down")
     assert stats(grid.up())["ready"] == 40

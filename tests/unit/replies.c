@@ -108,6 +108,17 @@ TEST(a_cancelled_batch_sends_one_failure_after_its_last_result)
     expect_no_reply();
 }
 
+TEST(a_jobs_reply_commits_with_its_result_though_the_channel_is_volatile)
+{
+    ASK(0, GRID_QUEUE_CONFIGURE,
+        .queue_configure = {GRID_QUEUE_VOLATILE, 1, grid_bytes_text("back")});
+    assert_int_equal(f.status, GRID_OK);
+    submit_job(1, "back");
+    finish_with(begin_next(), GRID_OK);
+    restart();
+    expect_reply("1", GRID_OK, "outcome");
+}
+
 TEST(the_limit_on_channels_loses_no_reply)
 {
     enum { OTHERS = 1 << 20 }; /* counted and not made, which would take half a gigabyte */
@@ -129,6 +140,7 @@ int main(void)
         RIGGED(a_damaged_request_that_a_take_confirms_is_a_dead_letter_and_is_answered),
         RIGGED(a_cancelled_job_that_still_succeeds_sends_only_its_result),
         RIGGED(a_cancelled_batch_sends_one_failure_after_its_last_result),
+        RIGGED(a_jobs_reply_commits_with_its_result_though_the_channel_is_volatile),
         RIGGED(the_limit_on_channels_loses_no_reply),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
