@@ -1,3 +1,5 @@
+import contextlib
+import signal
 import uuid
 import zlib
 
@@ -22,6 +24,16 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "on_sqlite: it cannot run on etcd")
+    config.addinivalue_line("filterwarnings", "error::pytest.PytestUnhandledThreadExceptionWarning")
+
+
+@pytest.fixture(autouse=True)
+def time_limit():
+    """So that one which hangs says where."""
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail("it has run for eight minutes"))
+    signal.alarm(480)
+    yield
+    signal.alarm(0)
 
 
 def turn_of(item):
@@ -67,14 +79,11 @@ def etcds(tmp_path):
 @pytest.fixture
 def homes(tmp_path):
     """Makes users, and ends all that they started."""
-    made = []
-
     def make(name="user"):
-        made.append(Home(tmp_path / name))
-        return made[-1]
-    yield make
-    for one in reversed(made):
-        one.close()
+        return made.enter_context(contextlib.closing(Home(tmp_path / name)))
+
+    with contextlib.ExitStack() as made:
+        yield make
 
 
 @pytest.fixture

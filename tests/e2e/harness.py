@@ -1,5 +1,6 @@
 """Real nodes, each in a GRID_HOME of its own, and ways to drive them and get in their way."""
 import ctypes
+import glob
 import itertools
 import json
 import os
@@ -42,6 +43,17 @@ def is_running(pid):
         return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
+
+
+def kill(pid):
+    """Waits for its threads too, as they hold its files."""
+    os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: not is_running(pid) and len(glob.glob(f"/proc/{pid}/task/*")) < 2)
+
+
+def check_log(log):
+    text = log.read_text(errors="replace")
+    assert not re.search("Sanitizer|runtime error|Assertion", text), text
 
 
 def resident_mib(pid, field="VmHWM"):
@@ -158,9 +170,7 @@ class Home:
         return (self.data / "gridd.log").read_text(errors="replace")
 
     def kill(self):
-        pid = self.pid
-        os.kill(pid, signal.SIGKILL)
-        wait_for(lambda: not is_running(pid) and not Path(f"/proc/{pid}/task/{pid + 1}").exists())
+        kill(self.pid)
         (self.data / "gridd.pid").unlink()
 
     def build(self, source, *flags, name=None, **defines):
@@ -182,6 +192,7 @@ class Home:
         return path
 
     def close(self):
+        has_died = (self.data / "gridd.pid").exists() and not is_running(self.pid)
         for child in self.children:
             child.kill()
             child.communicate() if child.stdin and not child.stdin.closed else child.wait()
@@ -197,8 +208,8 @@ class Home:
         for reserve in self.data.glob("**/store.reserve"):  # pytest keeps the folders
             reserve.unlink()
         if (self.data / "gridd.log").exists():
-            assert "Sanitizer" not in self.log() and "runtime error" not in self.log(), self.log()
-            assert "Assertion" not in self.log(), self.log()
+            check_log(self.data / "gridd.log")
+        assert not has_died, f"the node in {self.data} has died"
 
 
 class Puppet:
@@ -244,7 +255,7 @@ class Proxy:
         self.sockets = []
         self.gates = []  # for each connection, which of "requests" and "replies" it swallows
         self.swallowed = 0
-        self.held = []  # what was swallowed, and where it was going
+        self.held = []  # what was swallowed: where it was going, the bytes, and its gate
         self.refusing = False
         self.snare = None  # the first connection to send these bytes is swallowed from there on
         threading.Thread(target=self._accept, daemon=True).start()
@@ -278,7 +289,7 @@ class Proxy:
                     swallowing.add(what)
                 if what in swallowing:
                     self.swallowed += len(data)
-                    self.held.append((sink, data))
+                    self.held.append((sink, data, swallowing))
                 else:
                     sink.sendall(data)
             if what not in swallowing:
@@ -290,6 +301,20 @@ class Proxy:
         """On the connections that it has now."""
         for gate in self.gates:
             gate.update(what)
+
+    def deliver(self, held):
+        """Sends these late, and waits until their target has answered."""
+        def answers():
+            return sum(sink not in sinks and any(gate is one for _, _, one in held)
+                       for sink, _, gate in self.held)
+
+        sinks = {sink for sink, _, _ in held}
+        for _, _, gate in held:
+            gate.add("replies")
+        before = answers()
+        for sink, data, _ in held:
+            sink.sendall(data)
+        wait_for(lambda: answers() > before)
 
     def cut(self):
         sockets, self.sockets = self.sockets, []

@@ -1,10 +1,9 @@
 """Hosts to deploy to: each a network namespace with an sshd, and an ordinary user named op."""
-import os
 import shutil
-import signal
 from pathlib import Path
 
 from clusters import Network
+import harness
 from harness import BUILD, UNCONFINED, is_running, wait_for
 
 SSHD = """HostKey {keys}/key
@@ -81,17 +80,18 @@ class Site:
 
     def close(self):
         root = self.operator.folder.parent
+        dead = [file for file in root.glob("**/gridd.pid") if not is_running(int(file.read_text()))]
         for file in [*root.glob("**/gridd.pid"), *root.glob("**/etcd/pid")]:
             kill(file)
         for log in root.glob("**/gridd.log"):
-            assert "Sanitizer" not in log.read_text() and "runtime error" not in log.read_text()
+            harness.check_log(log)
         for bulk in "etcd/data", "releases", "next", "store.reserve":
             self.operator.shell("rm", "-rf", *root.glob(f"**/{bulk}"))
+        assert not dead
 
 
 def kill(pid_file):
     pid = int(pid_file.read_text())
     if is_running(pid) and Path(f"/proc/{pid}/comm").read_text() in ("gridd\n", "etcd\n"):
-        os.kill(pid, signal.SIGKILL)
-        wait_for(lambda: not is_running(pid))
+        harness.kill(pid)
     pid_file.unlink()

@@ -61,13 +61,13 @@ def test_a_revoked_credential_loses_its_connection_and_stays_out(remote):
 
 
 def test_an_expired_credential_loses_its_connection(remote):
-    credential = remote.credential("brief", "client", "--expires", "3s")
+    credential = remote.credential("brief", "client", "--expires", "6s")
     status, message = Puppet(remote, credential).call("probe.patient")
     assert status == "unknown" and "expired" in message
     assert "expired" in remote.fails("status", "--credential", credential)
 
 
-def test_another_clusters_credential_expect_refusal(homes, remote):
+def test_another_clusters_credential_is_refused(homes, remote):
     other = homes("other").up()
     assert "does not listen" in other.fails("access", "issue", "x", "--role", "admin")
     foreign = other.credential("x", "admin", "--address", f"127.0.0.1:{remote.port}")

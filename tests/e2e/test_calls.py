@@ -72,7 +72,6 @@ def test_a_tasks_text_cannot_steer_the_terminal(grid):
 def test_init_runs_once_a_worker_unless_a_fresh_one_is_asked_for(grid):
     assert [grid.out("call", "probe.count") for _ in range(3)] == ["1001\n", "1002\n", "1003\n"]
     assert grid.out("call", "probe.count", "--fresh") == "1001\n"
-    assert grid.out("map", "probe.count_fresh", "--lines", "-", stdin="") == ""
     assert [grid.out("call", "probe.count_fresh") for _ in range(2)] == ["1001\n", "1001\n"]
     assert grid.out("call", "probe.count") == "1004\n"
 

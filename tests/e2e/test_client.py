@@ -31,7 +31,7 @@ def test_a_call_runs_once_whichever_way_the_connection_breaks(remote, proxy, los
     proxy.swallow(lost)
     client.start(1, "probe.echo", "once")
     wait_for(lambda: proxy.swallowed > 0)
-    assert remote.node()["finished"] == (lost == "replies")
+    wait_for(lambda: remote.node()["finished"] == (lost == "replies"))
     proxy.cut()
     assert client.collect(1) == ("ok", "once")
     assert remote.node()["finished"] == 1
@@ -64,9 +64,11 @@ def test_a_map_and_its_output_survive_many_breaks(remote, proxy):
 
 def test_pings_notice_a_link_that_has_gone_silent(remote, proxy):
     client = Puppet(remote, proxy.credential)
-    client.start(1, "probe.which", 500)
+    remote.run("node", "drain")
+    client.start(1, "probe.which", 0)
     wait_for(lambda: remote.node()["calls"] == 1)
     proxy.swallow("requests", "replies")
+    remote.run("node", "resume")
     assert client.collect(1) == ("ok", "1.0.0")
     assert remote.node()["finished"] == 1
 
@@ -97,8 +99,9 @@ def test_calls_that_the_client_gave_up_on_do_not_run_on(remote, proxy):
 
 def test_after_a_restart_only_an_idempotent_task_is_run_again(remote):
     client = Puppet(remote, remote.credential("app", "client"))
-    client.start(1, "probe.nap", 1500)
-    client.start(2, "probe.nap_again", 1500)
+    remote.run("node", "drain")  # until it restarts
+    client.start(1, "probe.nap", 0)
+    client.start(2, "probe.nap_again", 0)
     wait_for(lambda: remote.node()["calls"] == 2)
     remote.kill()
     remote.up(*remote.options)
@@ -148,12 +151,12 @@ def test_more_input_than_the_node_will_hold_waits_in_the_client(grid):
 @needs_plain_build
 def test_a_client_that_stops_reading_is_held_back_alone(grid):
     stalled, other = Puppet(grid), Puppet(grid)
-    for number in (1, 2):
-        stalled.start(number, "probe.nap", 700)
+    grid.run("node", "drain")
     for number in range(3, 63):
         stalled.start(number, "probe.zeros", 16 * MIB)
-    wait_for(lambda: grid.node()["calls"] == 62)
+    wait_for(lambda: grid.node()["calls"] == 60)
     stalled.process.send_signal(signal.SIGSTOP)
+    grid.run("node", "resume")
     wait_for(lambda: grid.node()["buffered"] > 128 * MIB and grid.node()["busy"] == 0)
     assert other.call("probe.echo", "served") == ("ok", "served")
     assert grid.node()["calls"] > 40 and resident_mib(grid.pid) < 400

@@ -190,9 +190,9 @@ def test_only_an_idempotent_call_or_a_job_runs_again_when_its_node_dies(pair):
     others = [second, pair.join(), pair.join()]
     blocker = founder.start(GRID, "call", "roamer.where", 60000)
     wait_for(lambda: founder.node()["busy"] == 1)
-    plain, again = (founder.start(GRID, "call", task, 1500)
+    plain, again = (founder.start(GRID, "call", task, 3000)
                     for task in ("roamer.where", "roamer.where_again"))
-    job = founder.out("submit", "roamer.where", 1500).strip()
+    job = founder.out("submit", "roamer.where", 3000).strip()
     wait_for(lambda: founder.node()["lent"] == 3)
     for node in others:
         node.kill()
@@ -302,14 +302,14 @@ def test_a_listener_hears_a_new_node_and_is_told_of_a_gap_when_one_dies(pair):
 
 def test_a_coordinator_that_restarts_at_its_address_is_heard_once(pair):
     founder, second = pair.nodes
-    listener = second.listen(GRID, "bulletin", "listen", "news", "--count", 2)
+    listener = second.listen(GRID, "bulletin", "listen", "news")
     founder.kill()
     founder.up(*founder.options)
     wait_for(lambda: states(founder).get(second.address) == "serving")
-    time.sleep(0.5)  # in which the link to its last run is tried again
-    for text in "first", "second":
-        founder.run("bulletin", "send", "news", text)
-        assert listener.stdout.readline() == text + "\n"
+    for number in range(8):
+        founder.run("bulletin", "send", "news", number)
+        assert listener.stdout.readline() == f"{number}\n"
+        time.sleep(0.1)  # so that the link to its last run is tried again meanwhile
 
 
 def test_a_job_runs_on_through_a_restart_of_its_coordinator(trio):

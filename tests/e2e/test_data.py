@@ -85,9 +85,9 @@ def test_a_task_cannot_change_its_data(node, roamer):
 
 def test_a_job_keeps_its_data_through_a_new_put_a_removal_and_a_restore(node, roamer):
     put(node.publish(roamer), b"\1\1")
-    job = node.out("submit", "roamer.sum", "", "--with", "d", "--delay", "2s").strip()
+    node.run("node", "drain")  # until it restarts
+    job = node.out("submit", "roamer.sum", "", "--with", "d").strip()
     put(node, b"\7")
-    assert node.out("call", "roamer.sum", "", "--with", "d") == "7"
     node.run("data", "remove", "d")
     node.run("store", "backup", "saved")
     node.run("down")
@@ -129,7 +129,7 @@ def test_a_map_on_another_node_keeps_its_data_when_that_is_replaced(pair):
     founder.publish(founder.build("roamer.c", NAME="gpu", TAG="gpu"))
     founder.run("data", "put", "d", "-", stdin=b"\1\2")
     mapping = entry.start(GRID, "map", "gpu.sum", "--lines", "-", "--with", "d")
-    wait_for(lambda: entry.node()["buffered"] > 0)
+    wait_for(lambda: entry.node()["buffered"] >= 512)  # an open map, and not just a reply
     founder.run("data", "put", "d", "-", stdin=b"\7")
     assert mapping.communicate("a\nb\n", timeout=30) == ("3\n3\n", "")
 

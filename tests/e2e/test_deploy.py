@@ -387,6 +387,17 @@ def test_an_inventorys_values_stay_text(site):
     assert not list(host.folder.parent.glob("**/pwned")) and not Path("/pwned").exists()
 
 
+def test_the_slurm_script_takes_no_folder_that_is_there_already(homes):
+    batch = homes("batch")
+    for folder in "bin", "grid-7.0":
+        (batch.folder / folder).mkdir()
+    fake(batch, "srun", 'shift 2; exec "$@"')
+    env = {"PATH": f"{batch.folder}/bin:{batch.env['PATH']}", "SLURM_JOB_ID": "7",
+           "GRID_SCRATCH": str(batch.folder), "GRID_LISTEN": "127.0.0.1"}
+    assert "exists" in batch.shell(ROOT / "deploy/lend-nodes.sbatch", "bin", env=env, status=1).err
+    assert not list((batch.folder / "grid-7.0").iterdir())
+
+
 def test_the_slurm_script_lends_a_node_and_drains_it_on_the_signal(pair, homes):
     founder, batch = pair.founder, homes("batch")
     (batch.folder / "bin").mkdir()
@@ -397,7 +408,7 @@ def test_the_slurm_script_lends_a_node_and_drains_it_on_the_signal(pair, homes):
                            "GRID_SCRATCH": str(batch.folder), "GRID_LISTEN": "127.0.0.1"})
     [lent] = wait_for(lambda: [one["address"] for one in founder.json("status")["nodes"]
                                if one.get("tags") == ["slurm"]])
-    call = founder.start(GRID, "call", "roamer.where", 1500, "--node", lent)
+    call = founder.start(GRID, "call", "roamer.where", 4000, "--node", lent)
     wait_for(lambda: any(one["busy"] for one in founder.json("status")["nodes"]))
     job.send_signal(signal.SIGUSR1)
     assert call.wait(30) == 0 and job.wait(30) == 0

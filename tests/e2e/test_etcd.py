@@ -118,14 +118,13 @@ def test_a_commit_that_lands_after_its_coordinator_has_reloaded_is_refused(etcds
     proxy.refusing = True
     proxy.swallow("requests")
     puppet.do("put", 0, "q", "second")
-    wait_for(lambda: b"second" in b"".join(data for _, data in proxy.held))
+    wait_for(lambda: b"second" in b"".join(data for _, data, _ in proxy.held))
     wait_for(lambda: "cannot coordinate" in node.log())
     held, proxy.refusing = proxy.held[:], False
     assert puppet.collect(0)[0] == "ok"
     assert drain(node, "q") == ["first", "second"]
     before = etcd.size()
-    for sink, data in held:
-        sink.sendall(data)
+    proxy.deliver(held)
     node.run("down")
     assert etcd.size() < before + 100
     node.up().fails("queue", "take", "q", status=3)
@@ -219,8 +218,7 @@ def test_a_write_of_the_head_that_lands_late_is_refused(etcds, homes):
         node.run("queue", "put", "q", stdin=bytes(2 * MIB))
         node.run("queue", "take", "q")
     head = etcd.ctl("get", "/grid/default/head").stdout
-    sink, data = proxy.held[0]
-    sink.sendall(data)
+    proxy.deliver(proxy.held[:1])
     node.run("down")
     assert etcd.ctl("get", "/grid/default/head").stdout == head
     assert drain(node.up(), "kept") == ["precious"]
@@ -240,7 +238,9 @@ def test_an_empty_etcd_starts_from_the_nodes_own_store(etcds, homes):
     assert "revoked" in outcast.fails("status")
     assert producer.finish() == drain(member, "q")
     founder.run("down")
+    (founder.data / "store.db.before-etcd").rename(founder.data / "store.db")  # as after a crash
     founder.up(*founder.options).fails("queue", "take", "q", status=3)  # and only once
+    assert [path.name for path in founder.data.glob("store.db*")] == ["store.db.before-etcd"]
 
 
 def test_a_job_waits_for_data_that_only_absent_nodes_have(etcds, homes, roamer):
@@ -248,8 +248,9 @@ def test_a_job_waits_for_data_that_only_absent_nodes_have(etcds, homes, roamer):
     founder, holder, latecomer = cluster.founder.publish(roamer), *cluster.nodes[1:]
     latecomer.run("down")
     founder.run("data", "put", "d", "-", stdin=b"\1\2")
-    job = founder.out("submit", "roamer.sum", "", "--with", "d", "--delay", "2s",
-                      "--attempts", 1).strip()
+    for node in holder, founder:
+        node.run("node", "drain")
+    job = founder.out("submit", "roamer.sum", "", "--with", "d", "--attempts", 1).strip()
     for node in holder, founder:
         node.run("down")
     latecomer.up(*latecomer.options)

@@ -1,7 +1,7 @@
 """Jobs and batches."""
 import pytest
 
-from harness import BUILD, GRID, MIB, ROOT, needs_plain_build, resident_mib, wait_for
+from harness import GRID, MIB, needs_plain_build, resident_mib, wait_for
 
 
 def submit(grid, *words, **how):
@@ -155,7 +155,8 @@ def test_results_go_to_a_reply_channel(grid):
 def test_a_job_stays_on_its_version_though_that_is_removed(grid):
     job = submit(grid, "probe.which", 0, "--delay", "1h")
     grid.run("job", "cancel", job)
-    early = submit(grid, "probe.which", 0, "--delay", "1500ms")
+    grid.run("node", "drain")  # until it restarts
+    early = submit(grid, "probe.which", 0)
     grid.publish(grid.build("probe.c", VERSION="2.0.0")).run("module", "remove", "probe", "1.0.0")
     grid.kill()
     assert grid.up().out("job", "wait", early) == "1.0.0"
@@ -207,15 +208,6 @@ def test_an_open_batch_outlives_a_restart_and_a_long_silence(grid):
     grid.up().fails("job", "wait", 1, "--timeout", "11s", status=5)
     assert submitter.communicate("a\nb\n", timeout=30) == ("1\n", "")
     assert grid.out("job", "wait", 1) == "a\nb\n"
-
-
-@needs_plain_build
-@pytest.mark.parametrize("page, printed", [("queues", "buy 100 XYZ\n"), ("jobs", "hello\n")])
-def test_the_example_in_the_docs_runs(grid, page, printed):
-    source = (ROOT / f"docs/{page}.md").read_text().split("```c\n")[1].split("```")[0]
-    grid.shell("cc", "-std=c11", "-Wall", "-Wextra", "-Werror", "-xc", "-", f"-I{BUILD}/include",
-               f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lgrid", stdin=source)
-    assert grid.shell("./a.out").out == printed
 
 
 def test_a_long_job_runs_once_and_its_wait_draws_a_bar(grid):

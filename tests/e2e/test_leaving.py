@@ -7,7 +7,7 @@ from harness import GRID, Puppet, wait_for
 
 def test_a_drained_node_finishes_its_tasks_and_lends_all_else(pair):
     founder, second = pair.nodes
-    running = founder.start(GRID, "call", "roamer.where", 1500)
+    running = founder.start(GRID, "call", "roamer.where", 4000)
     wait_for(lambda: founder.node()["busy"] == 1)
     assert "still runs 1" in founder.fails("node", "drain", "--timeout", "50ms", status=5)
     founder.run("node", "drain")

@@ -15,9 +15,9 @@ CROWD = 10000
 
 
 @pytest.fixture(autouse=True)
-def many_files():
+def many_files(request):
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if most < CROWD + 2000:
+    if most < 2000 + (CROWD if "ten_thousand" in request.node.name else 0):
         pytest.skip(f"ulimit -n allows only {most} descriptors")
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 

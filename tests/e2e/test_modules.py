@@ -1,10 +1,9 @@
-"""Pushing, versions and the store."""
+"""Pushing, and versions."""
 import os
-import sqlite3
 
 import pytest
 
-from harness import BUILD, GRID, MODULES, Puppet, wait_for
+from harness import GRID, MODULES, Puppet, wait_for
 
 
 def version(node, task="flawed.version"):
@@ -98,7 +97,7 @@ def test_a_module_on_trial_cannot_start_workers_of_its_own(node):
 
 @pytest.mark.parametrize("reason", FLAWS)
 def test_a_flawed_module_is_refused_with_the_reason_and_the_old_one_serves(home, reason):
-    node = home.up("--slots", 2, "--start-timeout", "2s")
+    node = home.up("--slots", 2, "--start-timeout", "2s" if "timed out" in reason else "1m")
     node.publish(node.build("flawed.c", VERSION="1.0.0"))
     assert reason in node.fails("push", FLAWS[reason](node))
     assert version(node) == "1.0.0"
@@ -166,41 +165,3 @@ def test_a_large_module_is_pushed_in_pieces(node):
     with open(node.folder / "huge.so", "wb") as huge:
         huge.truncate((512 << 20) + 1)
     assert "over the limit of 536870912 bytes" in node.fails("push", "huge.so")
-
-
-@pytest.mark.on_sqlite
-def test_a_damaged_record_stops_the_node_from_starting(grid):
-    grid.run("down")
-    with sqlite3.connect(grid.data / "store.db") as store:
-        store.execute("UPDATE records SET body = body || 'x' WHERE id >> 56 = 3")
-    store.close()
-    assert "fails its checksum" in grid.fails("up", "--no-sandbox")
-
-
-@pytest.mark.on_sqlite
-def test_damage_to_the_stores_log_is_not_passed_over(grid):
-    grid.kill()
-    log = bytearray((grid.data / "store.db-wal").read_bytes())
-    log[-100] ^= 1
-    (grid.data / "store.db-wal").write_bytes(log)
-    assert "it is damaged or an old copy" in grid.fails("up", "--no-sandbox")
-
-
-@pytest.mark.on_sqlite
-def test_a_failed_sync_is_not_acknowledged_and_the_node_recovers(home):
-    trigger = home.folder / "fail-now"
-    node = home.up(env={"LD_PRELOAD": str(BUILD / "tests/libfailing_sync.so"),
-                        "FAIL_SYNC": str(trigger), "ASAN_OPTIONS": "verify_asan_link_order=0"})
-    first, second = (node.build("flawed.c", VERSION=f"{n}.0.0") for n in (1, 2))
-    node.publish(first)
-    trigger.touch()
-    assert "outcome unknown" in node.fails("push", second, status=6)
-    assert "cannot be written" in node.fails("push", second)
-    assert version(node) == "1.0.0"
-
-    trigger.unlink()
-    wait_for(lambda: node.node()["store_writable"])
-    known = node.json("module", "list")
-    node.kill()
-    assert node.up().json("module", "list") == known
-    assert version(node.publish(second)) == "2.0.0"

@@ -1,6 +1,7 @@
 """Nodes in network namespaces of the test's own: partitions, slow links and discovery."""
 import select
 import subprocess
+import time
 
 import pytest
 
@@ -75,14 +76,14 @@ def test_waits_and_listeners_come_back_after_a_link_falls_silent(network):
 def test_a_listener_that_opens_while_a_node_is_cut_off_misses_nothing_untold(network):
     founder = start(network, "founder")
     member = start(network, "member", "--join", founder.credential("n", "node"))
+    started = time.monotonic()
     network.cut(member)
     wait_for(lambda: "is down" in founder.log())
     listener = founder.listen(GRID, "bulletin", "listen", "news")
+    time.sleep(max(0, started + 10.5 - time.monotonic()))  # a new node keeps them for others
     member.run("bulletin", "send", "news", "late")
     network.heal(member)
-    [said] = select.select([listener.stdout, listener.stderr], [], [], 30)[0][:1]
-    line = said.readline()  # a node keeps its bulletins for others only in its first ten seconds
-    assert line == "late\n" or "miss" in line
+    assert "miss" in listener.stderr.readline()
 
 
 def test_a_plain_bulletin_that_an_ordered_one_has_passed_is_a_gap_and_never_heard(network):

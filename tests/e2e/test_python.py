@@ -243,8 +243,9 @@ def test_ctrl_c_ends_every_kind_of_wait_and_cancels_its_call(client, grid):
                  lambda: client.queue("q").take(None), lambda: client.space("s").take([1], None),
                  lambda: client.cache("c").load("60000", "probe.nap"), job.result,
                  lambda: list(job.results()), client.bulletins("b").listen().next):
-        threading.Timer(0.15, os.kill, (os.getpid(), signal.SIGINT)).start()
-        pytest.raises(KeyboardInterrupt, wait)
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.15, os.kill, (os.getpid(), signal.SIGINT)).start()
+            wait()
     wait_for(lambda: grid.node()["busy"] <= 1)  # others may still want what is being loaded
     client.space("s").write([1])
     assert client.space("s").take([1], 30).value == [1]
@@ -256,8 +257,8 @@ def test_ctrl_c_does_not_wait_for_a_node_that_is_frozen(client, grid):
     os.kill(grid.pid, signal.SIGSTOP)
     for wait in (client.queue("q").take, lambda: client.cache("c").get("k"), client.demo.echo,
                  package.Client):
-        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
         with pytest.raises(KeyboardInterrupt) as caught:
+            threading.Timer(0.15, os.kill, (os.getpid(), signal.SIGINT)).start()
             wait()
         assert caught.traceback[-1].name == "_watch_signals"  # so libgrid was still waiting
     os.kill(grid.pid, signal.SIGCONT)

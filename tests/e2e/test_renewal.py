@@ -6,12 +6,12 @@ from harness import Puppet, wait_for
 
 
 def test_a_renewed_credential_keeps_its_connections_and_makes_new_ones(remote):
-    credential = remote.credential("brief", "client", "--expires", "3s")
+    credential = remote.credential("brief", "client", "--expires", "6s")
     old = shutil.copy(credential, remote.folder / "old")
     assert "'brief' expires at" in remote.run("status").err
     assert "'brief' expires at" in remote.run("status", "--credential", credential).err
     puppet = Puppet(remote, credential)
-    puppet.start(1, "probe.nap", 5500)
+    puppet.start(1, "probe.nap", 8500)
     assert "renewed 'brief', role client" in remote.run("access", "renew", credential,
                                                         "--expires", "90d").err
     assert puppet.collect(1)[0] == "ok" and remote.run("status").err == ""

@@ -136,6 +136,8 @@ def test_no_grant_may_change_a_pinned_key(home):
     home.run("key", "new", "keys/a.key")
     assert "a key of --signer" in home.fails("up", "--no-sandbox", "--signer", "keys/a.key.pub",
                                              "--allow-write", "keys")
+    assert "the CA of etcd" in home.fails("up", "--no-sandbox", "--etcd-ca", "keys/a.key.pub",
+                                          "--allow-write", "keys")
 
 
 def test_with_no_landlock_the_node_names_the_cause_and_the_flag(home):

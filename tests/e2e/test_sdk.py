@@ -39,6 +39,7 @@ def test_a_declaration_that_differs_from_the_function_does_not_compile(home, com
 def test_cxx_has_overloads_streams_and_exceptions(node, compiler):
     node.run("push", MODULES / "modern.cpp", "--", "-std=c++17", *STRICT[:4], env={"CXX": compiler})
     assert node.out("call", "modern.rectangle", 2, 3) == "6\n"
+    assert node.out("call", "modern.square", 3) == "9\n"
     assert node.out("call", "modern.is_square", 2, 2) == "true\n"
     assert node.out("call", "modern.use_files") == "4\n"
     done = node.run("call", "modern.shout", "hey")
@@ -161,8 +162,10 @@ def test_bash_completes_commands_and_options(home, line, choices):
 
 @needs_plain_build
 @pytest.mark.parametrize("page, output", [("queues", "buy 100 XYZ"), ("cache", "101.5"),
-                                          ("bulletins", "prices.XYZ 101.5"), ("spaces", "49")])
+                                          ("bulletins", "prices.XYZ 101.5"), ("spaces", "49"),
+                                          ("jobs", "hello")])
 def test_each_services_example_runs(node, page, output):
+    node.publish(BUILD / "lib/grid/plugins/demo.so")
     (node.folder / "example.c").write_text(code_blocks(f"docs/{page}.md", "c")[0])
     node.shell("cc", *STRICT, "example.c", "-o", "example",
                f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lgrid")

@@ -1,5 +1,6 @@
 """The store under power loss, full disks, failed syncs and damage, and its backups."""
 import os
+import sqlite3
 import subprocess
 import threading
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 from disks import Disk
 from harness import BUILD, GRID, MIB, UNCONFINED, Puppet, preloading, wait_for
 from test_jobs import show, submit
+from test_modules import version
 from test_queues import stats, take_all
 
 
@@ -54,10 +56,13 @@ def test_a_batch_whose_sync_fails_is_never_acknowledged(home):
     trigger = home.folder / "failing"
     node = home.up(env=preloading("failing_sync", FAIL_SYNC=trigger))
     node.run("queue", "put", "q", "before")
+    node.publish(BUILD / "lib/grid/plugins/demo.so")
+    job = submit(node, "demo.add", 1, 1, "--delay", "1h")
     node.run("queue", "list")  # whose reply waits for the commit that the put's goodbye caused
     trigger.touch()
     assert "outcome unknown" in node.fails("queue", "put", "q", "doubtful", status=6)
     assert "cannot be used" in node.fails("queue", "put", "q", "refused")
+    assert "has not ended" in node.fails("job", "wait", job, "--timeout", "50ms", status=5)
     trigger.unlink()
     wait_for(lambda: node.node()["store_writable"])
     node.run("queue", "put", "q", "after")
@@ -156,6 +161,43 @@ def test_a_flipped_bit_in_a_large_body_is_named_and_never_delivered(node):
     assert "damaged" in node.json("queue", "peek", "q", "--dead")[0]["reason"]
 
 
+@pytest.mark.on_sqlite
+def test_a_damaged_record_stops_the_node_from_starting(grid):
+    grid.run("down")
+    with sqlite3.connect(grid.data / "store.db") as store:
+        store.execute("UPDATE records SET body = body || 'x' WHERE id >> 56 = 3")
+    store.close()
+    assert "fails its checksum" in grid.fails("up", "--no-sandbox")
+
+
+@pytest.mark.on_sqlite
+def test_damage_to_the_stores_log_is_not_passed_over(grid):
+    grid.kill()
+    log = bytearray((grid.data / "store.db-wal").read_bytes())
+    log[-100] ^= 1
+    (grid.data / "store.db-wal").write_bytes(log)
+    assert "it is damaged or an old copy" in grid.fails("up", "--no-sandbox")
+
+
+@pytest.mark.on_sqlite
+def test_a_push_whose_sync_fails_is_not_acknowledged_and_the_node_recovers(home):
+    trigger = home.folder / "fail-now"
+    node = home.up(env=preloading("failing_sync", FAIL_SYNC=trigger))
+    first, second = (node.build("flawed.c", VERSION=f"{n}.0.0") for n in (1, 2))
+    node.publish(first)
+    trigger.touch()
+    assert "outcome unknown" in node.fails("push", second, status=6)
+    assert "cannot be written" in node.fails("push", second)
+    assert version(node) == "1.0.0"
+
+    trigger.unlink()
+    wait_for(lambda: node.node()["store_writable"])
+    known = node.json("module", "list")
+    node.kill()
+    assert node.up().json("module", "list") == known
+    assert version(node.publish(second)) == "2.0.0"
+
+
 def test_a_check_covers_modules(grid):
     assert "sound" in grid.out("store", "check")
     flip(next((grid.data / "blobs").iterdir()), b"ELF")
@@ -167,7 +209,8 @@ def test_a_backup_under_load_is_of_one_moment_and_moves_to_another_grid(grid, ho
     lines = "".join(f"{number:0200}\n" for number in range(40000))
     grid.run("queue", "put", "q", "--lines", "-", stdin=lines)
     job = submit(grid, "probe.square", "--range", "1:40000")
-    mover = grid.start("sh", "-c", "grid queue take q --count 20000 > taken")
+    mover = grid.start("sh", "-ec", "until [ -e b ]; do grid queue take q --count 20 > taken; done")
+    wait_for(lambda: stats(grid)["ready"] < 39980)
     grid.run("store", "backup", "b")
     assert mover.wait(60) == 0
     assert "sound" in grid.out("store", "check", "b")
@@ -177,7 +220,7 @@ def test_a_backup_under_load_is_of_one_moment_and_moves_to_another_grid(grid, ho
     assert other.out("job", "wait", job).split() == [str(n * n) for n in range(1, 40001)]
     wait_for(lambda: stats(other)["leased"] == 0)
     left = [int(line) for line in take_all(other)]
-    assert left[0] <= 20000 and left == list(range(left[0], 40000))
+    assert left[0] > 0 and left == list(range(left[0], 40000))
 
 
 def test_a_restore_keeps_revocations_and_repeats_no_id(remote):

@@ -83,3 +83,7 @@ def test_what_a_task_allocates_ends_with_it(shapes):
     shapes.run("map", "shapes.squares", "--lines", "-", stdin="3000\n" * 300)
     workers = shapes.shell("pgrep", "-P", shapes.pid).out.split()
     assert workers and max(resident_mib(pid) for pid in workers) < 32
+
+
+def test_the_librarys_own_suite_of_values(node):
+    assert "[  PASSED  ]" in node.shell(BUILD / "tests/library_values").err

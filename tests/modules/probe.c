@@ -99,18 +99,6 @@ static const char *describe(int64_t a, uint64_t b, double c, bool d, const char 
 }
 GRID_FUNCTION(describe, str, i64, u64, f64, bool, str);
 
-static uint64_t length(const char *text)
-{
-    return strlen(text);
-}
-GRID_FUNCTION(length, u64, str);
-
-static double same(double value)
-{
-    return value;
-}
-GRID_FUNCTION(same, f64, f64);
-
 static int64_t halve(int64_t value)
 {
     if (value % 2 != 0)
@@ -231,7 +219,7 @@ __attribute__((noinline)) uint64_t crc32(void)
 }
 GRID_FUNCTION(crc32, u64);
 
-/* Misbehaving. Each word but the last few is a way to die. */
+/* Misbehaving. */
 
 static int *volatile nowhere;
 

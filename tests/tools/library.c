@@ -7,32 +7,15 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
-#include "../unit/check.h"
+#include "suite.h"
 
 GRID_STUB(describe, "probe.describe", str, i64, u64, f64, bool, str);
 GRID_STUB(square, "probe.square", u64, u64);
 GRID_STUB(version, "probe.version", str);
 GRID_STUB(square_as_f64, "probe.square", f64, f64);
 GRID_STUB(echo_as_function, "probe.echo", str, str);
-
-static struct grid_client *client;
-
-static int connect_client(void **state)
-{
-    (void)state;
-    return grid_connect(NULL, &client);
-}
-
-static int disconnect_client(void **state)
-{
-    (void)state;
-    grid_disconnect(client);
-    return 0;
-}
 
 static struct grid_future *start(const char *task, const char *input,
                                  const struct grid_call_options *options)
@@ -373,18 +356,18 @@ TEST(a_slow_callback_holds_up_no_other_threads_call)
 {
     /* Whichever of the two threads runs the callback, the other's call must end and let it go. */
     static struct gate gate;
-    pthread_t other;
-    assert_int_equal(pthread_create(&other, NULL, nap_and_open, &gate), 0);
+    pthread_t second;
+    assert_int_equal(pthread_create(&second, NULL, nap_and_open, &gate), 0);
     start("probe.nap", "100",
           &(struct grid_call_options){.on_done = on_done_at_gate, .context = &gate});
     nap_and_open(&gate);
-    pthread_join(other, NULL);
+    pthread_join(second, NULL);
     assert_true(gate.entered);
 }
 
 TEST(freeing_a_future_waits_for_its_own_callback_and_no_other)
 {
-    struct gate own = {.calls_first = true}, other = {0};
+    struct gate own = {.calls_first = true}, second = {0};
     struct grid_future *future =
         start("probe.echo", "x",
               &(struct grid_call_options){.on_done = on_done_at_gate, .context = &own});
@@ -394,12 +377,12 @@ TEST(freeing_a_future_waits_for_its_own_callback_and_no_other)
     assert_true(own.left);
 
     start("probe.echo", "x",
-          &(struct grid_call_options){.on_done = on_done_at_gate, .context = &other});
-    while (!other.entered)
+          &(struct grid_call_options){.on_done = on_done_at_gate, .context = &second});
+    while (!second.entered)
         usleep(1000);
     expect(start("probe.echo", "y", NULL), "y");
-    other.open = true;
-    while (!other.left)
+    second.open = true;
+    while (!second.left)
         usleep(1000);
 }
 
@@ -416,11 +399,11 @@ static int count_entries(const char *folder)
 TEST(a_client_leaves_no_descriptor_and_no_signal_handler)
 {
     int before = count_entries("/proc/self/fd");
-    struct grid_client *other;
+    struct grid_client *second;
     uint64_t result;
-    assert_ok(grid_connect(NULL, &other));
-    assert_ok(square(other, 2, &result));
-    grid_disconnect(other);
+    assert_ok(grid_connect(NULL, &second));
+    assert_ok(square(second, 2, &result));
+    grid_disconnect(second);
     assert_int_equal(count_entries("/proc/self/fd"), before);
 
     static const int signals[] = {SIGPIPE, SIGINT, SIGTERM, SIGALRM, SIGCHLD, SIGUSR1};
@@ -442,8 +425,6 @@ TEST(an_empty_path_and_a_bad_descriptor_are_not_taken_for_defaults)
     assert_fails(grid_store_backup(owner, -1), GRID_ERR_SYSTEM, "the backup");
     grid_disconnect(owner);
 }
-
-#define CONNECTED(name) cmocka_unit_test_setup_teardown(name, connect_client, disconnect_client)
 
 int main(void)
 {

@@ -88,6 +88,7 @@ TEST(a_client_reads_its_own_writes_through_its_near_cache)
         assert_ok(grid_cache_put(client, "own", TEXT("k"), TEXT(value), NULL));
         assert_true(holds("own", "k", value) && holds("own", "k", value));
     }
+    await_near("own", "k");
 }
 
 TEST(a_near_cache_keeps_to_its_size_and_its_entries_outlive_it)
@@ -101,9 +102,11 @@ TEST(a_near_cache_keeps_to_its_size_and_its_entries_outlive_it)
         keys[i] = grid_bytes_of(&numbers[numbers[i] = i], sizeof *numbers);
     assert_ok(grid_cache_put_batch(other, "small", keys, keys, COUNT, NULL, NULL));
     assert_ok(grid_cache_keep_near(client, "small", 10000));
+    assert_ok(grid_cache_put(other, "small", TEXT("k"), TEXT("v"), NULL));
     assert_ok(grid_cache_get_batch(client, "small", keys, COUNT + 1, NULL, first));
     for (size_t i = COUNT; i-- > 0;)
         assert_ok(grid_cache_get(client, "small", keys[i], NULL, &second[i]));
+    await_near("small", "k");
     assert_ok(grid_cache_keep_near(client, "small", 0));
     assert_null(first[COUNT]);
     for (size_t i = 0; i < COUNT; i++) {
@@ -446,57 +449,6 @@ TEST(a_near_cache_of_a_bad_name_is_refused)
     assert_fails(grid_cache_keep_near(client, "a\nb", 1000), GRID_ERR_INVALID, "control");
 }
 
-TEST(a_list_that_a_loop_has_overwritten_is_refused)
-{
-    struct grid_value rows[3], fields[3], copy;
-    char *text;
-    uint64_t count;
-    for (int i = 0; i < 3; i++) {
-        rows[i] = GRID_ARRAY(grid_i64(i));
-        fields[i] = grid_field("f", GRID_OBJECT(grid_field("in", GRID_ARRAY(grid_f64(i)))));
-    }
-    assert_fails(grid_space_write_batch(client, "rows", rows, 3, NULL, NULL), GRID_ERR_INVALID,
-                 "copy it with grid_value_copy");
-    assert_fails(grid_value_copy(grid_array(rows, 3), &copy), GRID_ERR_INVALID, "GRID_ARRAY");
-    assert_fails(grid_value_format(grid_object(fields, 3), &text), GRID_ERR_INVALID, "GRID_OBJECT");
-    assert_ok(grid_space_count(client, "rows", GRID_ARRAY(grid_null()), &count));
-    assert_int_equal(count, 0);
-}
-
-static void assert_formats(struct grid_value value, const char *expected)
-{
-    char *text;
-    assert_ok(grid_value_format(value, &text));
-    assert_string_equal(text, expected);
-    free(text);
-}
-
-TEST(a_list_may_be_shared_shortened_or_filled_in_later)
-{
-    char word[] = "old";
-    struct grid_value inner = grid_i64(1);
-    struct grid_value row = GRID_ARRAY(grid_str(word), grid_array(&inner, 1)), head = row;
-    word[0] = 'O';
-    inner = grid_i64(2);
-    head.size = 1;
-    assert_formats(GRID_ARRAY(row, row, head), "[[\"Old\",[2]],[\"Old\",[2]],[\"Old\"]]");
-
-    struct grid_value own[] = {grid_i64(3), grid_i64(4)};
-    row.as.items = own;
-    assert_formats(row, "[3,4]");
-}
-
-TEST(a_value_is_refused_as_soon_as_it_passes_the_limit)
-{
-    enum { WIDTH = 64, DEPTH = 12 }; /* which no memory would hold */
-    static struct grid_value levels[DEPTH][WIDTH];
-    for (size_t level = 1; level < DEPTH; level++)
-        for (size_t i = 0; i < WIDTH; i++)
-            levels[level][i] = grid_array(levels[level - 1], WIDTH);
-    assert_fails(grid_space_write(client, "vast", levels[DEPTH - 1][0], NULL, NULL), GRID_ERR_LIMIT,
-                 "over the limit of 262144 bytes");
-}
-
 /* They share requests where they can. One that is freed goes all the same. */
 static void pipelined_sends_keep_their_order_names_and_outcomes(void **state)
 {
@@ -547,9 +499,6 @@ int main(void)
         CONNECTED(a_client_reads_its_own_writes_through_its_near_cache),
         CONNECTED(a_near_cache_keeps_to_its_size_and_its_entries_outlive_it),
         CONNECTED(a_near_cache_of_a_bad_name_is_refused),
-        CONNECTED(a_list_that_a_loop_has_overwritten_is_refused),
-        CONNECTED(a_list_may_be_shared_shortened_or_filled_in_later),
-        CONNECTED(a_value_is_refused_as_soon_as_it_passes_the_limit),
         CONNECTED(a_batch_of_large_values_waits_for_its_reader),
         CONNECTED(compare_and_swap_loses_no_increment),
         CONNECTED(a_load_runs_once_for_all_who_ask_and_its_failure_is_not_kept),

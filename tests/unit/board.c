@@ -198,6 +198,28 @@ static void a_bulletin_that_has_been_overtaken_becomes_a_gap(void **state)
     grid_board_fini(&board);
 }
 
+TEST(many_idle_feeds_keep_little_memory)
+{
+    static const char body[GRID_BULLETIN_MAX];
+    static struct grid_follower followers[500];
+    struct grid_page page;
+    char names[GRID_COUNT(followers)][8];
+    assert_ok(grid_board_init(&board));
+    for (size_t i = 0; i < GRID_COUNT(followers); i++) {
+        snprintf(names[i], sizeof *names, "%zu", i);
+        assert_ok(
+            grid_board_join(&board, GRID_EVENT_BULLETIN, grid_bytes_text(names[i]), &followers[i]));
+    }
+    for (size_t i = 0; i < GRID_COUNT(followers); i++) {
+        send_one(names[i], grid_bytes_of(body, sizeof body));
+        assert_true(read_page(&followers[i], &page).left > sizeof body);
+        assert_true(followers[i].feed->log.capacity <= 4096);
+    }
+    for (size_t i = 0; i < GRID_COUNT(followers); i++)
+        grid_board_leave(&board, &followers[i]);
+    grid_board_fini(&board);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -205,6 +227,7 @@ int main(void)
         cmocka_unit_test(those_who_do_not_read_lose_the_oldest_and_cost_the_others_nothing),
         cmocka_unit_test(a_batch_is_limited_in_count_too),
         cmocka_unit_test(a_bulletin_that_has_been_overtaken_becomes_a_gap),
+        cmocka_unit_test(many_idle_feeds_keep_little_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -139,8 +139,10 @@ TEST(a_table_finds_every_entry_of_a_key)
         for (size_t i = 0; i < ITEM_COUNT; i++)
             expected += items[i].present && items[i].key == item->key;
         for (struct grid_table_entry *entry = grid_table_find(&table, item->key); entry;
-             entry = grid_table_find_next(entry))
-            found += GRID_OWNER(entry, struct item, table_entry)->present;
+             entry = grid_table_find_next(entry)) {
+            assert_true(GRID_OWNER(entry, struct item, table_entry)->present);
+            found++;
+        }
         assert_int_equal(found, expected);
     }
     grid_table_fini(&table);

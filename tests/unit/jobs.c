@@ -202,6 +202,7 @@ TEST(a_failure_takes_as_much_of_the_space_for_results_as_a_result_of_its_size)
     finish_with(begin_next(), GRID_OK);
     uint64_t one = f.broker->results_size, id = submit_job(1, "");
     finish_with(begin_next(), GRID_ERR_TASK);
+    assert_true(one > 0);
     assert_int_equal(f.broker->results_size, 2 * one);
     restart();
     assert_int_equal(f.broker->results_size, 2 * one);

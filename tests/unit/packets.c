@@ -1,6 +1,7 @@
 /* Every packet of the list, and streams. */
 #include "check.h"
 
+#include "wire/archive.h"
 #include "wire/packet.h"
 #include "wire/stream.h"
 
@@ -130,9 +131,21 @@ TEST(a_stream_stays_within_its_window_and_shows_every_gap)
     assert_true(grid_stream_receive(&receiver, 0));
 }
 
+TEST(a_backups_entry_of_an_unknown_kind_is_not_passed_over)
+{
+    struct grid_archive written = {0};
+    struct grid_frame entry;
+    grid_archive_add(&written, (enum grid_archive_entry)'X', grid_bytes_text("later"));
+    grid_archive_end(&written);
+    struct grid_archive read = {written.bytes};
+    assert_fails(grid_archive_take(&read, true, &entry), GRID_ERR_DAMAGED, "no known kind");
+    grid_buffer_fini(&read.bytes);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_backups_entry_of_an_unknown_kind_is_not_passed_over),
         cmocka_unit_test(every_packet_survives_the_wire_and_no_cut_of_it_decodes),
         cmocka_unit_test(a_call_has_the_bytes_that_the_protocol_documents),
         cmocka_unit_test(a_frame_is_refused_by_its_size_alone),
