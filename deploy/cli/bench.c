@@ -163,7 +163,7 @@ static enum grid_status measure_idle(struct cli_bench *bench)
 }
 
 static const struct workload {
-    const char *name, *unit, *extra_names[4];
+    const char *name, *unit, *extra_names[6];
     int decimals;
     cli_measure *measure;
 } workloads[] = {
@@ -171,7 +171,11 @@ static const struct workload {
     {"call-throughput", "tasks/s", {0}, 0, measure_throughput},
     {"queue-durable", "messages/s", {"pipelined"}, 0, cli_measure_queue},
     {"jobs", "jobs/s", {"singly"}, 0, cli_measure_jobs},
-    {"cache", "ops/s", {"put", "get_64", "put_64", "near"}, 0, cli_measure_cache},
+    {"cache",
+     "ops/s",
+     {"put", "get_64", "put_64", "put_batch", "get_batch", "near"},
+     0,
+     cli_measure_cache},
     {"bulletin", "deliveries/s", {"batched"}, 0, cli_measure_bulletins},
     {"space", "pairs/s", {"random", "leased"}, 0, cli_measure_space},
     {"idle", "MiB", {"startup_ms"}, 1, measure_idle},

@@ -21,19 +21,33 @@ static struct grid_bytes key_at(size_t place)
     return grid_bytes_of(walk.keys[place % KEY_COUNT].name, 8);
 }
 
+static struct grid_bytes next_value(struct grid_bytes *key, struct cli_payload *payload)
+{
+    *key = key_at(walk.next);
+    return cli_payload_fill(payload,
+                            walk.keys[walk.next++ % KEY_COUNT].serial = ++walk.last_serial);
+}
+
 static enum grid_status put_some(size_t count)
 {
     struct grid_future *futures[DEPTH];
     struct cli_payload payload;
-    for (size_t i = 0; i < count; i++, walk.next++) {
-        walk.keys[walk.next % KEY_COUNT].serial = ++walk.last_serial;
-        GRID_TRY(grid_cache_put_start(walk.client, CHANNEL, key_at(walk.next),
-                                      cli_payload_fill(&payload, walk.last_serial), NULL,
-                                      &futures[i]));
+    for (size_t i = 0; i < count; i++) {
+        struct grid_bytes key, value = next_value(&key, &payload);
+        GRID_TRY(grid_cache_put_start(walk.client, CHANNEL, key, value, NULL, &futures[i]));
     }
     for (size_t i = 0; i < count; i++)
         GRID_TRY(grid_future_collect(futures[i], NULL));
     return GRID_OK;
+}
+
+static enum grid_status put_together(size_t count)
+{
+    static struct grid_bytes keys[DEPTH], values[DEPTH];
+    struct cli_payload payloads[DEPTH];
+    for (size_t i = 0; i < count; i++)
+        values[i] = next_value(&keys[i], &payloads[i]);
+    return grid_cache_put_batch(walk.client, CHANNEL, keys, values, count, NULL, NULL);
 }
 
 static enum grid_status check_next(const struct grid_entry *entry)
@@ -42,6 +56,20 @@ static enum grid_status check_next(const struct grid_entry *entry)
         entry && cli_payload_is(entry->value, walk.keys[walk.next++ % KEY_COUNT].serial);
     grid_entry_free(entry);
     return is_right ? GRID_OK : grid_fail(GRID_ERR_CONFLICT, "a get did not give the last put");
+}
+
+static enum grid_status get_some(size_t count)
+{
+    struct grid_future *futures[DEPTH];
+    for (size_t i = 0; i < count; i++)
+        GRID_TRY(
+            grid_cache_get_start(walk.client, CHANNEL, key_at(walk.next + i), NULL, &futures[i]));
+    for (size_t i = 0; i < count; i++) {
+        const struct grid_entry *entry;
+        GRID_TRY(grid_cache_collect(futures[i], &entry));
+        GRID_TRY(check_next(entry));
+    }
+    return GRID_OK;
 }
 
 static enum grid_status get_together(size_t count)
@@ -76,10 +104,12 @@ enum grid_status cli_measure_cache(struct cli_bench *bench)
         GRID_TRY(put_some(DEPTH));
     GRID_TRY(cli_measure_rate(get_singly, 1, &bench->value));
     GRID_TRY(cli_measure_rate(put_some, 1, &bench->extras[0]));
-    GRID_TRY(cli_measure_rate(get_together, DEPTH, &bench->extras[1]));
+    GRID_TRY(cli_measure_rate(get_some, DEPTH, &bench->extras[1]));
     GRID_TRY(cli_measure_rate(put_some, DEPTH, &bench->extras[2]));
+    GRID_TRY(cli_measure_rate(put_together, DEPTH, &bench->extras[3]));
+    GRID_TRY(cli_measure_rate(get_together, DEPTH, &bench->extras[4]));
     GRID_TRY(grid_cache_keep_near(walk.client, CHANNEL, NEAR_SIZE));
     GRID_TRY(get_singly(KEY_COUNT));
-    GRID_TRY(cli_measure_rate(get_singly, KEY_COUNT, &bench->extras[3]));
+    GRID_TRY(cli_measure_rate(get_singly, KEY_COUNT, &bench->extras[5]));
     return grid_cache_clear(walk.client, CHANNEL);
 }

@@ -477,7 +477,7 @@ const struct cli_command cli_commands[] = {
      "node of its own, and gives its resident memory and start-up time. queue-durable puts, takes and\n"
      "acks on 16 connections, singly and then 64 at a time, on the channel grid.bench. jobs submits\n"
      "and collects a batch of echoes, and then single jobs; their results are kept as any others.\n"
-     "cache gets and puts, singly and 64 deep, and gets from a near cache. bulletin sends to four\n"
+     "cache gets and puts singly, 64 deep and in batches, and gets near. bulletin sends to four\n"
      "listeners. space writes a tuple and takes one by key: the newest, any, and any under a lease.\n"
      "These three use the name grid.bench, and leave nothing under it.",
      "grid bench call-latency --json"},

@@ -45,24 +45,30 @@ static inline uint64_t grid_cursor_fixed(struct grid_cursor *cursor, size_t size
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are copied as they lie");
 
+/* Returns how many of the bytes it takes, or zero if they hold no whole one. */
+static inline size_t grid_varint_read(const uint8_t *at, size_t left, uint64_t *number)
+{
+    *number = 0;
+    for (size_t i = 0; i < left && (i < 9 || at[i] <= 1); i++) {
+        *number |= (uint64_t)(at[i] & 0x7f) << 7 * i;
+        if (at[i] < 0x80)
+            return i + 1;
+    }
+    return *number = 0;
+}
+
 /* Seven bits a byte, low bits first; the top bit says that more follow. */
-static inline uint64_t grid_cursor_varint(struct grid_cursor *cursor)
+__attribute__((always_inline)) static inline uint64_t grid_cursor_varint(struct grid_cursor *cursor)
 {
     if (__builtin_expect(cursor->left > 0 && !cursor->failed && *cursor->at < 0x80, true)) {
         cursor->left--;
         return *cursor->at++;
     }
-    uint64_t number = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint64_t byte = grid_cursor_fixed(cursor, 1);
-        if (shift == 63 && byte > 1)
-            break;
-        number |= (byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return cursor->failed ? 0 : number;
-    }
-    cursor->failed = true;
-    return 0;
+    uint64_t number;
+    size_t size = grid_varint_read(cursor->at, cursor->failed ? 0 : cursor->left, &number);
+    cursor->failed = size == 0;
+    grid_cursor_take(cursor, size);
+    return number;
 }
 
 /* Whether every read succeeded and nothing is left over. */

@@ -27,12 +27,19 @@ static void announce(struct grid_node *node, struct grid_cache_key name, uint64_
     grid_board_invalidate(&node->board, name.channel, name.key, older_than);
 }
 
+static enum grid_status find(struct grid_incoming *incoming, struct grid_cache_key name,
+                             struct grid_cached *found)
+{
+    GRID_TRY(grid_cache_find(cache_of(incoming), name, found));
+    return found->value.size > GRID_ALLOWANCE
+               ? grid_session_check_room(incoming->session, found->value.size)
+               : GRID_OK;
+}
+
 static enum grid_status reply_with_value(struct grid_incoming *incoming)
 {
     struct grid_cached found;
-    GRID_TRY(grid_cache_find(cache_of(incoming), name_of(incoming), &found));
-    if (found.value.size > GRID_ALLOWANCE)
-        GRID_TRY(grid_session_check_room(incoming->session, found.value.size));
+    GRID_TRY(find(incoming, name_of(incoming), &found));
     grid_codec_append(incoming->report, GRID_LAYOUT(GRID_CACHED), &found);
     return grid_buffer_status(incoming->report);
 }
@@ -77,6 +84,45 @@ static enum grid_status serve_invalidate(struct grid_incoming *incoming)
     return GRID_OK;
 }
 
+static enum grid_status check_run(struct grid_bytes list)
+{
+    return grid_check_size("the run of keys", list.size, GRID_RUN_SIZE);
+}
+
+static enum grid_status serve_gets(struct grid_incoming *incoming)
+{
+    struct grid_cache_key name = {incoming->packet.cache_gets.channel, .salt = incoming->salt};
+    struct grid_cursor keys = grid_cursor_over(incoming->packet.cache_gets.keys);
+    GRID_TRY(check_run(incoming->packet.cache_gets.keys));
+    while (incoming->report->end < GRID_RUN_SIZE && grid_codec_next(&keys, "b", &name.key)) {
+        struct grid_finding finding = {0};
+        enum grid_status status = find(incoming, name, &finding.cached);
+        if (status != GRID_OK && status != GRID_ERR_EMPTY)
+            break;
+        finding.is_hit = status == GRID_OK;
+        grid_codec_append(incoming->report, GRID_LAYOUT(GRID_FINDING), &finding);
+    }
+    return GRID_OK;
+}
+
+static enum grid_status serve_puts(struct grid_incoming *incoming)
+{
+    const struct grid_packet *packet = &incoming->packet;
+    const struct grid_put_options options = {packet->cache_puts.ttl_ms, packet->cache_puts.stamp};
+    struct grid_cache *cache = cache_of(incoming);
+    struct grid_cursor pairs = grid_cursor_over(packet->cache_puts.pairs);
+    uint64_t count = 0;
+    GRID_TRY(check_run(packet->cache_puts.pairs));
+    for (struct grid_pair pair; grid_codec_next(&pairs, GRID_LAYOUT(GRID_PAIR), &pair); count++) {
+        struct grid_cache_key name = {packet->cache_puts.channel, pair.key, incoming->salt};
+        if (grid_cache_store(cache, name, pair.value, &options) != GRID_OK)
+            break;
+        announce(incoming->session->node, name, 0);
+    }
+    grid_codec_append(incoming->report, "n", &count);
+    return GRID_OK;
+}
+
 enum grid_status grid_caching_serve(struct grid_incoming *incoming, uint64_t salt)
 {
     incoming->salt = salt;
@@ -86,6 +132,10 @@ enum grid_status grid_caching_serve(struct grid_incoming *incoming, uint64_t sal
         return serve_get(incoming);
     case GRID_CACHE_PUT:
         return serve_put(incoming);
+    case GRID_CACHE_GETS:
+        return serve_gets(incoming);
+    case GRID_CACHE_PUTS:
+        return serve_puts(incoming);
     case GRID_CACHE_EXTRACT:
         return serve_extract(incoming);
     default:

@@ -8,7 +8,7 @@
 enum grid_status grid_caching_init(struct grid_node *node);
 void grid_caching_fini(struct grid_node *node);
 
-/* Serves a request for a key that this node owns. */
+/* Serves a request for keys that this node owns. */
 enum grid_status grid_caching_serve(struct grid_incoming *incoming, uint64_t salt);
 
 /* This node's part of a channel. */

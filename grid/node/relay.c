@@ -139,7 +139,7 @@ static void encode_fields(struct grid_incoming *incoming, struct grid_buffer *ou
         packet->job_submit.data =
             grid_calls_inherit_data(incoming->session, packet->job_submit.data);
     }
-    grid_codec_append(out, grid_packet_kinds[packet->type].layout, &packet->fields);
+    grid_fields_append(out, packet);
 }
 
 /* Only a node that could be the coordinator itself may speak for an admin. */

@@ -132,12 +132,27 @@ static unsigned slot_of(const struct grid_packet *packet)
     return grid_slot_of(packet->cache_get.channel, packet->cache_get.key);
 }
 
+/* Whether a request that is served at once would overtake none. */
+static bool is_way_clear(struct grid_node *node)
+{
+    struct grid_shards *shards = &node->cluster.shards;
+    shards->is_holding |= !grid_shards_are_ready(node);
+    return !shards->is_holding && shards->own_write_count == 0;
+}
+
+enum grid_status grid_shards_route_run(struct grid_incoming *incoming)
+{
+    struct grid_node *node = incoming->session->node;
+    return is_way_clear(node) && !node->cluster.shards.is_split
+               ? grid_caching_serve(incoming, node->cluster.shards.salt)
+               : GRID_OK;
+}
+
 enum grid_status grid_shards_route(struct grid_incoming *incoming)
 {
     struct grid_node *node = incoming->session->node;
     struct grid_shards *shards = &node->cluster.shards;
-    shards->is_holding |= !grid_shards_are_ready(node);
-    bool is_clear = !shards->is_holding && shards->own_write_count == 0;
+    bool is_clear = is_way_clear(node);
     if (is_clear && !shards->is_split)
         return grid_caching_serve(incoming, shards->salt);
     unsigned slot = slot_of(&incoming->packet);
@@ -163,7 +178,7 @@ enum grid_status grid_handle_shard(struct grid_incoming *incoming)
     }
     struct grid_cursor fields = grid_cursor_over(packet->shard.fields);
     packet->type = (enum grid_packet_type)type;
-    grid_codec_get(&fields, grid_packet_kinds[type].layout, &packet->fields);
+    grid_fields_get(&fields, packet);
     if (!grid_cursor_done(&fields) || cluster->shards.owners[slot_of(packet)] != cluster->self)
         return grid_fail(GRID_ERR_INVALID, "the request is malformed, or for another node's key");
     return grid_caching_serve(incoming,

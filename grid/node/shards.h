@@ -18,5 +18,5 @@ void grid_shards_forget_all(struct grid_node *node);
 /* Whether the owners are known. */
 bool grid_shards_are_ready(const struct grid_node *node);
 
-/* The first is for a client's request about a key, and the second for another node's. */
-grid_handler grid_shards_route, grid_handle_shard;
+/* For a client's request about a key, for one about a run of keys, and for another node's. */
+grid_handler grid_shards_route, grid_shards_route_run, grid_handle_shard;

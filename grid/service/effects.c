@@ -17,7 +17,8 @@ struct sources {
 enum kind { ADD_BYTES, ADD_MESSAGE, ADD_LOG, SEND_REPLY };
 enum read { READ_RECORD = 1, READ_BODY = 2, READ_STATE = 4, OMIT_BODY = 8 };
 
-static void add(struct grid_broker *broker, uint64_t kind, const char *layout, const void *fields)
+GRID_UNROLLED void add(struct grid_broker *broker, uint64_t kind, const char *layout,
+                       const void *fields)
 {
     grid_codec_append(&broker->effects, "n", &kind);
     grid_codec_append(&broker->effects, layout, fields);
@@ -80,7 +81,7 @@ static struct grid_bytes next_found(struct grid_cursor *found)
     return grid_records_next(found, &record) ? record.body : GRID_NO_BYTES;
 }
 
-static bool decode(struct grid_bytes bytes, const char *layout, void *fields)
+GRID_UNROLLED bool decode(struct grid_bytes bytes, const char *layout, void *fields)
 {
     struct grid_cursor cursor = grid_cursor_over(bytes);
     grid_codec_get(&cursor, layout, fields);

@@ -1,6 +1,8 @@
 /* What a service asks of the store: a list of puts, deletes and reads of opaque records. */
 #pragma once
 
+#include <assert.h>
+
 #include "wire/codec.h"
 
 /* A record's id holds its kind above a serial number, so a scan in order of id meets the kinds in
@@ -74,15 +76,37 @@ static inline void grid_records_read(struct grid_buffer *records, uint64_t id)
     grid_records_delete(records, id | GRID_RECORD_READ);
 }
 
-/* Adds a put whose body is a flat struct. */
-void grid_records_put(struct grid_buffer *records, uint64_t id, const char *layout,
-                      const void *fields);
+/* Adds a put whose body is a flat struct. Its size is not known until it is written, so it gets a
+ * varint padded to four bytes. */
+GRID_UNROLLED void grid_records_put(struct grid_buffer *records, uint64_t id, const char *layout,
+                                    const void *fields)
+{
+    enum { SIZE_BYTES = 4 };
+    uint8_t *start = grid_buffer_reserve(records, grid_codec_bound("n", &id) + SIZE_BYTES +
+                                                      grid_codec_bound(layout, fields));
+    if (!start)
+        return;
+    uint8_t *size_at = grid_codec_put(start, "n", &id);
+    uint8_t *end = grid_codec_put(size_at + SIZE_BYTES, layout, fields);
+    size_t size = (size_t)(end - size_at) - SIZE_BYTES;
+    assert(size < 1 << 7 * SIZE_BYTES);
+    for (int i = 0; i < SIZE_BYTES; i++)
+        size_at[i] = (uint8_t)((size >> 7 * i & 0x7f) | (i < SIZE_BYTES - 1 ? 0x80 : 0));
+    grid_buffer_commit(records, (size_t)(end - start));
+}
 
 static inline bool grid_records_next(struct grid_cursor *records, struct grid_record *record)
 {
     return grid_codec_next(records, "nb", record);
 }
 
-/* Reads a body that is a flat struct, and fails with GRID_ERR_DAMAGED. */
-enum grid_status grid_record_read(struct grid_record record, const char *layout, void *fields);
 enum grid_status grid_record_fail(struct grid_record record);
+
+/* Reads a body that is a flat struct, and fails with GRID_ERR_DAMAGED. */
+GRID_UNROLLED enum grid_status grid_record_read(struct grid_record record, const char *layout,
+                                                void *fields)
+{
+    struct grid_cursor cursor = grid_cursor_over(record.body);
+    grid_codec_get(&cursor, layout, fields);
+    return grid_cursor_done(&cursor) ? GRID_OK : grid_record_fail(record);
+}

@@ -1,5 +1,5 @@
 grid_layer(wire
-    SOURCES address.c archive.c arguments.c cbor.c channel.c codec.c credential.c identity.c
+    SOURCES address.c archive.c arguments.c cbor.c channel.c credential.c identity.c
             json.c packet.c role.c roll_call.c scalar.c scalar_text.c stamp.c structure_text.c tls.c
             value.c
     USES base

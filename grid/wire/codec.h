@@ -21,19 +21,80 @@ static inline size_t grid_varint_size(uint64_t number)
     return (size_t)(70 - __builtin_clzll(number | 1)) / 7;
 }
 
+/* The loops below are unrolled where the compiler sees the layout, which gains a tenth on pipelined
+ * calls. */
+#define GRID_UNROLLED __attribute__((always_inline)) static inline
+#define GRID_EACH_LETTER(letter, layout)                                                          \
+    _Pragma("GCC unroll 16") for (const char *letter = (layout), *end_ = letter + strlen(letter); \
+                                  letter < end_; letter++)
+
+enum { GRID_VARINT_MAX = 10 };
+
+static inline size_t grid_member_size(char letter)
+{
+    return letter == 'b' ? sizeof(struct grid_bytes) : sizeof(uint64_t);
+}
+
 /* The most that grid_codec_put can write for these fields. */
-size_t grid_codec_bound(const char *layout, const void *fields);
+GRID_UNROLLED size_t grid_codec_bound(const char *layout, const void *fields)
+{
+    size_t size = 0;
+    GRID_EACH_LETTER(letter, layout)
+    {
+        size += GRID_VARINT_MAX + (*letter == 'b' ? ((const struct grid_bytes *)fields)->size : 0);
+        fields = (const char *)fields + grid_member_size(*letter);
+    }
+    return size;
+}
+
+static inline uint8_t *grid_varint_put(uint8_t *to, uint64_t number)
+{
+    for (; number >= 0x80; number >>= 7)
+        *to++ = (uint8_t)(number | 0x80);
+    *to++ = (uint8_t)number;
+    return to;
+}
 
 /* Writes at `to`, and returns where it stopped. */
-uint8_t *grid_codec_put(uint8_t *to, const char *layout, const void *fields);
+GRID_UNROLLED uint8_t *grid_codec_put(uint8_t *to, const char *layout, const void *fields)
+{
+    GRID_EACH_LETTER(letter, layout)
+    {
+        const struct grid_bytes *bytes = *letter == 'b' ? fields : NULL;
+        to = grid_varint_put(to, bytes ? bytes->size : *(const uint64_t *)fields);
+        if (bytes && bytes->size > 0)
+            to = mempcpy(to, bytes->data, bytes->size);
+        fields = (const char *)fields + grid_member_size(*letter);
+    }
+    return to;
+}
 
-void grid_codec_append(struct grid_buffer *out, const char *layout, const void *fields);
+GRID_UNROLLED void grid_codec_append(struct grid_buffer *out, const char *layout,
+                                     const void *fields)
+{
+    uint8_t *room = grid_buffer_reserve(out, grid_codec_bound(layout, fields));
+    if (room)
+        grid_buffer_commit(out, (size_t)(grid_codec_put(room, layout, fields) - room));
+}
 
 /* The bytes members point into what the cursor reads. */
-void grid_codec_get(struct grid_cursor *cursor, const char *layout, void *fields);
+GRID_UNROLLED void grid_codec_get(struct grid_cursor *cursor, const char *layout, void *fields)
+{
+    struct grid_cursor local = *cursor; /* stays in registers, as no field can alias it */
+    GRID_EACH_LETTER(letter, layout)
+    {
+        uint64_t number = grid_cursor_varint(&local);
+        if (*letter == 'n')
+            *(uint64_t *)fields = number;
+        else
+            *(struct grid_bytes *)fields = grid_cursor_take(&local, number);
+        fields = (char *)fields + grid_member_size(*letter);
+    }
+    *cursor = local;
+}
 
 /* Reads the next struct of a list. False at its end, or if it is malformed. */
-static inline bool grid_codec_next(struct grid_cursor *list, const char *layout, void *fields)
+GRID_UNROLLED bool grid_codec_next(struct grid_cursor *list, const char *layout, void *fields)
 {
     if (list->left == 0)
         return false;

@@ -54,17 +54,49 @@ static void finish(struct grid_buffer *out, uint8_t type, uint8_t *start, const 
     grid_buffer_commit(out, (size_t)(end - start));
 }
 
+/* A case for each type, so that each has its layout unrolled. */
+#define CASE(number, fields) \
+    case number:             \
+        USE("" fields);      \
+        break;
+#define REQUEST_CASE(number, NAME, name, right, route, resend, fields) CASE(number, fields)
+#define PACKET_CASE(number, NAME, name, lane, fields) CASE(number, fields)
+#define CASES                                                          \
+    GRID_REQUESTS(REQUEST_CASE, GRID_NUMBER_LETTER, GRID_BYTES_LETTER) \
+    GRID_OTHER_PACKETS(PACKET_CASE, GRID_NUMBER_LETTER, GRID_BYTES_LETTER)
+
+void grid_fields_append(struct grid_buffer *out, const struct grid_packet *packet)
+{
+#define USE(layout) grid_codec_append(out, layout, &packet->fields)
+    switch ((int)packet->type) {
+        CASES
+    }
+#undef USE
+}
+
+void grid_fields_get(struct grid_cursor *cursor, struct grid_packet *packet)
+{
+#define USE(layout) grid_codec_get(cursor, layout, &packet->fields)
+    switch ((int)packet->type) {
+        CASES
+    }
+#undef USE
+}
+
 void grid_packet_encode(struct grid_buffer *out, const struct grid_packet *packet)
 {
-    const struct grid_packet_kind *kind = &grid_packet_kinds[packet->type];
-    uint8_t *start =
-        grid_buffer_reserve(out, PREFIX_MAX + grid_codec_bound(kind->layout, &packet->fields));
-    if (!start)
+    size_t before = grid_buffer_size(out);
+    if (!grid_buffer_reserve(out, GRID_FRAME_HEADER_SIZE))
         return;
-    uint8_t *at = start + GRID_FRAME_HEADER_SIZE;
-    if (kind->right)
-        at = grid_codec_put(at, envelope_layout, &packet->envelope);
-    finish(out, (uint8_t)packet->type, start, grid_codec_put(at, kind->layout, &packet->fields));
+    grid_buffer_commit(out, GRID_FRAME_HEADER_SIZE);
+    if (grid_packet_kinds[packet->type].right)
+        grid_codec_append(out, envelope_layout, &packet->envelope);
+    grid_fields_append(out, packet);
+    if (out->failed)
+        out->end = out->start + before;
+    else
+        grid_frame_begin(out->memory + out->start + before, (uint8_t)packet->type,
+                         grid_buffer_size(out) - before - GRID_FRAME_HEADER_SIZE);
 }
 
 void grid_request_encode(struct grid_buffer *out, enum grid_packet_type type,
@@ -88,7 +120,7 @@ enum grid_status grid_packet_decode(struct grid_frame frame, enum grid_lane lane
     packet->type = (enum grid_packet_type)frame.type;
     if (kind->right)
         grid_codec_get(&cursor, envelope_layout, &packet->envelope);
-    grid_codec_get(&cursor, kind->layout, &packet->fields);
+    grid_fields_get(&cursor, packet);
     if (!grid_cursor_done(&cursor))
         return grid_fail(GRID_ERR_PROTOCOL, "a %s frame is malformed", kind->name);
     return GRID_OK;

@@ -39,6 +39,8 @@ struct grid_job_item { GRID_MEMBERS(GRID_JOB_ITEM) };
 struct grid_delivery { GRID_MEMBERS(GRID_DELIVERY) };
 struct grid_standing { GRID_MEMBERS(GRID_STANDING) };
 struct grid_cached { GRID_MEMBERS(GRID_CACHED) };
+struct grid_finding { uint64_t is_hit; struct grid_cached cached; };
+struct grid_pair { GRID_MEMBERS(GRID_PAIR) };
 struct grid_page { GRID_MEMBERS(GRID_PAGE) };
 struct grid_news { GRID_MEMBERS(GRID_NEWS) };
 struct grid_place { GRID_MEMBERS(GRID_PLACE) };
@@ -107,6 +109,10 @@ void grid_frame_append(struct grid_buffer *out, uint8_t type, struct grid_bytes 
  * Returns GRID_ERR_PENDING, with no message, while it is incomplete. */
 enum grid_status grid_frame_take(struct grid_buffer *buffer, size_t limit,
                                  struct grid_frame *frame);
+
+/* The fields of its type, without a frame or an envelope. */
+void grid_fields_append(struct grid_buffer *out, const struct grid_packet *packet);
+void grid_fields_get(struct grid_cursor *cursor, struct grid_packet *packet);
 
 void grid_packet_encode(struct grid_buffer *out, const struct grid_packet *packet);
 

@@ -71,6 +71,9 @@
       BYTES(channel) BYTES(key) NUMBER(older_than))                                               \
     X(94, CACHE_CLEAR, cache_clear, USE, HERE, ALWAYS, BYTES(channel))                            \
     X(95, CACHE_STATS, cache_stats, LOOK, HERE, ALWAYS, BYTES(channel))                           \
+    X(96, CACHE_GETS, cache_gets, USE, HERE, ALWAYS, BYTES(channel) BYTES(keys))                  \
+    X(97, CACHE_PUTS, cache_puts, USE, HERE, NEVER,                                               \
+      BYTES(channel) NUMBER(ttl_ms) NUMBER(stamp) BYTES(pairs))                                   \
     X(100, SEND, send, USE, HERE, NEVER,                                                          \
       BYTES(after) NUMBER(ordered) BYTES(channel) BYTES(reply_to) BYTES(bodies))                  \
     X(101, LISTEN, listen, USE, HERE, ALWAYS, NUMBER(listener) NUMBER(kind) BYTES(channel))       \
@@ -165,6 +168,11 @@
  * left, which for GRID_NEVER is zero. */
 #define GRID_CACHED(NUMBER, BYTES) NUMBER(stamp) NUMBER(life) BYTES(value)
 
+/* A CACHE_GETS or CACHE_PUTS is served from its first key on, for as far as that is simple, which
+ * may be not at all. The replies are a list of the first of these, and a count of the second. */
+#define GRID_FINDING(NUMBER, BYTES) NUMBER(is_hit) GRID_CACHED(NUMBER, BYTES)
+#define GRID_PAIR(NUMBER, BYTES) BYTES(key) BYTES(value)
+
 /* The reply to a LISTEN, a SPACE_NOTIFY or a poll is a page and then its news. `first` numbers the
  * first of those, and `more` says that others are waiting. `detail` is a stamp, a tuple's id, or a
  * bulletin's origin. */
@@ -228,6 +236,9 @@ enum grid_find_mode { GRID_FIND_READ, GRID_FIND_TAKE, GRID_FIND_CONFIRM, GRID_FI
 
 /* Of the bulletins or tuples in one request. */
 enum { GRID_BATCH_SIZE_MAX = 4 << 20 };
+
+/* The most in a run of cache keys or pairs. A reply ends with the value that passes it. */
+enum { GRID_RUN_SIZE = 256 << 10 };
 
 enum { GRID_RANK_ZERO = 1 << 15, GRID_RANK_MAX = (1 << 16) - 1 };
 

@@ -1,8 +1,10 @@
-/* The cache. Each request is for one key, and a batch is many of them sent together. */
+/* The cache. Each request here is for one key, and a batch falls back on many of them sent
+ * together. */
 #include "near.h"
 
 #include <stdlib.h>
 
+#include "runs.h"
 #include "subscription.h"
 
 enum { WINDOW = 1024 };
@@ -14,15 +16,10 @@ void grid_entry_free(const struct grid_entry *entry)
         free(copy);
 }
 
-/* Its time to live counts from `asked_ms`, so that no copy outlasts the node's. */
-static struct grid_copy *make_copy(struct grid_bytes reply, struct grid_bytes key,
-                                   uint64_t asked_ms)
+struct grid_copy *grid_copy_make(struct grid_cached cached, struct grid_bytes key,
+                                 uint64_t asked_ms)
 {
-    struct grid_cursor cursor = grid_cursor_over(reply);
-    struct grid_cached cached;
-    grid_codec_get(&cursor, GRID_LAYOUT(GRID_CACHED), &cached);
-    struct grid_copy *copy =
-        grid_cursor_done(&cursor) ? malloc(sizeof *copy + cached.value.size + key.size + 2) : NULL;
+    struct grid_copy *copy = malloc(sizeof *copy + cached.value.size + key.size + 2);
     if (!copy)
         return NULL;
     char *room = copy->bytes;
@@ -34,6 +31,15 @@ static struct grid_copy *make_copy(struct grid_bytes reply, struct grid_bytes ke
     grid_bytes_place(&room, cached.value);
     grid_bytes_place(&room, key);
     return copy;
+}
+
+static struct grid_copy *make_copy(struct grid_bytes reply, struct grid_bytes key,
+                                   uint64_t asked_ms)
+{
+    struct grid_cursor cursor = grid_cursor_over(reply);
+    struct grid_cached cached;
+    grid_codec_get(&cursor, GRID_LAYOUT(GRID_CACHED), &cached);
+    return grid_cursor_done(&cursor) ? grid_copy_make(cached, key, asked_ms) : NULL;
 }
 
 static struct grid_packet get_request(struct grid_bytes channel, struct grid_bytes key,
@@ -119,17 +125,20 @@ enum grid_status grid_cache_get_batch(struct grid_client *client, const char *ch
     for (size_t i = 0; i < count; i++)
         entries[i] = NULL;
     GRID_TRY(grid_client_lock(client));
-    struct getting *gets = malloc((GRID_MIN(count, WINDOW) + 1) * sizeof *gets);
+    size_t done = 0;
+    note_failure(&first, grid_runs_get(client, grid_bytes_text(channel), keys, count, options,
+                                       entries, &done));
+    struct getting *gets = malloc((GRID_MIN(count - done, WINDOW) + 1) * sizeof *gets);
     note_failure(&first, gets ? GRID_OK : grid_fail_memory());
-    for (size_t begun = 0, finished = 0; gets && finished < (first.status ? begun : count);) {
+    for (size_t begun = done, finished = done; gets && finished < (first.status ? begun : count);) {
         if (begun < count && begun - finished < WINDOW && first.status == GRID_OK) {
-            struct getting *get = &gets[begun % WINDOW];
+            struct getting *get = &gets[(begun - done) % WINDOW];
             *get =
                 (struct getting){NULL, grid_bytes_text(channel), keys[begun], 0, &entries[begun]};
             note_failure(&first, begin_get(client, get, options));
             begun += first.status == GRID_OK;
         } else {
-            struct getting *get = &gets[finished++ % WINDOW];
+            struct getting *get = &gets[(finished++ - done) % WINDOW];
             enum grid_status status = finish_get(get);
             if (status != GRID_ERR_EMPTY)
                 note_failure(&first, grid_within(status, "the key '%.*s'", GRID_SHOW(get->key)));
@@ -250,7 +259,15 @@ enum grid_status grid_cache_put_batch(struct grid_client *client, const char *ch
 {
     struct grid_future *futures[WINDOW];
     struct grid_outcome first = {GRID_OK};
-    for (size_t begun = 0, finished = 0; finished < count;) {
+    size_t done = 0;
+    for (size_t run_count = 1; done < count && run_count > 0; done += run_count) {
+        enum grid_status status = grid_runs_put(client, grid_bytes_text(channel), keys + done,
+                                                values + done, count - done, options, &run_count);
+        note_failure(&first, status);
+        for (size_t i = 0; statuses && i < run_count; i++)
+            statuses[done + i] = status;
+    }
+    for (size_t begun = done, finished = done; finished < count;) {
         size_t place;
         enum grid_status status;
         if (begun < count && begun - finished < WINDOW) {

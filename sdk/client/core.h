@@ -160,6 +160,7 @@ struct grid_client {
     size_t future_count;    /* with messages and batches; each keeps this struct alive */
     uint64_t flush_ms;      /* when held-back requests must leave, or GRID_NEVER */
     uint64_t holding_count; /* how often any were held back */
+    size_t burst_count;     /* how many last left together */
 
     struct grid_list unsettled;           /* the unanswered requests that take effect once */
     struct grid_list leases, uncollected; /* claims; answered takes that are not claims yet */
@@ -169,6 +170,7 @@ struct grid_client {
 
     struct grid_sending sending;
     struct grid_list nears;
+    uint64_t runs_rest_until_ms;
     uint64_t last_subscription;
 
     struct grid_list notices;

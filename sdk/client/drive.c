@@ -14,7 +14,8 @@
 enum {
     HOLD_MS = 1,          /* how long a request may wait for company */
     HOLD_COST = 96 << 10, /* and how much company is enough */
-    TICK_MS = 20,         /* how soon the helper notices that nobody drives */
+    BURST_COUNT = 16,
+    TICK_MS = 20, /* how soon the helper notices that nobody drives */
     INTERRUPT_MS = 300,
     HELPER_STACK_SIZE = 1 << 20
 };
@@ -117,10 +118,11 @@ void grid_drive_announce(struct grid_future *future)
         pthread_cond_signal(&future->waiter->wake);
 }
 
+/* After a burst, the first request of what may be the next waits for company too. */
 void grid_drive_send_soon(struct grid_client *client)
 {
     bool full = client->queued_cost >= HOLD_COST && !grid_channel_blocked(&client->link.channel);
-    if (full || grid_list_empty(&client->sent)) {
+    if (full || (grid_list_empty(&client->sent) && client->burst_count < BURST_COUNT)) {
         grid_link_flush(client);
     } else if (client->flush_ms == GRID_NEVER) {
         client->flush_ms = grid_deadline(grid_now_ms(), HOLD_MS);
@@ -156,7 +158,8 @@ static void report_waiting(struct grid_client *client, bool waiting)
 /* The cache answers in less time than it takes to wake a core. */
 static bool is_worth_spinning(const struct grid_future *future)
 {
-    return (future->type == GRID_CACHE_GET || future->type == GRID_CACHE_PUT) &&
+    return (future->type == GRID_CACHE_GET || future->type == GRID_CACHE_PUT ||
+            future->type == GRID_CACHE_GETS || future->type == GRID_CACHE_PUTS) &&
            !future->client->hosted;
 }
 

@@ -41,6 +41,7 @@ static bool is_harmless(const struct grid_packet *request)
     case GRID_QUEUE_PEEK:
     case GRID_JOB_WATCH:
     case GRID_CACHE_GET:
+    case GRID_CACHE_GETS:
     case GRID_DATA_GET:
     case GRID_MODULE_GET:
     case GRID_CRASH_CASE:
@@ -85,7 +86,7 @@ enum grid_status grid_future_new(struct grid_client *client, const struct grid_p
     struct grid_future *made;
     GRID_TRY(make(client, request->type, &made));
     made->harmless = is_harmless(request);
-    grid_codec_append(&made->bytes, grid_packet_kinds[request->type].layout, &request->fields);
+    grid_fields_append(&made->bytes, request);
     enum grid_status status = made->bytes.failed ? grid_fail_memory()
                                                  : grid_check_size("the request", made->bytes.end,
                                                                    GRID_FRAME_MAX - ENVELOPE_MAX);
@@ -193,7 +194,7 @@ static void answer(struct grid_future *future, enum grid_status status, struct g
 {
     for (struct grid_future *rider;
          future->riders.next && (rider = grid_list_pop(&future->riders, struct grid_future, link));)
-        conclude(rider, status, body);
+        conclude(rider, status, status == GRID_OK ? GRID_NO_BYTES : body);
     conclude(future, status, body);
 }
 
@@ -319,10 +320,13 @@ void grid_requests_transmit(struct grid_client *client)
         return;
     if (client->owes_reclaim)
         grid_leases_reclaim(client);
-    while ((future = grid_list_first(&client->queued, struct grid_future, link)) &&
-           grid_buffer_size(&client->link.outbox) < OUTBOX_TARGET &&
-           client->sent_cost + cost(future) <= GRID_BUFFER_MAX)
+    for (size_t count = 1; (future = grid_list_first(&client->queued, struct grid_future, link)) &&
+                           grid_buffer_size(&client->link.outbox) < OUTBOX_TARGET &&
+                           client->sent_cost + cost(future) <= GRID_BUFFER_MAX;
+         count++) {
         transmit(future);
+        client->burst_count = count;
+    }
 }
 
 static struct grid_future *find_sent(struct grid_client *client, uint64_t sequence)

@@ -27,7 +27,8 @@ static bool can_share(const struct grid_future *carrier, const struct grid_packe
 {
     struct grid_packet open;
     struct grid_cursor fields = grid_cursor_over(grid_buffer_bytes(&carrier->bytes));
-    grid_codec_get(&fields, grid_packet_kinds[GRID_SEND].layout, &open.fields);
+    open.type = GRID_SEND;
+    grid_fields_get(&fields, &open);
     *had = open.send.bodies.size;
     return *had + size <= SHARED_SIZE_MAX &&
            carrier->load_count + count <= GRID_BULLETIN_BATCH_MAX &&

@@ -7,8 +7,7 @@ enum grid_status grid_subscription_init(struct grid_subscription *subscription,
         client, opening->type, opening->type == GRID_LISTEN ? GRID_POLL : GRID_SPACE_POLL,
         .number = ++client->last_subscription};
     opening->listen.listener = subscription->number; /* the first field of either */
-    grid_codec_append(&subscription->opening, grid_packet_kinds[opening->type].layout,
-                      &opening->fields);
+    grid_fields_append(&subscription->opening, opening);
     return grid_buffer_status(&subscription->opening);
 }
 
@@ -35,7 +34,7 @@ enum grid_status grid_subscription_ask(struct grid_subscription *subscription, u
     if (!subscription->is_open) {
         struct grid_cursor fields = grid_cursor_over(grid_buffer_bytes(&subscription->opening));
         request.type = subscription->opening_type;
-        grid_codec_get(&fields, grid_packet_kinds[request.type].layout, &request.fields);
+        grid_fields_get(&fields, &request);
     }
     GRID_TRY(grid_future_new(subscription->client, &request, future));
     grid_future_queue(*future, 0);

@@ -276,7 +276,7 @@ WORKLOADS = {
         "grid": partial(grid_bench, ["cache"]),
         **{peer: partial(bare_peer, "cache", peer) for peer in ("redis", "memcached")},
     }, [*(Mark(peer, 1, figure=figure) for peer in ("redis", "memcached")
-          for figure in ("value", "put", "get_64", "put_64")),
+          for figure in ("value", "put", "get_64", "put_64", "get_batch", "put_batch")),
         Mark(at_least=10_000_000, figure="near")]),
     "cache-memory": Workload("bytes", {
         peer: partial(cache_memory, peer) for peer in ("grid", "redis", "memcached")

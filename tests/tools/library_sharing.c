@@ -134,6 +134,74 @@ TEST(a_batch_of_large_values_waits_for_its_reader)
     }
 }
 
+enum { BATCH_MAX = 6000 };
+
+static void put_a_batch(const struct grid_bytes *names, struct grid_bytes *model, uint64_t *stamps)
+{
+    static const char noise[400000] = "noise";
+    static struct grid_bytes keys[BATCH_MAX], values[BATCH_MAX];
+    static enum grid_status statuses[BATCH_MAX];
+    size_t count = 1 + random_below(BATCH_MAX), bad = random_below(2 * count);
+    struct grid_put_options options = {.stamp = random_u64()};
+    for (size_t i = 0; i < count; i++) {
+        size_t place = random_below(BATCH_MAX);
+        keys[i] = i == bad ? TEXT("") : names[place];
+        values[i] = grid_bytes_of(noise + random_below(5),
+                                  random_below(random_below(2000) ? 80 : sizeof noise - 5));
+        if (i != bad) {
+            model[place] = values[i];
+            stamps[place] = options.stamp;
+        }
+    }
+    assert_int_equal(grid_cache_put_batch(client, "runs", keys, values, count, &options, statuses),
+                     bad < count ? GRID_ERR_INVALID : GRID_OK);
+    for (size_t i = 0; i < count; i++)
+        assert_int_equal(statuses[i], i == bad ? GRID_ERR_INVALID : GRID_OK);
+}
+
+/* They are cut where a run is full, and at a key or value that no run takes. */
+TEST(batches_do_as_their_keys_would_one_by_one)
+{
+    static uint64_t numbers[BATCH_MAX], stamps[BATCH_MAX];
+    static struct grid_bytes names[BATCH_MAX], model[BATCH_MAX];
+    static const struct grid_entry *entries[BATCH_MAX];
+    for (size_t i = 0; i < BATCH_MAX; i++)
+        names[i] = grid_bytes_of(&numbers[numbers[i] = i], sizeof *numbers);
+    for (int round = 0; round < 6; round++) {
+        grid_disconnect(client); /* as one that has met a bad key asks singly for a while */
+        assert_ok(grid_connect(NULL, &client));
+        put_a_batch(names, model, stamps);
+        assert_ok(grid_cache_get_batch(other, "runs", names, BATCH_MAX, NULL, entries));
+        for (size_t i = 0; i < BATCH_MAX; i++) {
+            assert_int_equal(entries[i] != NULL, model[i].data != NULL);
+            assert_true(!entries[i] ||
+                        (entries[i]->value.size == model[i].size &&
+                         memcmp(entries[i]->value.data, model[i].data, model[i].size) == 0 &&
+                         entries[i]->stamp == stamps[i]));
+            grid_entry_free(entries[i]);
+        }
+    }
+    names[BATCH_MAX / 2] = TEXT("");
+    assert_fails(grid_cache_get_batch(other, "runs", names, BATCH_MAX, NULL, entries),
+                 GRID_ERR_INVALID, "the key is empty");
+    for (size_t i = 0; i < BATCH_MAX; i++)
+        assert_null(entries[i]);
+}
+
+TEST(a_batch_of_puts_has_its_time_to_live_and_reaches_near_caches)
+{
+    const struct grid_bytes key = TEXT("k"), values[] = {TEXT("old"), TEXT("new")};
+    assert_ok(grid_cache_keep_near(client, "run", 1 << 20));
+    for (size_t i = 0; i < 2; i++) {
+        assert_ok(grid_cache_put_batch(other, "run", &key, &values[i], 1, NULL, NULL));
+        await_value("run", "k", values[i].data);
+        await_near("run", "k");
+    }
+    assert_ok(
+        grid_cache_put_batch(other, "run", &key, values, 1, &(struct grid_put_options){20}, NULL));
+    await_value("run", "k", "-");
+}
+
 static void *count_up(void *swapper)
 {
     for (int done = 0; done < 300;) {
@@ -500,6 +568,8 @@ int main(void)
         CONNECTED(a_near_cache_keeps_to_its_size_and_its_entries_outlive_it),
         CONNECTED(a_near_cache_of_a_bad_name_is_refused),
         CONNECTED(a_batch_of_large_values_waits_for_its_reader),
+        CONNECTED(batches_do_as_their_keys_would_one_by_one),
+        CONNECTED(a_batch_of_puts_has_its_time_to_live_and_reaches_near_caches),
         CONNECTED(compare_and_swap_loses_no_increment),
         CONNECTED(a_load_runs_once_for_all_who_ask_and_its_failure_is_not_kept),
         CONNECTED(a_write_during_a_load_stands),

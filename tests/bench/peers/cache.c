@@ -1,14 +1,18 @@
 /* The cache workload on Redis or memcached: cache redis|memcached PORT. With a COUNT after that, it
  * only puts so many keys. */
+#include <stdbool.h>
+
 #include "bare.h"
 
 enum { KEY_COUNT = 1 << 14, DEPTH = 64 };
 
 static const struct dialect {
-    const char *put, *stored, *get, *found;
+    const char *put, *stored, *get, *found, *put_more;
 } redis = {"*3\r\n$3\r\nSET\r\n$8\r\nk0000000\r\n$64\r\n", "+OK\r\n",
-           "*2\r\n$3\r\nGET\r\n$8\r\nk0000000\r\n", "$64\r\n"},
-  memcached = {"set k0000000 0 0 64\r\n", "STORED\r\n", "mg k0000000 v\r\n", "VA 64\r\n"}, *dialect;
+           "*2\r\n$3\r\nGET\r\n$8\r\nk0000000\r\n", "$64\r\n", "$8\r\nk0000000\r\n$64\r\n"},
+  memcached = {"set k0000000 0 0 64\r\n", "STORED\r\n", "mg k0000000 v\r\n", "VA 64\r\n",
+               "set k0000000 0 0 64 noreply\r\n"},
+  *dialect;
 
 static struct link server;
 static size_t next, depth, key_count = KEY_COUNT;
@@ -42,6 +46,36 @@ static long get_some(void)
     return (long)depth;
 }
 
+/* The same keys in one command. memcached has none for puts, so all but its last are silent. */
+static long put_batch(void)
+{
+    if (dialect == &redis)
+        link_say(&server, "*129\r\n$4\r\nMSET\r\n");
+    for (size_t i = 0; i < DEPTH; i++, next++)
+        link_send(&server,
+                  naming(dialect == &memcached && i == DEPTH - 1 ? dialect->put : dialect->put_more,
+                         next),
+                  serials[next % KEY_COUNT] = ++last_serial);
+    link_expect(&server, dialect->stored);
+    return DEPTH;
+}
+
+static long get_batch(void)
+{
+    bool is_redis = dialect == &redis;
+    link_say(&server, is_redis ? "*65\r\n$4\r\nMGET\r\n" : "get");
+    for (size_t i = 0; i < DEPTH; i++)
+        link_say(&server, naming(is_redis ? "$8\r\nk0000000\r\n" : " k0000000", next + i));
+    link_say(&server, is_redis ? "" : "\r\n");
+    link_expect(&server, is_redis ? "*64\r\n" : "");
+    for (size_t i = 0; i < DEPTH; i++, next++)
+        link_expect_payload(&server,
+                            is_redis ? dialect->found : naming("VALUE k0000000 0 64\r\n", next),
+                            serials[next % KEY_COUNT]);
+    link_expect(&server, is_redis ? "" : "END\r\n");
+    return DEPTH;
+}
+
 int main(int argc, char **argv)
 {
     REQUIRE(argc == 3 || argc == 4);
@@ -54,8 +88,10 @@ int main(int argc, char **argv)
     if (argc == 4)
         return 0;
     double get_64 = measure_rate(get_some), put_64 = measure_rate(put_some);
+    double puts = measure_rate(put_batch), gets = measure_rate(get_batch);
     depth = 1;
     double get = measure_rate(get_some), put = measure_rate(put_some);
-    printf("{\"value\": %.0f, \"put\": %.0f, \"get_64\": %.0f, \"put_64\": %.0f}\n", get, put,
-           get_64, put_64);
+    printf("{\"value\": %.0f, \"put\": %.0f, \"get_64\": %.0f, \"put_64\": %.0f, "
+           "\"put_batch\": %.0f, \"get_batch\": %.0f}\n",
+           get, put, get_64, put_64, puts, gets);
 }
