@@ -3,14 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sodium.h>
-#include <sqlite3.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "reserve.h"
+#include "rows.h"
 #include "wire/archive.h"
 
 #define MARK_NAME "store.mark"
@@ -20,6 +19,7 @@ enum {
     PAGE_SIZE = 4096,
     CHECKPOINT_PAGES = 2000,
     SPARE_PAGES = 4096, /* free ones that are kept for reuse */
+    FEW_PAGES = 64,
     SCAN_PAGE_SIZE = 1 << 20,
     SCAN_BACKLOG_MAX = 512 << 20
 };
@@ -32,6 +32,7 @@ static const char settings_sql[] = "PRAGMA auto_vacuum = INCREMENTAL;"
                                    "PRAGMA journal_size_limit = 16777216;"
                                    "PRAGMA secure_delete = OFF;"
                                    "PRAGMA cache_size = -8192;"
+                                   "PRAGMA temp_store = MEMORY;"
                                    "PRAGMA cell_size_check = ON;";
 
 static const char schema_sql[] =
@@ -44,29 +45,13 @@ static const char schema_sql[] =
     "PRAGMA user_version = %d;"
     "COMMIT;";
 
-enum statement {
-    BEGIN,
-    COMMIT,
-    ADVANCE,
-    INSERT,
-    UPDATE,
-    DELETE,
-    READ,
-    SCAN,
-    FREE_PAGES,
-    PAGES,
-    STATEMENT_COUNT
-};
+enum statement { BEGIN, COMMIT, ADVANCE, SCAN, FREE_PAGES, PAGES, STATEMENT_COUNT };
 
 static const char *const statements_sql[STATEMENT_COUNT] = {
     [BEGIN] = "BEGIN",
     [COMMIT] = "COMMIT",
     [ADVANCE] =
         "UPDATE progress SET epoch = ?2, commit_number = ?3, record_count = ?4 WHERE epoch = ?1",
-    [INSERT] = "INSERT OR IGNORE INTO records VALUES (?1, ?2, ?3)",
-    [UPDATE] = "UPDATE OR FAIL records SET checksum = ?2, body = ?3 WHERE id = ?1",
-    [DELETE] = "DELETE FROM records WHERE id = ?1",
-    [READ] = "SELECT id, checksum, body FROM records WHERE id = ?1",
     [SCAN] = "SELECT id, checksum, body FROM records WHERE id >= ?1 ORDER BY id",
     [FREE_PAGES] = "PRAGMA freelist_count",
     [PAGES] = "PRAGMA page_count",
@@ -75,6 +60,7 @@ static const char *const statements_sql[STATEMENT_COUNT] = {
 struct grid_database {
     sqlite3 *sql;
     sqlite3_stmt *statements[STATEMENT_COUNT];
+    struct grid_rows rows;
     struct grid_path path, mark_path;
     int mark_fd;
     int64_t epoch, commit_number;
@@ -118,67 +104,32 @@ static enum grid_status run(struct grid_database *database, enum statement which
     return check(database, result);
 }
 
-/* Keyed by the id, so that a record under the wrong id fails too. */
-static int64_t checksum(struct grid_record record)
+static void on_row_changed(void *context, int verb, const char *schema, const char *table,
+                           sqlite3_int64 id)
 {
-    uint64_t key[2] = {record.id, 0};
-    int64_t sum;
-    crypto_shorthash((uint8_t *)&sum, record.body.size ? record.body.data : "", record.body.size,
-                     (const uint8_t *)key);
-    return sum;
-}
-
-/* Sets *changed to whether it met a row, or for an insert made one. */
-static enum grid_status change(struct grid_database *database, enum statement which,
-                               struct grid_record record, bool *changed)
-{
-    sqlite3_stmt *statement = database->statements[which];
-    sqlite3_bind_int64(statement, 1, (int64_t)record.id);
-    if (which != DELETE) {
-        sqlite3_bind_int64(statement, 2, checksum(record));
-        sqlite3_bind_blob64(statement, 3, record.body.data, record.body.size, SQLITE_STATIC);
-    }
-    GRID_TRY(run(database, which));
-    *changed = sqlite3_changes(database->sql) > 0;
-    return GRID_OK;
-}
-
-static enum grid_status apply(struct grid_database *database, struct grid_record record)
-{
-    bool is_put = record.body.size > 0, changed;
-    GRID_TRY(change(database, is_put ? INSERT : DELETE, record, &changed));
-    int growth = !changed || record.id < GRID_FIRST_SCANNED_ID ? 0 : is_put ? 1 : -1;
+    struct grid_database *database = context;
+    (void)schema, (void)table; /* the only row of `progress` has a low id */
+    int growth = (uint64_t)id < GRID_FIRST_SCANNED_ID
+                     ? 0
+                     : (verb == SQLITE_INSERT) - (verb == SQLITE_DELETE);
     database->record_count += growth;
-    struct grid_scan *scan = database->scan;
-    if (scan && record.id < scan->next_id) {
-        scan->count += growth;
-        scan->records.failed |= grid_buffer_size(&scan->records) > SCAN_BACKLOG_MAX;
-        grid_records_add(&scan->records, record);
+    if (database->scan && (uint64_t)id < database->scan->next_id)
+        database->scan->count += growth;
+}
+
+/* Counts the writes, and gives a scan those that it has passed. */
+static size_t note_writes(struct grid_scan *scan, struct grid_bytes records)
+{
+    size_t count = 0;
+    struct grid_cursor cursor = grid_cursor_over(records);
+    for (struct grid_record record; grid_records_next(&cursor, &record);) {
+        count += !(record.id & GRID_RECORD_READ);
+        if (scan && record.id < scan->next_id && !(record.id & GRID_RECORD_READ)) {
+            scan->records.failed |= grid_buffer_size(&scan->records) > SCAN_BACKLOG_MAX;
+            grid_records_add(&scan->records, record);
+        }
     }
-    return is_put && !changed ? change(database, UPDATE, record, &changed) : GRID_OK;
-}
-
-/* Returns whether the row is sound. */
-static bool read_row(sqlite3_stmt *statement, struct grid_record *record)
-{
-    record->id = (uint64_t)sqlite3_column_int64(statement, 0);
-    record->body.data = sqlite3_column_blob(statement, 2);
-    record->body.size = (size_t)sqlite3_column_bytes(statement, 2);
-    return sqlite3_column_int64(statement, 1) == checksum(*record);
-}
-
-static enum grid_status look_up(struct grid_database *database, uint64_t id,
-                                struct grid_buffer *found)
-{
-    sqlite3_stmt *read = database->statements[READ];
-    struct grid_record record;
-    sqlite3_bind_int64(read, 1, (int64_t)id);
-    int result = sqlite3_step(read);
-    bool sound = result == SQLITE_ROW && read_row(read, &record);
-    grid_records_add(found, sound ? record : (struct grid_record){id, GRID_NO_BYTES});
-    sqlite3_reset(read);
-    GRID_TRY(check(database, result));
-    return grid_buffer_status(found);
+    return count;
 }
 
 /* Damage to SQLite's log silently drops the commits after it, so the last commit's number is also
@@ -224,8 +175,8 @@ uint64_t grid_database_size(struct grid_database *database)
 }
 
 /* Gives free pages back to the disk: those beyond the spare, or all if the reserve has been drawn
- * on. */
-static enum grid_status shrink(struct grid_database *database)
+ * on. Each may move a page through the log, so with little room it gives back fewer. */
+static enum grid_status shrink(struct grid_database *database, uint64_t need)
 {
     int free_pages;
     GRID_TRY(count_pages(database, FREE_PAGES, &free_pages));
@@ -233,7 +184,13 @@ static enum grid_status shrink(struct grid_database *database)
     database->wants_checkpoint = is_short || free_pages > SPARE_PAGES;
     if (free_pages <= (is_short ? 0 : SPARE_PAGES))
         return GRID_OK;
-    return execute(database, "PRAGMA incremental_vacuum");
+    uint64_t room =
+        grid_reserve_yield(&database->reserve, need + 2ULL * PAGE_SIZE * (uint64_t)free_pages);
+    uint64_t most = GRID_MAX((room - GRID_MIN(need, room)) / PAGE_SIZE / 2, FEW_PAGES);
+    char sql[64];
+    snprintf(sql, sizeof sql, "PRAGMA incremental_vacuum(%" PRIu64 ")",
+             GRID_MIN(most, (uint64_t)free_pages));
+    return execute(database, sql);
 }
 
 static enum grid_status advance(struct grid_database *database, int64_t epoch)
@@ -246,30 +203,28 @@ static enum grid_status advance(struct grid_database *database, int64_t epoch)
     GRID_TRY(run(database, ADVANCE));
     if (sqlite3_changes(database->sql) != 1)
         return grid_fail(GRID_ERR_CONFLICT, "the store %s has another writer", database->path.text);
-    GRID_TRY(shrink(database));
     GRID_TRY(run(database, COMMIT));
     database->epoch = epoch;
     database->commit_number++;
     return write_mark(database);
 }
 
-/* A transaction that only reads is not synced. */
+/* A transaction that only reads is not synced. Even a delete may add a page to the log. */
 static enum grid_status transact(struct grid_database *database, int64_t epoch,
                                  struct grid_bytes records, struct grid_buffer *found)
 {
     enum { SLACK = 1 << 20 };
-    bool writes = epoch != database->epoch;
-    grid_reserve_yield(&database->reserve,
-                       3 * records.size + (uint64_t)database->log_pages * PAGE_SIZE + SLACK);
+    size_t write_count = note_writes(database->scan, records);
+    uint64_t need =
+        3 * records.size + ((uint64_t)database->log_pages + write_count) * PAGE_SIZE + SLACK;
+    grid_reserve_yield(&database->reserve, need);
     GRID_TRY(run(database, BEGIN));
-    struct grid_cursor cursor = grid_cursor_over(records);
-    for (struct grid_record record; grid_records_next(&cursor, &record);) {
-        bool is_read = record.id & GRID_RECORD_READ;
-        GRID_TRY(is_read ? look_up(database, record.id & ~GRID_RECORD_READ, found)
-                         : apply(database, record));
-        writes |= !is_read;
-    }
-    return writes ? advance(database, epoch) : run(database, COMMIT);
+    GRID_TRY(check(database, grid_rows_apply(&database->rows, records, found)));
+    GRID_TRY(found ? grid_buffer_status(found) : GRID_OK);
+    if (write_count == 0 && epoch == database->epoch)
+        return run(database, COMMIT);
+    GRID_TRY(shrink(database, need));
+    return advance(database, epoch);
 }
 
 enum grid_status grid_database_commit(struct grid_database *database, struct grid_bytes records,
@@ -303,7 +258,7 @@ static enum grid_status scan_rows(struct grid_database *database, struct grid_sc
         scan->ended = result == SQLITE_DONE;
         if (result != SQLITE_ROW)
             return check(database, result);
-        if (!read_row(rows, &record))
+        if (!grid_row_read(rows, &record))
             return grid_fail(GRID_ERR_DAMAGED,
                              "the store %s is damaged: record %#" PRIx64 " fails its checksum",
                              database->path.text, record.id);
@@ -437,6 +392,8 @@ static enum grid_status start(struct grid_database *database, const char *folder
         GRID_TRY(check(database, sqlite3_prepare_v3(database->sql, statements_sql[i], -1,
                                                     SQLITE_PREPARE_PERSISTENT,
                                                     &database->statements[i], NULL)));
+    GRID_TRY(check(database, grid_rows_prepare(&database->rows, database->sql)));
+    sqlite3_update_hook(database->sql, on_row_changed, database);
     return transact(database, (int64_t)grid_epoch_after((uint64_t)database->epoch), GRID_NO_BYTES,
                     NULL);
 }
@@ -470,6 +427,7 @@ void grid_database_close(struct grid_database *database)
         return;
     for (size_t i = 0; i < STATEMENT_COUNT; i++)
         sqlite3_finalize(database->statements[i]);
+    grid_rows_fini(&database->rows);
     sqlite3_close(database->sql); /* which rolls back a transaction that failed midway */
     grid_fd_close(&database->mark_fd);
     grid_fd_close(&database->reserve.fd);

@@ -27,12 +27,14 @@ enum grid_status grid_reserve_open(struct grid_reserve *reserve, const char *fol
     return GRID_OK;
 }
 
-void grid_reserve_yield(struct grid_reserve *reserve, uint64_t size)
+uint64_t grid_reserve_yield(struct grid_reserve *reserve, uint64_t size)
 {
-    uint64_t lacking = size - GRID_MIN(free_size(reserve), size);
-    uint64_t kept = reserve->size - GRID_MIN(lacking, reserve->size);
-    if (kept < reserve->size && ftruncate(reserve->fd, (off_t)kept) == 0)
-        reserve->size = kept;
+    uint64_t available = free_size(reserve);
+    uint64_t given = GRID_MIN(size - GRID_MIN(available, size), reserve->size);
+    if (given == 0 || ftruncate(reserve->fd, (off_t)(reserve->size - given)) != 0)
+        return available;
+    reserve->size -= given;
+    return available + given;
 }
 
 /* Data is written twice, to the log and then to the database, and pages are not always full. */

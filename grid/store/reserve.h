@@ -11,8 +11,9 @@ struct grid_reserve {
 
 enum grid_status grid_reserve_open(struct grid_reserve *reserve, const char *folder);
 
-/* Gives up what it takes for the disk to have `size` bytes free, or all that it has. */
-void grid_reserve_yield(struct grid_reserve *reserve, uint64_t size);
+/* Gives up what it takes for the disk to have `size` bytes free, or all that it has. Returns what
+ * is free then. */
+uint64_t grid_reserve_yield(struct grid_reserve *reserve, uint64_t size);
 
 /* Grows back as far as it can. Returns how many bytes of new data the disk then has room for. */
 uint64_t grid_reserve_restock(struct grid_reserve *reserve);

@@ -147,6 +147,59 @@ TEST(a_read_sees_the_changes_before_it_and_no_later_one)
     grid_buffer_fini(&records);
 }
 
+/* Two of the kinds share a lane, and the last and first serials of two others are neighbours. */
+static uint64_t id_at(size_t place)
+{
+    static const uint64_t firsts[] = {0, (41ULL << 56) - 20, 1ULL << 56, 100ULL << 56};
+    return firsts[place / 50] + place % 50;
+}
+
+TEST(runs_of_puts_deletes_and_reads_do_as_they_would_one_by_one)
+{
+    enum { COUNT = 200 };
+    static uint8_t noise[4000];
+    struct grid_bytes model[COUNT] = {0};
+    struct grid_path folder;
+    struct grid_database *database;
+    for (size_t i = 0; i < sizeof noise; i++)
+        noise[i] = (uint8_t)random_u64();
+    assert_ok(grid_path_format(&folder, "%s/runs", f.folder));
+    assert_ok(grid_database_open_mirror(folder.text, &database));
+    for (int round = 0; round < 300; round++) {
+        struct grid_buffer records = {0}, found = {0}, expected = {0};
+        struct {
+            size_t verb, place;
+        } writers[3];
+        for (size_t i = 0, count = random_below(300); i < count; i++) {
+            for (size_t w = 0; w < GRID_COUNT(writers); w++)
+                if (i == 0 || random_below(80) == 0) {
+                    writers[w].verb = random_below(3);
+                    writers[w].place = random_below(COUNT);
+                }
+            size_t who = random_below(GRID_COUNT(writers)), verb = writers[who].verb,
+                   place = writers[who].place++ % COUNT;
+            if (verb < 2)
+                model[place] =
+                    grid_bytes_of(noise + random_below(1000),
+                                  verb * (1 + random_below(random_below(30) ? 100 : 3000)));
+            else
+                grid_records_read(&records, id_at(place));
+            grid_records_add(verb < 2 ? &records : &expected,
+                             (struct grid_record){id_at(place), model[place]});
+        }
+        assert_ok(grid_database_commit(database, grid_buffer_bytes(&records), &found));
+        assert_true(grid_bytes_equal(grid_buffer_bytes(&found), grid_buffer_bytes(&expected)));
+        grid_buffer_fini(&records);
+        grid_buffer_fini(&found);
+        grid_buffer_fini(&expected);
+    }
+    struct grid_scan scan = {0};
+    while (!scan.ended)
+        assert_ok(grid_database_scan(database, &scan)); /* which checks the count of rows */
+    grid_scan_fini(&scan, database);
+    grid_database_close(database);
+}
+
 TEST(a_record_that_has_vanished_is_noticed)
 {
     write_record(0, 7, 3);
@@ -223,6 +276,8 @@ int main(void)
             commits_finish_in_order_and_a_scan_finds_just_what_they_left, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_read_sees_the_changes_before_it_and_no_later_one, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(runs_of_puts_deletes_and_reads_do_as_they_would_one_by_one,
+                                        set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_record_that_has_vanished_is_noticed, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_record_that_has_changed_is_named, set_up, tear_down),
         cmocka_unit_test_setup_teardown(
