@@ -10,14 +10,14 @@
 enum grid_status grid_cluster_init(struct grid_node *node);
 
 /* Each turn of the loop, once this node's own slots have been filled. */
-/* GRID_ERR_UNREACHABLE for a node that is revoked or expired, as that is no denial of this one. */
-enum grid_status grid_cluster_check_holder(struct grid_uplinks *uplinks,
-                                           const struct grid_identity *other);
-
 void grid_cluster_step(struct grid_node *node);
 
 /* Hangs up on the nodes whose credentials are no longer good. */
 void grid_cluster_review_links(struct grid_node *node);
+
+/* GRID_ERR_UNREACHABLE for a node that is revoked or expired, as that is no denial of this one. */
+enum grid_status grid_cluster_check_holder(struct grid_uplinks *uplinks,
+                                           const struct grid_identity *other);
 
 /* Says goodbye, and gives up all that is under way with other nodes. */
 void grid_cluster_leave(struct grid_node *node);

@@ -36,7 +36,13 @@ struct grid_tap {
     struct grid_buffer held; /* the rest of a page, from a mark that is waiting */
     uint64_t held_until_ms;
     bool is_overtaken; /* what the peer has sent so far is too late to be heard */
+    uint64_t passed;   /* then, the furthest place that a mark has named since it last asked */
 };
+
+static inline bool grid_tap_is_holding(const struct grid_tap *tap)
+{
+    return tap->held.end > 0;
+}
 
 /* A member of the cluster, which may be this node. It stays in memory for a while after it has gone
  * from the view, and is freed only with its uplink closed. */
@@ -169,6 +175,7 @@ struct grid_cluster {
     /* hearing.c */
     struct grid_follower echo; /* of its own export, while the board is deferring */
     size_t holding_count;
+    uint64_t passed_strangers[8], passed_count; /* the latest instances, and how many in all */
 
     /* discovery.c */
     struct grid_roll_call asking, answering;

@@ -20,20 +20,40 @@ static bool is_echo(const struct grid_tap *tap)
     return tap == node_of(tap)->cluster.self->taps;
 }
 
-/* The tap that has yet to reach a place, if any. */
-static struct grid_tap *find_laggard(const struct grid_node *node, struct grid_place place)
+static void note_stranger(struct grid_cluster *cluster, uint64_t instance)
+{
+    if (!grid_hearing_has_passed(cluster, instance))
+        cluster->passed_strangers[cluster->passed_count++ % GRID_COUNT(cluster->passed_strangers)] =
+            instance;
+}
+
+bool grid_hearing_has_passed(const struct grid_cluster *cluster, uint64_t instance)
+{
+    for (size_t i = 0; i < GRID_COUNT(cluster->passed_strangers); i++)
+        if (cluster->passed_strangers[i] == instance)
+            return true;
+    return false;
+}
+
+/* The tap that has yet to reach a place, if that can be waited for. If not, the place is noted as
+ * passed, so that what came before it is never heard. */
+static struct grid_tap *find_laggard(struct grid_node *node, struct grid_place place)
 {
     struct grid_peer *peer = grid_peer_find(node, place.instance);
+    if (!peer)
+        note_stranger(&node->cluster, place.instance);
     if (!peer || (peer == node->cluster.self && !node->board.is_deferring))
         return NULL;
     struct grid_tap *tap = peer->taps;
+    if (tap->is_overtaken)
+        tap->passed = GRID_MAX(tap->passed, place.number);
     return tap->expected < place.number && !tap->is_overtaken ? tap : NULL;
 }
 
 /* Returns whether it held anything. */
 static bool release(struct grid_tap *tap)
 {
-    bool was_holding = tap->held.end > 0;
+    bool was_holding = grid_tap_is_holding(tap);
     node_of(tap)->cluster.holding_count -= was_holding;
     grid_buffer_fini(&tap->held);
     tap->held_until_ms = 0;
@@ -55,13 +75,15 @@ bool grid_hearing_drop(struct grid_tap *tap)
     return true;
 }
 
-/* It opens afresh, so no number from a client decides how much is skipped. */
+/* It opens afresh, so no number from a client decides how much is skipped. Nothing is owed of a
+ * peer that was down before it was ever heard. */
 static void overtake(struct grid_tap *tap)
 {
     grid_hearing_drop(tap);
     grid_ask_forget(&tap->ask);
     tap->is_overtaken = !is_echo(tap);
-    grid_board_note_gap(&node_of(tap)->board, GRID_EVENT_BULLETIN);
+    if (tap->expected > 0 || grid_peer_is_up(tap->peer))
+        grid_board_note_gap(&node_of(tap)->board, GRID_EVENT_BULLETIN);
     grid_taps_review_at(node_of(tap), 0);
 }
 
@@ -102,13 +124,12 @@ static struct grid_bytes pass_on(struct grid_tap *tap, uint64_t number, struct g
 /* With no memory to hold them, the next page's number tells the gap. */
 void grid_hear(struct grid_tap *tap, uint64_t first, struct grid_bytes news)
 {
-    tap->is_overtaken = false;
     tap->expected = GRID_MAX(first, tap->expected);
     struct grid_bytes rest = pass_on(tap, first, news);
     if (rest.size > 0)
         grid_buffer_append(&tap->held, rest);
     tap->held.failed = false;
-    node_of(tap)->cluster.holding_count += tap->held.end > 0;
+    node_of(tap)->cluster.holding_count += grid_tap_is_holding(tap);
 }
 
 void grid_hearing_mark(struct grid_node *node, struct grid_place after)
@@ -155,7 +176,7 @@ static void hear_echo(struct grid_node *node)
 /* Returns whether it moved. */
 static bool catch_up(struct grid_node *node)
 {
-    if (!node->board.is_deferring || node->cluster.self->taps[0].held.end > 0)
+    if (!node->board.is_deferring || grid_tap_is_holding(node->cluster.self->taps))
         return false;
     if (grid_follower_has_news(&node->cluster.echo))
         hear_echo(node);
@@ -171,6 +192,6 @@ void grid_hearing_step(struct grid_node *node)
         moved = catch_up(node);
         if (node->cluster.holding_count > 0)
             grid_list_each (peer, &node->cluster.peers, struct grid_peer, link)
-                moved |= peer->taps[0].held.end > 0 && resume(peer->taps);
+                moved |= grid_tap_is_holding(peer->taps) && resume(peer->taps);
     }
 }

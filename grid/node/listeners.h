@@ -24,6 +24,7 @@ void grid_taps_review(struct grid_node *node);
 void grid_taps_review_at(struct grid_node *node, uint64_t at_ms);
 void grid_taps_note_peer(struct grid_peer *peer);
 void grid_taps_note_gone(struct grid_peer *peer);
+void grid_taps_fini(struct grid_peer *peer);
 
 /* This node has been out of touch for so long that others may have come and gone unheard. */
 void grid_taps_note_absence(struct grid_node *node);
@@ -50,5 +51,8 @@ void grid_hearing_mark(struct grid_node *node, struct grid_place after);
 /* Each turn of the loop: passes on what need not be held any longer. */
 void grid_hearing_step(struct grid_node *node);
 
-/* Returns whether the tap held anything. */
+/* Ends the tap's waiting, and returns whether that may have lost any news. */
 bool grid_hearing_drop(struct grid_tap *tap);
+
+/* Whether a mark has named this node while it was unknown here. */
+bool grid_hearing_has_passed(const struct grid_cluster *cluster, uint64_t instance);

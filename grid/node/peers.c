@@ -78,7 +78,7 @@ static void destroy(struct grid_peer *peer)
     grid_list_remove(&peer->link);
     grid_uplink_fini(&peer->uplink);
     grid_placement_note_loss(peer);
-    grid_taps_note_gone(peer);
+    grid_taps_fini(peer);
     grid_buffer_fini(&peer->scores);
     grid_buffer_fini(&peer->in_use);
     grid_buffer_fini(&peer->description);

@@ -43,16 +43,20 @@ static bool is_source(const struct grid_peer *peer)
     return peer != peer->node->cluster.self && grid_peer_is_up(peer);
 }
 
+static enum grid_tap_opening opening_of(const struct grid_tap *tap)
+{
+    if (tap->is_overtaken || tap->state == GRID_TAP_UNTRIED)
+        return GRID_TAP_FROM_NOW;
+    return tap->state == GRID_TAP_FLOWING ? GRID_TAP_OPEN : GRID_TAP_FROM_OLDEST;
+}
+
 static void ask(struct grid_tap *tap)
 {
-    enum grid_tap_opening opening = tap->is_overtaken || tap->state == GRID_TAP_UNTRIED
-                                        ? GRID_TAP_FROM_NOW
-                                    : tap->state == GRID_TAP_FLOWING ? GRID_TAP_OPEN
-                                                                     : GRID_TAP_FROM_OLDEST;
+    tap->passed = 0;
     tap->asked_ms = grid_now_ms();
-    grid_uplink_ask(
-        &tap->peer->uplink, &tap->ask,
-        GRID_REQUEST(GRID_TAP, .tap = {kinds[side_of(tap)], opening, waits_ms[side_of(tap)]}));
+    grid_uplink_ask(&tap->peer->uplink, &tap->ask,
+                    GRID_REQUEST(GRID_TAP, .tap = {kinds[side_of(tap)], opening_of(tap),
+                                                   waits_ms[side_of(tap)]}));
 }
 
 void grid_taps_review_at(struct grid_node *node, uint64_t at_ms)
@@ -69,9 +73,11 @@ static void take_page(struct grid_tap *tap, struct grid_bytes body)
     if (tap->state != GRID_TAP_UNTRIED && page.first > tap->expected)
         tell_gap(tap);
     tap->state = GRID_TAP_FLOWING;
+    tap->is_overtaken &= page.first < tap->passed;
     tap->fresh_ms = page.more ? tap->fresh_ms : tap->asked_ms;
-    grid_hear(tap, page.first, grid_bytes_of(cursor.at, cursor.left));
-    if (tap->held.end == 0)
+    if (!tap->is_overtaken)
+        grid_hear(tap, page.first, grid_bytes_of(cursor.at, cursor.left));
+    if (!grid_tap_is_holding(tap))
         ask(tap);
 }
 
@@ -102,7 +108,7 @@ static void on_page(struct grid_ask *asked, enum grid_status status, struct grid
 
 static void close_tap(struct grid_tap *tap)
 {
-    if (tap->ask.uplink || (tap->held.end > 0 && is_source(tap->peer))) {
+    if (tap->ask.uplink || (grid_tap_is_holding(tap) && is_source(tap->peer))) {
         grid_ask_forget(&tap->ask);
         grid_uplink_ask(&tap->peer->uplink, &tap->ask,
                         GRID_REQUEST(GRID_TAP, .tap = {kinds[side_of(tap)], GRID_TAP_CLOSE}));
@@ -126,7 +132,7 @@ static void review_up(struct grid_tap *tap)
 {
     if (tap->state == GRID_TAP_DOWN)
         tap->state = GRID_TAP_BROKEN;
-    if (!is_source(tap->peer) || tap->ask.uplink || tap->held.end > 0)
+    if (!is_source(tap->peer) || tap->ask.uplink || grid_tap_is_holding(tap))
         return;
     if (grid_now_ms() >= tap->retry_ms)
         ask(tap);
@@ -163,6 +169,8 @@ void grid_taps_note_peer(struct grid_peer *peer)
             .ask.on_reply = on_page,
             .peer = peer,
             .state = grid_taps_are_wanted(peer->node, side) ? GRID_TAP_OWED : GRID_TAP_UNTRIED};
+    peer->taps[0].is_overtaken =
+        grid_hearing_has_passed(&peer->node->cluster, peer->member.instance);
 }
 
 /* It may have gone on sending since its link broke, and now nobody will say how much. */
@@ -170,12 +178,18 @@ void grid_taps_note_gone(struct grid_peer *peer)
 {
     for (size_t side = 0; side < GRID_COUNT(kinds); side++) {
         struct grid_tap *tap = &peer->taps[side];
-        if (grid_hearing_drop(tap) || tap->state == GRID_TAP_BROKEN ||
-            tap->state == GRID_TAP_DOWN) {
+        if (tap->state == GRID_TAP_BROKEN || tap->state == GRID_TAP_DOWN) {
             tell_gap(tap);
             tap->state = GRID_TAP_DRY;
         }
     }
+}
+
+void grid_taps_fini(struct grid_peer *peer)
+{
+    grid_taps_note_gone(peer);
+    if (grid_hearing_drop(peer->taps))
+        tell_gap(peer->taps);
 }
 
 void grid_taps_note_absence(struct grid_node *node)

@@ -117,19 +117,26 @@ static void on_row_changed(void *context, int verb, const char *schema, const ch
         database->scan->count += growth;
 }
 
+struct tally {
+    size_t writes, deletes;
+};
+
 /* Counts the writes, and gives a scan those that it has passed. */
-static size_t note_writes(struct grid_scan *scan, struct grid_bytes records)
+static struct tally note_writes(struct grid_scan *scan, struct grid_bytes records)
 {
-    size_t count = 0;
+    struct tally tally = {0};
     struct grid_cursor cursor = grid_cursor_over(records);
     for (struct grid_record record; grid_records_next(&cursor, &record);) {
-        count += !(record.id & GRID_RECORD_READ);
-        if (scan && record.id < scan->next_id && !(record.id & GRID_RECORD_READ)) {
+        if (record.id & GRID_RECORD_READ)
+            continue;
+        tally.writes++;
+        tally.deletes += record.body.size == 0;
+        if (scan && record.id < scan->next_id) {
             scan->records.failed |= grid_buffer_size(&scan->records) > SCAN_BACKLOG_MAX;
             grid_records_add(&scan->records, record);
         }
     }
-    return count;
+    return tally;
 }
 
 /* Damage to SQLite's log silently drops the commits after it, so the last commit's number is also
@@ -209,19 +216,19 @@ static enum grid_status advance(struct grid_database *database, int64_t epoch)
     return write_mark(database);
 }
 
-/* A transaction that only reads is not synced. Even a delete may add a page to the log. */
+/* A transaction that only reads is not synced. Each delete may add a page to the log. */
 static enum grid_status transact(struct grid_database *database, int64_t epoch,
                                  struct grid_bytes records, struct grid_buffer *found)
 {
     enum { SLACK = 1 << 20 };
-    size_t write_count = note_writes(database->scan, records);
+    struct tally tally = note_writes(database->scan, records);
     uint64_t need =
-        3 * records.size + ((uint64_t)database->log_pages + write_count) * PAGE_SIZE + SLACK;
+        3 * records.size + ((uint64_t)database->log_pages + tally.deletes) * PAGE_SIZE + SLACK;
     grid_reserve_yield(&database->reserve, need);
     GRID_TRY(run(database, BEGIN));
     GRID_TRY(check(database, grid_rows_apply(&database->rows, records, found)));
     GRID_TRY(found ? grid_buffer_status(found) : GRID_OK);
-    if (write_count == 0 && epoch == database->epoch)
+    if (tally.writes == 0 && epoch == database->epoch)
         return run(database, COMMIT);
     GRID_TRY(shrink(database, need));
     return advance(database, epoch);

@@ -1,5 +1,5 @@
 /* A statement costs SQLite more than a row does. So like changes to one kind of record are gathered
- * into a run, which is one statement. Only those of one kind can depend on each other. */
+ * into a run, which is one statement. Changes to different ids may pass each other. */
 #include "rows.h"
 
 #include <sodium.h>
@@ -7,7 +7,7 @@
 enum {
     PUTS_MAX = 16,
     SMALL_SIZE = 1024, /* a statement of many rows keeps a copy of each page that it changes */
-    LANE_COUNT = 13    /* which keeps the broker's kinds apart */
+    LANE_COUNT = 13 /* kinds that share one cut each other's runs short, and the broker's do not */
 };
 
 #define ROW "(?, ?, ?)"

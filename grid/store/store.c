@@ -69,8 +69,11 @@ static enum grid_status move_in(struct grid_store *store)
     GRID_TRY(grid_path_format(&retired, "%s/" GRID_RETIRED_NAME, store->folder));
     if (!store->ledger.settings->may_found || access(path.text, F_OK) != 0)
         return GRID_OK;
-    if (store->ledger.volume != 0 && access(retired.text, F_OK) != 0)
-        return grid_database_retire(store->folder); /* the move was cut short at its last step */
+    if (store->ledger.volume != 0 &&
+        access(retired.text, F_OK) != 0) /* cut short at the last step */
+        grid_log(GRID_LOG_WARN, "%s is out of use: %s", path.text,
+                 grid_database_retire(store->folder) == GRID_OK ? "it is now " GRID_RETIRED_NAME
+                                                                : grid_last_error());
     if (store->ledger.volume != 0 || store->ledger.next != 0)
         return GRID_OK;
     GRID_TRY(grid_database_open(store->folder, &old));

@@ -24,9 +24,14 @@ static inline size_t grid_varint_size(uint64_t number)
 /* The loops below are unrolled where the compiler sees the layout, which gains a tenth on pipelined
  * calls. */
 #define GRID_UNROLLED __attribute__((always_inline)) static inline
-#define GRID_EACH_LETTER(letter, layout)                                                          \
-    _Pragma("GCC unroll 16") for (const char *letter = (layout), *end_ = letter + strlen(letter); \
-                                  letter < end_; letter++)
+#ifdef __clang__ /* which warns wherever it cannot */
+#define GRID_UNROLL
+#else
+#define GRID_UNROLL _Pragma("GCC unroll 16")
+#endif
+#define GRID_EACH_LETTER(letter, layout)                                             \
+    GRID_UNROLL for (const char *letter = (layout), *end_ = letter + strlen(letter); \
+                     letter < end_; letter++)
 
 enum { GRID_VARINT_MAX = 10 };
 

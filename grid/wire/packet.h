@@ -43,12 +43,19 @@ struct grid_finding { uint64_t is_hit; struct grid_cached cached; };
 struct grid_pair { GRID_MEMBERS(GRID_PAIR) };
 struct grid_page { GRID_MEMBERS(GRID_PAGE) };
 struct grid_news { GRID_MEMBERS(GRID_NEWS) };
-struct grid_place { GRID_MEMBERS(GRID_PLACE) };
 struct grid_case { GRID_MEMBERS(GRID_CASE) };
 struct grid_scored { GRID_MEMBERS(GRID_SCORED) };
 struct grid_member { GRID_MEMBERS(GRID_MEMBER) };
 struct grid_brief { GRID_MEMBERS(GRID_BRIEF) };
 /* clang-format on */
+
+/* How far a node's bulletins had come. It is the reply to a SEND that other nodes will hear, comes
+ * back as `after` in that client's sends of the other kind, and passes between nodes as the body of
+ * a mark. It travels as it lies, so that it can be written into a request that is encoded already.
+ */
+struct grid_place {
+    uint64_t instance, number;
+};
 
 #define GRID_PACKET_MEMBER_(number, NAME, name, lane, fields) \
     struct {                                                  \

@@ -179,11 +179,6 @@
 #define GRID_PAGE(NUMBER, BYTES) NUMBER(first) NUMBER(more)
 #define GRID_NEWS(NUMBER, BYTES) NUMBER(kind) NUMBER(detail) BYTES(channel) BYTES(reply_to) BYTES(body)
 
-/* How far a node's bulletins had come. The bytes of one are the reply to a SEND that other nodes
- * will hear. They come back as `after` in that client's sends of the other kind, plain or ordered,
- * and pass between nodes as the body of a mark. */
-#define GRID_PLACE(NUMBER, BYTES) NUMBER(instance) NUMBER(number)
-
 /* The reply to a CRASH_CASE or a JOB_CASE is this, and a delivery with the reason and the input. */
 #define GRID_CASE(NUMBER, BYTES) \
     BYTES(hash) BYTES(module) BYTES(version) BYTES(task) BYTES(data) NUMBER(timeout_ms)

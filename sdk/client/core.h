@@ -166,7 +166,8 @@ struct grid_client {
     struct grid_list leases, uncollected; /* claims; answered takes that are not claims yet */
     size_t batch_count;                   /* that are open */
     bool has_taken, owes_reclaim;
-    bool stays_in_touch; /* some tuple may live by its connection */
+    uint64_t outage_began_ms, outage_seen_ms; /* of the store, as waits for jobs have met it */
+    bool stays_in_touch;                      /* some tuple may live by its connection */
 
     struct grid_sending sending;
     struct grid_list nears;

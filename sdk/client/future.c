@@ -158,11 +158,12 @@ enum grid_status grid_future_ride(struct grid_future *carrier, size_t size, uint
 
 static void conclude(struct grid_future *future, enum grid_status status, struct grid_bytes body)
 {
+    bool is_carrier = future->riders.next;
     unlist(future);
     grid_list_remove(&future->unsettled_link);
     grid_heap_remove(&future->client->timers, &future->timer);
     future->state = GRID_FUTURE_ANSWERED;
-    if (future->abandoned && !future->on_answered) {
+    if (future->abandoned && !is_carrier) {
         future->client->owes_reclaim |=
             status == GRID_OK ? future->is_take : future->type == GRID_SETTLE;
         grid_future_recycle_if_unused(future);
@@ -178,7 +179,6 @@ static void conclude(struct grid_future *future, enum grid_status status, struct
         grid_list_append(&future->client->uncollected, &future->link);
     future->client->owes_reclaim |= future->is_take && (future->status == GRID_ERR_UNKNOWN ||
                                                         future->status == GRID_ERR_NO_MEMORY);
-    bool is_carrier = future->abandoned;
     if (future->on_answered)
         future->on_answered(future->owner, future);
     if (is_carrier) {

@@ -16,24 +16,40 @@ static enum grid_status fail_pending(uint64_t id)
 
 static uint64_t deadline_of(int64_t wait_ms)
 {
-    return wait_ms < 0 ? GRID_NEVER : grid_now_ms() + (uint64_t)wait_ms;
+    return wait_ms < 0 ? GRID_NEVER : wait_ms == 0 ? 0 : grid_now_ms() + (uint64_t)wait_ms;
 }
 
-/* A watch changes nothing, so it sits out a node that is reloading its store. */
+/* Returns whether the store may yet be back. A caller may wait in slices, so the client keeps the
+ * time. */
+static bool note_outage(struct grid_client *client, uint64_t now_ms)
+{
+    if (grid_client_lock(client) != GRID_OK)
+        return false;
+    if (now_ms > client->outage_seen_ms + RELOAD_MS / 10)
+        client->outage_began_ms = now_ms;
+    client->outage_seen_ms = now_ms;
+    bool is_brief = now_ms < client->outage_began_ms + RELOAD_MS;
+    grid_client_unlock(client);
+    return is_brief;
+}
+
+/* A watch changes nothing, so it sits out a node that is reloading its store. One with a deadline
+ * of zero asks how things stand, which has no answer meanwhile. */
 static enum grid_status ask_patiently(struct grid_client *client, struct grid_packet request,
                                       uint64_t deadline_ms, struct grid_reply **reply)
 {
-    for (int waited_ms = 0;; waited_ms += STATUS_MS) {
+    for (;;) {
         request.job_watch.wait_ms =
             GRID_MIN(request.job_watch.wait_ms, deadline_ms - GRID_MIN(grid_now_ms(), deadline_ms));
         enum grid_status status = grid_request(client, &request, reply);
-        if ((status != GRID_ERR_UNKNOWN && status != GRID_ERR_FULL) || waited_ms >= RELOAD_MS)
+        if ((status != GRID_ERR_UNKNOWN && status != GRID_ERR_FULL) ||
+            !note_outage(client, grid_now_ms()))
             return status;
-        uint64_t now_ms = grid_now_ms();
-        if (now_ms >= deadline_ms)
+        int left_ms = deadline_ms ? grid_timeout_until(deadline_ms, grid_now_ms()) : -1;
+        if (left_ms == 0)
             return grid_fail(GRID_ERR_PENDING, "job %" PRIu64 " may not have ended yet: %s",
                              request.job_watch.job, grid_last_error());
-        usleep((useconds_t)GRID_MIN(STATUS_MS, deadline_ms - now_ms) * 1000);
+        usleep(1000 * (useconds_t)(left_ms < 0 ? STATUS_MS : GRID_MIN(left_ms, STATUS_MS)));
     }
 }
 

@@ -63,7 +63,10 @@ def test_a_batch_whose_sync_fails_is_never_acknowledged(home):
     assert "outcome unknown" in node.fails("queue", "put", "q", "doubtful", status=6)
     assert "cannot be used" in node.fails("queue", "put", "q", "refused")
     assert "has not ended" in node.fails("job", "wait", job, "--timeout", "50ms", status=5)
+    logs = node.start(GRID, "job", "logs", job)
+    pytest.raises(subprocess.TimeoutExpired, logs.wait, 0.2)  # rather than print an empty log
     trigger.unlink()
+    assert logs.wait(30) == 0
     wait_for(lambda: node.node()["store_writable"])
     node.run("queue", "put", "q", "after")
     assert take_all(node) in (["before", "after"], ["before", "doubtful", "after"])
