@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/list.h"
 #include "base/text.h"
 #include "terminal.h"
 #include "wire/scalar.h"

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/options_ini.h"
 #include "base/text.h"
 
 enum { DEFAULT_PORT = 7400, NAME_MAX_SIZE = 40, HOSTS_MAX = 4096, PORT_MAX = 65535 - 2 };

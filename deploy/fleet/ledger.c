@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "../cli/authority.h"
+#include "base/options_ini.h"
 
 #define PAST_NAME "applied.json"
 

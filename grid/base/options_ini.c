@@ -1,5 +1,4 @@
-/* Options from an INI file. */
-#include "options.h"
+#include "options_ini.h"
 
 #include <assert.h>
 #include <ctype.h>
@@ -7,7 +6,6 @@
 #include <stdlib.h>
 
 #include "file.h"
-#include "list.h"
 #include "reader.h"
 #include "text.h"
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/options_ini.h"
 #include "base/text.h"
 #include "node.h"
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "../../deploy/fleet/fleet.h"
+#include "base/options_ini.h"
 
 /* These words go to ssh, to a shell script and into systemd's units. */
 static void expect_harmless(const char *word, const char *also_barred)

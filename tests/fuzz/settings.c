@@ -2,6 +2,7 @@
  * when grid up passes it on. */
 #include "fuzz.h"
 
+#include "base/options_ini.h"
 #include "base/process.h"
 #include "node/settings.h"
 

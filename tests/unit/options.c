@@ -2,7 +2,7 @@
 #include "check.h"
 
 #include "base/file.h"
-#include "base/options.h"
+#include "base/options_ini.h"
 #include "base/process.h"
 
 struct values {
