@@ -91,14 +91,15 @@ void grid_uplink_touch(struct grid_uplink *uplink)
         grid_list_append(&uplink->uplinks->unflushed, &uplink->unflushed_link);
 }
 
+/* Its id stays the same, so the other node ends the last connection's session. Or else requests
+ * that were given up on there could yet arrive, behind later ones. */
 static void greet(struct grid_uplink *uplink)
 {
-    uint8_t id[GRID_CLIENT_ID_SIZE];
-    randombytes_buf(id, sizeof id);
     uplink->state = GRID_UPLINK_GREETING;
-    grid_channel_send(&uplink->channel,
-                      &(struct grid_packet){.type = GRID_HELLO,
-                                            .hello = {GRID_PROTOCOL_VERSION, {id, sizeof id}}});
+    grid_channel_send(
+        &uplink->channel,
+        &(struct grid_packet){.type = GRID_HELLO,
+                              .hello = {GRID_PROTOCOL_VERSION, {uplink->id, sizeof uplink->id}}});
     grid_uplink_touch(uplink);
 }
 
@@ -371,6 +372,7 @@ void grid_ask_cancel(struct grid_ask *ask)
 enum grid_status grid_uplink_init(struct grid_uplink *uplink, struct grid_uplinks *uplinks)
 {
     uplink->uplinks = uplinks;
+    randombytes_buf(uplink->id, sizeof uplink->id);
     uplink->channel.fd = -1;
     uplink->alarm.on_due = on_tick;
     grid_list_init(&uplink->asks);

@@ -58,6 +58,7 @@ struct grid_uplink {
 
     struct grid_uplinks *uplinks;
     enum grid_uplink_state state;
+    uint8_t id[GRID_CLIENT_ID_SIZE];
     struct grid_identity identity; /* of the other node, once it is up */
     struct grid_lookup *lookup;
     struct grid_channel channel;

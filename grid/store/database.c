@@ -126,7 +126,7 @@ static struct tally note_writes(struct grid_scan *scan, struct grid_bytes record
 {
     struct tally tally = {0};
     struct grid_cursor cursor = grid_cursor_over(records);
-    for (struct grid_record record; grid_records_next(&cursor, &record);) {
+    for (struct grid_record record = {0}; grid_records_next(&cursor, &record);) {
         if (record.id & GRID_RECORD_READ)
             continue;
         tally.writes++;

@@ -65,9 +65,10 @@ GRID_UNROLLED uint8_t *grid_codec_put(uint8_t *to, const char *layout, const voi
 {
     GRID_EACH_LETTER(letter, layout)
     {
-        const struct grid_bytes *bytes = *letter == 'b' ? fields : NULL;
-        to = grid_varint_put(to, bytes ? bytes->size : *(const uint64_t *)fields);
-        if (bytes && bytes->size > 0)
+        const struct grid_bytes *bytes = fields;
+        /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): it cannot follow a layout */
+        to = grid_varint_put(to, *letter == 'b' ? bytes->size : *(const uint64_t *)fields);
+        if (*letter == 'b' && bytes->size > 0)
             to = mempcpy(to, bytes->data, bytes->size);
         fields = (const char *)fields + grid_member_size(*letter);
     }

@@ -54,7 +54,7 @@ static void finish(struct grid_buffer *out, uint8_t type, uint8_t *start, const 
     grid_buffer_commit(out, (size_t)(end - start));
 }
 
-/* A case for each type, so that each has its layout unrolled. */
+/* A case for each type, so that each has its layout unrolled. NOLINTBEGIN(bugprone-branch-clone) */
 #define CASE(number, fields) \
     case number:             \
         USE("" fields);      \
@@ -82,6 +82,8 @@ void grid_fields_get(struct grid_cursor *cursor, struct grid_packet *packet)
     }
 #undef USE
 }
+
+/* NOLINTEND(bugprone-branch-clone) */
 
 void grid_packet_encode(struct grid_buffer *out, const struct grid_packet *packet)
 {

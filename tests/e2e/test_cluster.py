@@ -1,11 +1,12 @@
 """Nodes on one machine: joining, code, placement, and the services through any of them."""
 import collections
+import contextlib
 import random
 import time
 
 from clusters import Cluster, pause, resume, states
 from conftest import PROBE
-from harness import BUILD, GRID, Puppet, free_port, needs_sandbox, wait_for
+from harness import BUILD, GRID, Proxy, Puppet, free_port, needs_sandbox, wait_for
 
 
 def spread(node, task, count, ms):
@@ -287,6 +288,30 @@ def test_a_senders_plain_and_ordered_bulletins_keep_their_order(trio):
         assert sender.do("send", 0, kinds) == sender.collect(0) == ("ok", "")
         for listener in listeners:
             assert listener.communicate(timeout=30) == ("".join(f"{i}\n" for i in range(900)), "")
+
+
+def test_an_ordered_bulletin_on_a_link_that_was_given_up_never_follows_later_ones(homes):
+    port = free_port()
+    proxy = Proxy(port)
+    founder = homes("founder").up("--listen", f"127.0.0.1:{port}", "--advertise", proxy.address)
+    member = homes("member").up("--join", founder.credential("n", "node"),
+                                "--listen", f"127.0.0.1:{free_port()}")
+    listener, sender = founder.listen(GRID, "bulletin", "listen", "news"), Puppet(member)
+
+    def send():
+        sender.do("send", 0, "o")
+        return sender.collect(0)[0]
+
+    assert send() == "ok"
+    proxy.swallow("requests")
+    assert [send(), send()] == ["unknown", "ok"]
+    for sink, data, _ in proxy.held:
+        with contextlib.suppress(OSError):
+            sink.sendall(data)
+    assert [send(), send()] == ["ok", "ok"]
+    assert [listener.stdout.readline() for _ in range(4)] == ["0\n", "2\n", "3\n", "4\n"]
+    member.run("down")
+    proxy.close()
 
 
 def test_a_listener_hears_a_new_node_and_is_told_of_a_gap_when_one_dies(pair):

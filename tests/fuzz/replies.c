@@ -57,7 +57,7 @@ static void send_packet(struct node *node, struct grid_packet packet)
 static void answer(struct node *node, uint64_t sequence)
 {
     struct grid_packet reply = {GRID_REPLY, .reply = {sequence, GRID_ERR_INVALID}};
-    struct saying saying;
+    struct saying saying = {0};
     while (reply.reply.status != GRID_OK && grid_codec_next(&node->sayings, "nb", &saying)) {
         uint8_t type = (uint8_t)saying.type;
         if (type == 0) {
