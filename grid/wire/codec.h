@@ -22,11 +22,12 @@ static inline size_t grid_varint_size(uint64_t number)
 }
 
 /* The loops below are unrolled where the compiler sees the layout, which gains a tenth on pipelined
- * calls. */
-#define GRID_UNROLLED __attribute__((always_inline)) static inline
-#ifdef __clang__ /* which warns wherever it cannot */
+ * calls. Clang warns wherever it cannot, and under a sanitizer it only slows the build. */
+#if defined __clang__ || defined __SANITIZE_ADDRESS__
+#define GRID_UNROLLED static inline
 #define GRID_UNROLL
 #else
+#define GRID_UNROLLED __attribute__((always_inline)) static inline
 #define GRID_UNROLL _Pragma("GCC unroll 16")
 #endif
 #define GRID_EACH_LETTER(letter, layout)                                             \
@@ -44,8 +45,7 @@ static inline size_t grid_member_size(char letter)
 GRID_UNROLLED size_t grid_codec_bound(const char *layout, const void *fields)
 {
     size_t size = 0;
-    GRID_EACH_LETTER(letter, layout)
-    {
+    GRID_EACH_LETTER (letter, layout) {
         size += GRID_VARINT_MAX + (*letter == 'b' ? ((const struct grid_bytes *)fields)->size : 0);
         fields = (const char *)fields + grid_member_size(*letter);
     }
@@ -63,8 +63,7 @@ static inline uint8_t *grid_varint_put(uint8_t *to, uint64_t number)
 /* Writes at `to`, and returns where it stopped. */
 GRID_UNROLLED uint8_t *grid_codec_put(uint8_t *to, const char *layout, const void *fields)
 {
-    GRID_EACH_LETTER(letter, layout)
-    {
+    GRID_EACH_LETTER (letter, layout) {
         const struct grid_bytes *bytes = fields;
         /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): it cannot follow a layout */
         to = grid_varint_put(to, *letter == 'b' ? bytes->size : *(const uint64_t *)fields);
@@ -87,8 +86,7 @@ GRID_UNROLLED void grid_codec_append(struct grid_buffer *out, const char *layout
 GRID_UNROLLED void grid_codec_get(struct grid_cursor *cursor, const char *layout, void *fields)
 {
     struct grid_cursor local = *cursor; /* stays in registers, as no field can alias it */
-    GRID_EACH_LETTER(letter, layout)
-    {
+    GRID_EACH_LETTER (letter, layout) {
         uint64_t number = grid_cursor_varint(&local);
         if (*letter == 'n')
             *(uint64_t *)fields = number;

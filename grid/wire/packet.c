@@ -48,12 +48,6 @@ enum grid_status grid_frame_take(struct grid_buffer *buffer, size_t limit, struc
     return GRID_OK;
 }
 
-static void finish(struct grid_buffer *out, uint8_t type, uint8_t *start, const uint8_t *end)
-{
-    grid_frame_begin(start, type, (size_t)(end - start) - GRID_FRAME_HEADER_SIZE);
-    grid_buffer_commit(out, (size_t)(end - start));
-}
-
 /* A case for each type, so that each has its layout unrolled. NOLINTBEGIN(bugprone-branch-clone) */
 #define CASE(number, fields) \
     case number:             \
@@ -108,7 +102,10 @@ void grid_request_encode(struct grid_buffer *out, enum grid_packet_type type,
     if (!start)
         return;
     uint8_t *at = grid_codec_put(start + GRID_FRAME_HEADER_SIZE, envelope_layout, envelope);
-    finish(out, (uint8_t)type, start, fields.size ? mempcpy(at, fields.data, fields.size) : at);
+    size_t size = (size_t)(at - start) + fields.size;
+    grid_bytes_to_array(fields, at, fields.size);
+    grid_frame_begin(start, (uint8_t)type, size - GRID_FRAME_HEADER_SIZE);
+    grid_buffer_commit(out, size);
 }
 
 enum grid_status grid_packet_decode(struct grid_frame frame, enum grid_lane lane,

@@ -251,6 +251,23 @@ enum grid_status grid_cache_put(struct grid_client *client, const char *channel,
     return grid_future_collect(future, NULL);
 }
 
+/* Returns how many have an outcome. */
+static size_t put_in_runs(struct grid_client *client, const char *channel,
+                          const struct grid_bytes *keys, const struct grid_bytes *values,
+                          size_t count, const struct grid_put_options *options,
+                          enum grid_status *statuses, struct grid_outcome *first)
+{
+    size_t done = 0;
+    for (size_t run_count = 1; done < count && run_count > 0; done += run_count) {
+        enum grid_status status = grid_runs_put(client, grid_bytes_text(channel), keys + done,
+                                                values + done, count - done, options, &run_count);
+        note_failure(first, status);
+        for (size_t i = 0; statuses && i < run_count; i++)
+            statuses[done + i] = status;
+    }
+    return done;
+}
+
 enum grid_status grid_cache_put_batch(struct grid_client *client, const char *channel,
                                       const struct grid_bytes *keys,
                                       const struct grid_bytes *values, size_t count,
@@ -259,14 +276,7 @@ enum grid_status grid_cache_put_batch(struct grid_client *client, const char *ch
 {
     struct grid_future *futures[WINDOW];
     struct grid_outcome first = {GRID_OK};
-    size_t done = 0;
-    for (size_t run_count = 1; done < count && run_count > 0; done += run_count) {
-        enum grid_status status = grid_runs_put(client, grid_bytes_text(channel), keys + done,
-                                                values + done, count - done, options, &run_count);
-        note_failure(&first, status);
-        for (size_t i = 0; statuses && i < run_count; i++)
-            statuses[done + i] = status;
-    }
+    size_t done = put_in_runs(client, channel, keys, values, count, options, statuses, &first);
     for (size_t begun = done, finished = done; finished < count;) {
         size_t place;
         enum grid_status status;

@@ -1,6 +1,10 @@
 #include "runs.h"
 
-enum { RUN_COUNT = 4096, REST_MS = 10000 };
+enum {
+    RUN_COUNT = 4096,
+    SMALL_SIZE = 1024, /* larger values go faster singly, since those requests overlap */
+    REST_MS = 10000
+};
 
 static bool is_worth_asking(const struct grid_client *client, struct grid_bytes channel)
 {
@@ -14,7 +18,8 @@ static size_t list_run(struct grid_buffer *list, const struct grid_bytes *keys,
     size_t listed = 0;
     for (; listed < GRID_MIN(count, RUN_COUNT); listed++) {
         struct grid_pair pair = {keys[listed], values ? values[listed] : GRID_NO_BYTES};
-        if (list->end + grid_codec_bound(GRID_LAYOUT(GRID_PAIR), &pair) > GRID_RUN_SIZE)
+        if (pair.value.size > SMALL_SIZE ||
+            list->end + grid_codec_bound(GRID_LAYOUT(GRID_PAIR), &pair) > GRID_RUN_SIZE)
             break;
         grid_codec_append(list, "b", &pair.key);
         if (values)
@@ -52,7 +57,8 @@ static enum grid_status copy_out(struct grid_reply *reply, size_t most,
     return grid_cursor_done(&list) ? GRID_OK : grid_fail_malformed();
 }
 
-/* Where replies are cut short, as large values have them, it asks for fewer keys. */
+/* Where replies are cut short it asks for fewer keys, and where that is by large values it stops.
+ */
 enum grid_status grid_runs_get(struct grid_client *client, struct grid_bytes channel,
                                const struct grid_bytes *keys, size_t count,
                                const struct grid_get_options *options,
@@ -62,7 +68,8 @@ enum grid_status grid_runs_get(struct grid_client *client, struct grid_bytes cha
     enum grid_status status = GRID_OK;
     if (options && options->loader)
         return GRID_OK;
-    for (size_t most = RUN_COUNT; status == GRID_OK && is_worth_asking(client, channel);) {
+    for (size_t most = RUN_COUNT; status == GRID_OK && most >= 2 * GRID_RUN_SIZE / SMALL_SIZE &&
+                                  is_worth_asking(client, channel);) {
         struct grid_reply *reply;
         grid_buffer_clear(&list);
         size_t before = *done,

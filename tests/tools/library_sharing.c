@@ -147,7 +147,7 @@ static void put_a_batch(const struct grid_bytes *names, struct grid_bytes *model
         size_t place = random_below(BATCH_MAX);
         keys[i] = i == bad ? TEXT("") : names[place];
         values[i] = grid_bytes_of(noise + random_below(5),
-                                  random_below(random_below(2000) ? 80 : sizeof noise - 5));
+                                  random_below(random_below(5000) ? 160 : sizeof noise - 5));
         if (i != bad) {
             model[place] = values[i];
             stamps[place] = options.stamp;
