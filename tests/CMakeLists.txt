@@ -6,7 +6,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_subdirectory(fuzz)
 
 # What tests/e2e drives.
-foreach(suite library library_queues library_sharing library_values)
+foreach(suite library library_cache library_queues library_sharing library_values)
     add_executable(${suite} tools/${suite}.c)
     target_link_libraries(${suite} PRIVATE libgrid grid_flags PkgConfig::cmocka Threads::Threads)
 endforeach()

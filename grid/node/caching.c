@@ -27,19 +27,12 @@ static void announce(struct grid_node *node, struct grid_cache_key name, uint64_
     grid_board_invalidate(&node->board, name.channel, name.key, older_than);
 }
 
-static enum grid_status find(struct grid_incoming *incoming, struct grid_cache_key name,
-                             struct grid_cached *found)
-{
-    GRID_TRY(grid_cache_find(cache_of(incoming), name, found));
-    return found->value.size > GRID_ALLOWANCE
-               ? grid_session_check_room(incoming->session, found->value.size)
-               : GRID_OK;
-}
-
 static enum grid_status reply_with_value(struct grid_incoming *incoming)
 {
     struct grid_cached found;
-    GRID_TRY(find(incoming, name_of(incoming), &found));
+    GRID_TRY(grid_cache_find(cache_of(incoming), name_of(incoming), &found));
+    if (found.value.size > GRID_ALLOWANCE)
+        GRID_TRY(grid_session_check_room(incoming->session, found.value.size));
     grid_codec_append(incoming->report, GRID_LAYOUT(GRID_CACHED), &found);
     return grid_buffer_status(incoming->report);
 }
@@ -91,18 +84,20 @@ static enum grid_status check_run(struct grid_bytes list)
 
 static enum grid_status serve_gets(struct grid_incoming *incoming)
 {
-    struct grid_cache_key name = {incoming->packet.cache_gets.channel, .salt = incoming->salt};
-    struct grid_cursor keys = grid_cursor_over(incoming->packet.cache_gets.keys);
-    GRID_TRY(check_run(incoming->packet.cache_gets.keys));
-    while (incoming->report->end < GRID_RUN_SIZE && grid_codec_next(&keys, "b", &name.key)) {
-        struct grid_finding finding = {0};
-        enum grid_status status = find(incoming, name, &finding.cached);
-        if (status != GRID_OK && status != GRID_ERR_EMPTY)
-            break;
-        finding.is_hit = status == GRID_OK;
-        grid_codec_append(incoming->report, GRID_LAYOUT(GRID_FINDING), &finding);
-    }
+    const struct grid_packet *packet = &incoming->packet;
+    struct grid_cache_key name = {packet->cache_gets.channel, .salt = incoming->salt};
+    struct grid_cursor keys = grid_cursor_over(packet->cache_gets.keys);
+    GRID_TRY(check_run(packet->cache_gets.keys));
+    grid_cache_find_run(cache_of(incoming), name, &keys, incoming->report);
     return GRID_OK;
+}
+
+size_t grid_caching_serve_pack(struct grid_incoming *incoming, uint64_t salt,
+                               struct grid_cursor *keys)
+{
+    struct grid_cache_key name = {incoming->packet.pack.channel, .salt = salt};
+    incoming->session->node->caching.has_served = true;
+    return grid_cache_find_run(cache_of(incoming), name, keys, incoming->report);
 }
 
 static enum grid_status serve_puts(struct grid_incoming *incoming)

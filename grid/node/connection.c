@@ -23,6 +23,7 @@ static void say_goodbye(struct grid_connection *connection, enum grid_status sta
 static size_t measure_buffers(const struct grid_connection *connection)
 {
     return connection->channel.incoming.capacity + connection->inbox.capacity +
+           connection->unpacked.capacity +
            (connection->session ? connection->session->outbox.capacity : 0);
 }
 
@@ -38,6 +39,7 @@ void grid_connection_close(struct grid_connection *connection, enum grid_status 
     grid_poller_close(&connection->poller);
     grid_channel_fini(&connection->channel);
     grid_buffer_fini(&connection->inbox);
+    grid_buffer_fini(&connection->unpacked);
     free(connection);
 }
 
@@ -159,7 +161,9 @@ static enum grid_status take_ordered(struct grid_connection *connection)
            (!connection->node->is_deaf || connection->reserved)) {
         size_t most =
             grid_session_is_peer(connection->session) ? GRID_PEER_FRAME_MAX : GRID_FRAME_MAX;
-        enum grid_status status = grid_frame_take(&connection->inbox, most, &frame);
+        bool has_unpacked = grid_buffer_size(&connection->unpacked) > 0;
+        enum grid_status status = grid_frame_take(
+            has_unpacked ? &connection->unpacked : &connection->inbox, most, &frame);
         if (status != GRID_OK)
             return status == GRID_ERR_PENDING ? GRID_OK : status;
         GRID_TRY(grid_route(connection->session, frame));
@@ -332,6 +336,7 @@ static void sweep(struct grid_connection *connection)
         size_t before = measure_buffers(connection);
         grid_channel_trim(&connection->channel);
         grid_buffer_trim(&connection->inbox, 0);
+        grid_buffer_trim(&connection->unpacked, 0);
         grid_buffer_trim(&connection->session->outbox, 0);
         connection->node->freed_size += before - measure_buffers(connection);
     }

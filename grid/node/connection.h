@@ -10,6 +10,7 @@ struct grid_connection {
     struct grid_channel channel;
     struct grid_poller *poller;
     struct grid_buffer inbox;
+    struct grid_buffer unpacked;   /* frames that come before those of the inbox */
     struct grid_session *session;  /* NULL before the greeting */
     struct grid_session *reserved; /* for a worker's socket, the session that it will greet */
     uint64_t opened_ms;

@@ -15,6 +15,7 @@
 #include "steering.h"
 #include "survey.h"
 #include "transfer.h"
+#include "unpacking.h"
 #include "visits.h"
 
 enum { KEPT_SIZE = 64 << 10 };
@@ -103,8 +104,6 @@ static enum grid_status on_request(struct grid_incoming *incoming)
     grid_session_reply(session, sequence, status,
                        status == GRID_OK ? grid_buffer_bytes(incoming->report)
                                          : grid_bytes_text(grid_last_error()));
-    grid_buffer_clear(incoming->report);
-    grid_buffer_trim(incoming->report, KEPT_SIZE);
     return GRID_OK;
 }
 
@@ -122,8 +121,10 @@ static void on_wait(struct grid_session *session, const struct grid_packet *pack
 }
 
 /* A cancel or credit may cross its request's reply, and then there is nothing to do. */
-static enum grid_status on_notice(struct grid_session *session, const struct grid_packet *packet)
+static enum grid_status on_notice(struct grid_incoming *incoming)
 {
+    struct grid_session *session = incoming->session;
+    const struct grid_packet *packet = &incoming->packet;
     struct grid_request *request;
     switch (packet->type) {
     case GRID_CANCEL:
@@ -144,6 +145,8 @@ static enum grid_status on_notice(struct grid_session *session, const struct gri
     case GRID_GUEST:
     case GRID_RELAY:
         return grid_guests_receive(session, packet);
+    case GRID_PACK:
+        return grid_unpack(incoming);
     case GRID_LINEAGE:
         grid_loads_note_lineage(grid_request_find(session, packet->lineage.sequence),
                                 packet->lineage.keys);
@@ -168,6 +171,9 @@ enum grid_status grid_route(struct grid_session *session, struct grid_frame fram
     incoming.frame = frame;
     incoming.report = &session->node->report;
     GRID_TRY(grid_packet_decode(frame, GRID_LANE_ORDERED, &incoming.packet));
-    return grid_packet_kinds[frame.type].right ? on_request(&incoming)
-                                               : on_notice(session, &incoming.packet);
+    enum grid_status status =
+        grid_packet_kinds[frame.type].right ? on_request(&incoming) : on_notice(&incoming);
+    grid_buffer_clear(incoming.report);
+    grid_buffer_trim(incoming.report, KEPT_SIZE);
+    return status;
 }

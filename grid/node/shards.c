@@ -140,12 +140,16 @@ static bool is_way_clear(struct grid_node *node)
     return !shards->is_holding && shards->own_write_count == 0;
 }
 
+bool grid_shards_are_all_here(struct grid_node *node)
+{
+    return is_way_clear(node) && !node->cluster.shards.is_split;
+}
+
 enum grid_status grid_shards_route_run(struct grid_incoming *incoming)
 {
     struct grid_node *node = incoming->session->node;
-    return is_way_clear(node) && !node->cluster.shards.is_split
-               ? grid_caching_serve(incoming, node->cluster.shards.salt)
-               : GRID_OK;
+    return grid_shards_are_all_here(node) ? grid_caching_serve(incoming, node->cluster.shards.salt)
+                                          : GRID_OK;
 }
 
 enum grid_status grid_shards_route(struct grid_incoming *incoming)

@@ -18,5 +18,8 @@ void grid_shards_forget_all(struct grid_node *node);
 /* Whether the owners are known. */
 bool grid_shards_are_ready(const struct grid_node *node);
 
+/* Whether any key may be served here and now. */
+bool grid_shards_are_all_here(struct grid_node *node);
+
 /* For a client's request about a key, for one about a run of keys, and for another node's. */
 grid_handler grid_shards_route, grid_shards_route_run, grid_handle_shard;

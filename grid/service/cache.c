@@ -216,23 +216,46 @@ static struct grid_bytes value_of(const struct entry *entry)
     return grid_bytes_of(entry->bytes + entry->key_size, entry->size);
 }
 
-enum grid_status grid_cache_find(struct grid_cache *cache, struct grid_cache_key name,
-                                 struct grid_cached *found)
+/* Counts the hit or the miss, and returns which it is. */
+static bool read_out(struct grid_cache *cache, const struct spot *spot, struct grid_cached *found)
 {
-    struct spot spot;
-    GRID_TRY(locate(cache, name, &spot));
-    struct entry *entry = spot.entry;
+    struct entry *entry = spot->entry;
     if (!entry || entry->is_barrier) {
-        COUNT(cache, spot.channel, misses, 1);
-        return grid_fail(GRID_ERR_EMPTY, "the key is not in the cache");
+        COUNT(cache, spot->channel, misses, 1);
+        return false;
     }
-    COUNT(cache, spot.channel, hits, 1);
+    COUNT(cache, spot->channel, hits, 1);
     if (entry->worth < WORTH_MAX)
         entry->worth++;
     uint64_t ttl_ms =
         entry->expires_ms == TIME_MAX ? GRID_NEVER : entry->expires_ms - cache->now_ms;
     *found = (struct grid_cached){entry->stamp, ttl_ms + 1, value_of(entry)};
-    return GRID_OK;
+    return true;
+}
+
+enum grid_status grid_cache_find(struct grid_cache *cache, struct grid_cache_key name,
+                                 struct grid_cached *found)
+{
+    struct spot spot;
+    GRID_TRY(locate(cache, name, &spot));
+    return read_out(cache, &spot, found) ? GRID_OK : grid_fail(GRID_ERR_EMPTY, GRID_MISS_TEXT);
+}
+
+size_t grid_cache_find_run(struct grid_cache *cache, struct grid_cache_key name,
+                           struct grid_cursor *keys, struct grid_buffer *out)
+{
+    size_t count = 0;
+    for (struct grid_cursor rest = *keys; grid_codec_next(&rest, "b", &name.key); count++) {
+        struct spot spot;
+        struct grid_finding finding = {0};
+        if (locate(cache, name, &spot) != GRID_OK ||
+            grid_buffer_size(out) + (spot.entry ? spot.entry->size : 0) > GRID_RUN_SIZE)
+            break;
+        finding.is_hit = read_out(cache, &spot, &finding.cached);
+        grid_codec_append(out, GRID_LAYOUT(GRID_FINDING), &finding);
+        *keys = rest;
+    }
+    return count;
 }
 
 uint64_t grid_cache_stamp(struct grid_cache *cache, struct grid_cache_key name)

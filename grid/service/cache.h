@@ -54,6 +54,11 @@ void grid_cache_fini(struct grid_cache *cache);
 enum grid_status grid_cache_find(struct grid_cache *cache, struct grid_cache_key name,
                                  struct grid_cached *found);
 
+/* Takes keys for `name` from the front of a list, appends a grid_finding for each, and returns how
+ * many. It stops before one that is invalid, or whose value would take `out` past GRID_RUN_SIZE. */
+size_t grid_cache_find_run(struct grid_cache *cache, struct grid_cache_key name,
+                           struct grid_cursor *keys, struct grid_buffer *out);
+
 /* The key's stamp, or the highest that an invalidation has ruled out, or zero. */
 uint64_t grid_cache_stamp(struct grid_cache *cache, struct grid_cache_key name);
 

@@ -260,6 +260,12 @@ bool grid_channel_delivered(const struct grid_channel *channel)
     return !grid_channel_blocked(channel) && unacknowledged == 0;
 }
 
+void grid_channel_keep_buffers(struct grid_channel *channel)
+{
+    if (channel->tls)
+        SSL_clear_mode(channel->tls, SSL_MODE_RELEASE_BUFFERS);
+}
+
 void grid_channel_trim(struct grid_channel *channel)
 {
     channel->read_size = 0;

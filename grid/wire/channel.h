@@ -52,5 +52,9 @@ bool grid_channel_blocked(const struct grid_channel *channel);
 /* Whether all that was written has reached the other machine, so that closing loses none of it. */
 bool grid_channel_delivered(const struct grid_channel *channel);
 
+/* Has TLS keep its buffers between records. Freeing one that large makes malloc tidy its small
+ * blocks too, which slows a program that allocates much. */
+void grid_channel_keep_buffers(struct grid_channel *channel);
+
 /* Gives back the memory of empty buffers. */
 void grid_channel_trim(struct grid_channel *channel);

@@ -135,7 +135,9 @@
     X(24, RELAY, relay, ORDERED, NUMBER(token) NUMBER(flags) BYTES(frame))                        \
     X(25, RELAYED, relayed, ORDERED, NUMBER(token) NUMBER(sequence) NUMBER(status) BYTES(body))   \
     X(26, LINEAGE, lineage, ORDERED, NUMBER(sequence) BYTES(keys))                                \
-    X(27, LEAVING, leaving, ORDERED, )
+    X(27, LEAVING, leaving, ORDERED, )                                                            \
+    X(28, PACK, pack, ORDERED, NUMBER(sequence) NUMBER(parent) BYTES(channel) BYTES(keys))        \
+    X(29, FOUND, found, ORDERED, NUMBER(sequence) BYTES(findings))
 
 /* A request's identity and context. The client id is the session's. `parent` is the ring entry of
  * the task that asks. If a node which is now lost may have seen it, `resent` is one more than the
@@ -232,8 +234,13 @@ enum grid_find_mode { GRID_FIND_READ, GRID_FIND_TAKE, GRID_FIND_CONFIRM, GRID_FI
 /* Of the bulletins or tuples in one request. */
 enum { GRID_BATCH_SIZE_MAX = 4 << 20 };
 
-/* The most in a run of cache keys or pairs. A reply ends with the value that passes it. */
+/* The most in a run of cache keys, pairs or values. */
 enum { GRID_RUN_SIZE = 256 << 10 };
+
+/* A PACK stands for a CACHE_GET of each of its keys, numbered from `sequence` on. A FOUND stands
+ * for the replies to the first so many of them. */
+enum { GRID_PACK_MAX = 256 };
+#define GRID_MISS_TEXT "the key is not in the cache"
 
 enum { GRID_RANK_ZERO = 1 << 15, GRID_RANK_MAX = (1 << 16) - 1 };
 

@@ -80,6 +80,7 @@ void grid_disconnect(struct grid_client *client)
     }
     close_descriptors(client);
     grid_table_fini(&client->sent_by_sequence);
+    grid_buffer_fini(&client->packed_keys);
     SSL_CTX_free(client->link.tls);
     free(client->link.folder);
     free(client->link.credential_path);

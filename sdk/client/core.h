@@ -171,6 +171,7 @@ struct grid_client {
 
     struct grid_sending sending;
     struct grid_list nears;
+    struct grid_buffer packed_keys;
     uint64_t runs_rest_until_ms;
     uint64_t last_subscription;
 
@@ -261,6 +262,12 @@ bool grid_moving_is_handed_back(const struct grid_future *future, enum grid_stat
 /* Whether nothing more is to be sent to this node, and whether it is time to hang up. */
 bool grid_moving_holds(const struct grid_client *client);
 bool grid_moving_is_due(const struct grid_client *client);
+
+/* packing.c */
+
+/* Encodes a pack of the gets at the front of the queue, and returns how many, which may be none.
+ * They stay queued. */
+size_t grid_packing_encode(struct grid_client *client);
 
 /* future.c */
 

@@ -279,6 +279,17 @@ enum grid_status grid_future_settle(struct grid_future *future, struct grid_repl
     return status;
 }
 
+static void note_sent(struct grid_future *future)
+{
+    struct grid_client *client = future->client;
+    future->end_offset = client->link.written + grid_buffer_size(&client->link.outbox);
+    unlist(future);
+    future->state = GRID_FUTURE_SENT;
+    client->sent_cost += cost(future);
+    grid_list_append(&client->sent, &future->link);
+    grid_table_add(&client->sent_by_sequence, &future->entry, future->sequence);
+}
+
 static void transmit(struct grid_future *future)
 {
     struct grid_client *client = future->client;
@@ -305,12 +316,19 @@ static void transmit(struct grid_future *future)
     if (!future->is_parked)
         grid_request_encode(&link->outbox, future->type, &envelope,
                             grid_buffer_bytes(&future->bytes));
-    future->end_offset = link->written + grid_buffer_size(&link->outbox);
-    unlist(future);
-    future->state = GRID_FUTURE_SENT;
-    client->sent_cost += cost(future);
-    grid_list_append(&client->sent, &future->link);
-    grid_table_add(&client->sent_by_sequence, &future->entry, future->sequence);
+    note_sent(future);
+}
+
+/* Sends the first that is queued, or a pack of them, and returns how many. */
+static size_t transmit_next(struct grid_future *first)
+{
+    struct grid_client *client = first->client;
+    size_t count = grid_packing_encode(client);
+    if (count == 0)
+        transmit(first);
+    for (size_t i = 0; i < count; i++)
+        note_sent(GRID_OWNER(client->queued.next, struct grid_future, link));
+    return GRID_MAX(count, 1);
 }
 
 void grid_requests_transmit(struct grid_client *client)
@@ -320,13 +338,13 @@ void grid_requests_transmit(struct grid_client *client)
         return;
     if (client->owes_reclaim)
         grid_leases_reclaim(client);
-    for (size_t count = 1; (future = grid_list_first(&client->queued, struct grid_future, link)) &&
-                           grid_buffer_size(&client->link.outbox) < OUTBOX_TARGET &&
-                           client->sent_cost + cost(future) <= GRID_BUFFER_MAX;
-         count++) {
-        transmit(future);
+    size_t count = 0;
+    while ((future = grid_list_first(&client->queued, struct grid_future, link)) &&
+           grid_buffer_size(&client->link.outbox) < OUTBOX_TARGET &&
+           client->sent_cost + cost(future) <= GRID_BUFFER_MAX)
+        count += transmit_next(future);
+    if (count > 0)
         client->burst_count = count;
-    }
 }
 
 static struct grid_future *find_sent(struct grid_client *client, uint64_t sequence)
@@ -362,10 +380,32 @@ static enum grid_status receive_item(struct grid_client *client, const struct gr
     return GRID_OK;
 }
 
+/* A hit's body is its finding, less the first field. */
+static enum grid_status receive_found(struct grid_client *client, const struct grid_packet *packet)
+{
+    struct grid_cursor list = grid_cursor_over(packet->found.findings);
+    for (uint64_t sequence = packet->found.sequence; list.left > 0; sequence++) {
+        struct grid_cached cached;
+        bool is_hit = grid_cursor_varint(&list);
+        const uint8_t *start = list.at;
+        grid_codec_get(&list, GRID_LAYOUT(GRID_CACHED), &cached);
+        struct grid_future *future = find_sent(client, sequence);
+        if (list.failed || (future && future->type != GRID_CACHE_GET))
+            return grid_fail_malformed();
+        if (future && is_hit)
+            answer(future, GRID_OK, grid_bytes_of(start, (size_t)(list.at - start)));
+        else if (future)
+            answer(future, GRID_ERR_EMPTY, grid_bytes_text(GRID_MISS_TEXT));
+    }
+    return GRID_OK;
+}
+
 enum grid_status grid_requests_receive(struct grid_client *client, const struct grid_packet *packet)
 {
     if (packet->type == GRID_ITEM)
         return receive_item(client, packet);
+    if (packet->type == GRID_FOUND)
+        return receive_found(client, packet);
     if (packet->type == GRID_RECLAIM) {
         client->owes_reclaim = true;
         return GRID_OK;

@@ -139,6 +139,7 @@ static enum grid_status dial(struct grid_link *link, uint64_t now_ms)
     if (fd < 0)
         return fail_to_connect(link);
     GRID_TRY(grid_channel_init(&link->channel, fd, link->tls));
+    grid_channel_keep_buffers(&link->channel);
     link->connection_number++;
     link->state = GRID_LINK_DIALING;
     link->due_ms = now_ms + dial_ms(link);

@@ -42,6 +42,13 @@ def call(sequence, task=b"demo.echo", text=b"hi"):
     return request(32, sequence, 0, 0, task, b"", b"", b"", text)
 
 
+def pack(sequence, channel, *keys):
+    """Its list of keys has a size of two bytes."""
+    listed = fields(*keys)
+    size = bytes([len(listed) & 127 | 128, len(listed) >> 7])
+    return frame(28, fields(sequence, 0, channel) + size + listed)
+
+
 def read_until(connection, wanted):
     received = b""
     while wanted not in received:

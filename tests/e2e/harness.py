@@ -93,7 +93,8 @@ class Home:
         self.data = self.home / "node"
         self.env = {"PATH": f"{BUILD}/bin:/usr/bin:/bin", "HOME": str(folder),
                     "GRID_HOME": str(self.home), "TMPDIR": str(folder),
-                    "TSAN_OPTIONS": os.environ.get("TSAN_OPTIONS", "")}
+                    "TSAN_OPTIONS": os.environ.get("TSAN_OPTIONS", ""),
+                    "SEED": os.environ.get("SEED", "1")}
         self.children = []
         self.enter = []  # the words that take a command into its namespaces
         self.store = []  # the options that choose its store

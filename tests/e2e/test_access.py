@@ -6,7 +6,8 @@ import stat
 
 import pytest
 
-from frames import call, fields, frame, hello, read_to_end, read_until, request, tls, tls_context
+from frames import (call, fields, frame, hello, pack, read_to_end, read_until, request, tls,
+                    tls_context)
 from harness import GRID, UNCONFINED, Puppet, free_port, wait_for
 
 
@@ -104,6 +105,9 @@ MALFORMED = {
     b"type 200": hello() + frame(0, frame(200)),
     b"call frame is malformed": hello() + frame(0, frame(32, call(1)[5:-1])),
     b"do not rise": hello() + frame(0, call(2) + call(2)),
+    b"numbers do not": hello() + frame(0, pack(1, b"c", b"k", b"k") + call(2)),
+    b"out of turn": hello() + frame(0, call(2) + pack(2, b"c", b"k")),
+    b"pack of gets is malformed": hello() + frame(0, pack(1, b"c", *[b"k"] * 257)),
     b"was not sent": hello() + frame(4, b"\x7f"),
     b"stray reply": hello() + frame(0, frame(16, b"\1\0\0")),
 }
@@ -118,6 +122,14 @@ def test_a_malformed_frame_costs_only_its_connection(remote):
         assert reason in read_to_end(connection)
     assert bystander.do("wait", 1, 0)[0] == "pending"
     assert bystander.call("demo.echo", "fine") == ("ok", "fine")
+
+
+def test_a_pack_of_gets_takes_the_role_that_a_get_does(remote):
+    remote.run("cache", "put", "c", "k", "the value")
+    for role, answer in ("client", b"the value"), ("viewer", b"the role 'viewer' may not"):
+        connection = tls(remote, remote.credential(role, role))
+        connection.sendall(hello(role.encode().ljust(16)) + frame(0, pack(1, b"c", b"k")))
+        read_until(connection, answer)
 
 
 def test_random_requests_leave_the_node_serving(remote):

@@ -14,7 +14,8 @@ def stats(grid, *channel):
 def test_the_librarys_own_suite_of_cache_bulletins_and_spaces(remote, transport):
     remote.publish(remote.build("sharer.c"))
     env = {"GRID_CREDENTIAL": remote.credential("suite", "client")} if transport == "tls" else {}
-    assert "[  PASSED  ]" in remote.shell(BUILD / "tests/library_sharing", env=env).err
+    for suite in "library_cache", "library_sharing":
+        assert "[  PASSED  ]" in remote.shell(BUILD / "tests" / suite, env=env).err
 
 
 def test_a_value_is_got_until_it_is_extracted_or_expires(node):

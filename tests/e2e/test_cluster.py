@@ -206,7 +206,7 @@ def test_the_librarys_suites_pass_through_a_node_that_is_not_the_coordinator(tri
     founder = trio.founder
     founder.publish(PROBE, BUILD / "lib/grid/plugins/demo.so", founder.build("sharer.c"))
     user = trio.user("user", "client", trio.nodes[1])
-    for suite in "library_queues", "library_sharing":
+    for suite in "library_cache", "library_queues", "library_sharing":
         assert "[  PASSED  ]" in user.shell(BUILD / "tests" / suite).err
 
 

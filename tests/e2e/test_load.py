@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from frames import call, frame, hello, read_to_end, read_until, request, tls, tls_context
+from frames import call, frame, hello, pack, read_to_end, read_until, request, tls, tls_context
 from harness import MIB, SANITIZED, needs_plain_build, resident_mib, wait_for
 
 CROWD = 10000
@@ -91,14 +91,15 @@ def test_strangers_that_never_finish_a_handshake_lock_nobody_out(home):
 
 
 @needs_plain_build
-def test_clients_that_never_read_are_held_within_the_cap(probed):
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_clients_that_never_read_are_held_within_the_cap(probed, is_packed):
     node = probed("--max-buffered", "64MiB")
     node.run("cache", "put", "c", "k", stdin=bytes(MIB))
     node.run("cache", "put", "c", "large", stdin=bytes(16 * MIB))
     deaf = [greeted(local(node)) for _ in range(40)]
     for connection, key in zip(deaf, itertools.cycle([b"k", b"large"])):
-        connection.sendall(frame(0, b"".join(request(90, sequence, b"c", key, 0, b"")
-                                             for sequence in range(1, 128))))
+        gets = b"".join(request(90, sequence, b"c", key, 0, b"") for sequence in range(1, 128))
+        connection.sendall(frame(0, pack(1, b"c", *[key] * 127) if is_packed else gets))
     assert node.out("call", "demo.add", 3, 4) == "7\n"
     assert len(node.run("cache", "get", "c", "k").stdout) == MIB
     assert resident_mib(node.pid) < 250

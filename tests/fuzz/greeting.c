@@ -1,4 +1,5 @@
-/* A connection's first bytes, sent to the Unix socket of a node that runs on a thread. */
+/* A connection's first bytes, and packs of gets, sent to the Unix socket of a node that runs on a
+ * thread. */
 #include "fuzz.h"
 
 #include <pthread.h>
@@ -65,10 +66,18 @@ static struct grid_bytes without_requests(struct grid_bytes input)
     return input;
 }
 
-static void converse(struct grid_bytes input, struct grid_buffer *heard)
+static int dial(void)
 {
+    if (!address.sun_family)
+        start_node();
     int fd = socket(AF_UNIX, SOCK_STREAM, 0);
     assert(connect(fd, (const struct sockaddr *)&address, sizeof address) == 0);
+    return fd;
+}
+
+static void converse(struct grid_bytes input, struct grid_buffer *heard)
+{
+    int fd = dial();
     send(fd, input.data, input.size, MSG_NOSIGNAL);
     shutdown(fd, SHUT_WR);
     grid_fd_read(fd, "the socket", SIZE_MAX, heard);
@@ -96,8 +105,6 @@ static bool check_greeting(struct grid_bytes input)
     struct grid_frame frame;
     struct grid_packet packet = {0};
     bool is_welcome = false;
-    if (!address.sun_family)
-        start_node();
     converse(without_requests(input), &heard);
     while (grid_frame_take(&heard, GRID_FRAME_MAX, &frame) == GRID_OK) {
         assert(packet.type != GRID_GOODBYE);
@@ -124,4 +131,86 @@ static void sow_greeting(void)
     fuzz_seed_buffer(&seed);
 }
 
+static void write_pack(struct grid_channel *channel, struct grid_bytes fields)
+{
+    struct grid_buffer frames = {0};
+    size_t taken;
+    grid_channel_send(
+        channel, &(struct grid_packet){GRID_HELLO, .hello = {GRID_PROTOCOL_VERSION,
+                                                             grid_bytes_text("sixteen bytes id")}});
+    grid_frame_append(&frames, GRID_PACK, fields);
+    grid_packet_encode(&frames, &(struct grid_packet){GRID_NOTHING, {UINT64_MAX}});
+    grid_channel_write(channel, grid_buffer_bytes(&frames), &taken);
+    assert(taken == frames.end && !grid_channel_blocked(channel));
+    grid_buffer_fini(&frames);
+}
+
+/* Returns the sequence number after those that the packet answers. */
+static uint64_t expect_answer(const struct grid_packet *packet, uint64_t next)
+{
+    if (packet->type == GRID_REPLY) {
+        assert(packet->reply.sequence == next);
+        return next + 1;
+    }
+    assert(packet->type == GRID_FOUND && packet->found.sequence == next);
+    struct grid_cursor list = grid_cursor_over(packet->found.findings);
+    for (struct grid_finding finding; grid_codec_next(&list, GRID_LAYOUT(GRID_FINDING), &finding);)
+        next++;
+    assert(grid_cursor_done(&list));
+    return next;
+}
+
+/* Returns whether the request behind the pack is answered. */
+static bool read_answers(struct grid_channel *channel, uint64_t *next)
+{
+    struct grid_buffer inbox = {0};
+    struct grid_frame frame;
+    struct grid_packet packet;
+    bool is_over = false;
+    for (char byte; !is_over && recv(channel->fd, &byte, 1, MSG_PEEK) > 0;) {
+        grid_channel_read(channel);
+        while (grid_channel_take(channel, &inbox, &frame) == GRID_OK)
+            continue;
+        while (!is_over && grid_frame_take(&inbox, GRID_FRAME_MAX, &frame) == GRID_OK) {
+            fuzz_must(grid_packet_decode(frame, GRID_LANE_ORDERED, &packet));
+            is_over = packet.type == GRID_REPLY && packet.reply.sequence == UINT64_MAX;
+            *next = is_over ? *next : expect_answer(&packet, *next);
+        }
+    }
+    grid_buffer_fini(&inbox);
+    return is_over;
+}
+
+/* Unless the node hangs up, each key gets one answer, in order. */
+static bool check_pack(struct grid_bytes input)
+{
+    struct grid_channel channel;
+    struct grid_packet pack = {0};
+    input.size = GRID_MIN(input.size, 16 << 10); /* so that the socket takes it at once */
+    enum grid_status decoded =
+        grid_packet_decode((struct grid_frame){GRID_PACK, input}, GRID_LANE_ORDERED, &pack);
+    uint64_t next = pack.pack.sequence, end = next;
+    struct grid_cursor keys = grid_cursor_over(pack.pack.keys);
+    for (struct grid_bytes key; grid_codec_next(&keys, "b", &key);)
+        end++;
+    fuzz_must(grid_channel_init(&channel, dial(), NULL));
+    write_pack(&channel, input);
+    bool is_served = read_answers(&channel, &next);
+    assert(!is_served || (decoded == GRID_OK && next == end));
+    grid_channel_fini(&channel);
+    return is_served;
+}
+
+/* The empty key and those after it are answered singly. */
+static void sow_pack(void)
+{
+    static const char keys[] = "\1a\1b\0\1c";
+    struct grid_buffer seed = {0};
+    grid_fields_append(
+        &seed, &(struct grid_packet){
+                   GRID_PACK, .pack = {1, 0, grid_bytes_text("c"), {keys, sizeof keys - 1}}});
+    fuzz_seed_buffer(&seed);
+}
+
 FUZZ_PART('g', check_greeting, sow_greeting)
+FUZZ_PART('p', check_pack, sow_pack)

@@ -226,11 +226,11 @@ static enum grid_status listen_once(struct grid_client *client)
     return status;
 }
 
-enum errand { CALL, DESCRIBE, PUT, TAKE, FIND, GET, COLLECT, LISTEN };
+enum errand { CALL, DESCRIBE, PUT, TAKE, FIND, GET, GET_PACKED, COLLECT, LISTEN };
 
 static enum grid_status (*const errands[])(struct grid_client *) = {
-    [CALL] = call, [DESCRIBE] = describe, [PUT] = put,         [TAKE] = take,
-    [FIND] = find, [GET] = get,           [COLLECT] = collect, [LISTEN] = listen_once};
+    [CALL] = call, [DESCRIBE] = describe, [PUT] = put,         [TAKE] = take,         [FIND] = find,
+    [GET] = get,   [GET_PACKED] = get,    [COLLECT] = collect, [LISTEN] = listen_once};
 
 static bool check_replies(struct grid_bytes input)
 {
@@ -286,6 +286,16 @@ static void write_sayings(enum errand errand, struct grid_buffer *seed, struct g
     case GET:
         ADD(body, GRID_CACHED, grid_cached, 1, 2, text);
         break;
+    case GET_PACKED: {
+        struct grid_buffer findings = {0};
+        ADD(&findings, GRID_FINDING, grid_finding, true, {1, 2, text});
+        ADD(&findings, GRID_FINDING, grid_finding, false);
+        grid_fields_append(
+            body, &(struct grid_packet){GRID_FOUND, .found = {2, grid_buffer_bytes(&findings)}});
+        grid_buffer_fini(&findings);
+        say(seed, GRID_FOUND, body);
+        break;
+    }
     case COLLECT:
         ADD(body, GRID_STANDING, grid_standing, GRID_JOB_DONE, .count = 1, .finished = 1,
             .log_count = 1);

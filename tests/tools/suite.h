@@ -2,11 +2,16 @@
 #pragma once
 
 #include <grid/client.h>
+#include <grid/listener.h>
 
 #include <stdatomic.h>
 #include <unistd.h>
 
 #include "../unit/check.h"
+
+#define TEXT grid_bytes_text
+
+enum { PATIENCE_MS = 30000 };
 
 static struct grid_client *client, *other;
 
@@ -28,7 +33,16 @@ static inline int disconnect_clients(void **state)
 
 static inline void await_count(const atomic_int *count, int expected)
 {
-    for (int i = 0; i < 30000 && *count < expected; i++)
+    for (int i = 0; i < PATIENCE_MS && *count < expected; i++)
         usleep(1000);
     assert_int_equal(*count, expected);
+}
+
+static inline const struct grid_event *hear(struct grid_listener *listener,
+                                            enum grid_event_kind kind)
+{
+    const struct grid_event *event;
+    assert_ok(grid_listener_next(listener, PATIENCE_MS, &event));
+    assert_int_equal(event->kind, kind);
+    return event;
 }

@@ -28,28 +28,42 @@ void change_entry(struct actor *actor)
     grid_entry_free(entry);
 }
 
-static void get(struct actor *actor, const char *verb)
+static void note_get(struct actor *actor, const char *verb, enum grid_status status, uint64_t key,
+                     const struct grid_entry *entry)
 {
-    const struct grid_entry *entry;
-    uint64_t key = roll(actor, KEY_COUNT);
-    begin(actor);
-    enum grid_status status =
-        grid_cache_get(actor->client, actor->part->channel, key_of(&key), NULL, &entry);
     record(actor, verb, status, entry ? fact_of(entry->value, key) : (struct fact){.id = key});
     grid_entry_free(entry);
 }
 
+/* They are started together, and so travel in packs. */
 void get_entries(struct actor *actor)
 {
-    for (unsigned left = roll(actor, 4); left > 0; left--)
-        get(actor, "get");
+    enum { DEPTH_MAX = 4 };
+    struct grid_future *futures[DEPTH_MAX];
+    uint64_t keys[DEPTH_MAX];
+    size_t count = 0;
+    for (size_t wanted = roll(actor, DEPTH_MAX); count < wanted; count++) {
+        keys[count] = roll(actor, KEY_COUNT);
+        if (!succeeds(actor, grid_cache_get_start(actor->client, actor->part->channel,
+                                                  key_of(&keys[count]), NULL, &futures[count])))
+            break;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct grid_entry *entry;
+        enum grid_status status = grid_cache_collect(futures[i], &entry);
+        note_get(actor, "get", status, keys[i], entry);
+    }
 }
 
 void get_near(struct actor *actor)
 {
-    if (actor->keeps_near)
-        get(actor, "get-near");
-    else
-        actor->keeps_near =
-            succeeds(actor, grid_cache_keep_near(actor->client, actor->part->channel, 1 << 20));
+    const struct grid_entry *entry;
+    const char *channel = actor->part->channel;
+    uint64_t key = roll(actor, KEY_COUNT);
+    if (!actor->keeps_near) {
+        actor->keeps_near = succeeds(actor, grid_cache_keep_near(actor->client, channel, 1 << 20));
+        return;
+    }
+    enum grid_status status = grid_cache_get(actor->client, channel, key_of(&key), NULL, &entry);
+    note_get(actor, "get-near", status, key, entry);
 }
