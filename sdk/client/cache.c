@@ -166,9 +166,9 @@ enum grid_status grid_cache_get_start(struct grid_client *client, const char *ch
 
 enum grid_status grid_cache_collect(struct grid_future *future, const struct grid_entry **entry)
 {
-    struct grid_client *client = future->client;
     *entry = NULL;
-    GRID_TRY(grid_client_lock(client));
+    GRID_TRY(grid_future_lock(future));
+    struct grid_client *client = future->client;
     grid_drive_await(future, GRID_FOREVER);
     struct grid_copy *copy = future->status == GRID_OK
                                  ? make_copy(grid_buffer_bytes(&future->bytes), GRID_NO_BYTES, 0)

@@ -167,7 +167,7 @@ enum grid_status grid_function_call(struct grid_client *client, const char *task
 
 bool grid_future_wait(struct grid_future *future, int wait_ms)
 {
-    if (grid_client_lock(future->client) != GRID_OK)
+    if (grid_future_lock(future) != GRID_OK)
         return true; /* and collecting it tells why */
     bool finished = grid_drive_await(future, wait_ms);
     grid_client_unlock(future->client);
@@ -176,10 +176,10 @@ bool grid_future_wait(struct grid_future *future, int wait_ms)
 
 enum grid_status grid_future_collect(struct grid_future *future, struct grid_reply **reply)
 {
-    struct grid_client *client = future->client;
     if (reply)
         *reply = NULL;
-    GRID_TRY(grid_client_lock(client));
+    GRID_TRY(grid_future_lock(future));
+    struct grid_client *client = future->client;
     grid_drive_await(future, GRID_FOREVER);
     enum grid_status status = grid_future_settle(future, reply);
     grid_client_unlock(client);

@@ -69,9 +69,9 @@ enum grid_status grid_fetch_collect(struct grid_future **future, grid_fetch_make
                                     void *things, size_t *count)
 {
     struct grid_future *fetch = *future;
-    struct grid_client *client = fetch->client;
     *count = 0;
-    GRID_TRY(grid_client_lock(client));
+    GRID_TRY(grid_future_lock(fetch));
+    struct grid_client *client = fetch->client;
     grid_drive_await(fetch, GRID_FOREVER);
     *future = NULL;
     enum grid_status status =

@@ -212,6 +212,13 @@ extern unsigned grid_fork_count;
 /* Takes the lock, unless the client is missing or a forked parent's. */
 enum grid_status grid_client_lock(struct grid_client *client);
 
+/* The same for a future's client. A start that failed has left no future. */
+static inline enum grid_status grid_future_lock(const struct grid_future *future)
+{
+    return future ? grid_client_lock(future->client)
+                  : grid_fail(GRID_ERR_INVALID, "there is no future: its start failed");
+}
+
 /* Releases the lock, and frees a disconnected client that has no future left. */
 void grid_client_unlock(struct grid_client *client);
 

@@ -110,6 +110,21 @@ TEST(a_near_cache_of_a_bad_name_is_refused)
     assert_fails(grid_cache_keep_near(client, "a\nb", 1000), GRID_ERR_INVALID, "control");
 }
 
+TEST(what_a_failed_start_leaves_may_be_collected)
+{
+    struct grid_future *future;
+    const struct grid_entry *entry;
+    struct grid_tuple *tuple;
+    size_t count = 1;
+    assert_fails(grid_cache_get_start(NULL, "c", TEXT("k"), NULL, &future), GRID_ERR_UNREACHABLE,
+                 "no client");
+    assert_true(grid_future_wait(future, GRID_FOREVER));
+    assert_fails(grid_future_collect(future, NULL), GRID_ERR_INVALID, "its start failed");
+    assert_fails(grid_cache_collect(future, &entry), GRID_ERR_INVALID, "its start failed");
+    assert_fails(grid_space_collect(future, &tuple, &count), GRID_ERR_INVALID, "its start failed");
+    assert_true(!entry && count == 0);
+}
+
 TEST(a_batch_of_large_values_waits_for_its_reader)
 {
     enum { COUNT = 40, SIZE = 8 << 20 };
@@ -400,6 +415,7 @@ int main(void)
         CONNECTED(a_client_reads_its_own_writes_through_its_near_cache),
         CONNECTED(a_near_cache_keeps_to_its_size_and_its_entries_outlive_it),
         CONNECTED(a_near_cache_of_a_bad_name_is_refused),
+        CONNECTED(what_a_failed_start_leaves_may_be_collected),
         CONNECTED(a_batch_of_large_values_waits_for_its_reader),
         CONNECTED(a_batch_gives_the_largest_value_behind_others),
         CONNECTED(batches_do_as_their_keys_would_one_by_one),

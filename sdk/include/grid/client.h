@@ -112,7 +112,8 @@ GRID_API enum grid_status grid_function_start(struct grid_client *client, const 
 /* True once the call has finished, in any way. Waits up to wait_ms, which may be 0. */
 GRID_API bool grid_future_wait(struct grid_future *future, int wait_ms);
 
-/* Waits, frees the future, and ends as grid_call would. `reply` may be NULL. */
+/* Waits, frees the future, and ends as grid_call would. `reply` may be NULL. A start that fails
+ * leaves a NULL future, and collecting that fails too. */
 GRID_API enum grid_status grid_future_collect(struct grid_future *future,
                                               struct grid_reply **reply);
 
