@@ -224,8 +224,10 @@ enum grid_status grid_session_check_room(const struct grid_session *session, siz
 
 static void recount(struct grid_session *session)
 {
-    size_t size = session->request_cost + grid_buffer_size(&session->outbox) +
-                  (session->connection ? grid_buffer_size(&session->connection->inbox) : 0);
+    const struct grid_connection *connection = session->connection;
+    size_t size = session->request_cost + grid_buffer_size(&session->outbox);
+    if (connection)
+        size += grid_buffer_size(&connection->inbox) + grid_buffer_size(&connection->unpacked);
     session->node->buffered += (uint64_t)size - session->counted;
     session->counted = size;
 }

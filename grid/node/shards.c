@@ -149,7 +149,7 @@ enum grid_status grid_shards_route_run(struct grid_incoming *incoming)
 {
     struct grid_node *node = incoming->session->node;
     return grid_shards_are_all_here(node) ? grid_caching_serve(incoming, node->cluster.shards.salt)
-                                          : GRID_OK;
+                                          : grid_fail(GRID_ERR_RETRY, "ask for each key singly");
 }
 
 enum grid_status grid_shards_route(struct grid_incoming *incoming)

@@ -171,7 +171,8 @@
 #define GRID_CACHED(NUMBER, BYTES) NUMBER(stamp) NUMBER(life) BYTES(value)
 
 /* A CACHE_GETS or CACHE_PUTS is served from its first key on, for as far as that is simple, which
- * may be not at all. The replies are a list of the first of these, and a count of the second. */
+ * may be not at all. The replies are a list of the first of these, and a count of the second. A node
+ * that may not own every key says GRID_ERR_RETRY. */
 #define GRID_FINDING(NUMBER, BYTES) NUMBER(is_hit) GRID_CACHED(NUMBER, BYTES)
 #define GRID_PAIR(NUMBER, BYTES) BYTES(key) BYTES(value)
 

@@ -299,6 +299,7 @@ static void take_over(struct grid_client *client, const struct visit *seen)
         grid_channel_trim(&client->link.channel);
         grid_buffer_trim(&client->link.inbox, 0);
         grid_buffer_trim(&client->link.outbox, 0);
+        grid_buffer_fini(&client->packed_keys);
     }
     client->helper_state = GRID_HELPER_DRIVING;
     client->helper_watch = grid_link_watch(client);

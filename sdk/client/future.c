@@ -451,6 +451,7 @@ static void requeue(struct grid_future *future)
     }
     unlist(future);
     future->state = GRID_FUTURE_QUEUED;
+    future->is_parked = false;
     client->queued_cost += cost(future);
     grid_list_prepend(&client->queued, &future->link);
 }

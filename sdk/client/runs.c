@@ -28,7 +28,7 @@ static size_t list_run(struct grid_buffer *list, const struct grid_bytes *keys,
     return list->failed ? 0 : listed;
 }
 
-/* A node that serves none is probably one of a cluster, where asking only costs a round trip. */
+/* A node that shares its keys with others serves none, and asking it only costs a round trip. */
 static enum grid_status ask(struct grid_client *client, const struct grid_packet *request,
                             uint64_t timeout_ms, struct grid_reply **reply)
 {
@@ -36,10 +36,12 @@ static enum grid_status ask(struct grid_client *client, const struct grid_packet
     GRID_TRY(grid_future_new(client, request, &future));
     grid_future_queue(future, timeout_ms);
     grid_drive_await(future, GRID_FOREVER);
-    GRID_TRY(grid_future_settle(future, reply));
-    if (future->bytes.end == 0)
+    if (future->status == GRID_ERR_RETRY) {
         client->runs_rest_until_ms = grid_now_ms() + REST_MS;
-    return GRID_OK;
+        future->status = GRID_OK;
+        grid_buffer_clear(&future->bytes);
+    }
+    return grid_future_settle(future, reply);
 }
 
 static enum grid_status copy_out(struct grid_reply *reply, size_t most,

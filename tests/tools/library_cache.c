@@ -192,8 +192,6 @@ TEST(batches_do_as_their_keys_would_one_by_one)
     for (size_t i = 0; i < BATCH_MAX; i++)
         names[i] = grid_bytes_of(&numbers[numbers[i] = i], sizeof *numbers);
     for (int round = 0; round < 6; round++) {
-        grid_disconnect(client); /* as one that has met a bad key asks singly for a while */
-        assert_ok(grid_connect(NULL, &client));
         put_a_batch(names, model, stamps);
         assert_ok(grid_cache_get_batch(other, "runs", names, BATCH_MAX, NULL, entries));
         for (size_t i = 0; i < BATCH_MAX; i++) {

@@ -48,7 +48,7 @@ enum grid_status {
     GRID_ERR_SYSTEM = 19,     /* the operating system refused */
     GRID_ERR_NO_MEMORY = 20,
     GRID_ERR_EXPIRED = 21, /* a lease has ended, or a job's results are no longer kept */
-    GRID_ERR_RETRY = 22    /* only between a task and its node: see grid_task_retry */
+    GRID_ERR_RETRY = 22    /* never given to a caller: see grid_task_retry */
 };
 
 /* A short fixed word for a status, such as "crashed". */
