@@ -33,12 +33,14 @@ static void intrude(bool is_server, struct grid_bytes input, struct grid_buffer 
 {
     struct grid_channel channel;
     struct grid_identity identity;
+    char secret[16];
     int fds[2];
     size_t taken;
     assert(socketpair(AF_UNIX, SOCK_STREAM, 0, fds) == 0);
     fuzz_must(grid_channel_init(&channel, fds[0], context_of(is_server)));
-    grid_channel_send(&channel, &(struct grid_packet){GRID_ADDRESSES,
-                                                      .addresses = {grid_bytes_text("a secret")}});
+    randombytes_buf(secret, sizeof secret); /* a fixed one could be echoed, as a session id */
+    grid_channel_send(
+        &channel, &(struct grid_packet){GRID_ADDRESSES, .addresses = {{secret, sizeof secret}}});
     send(fds[1], input.data, input.size, MSG_DONTWAIT);
     shutdown(fds[1], SHUT_WR);
     do
@@ -48,7 +50,7 @@ static void intrude(bool is_server, struct grid_bytes input, struct grid_buffer 
     assert(grid_tls_peer(channel.tls, &identity) != GRID_OK);
     grid_channel_fini(&channel);
     grid_fd_read(fds[1], "the socket", SIZE_MAX, heard);
-    assert(!memmem(grid_buffer_bytes(heard).data, heard->end, "a secret", strlen("a secret")));
+    assert(!memmem(grid_buffer_bytes(heard).data, heard->end, secret, sizeof secret));
     close(fds[1]);
 }
 
