@@ -4,18 +4,26 @@
 
 #include "file.h"
 
-enum { TABLE_MAX = 16 << 20 };
+enum { TEXT_MAX = 16 << 20 };
 
-/* The number at this place in a file. "max", -1 and a missing file all mean no limit. */
-static uint64_t read_number(const char *folder, const char *name, size_t place)
+/* Empty if there is no such file, and NULL for no memory. The caller frees it. */
+static char *read_text(const char *folder, const char *name)
 {
     struct grid_path path;
     struct grid_buffer text = {0};
     if (grid_path_format(&path, "%s/%s", folder, name) == GRID_OK)
-        grid_file_read(path.text, GRID_SMALL_FILE_MAX, &text);
-    const char *word = grid_buffer_text(&text);
-    long long number = strtoll(place == 0 ? word : strchrnul(word, ' '), NULL, 10);
+        grid_file_read(path.text, TEXT_MAX, &text);
+    char *copy = strdup(grid_buffer_text(&text));
     grid_buffer_fini(&text);
+    return copy;
+}
+
+/* The number at this place in a file. "max", -1 and a missing file all mean no limit. */
+static uint64_t read_number(const char *folder, const char *name, size_t place)
+{
+    char *text = read_text(folder, name);
+    long long number = text ? strtoll(place == 0 ? text : strchrnul(text, ' '), NULL, 10) : 0;
+    free(text);
     return number > 0 ? (uint64_t)number : UINT64_MAX;
 }
 
@@ -70,18 +78,6 @@ static void read_mount(char *line, const char *controllers, const char *group,
         read_ancestry(words[4], words[3], group, limits);
 }
 
-/* The caller frees it. */
-static char *read_table(const char *process, const char *name)
-{
-    struct grid_path path;
-    struct grid_buffer text = {0};
-    if (grid_path_format(&path, "%s/%s", process, name) == GRID_OK)
-        grid_file_read(path.text, TABLE_MAX, &text);
-    char *table = strdup(grid_buffer_text(&text));
-    grid_buffer_fini(&text);
-    return table;
-}
-
 /* A line is NUMBER:CONTROLLERS:GROUP, with no controllers for version 2. */
 static void read_hierarchy(const char *process, char *line, struct grid_cgroup_limits *limits)
 {
@@ -89,7 +85,7 @@ static void read_hierarchy(const char *process, char *line, struct grid_cgroup_l
     const char *controllers = strsep(&line, ":");
     if (!line || (*controllers && !strstr(controllers, "memory") && !strstr(controllers, "cpu")))
         return;
-    char *mounts = read_table(process, "mountinfo");
+    char *mounts = read_text(process, "mountinfo");
     for (char *rest = mounts; rest;)
         read_mount(strsep(&rest, "\n"), controllers, line, limits);
     free(mounts);
@@ -98,7 +94,7 @@ static void read_hierarchy(const char *process, char *line, struct grid_cgroup_l
 struct grid_cgroup_limits grid_cgroup_read_limits(const char *process)
 {
     struct grid_cgroup_limits limits = {UINT64_MAX, UINT64_MAX};
-    char *groups = read_table(process, "cgroup");
+    char *groups = read_text(process, "cgroup");
     for (char *rest = groups; rest;)
         read_hierarchy(process, strsep(&rest, "\n"), &limits);
     free(groups);

@@ -26,6 +26,16 @@ void grid_heap_add_after(struct grid_heap_entry *earlier, struct grid_heap_entry
 /* Does nothing to an entry that is in no heap. */
 void grid_heap_remove(struct grid_heap *heap, struct grid_heap_entry *entry);
 
+/* For a heap of deadlines, in which UINT64_MAX is never: sets the entry, or for that removes it. */
+static inline void grid_heap_schedule(struct grid_heap *heap, struct grid_heap_entry *entry,
+                                      uint64_t key)
+{
+    if (key != UINT64_MAX)
+        grid_heap_set(heap, entry, key);
+    else if (entry->place)
+        grid_heap_remove(heap, entry);
+}
+
 /* Removes and returns the least entry if its key is at most `key`, else NULL. */
 struct grid_heap_entry *grid_heap_pop_due(struct grid_heap *heap, uint64_t key);
 

@@ -104,10 +104,7 @@ struct grid_bytes grid_reader_field(struct grid_reader *reader)
 enum grid_status grid_reader_await_block(struct grid_reader *reader, size_t size,
                                          struct grid_bytes *block)
 {
-    enum grid_status status;
-    while ((status = grid_reader_block(reader, size, block)) == GRID_ERR_PENDING)
+    while (grid_reader_block(reader, size, block) == GRID_ERR_PENDING)
         GRID_TRY(grid_reader_fill(reader));
-    if (status == GRID_ERR_EMPTY)
-        *block = GRID_NO_BYTES;
-    return status == GRID_ERR_EMPTY ? GRID_OK : status;
+    return GRID_OK;
 }

@@ -7,9 +7,7 @@
 
 #include "units.h"
 
-static void note(const char *cause, const char *format, va_list arguments) GRID_PRINTF(2, 0);
-
-static void note(const char *cause, const char *format, va_list arguments)
+GRID_PRINTF(2, 0) static void note(const char *cause, const char *format, va_list arguments)
 {
     char context[GRID_MESSAGE_SIZE];
     vsnprintf(context, sizeof context, format, arguments);

@@ -40,3 +40,14 @@ void grid_table_remove(struct grid_table *table, struct grid_table_entry *entry)
 /* An entry with this key, and then each other one; NULL at the end. */
 struct grid_table_entry *grid_table_find(const struct grid_table *table, uint64_t key);
 struct grid_table_entry *grid_table_find_next(const struct grid_table_entry *entry);
+
+/* The same, but giving the owner of which the entry is the named member. */
+#define grid_table_get(table, key, type, member) \
+    ((type *)grid_table_owner(grid_table_find(table, key), offsetof(type, member)))
+#define grid_table_get_next(owner, type, member) \
+    ((type *)grid_table_owner(grid_table_find_next(&(owner)->member), offsetof(type, member)))
+
+static inline void *grid_table_owner(struct grid_table_entry *entry, size_t offset)
+{
+    return entry ? (char *)entry - offset : NULL;
+}

@@ -35,10 +35,7 @@ void grid_timer_ignore(struct grid_timer *timer);
 static inline void grid_timer_set(struct grid_timers *timers, struct grid_timer *timer,
                                   uint64_t at_ms)
 {
-    if (at_ms != GRID_NEVER)
-        grid_heap_set(&timers->heap, &timer->entry, at_ms);
-    else if (timer->entry.place)
-        grid_heap_remove(&timers->heap, &timer->entry);
+    grid_heap_schedule(&timers->heap, &timer->entry, at_ms);
 }
 
 static inline uint64_t grid_timer_time(const struct grid_timer *timer)

@@ -99,6 +99,14 @@ GRID_UNROLLED void grid_codec_get(struct grid_cursor *cursor, const char *layout
     *cursor = local;
 }
 
+/* Reads a struct from bytes, and returns whether they are just that. */
+GRID_UNROLLED bool grid_codec_decode(struct grid_bytes bytes, const char *layout, void *fields)
+{
+    struct grid_cursor cursor = grid_cursor_over(bytes);
+    grid_codec_get(&cursor, layout, fields);
+    return grid_cursor_done(&cursor);
+}
+
 /* Reads the next struct of a list. False at its end, or if it is malformed. */
 GRID_UNROLLED bool grid_codec_next(struct grid_cursor *list, const char *layout, void *fields)
 {

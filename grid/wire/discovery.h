@@ -13,8 +13,7 @@ struct grid_discovery_socket {
     uint8_t nonce[16]; /* of the last question */
 };
 
-/* Opens a socket that never blocks, for asking or for answering. Close `fd` even after a failure.
- */
+/* Opens a socket that never blocks, to ask or to answer. Close `fd` even after a failure. */
 enum grid_status grid_discovery_socket_open(struct grid_discovery_socket *roll,
                                             const char *interface,
                                             const struct grid_credential *credential, bool answers);

@@ -65,7 +65,9 @@ enum grid_status grid_broker_new(const struct grid_broker_settings *settings, ui
     grid_list_init(&broker->aborted_jobs);
     grid_list_init(&broker->dirty_jobs);
     grid_list_init(&broker->discarded_jobs);
-    grid_spaces_init(broker);
+    grid_list_init(&broker->spaces.all);
+    grid_list_init(&broker->spaces.dirty);
+    grid_feeds_init(&broker->spaces.feeds);
     broker->waits.service = broker;
     enum grid_status status = grid_table_init(&broker->waits.listeners);
     for (size_t i = 0; i < GRID_BROKER_TABLE_COUNT && status == GRID_OK; i++)
@@ -103,7 +105,6 @@ void grid_broker_free(struct grid_broker *broker)
     grid_buffer_fini(&broker->scratch);
     grid_buffer_fini(&broker->expired);
     grid_buffer_fini(&broker->recovering);
-    grid_buffer_fini(&broker->passed);
     free(broker);
 }
 
@@ -229,23 +230,15 @@ void grid_broker_finish_replay(struct grid_broker *broker)
     grid_work_finish_replay(broker);
 }
 
-static void set_timer(struct grid_heap *heap, struct grid_broker_timer *timer, uint64_t at_ms)
-{
-    if (at_ms == GRID_NEVER)
-        grid_heap_remove(heap, &timer->entry);
-    else
-        grid_heap_set(heap, &timer->entry, at_ms);
-}
-
 void grid_broker_timer_set(struct grid_broker *broker, struct grid_broker_timer *timer,
                            uint64_t at_ms)
 {
-    set_timer(&broker->timers, timer, at_ms);
+    grid_heap_schedule(&broker->timers, &timer->entry, at_ms);
 }
 
 void grid_expiry_set(struct grid_broker *broker, struct grid_broker_timer *timer, uint64_t at_ms)
 {
-    set_timer(&broker->expiries, timer, at_ms);
+    grid_heap_schedule(&broker->expiries, &timer->entry, at_ms);
 }
 
 uint64_t grid_broker_to_wall(const struct grid_broker *broker, uint64_t at_ms)
@@ -346,25 +339,15 @@ bool grid_broker_serves(enum grid_packet_type type)
     return handlers[type] != NULL;
 }
 
-static enum grid_status handle(struct grid_broker *broker,
-                               const struct grid_request_context *context,
-                               const struct grid_packet *packet)
+static enum grid_status handle(struct grid_broker *broker, const struct grid_packet *packet)
 {
     bool is_once = grid_packet_kinds[packet->type].resend == GRID_RESEND_ONCE;
-    if (is_once) {
-        /* Even a first sending may be late, if it came by a node that the client has left. */
-        if (grid_broker_client_repeat_reply(broker, context))
-            return GRID_ERR_PENDING;
-        if (context->sequence < context->client->settled)
-            return grid_fail(GRID_ERR_UNKNOWN, "it has been answered before");
-        if (packet->envelope.resent > GRID_RECEIPT_MS)
-            return grid_fail(GRID_ERR_UNKNOWN, "outcome unknown: it was first sent over %s ago",
-                             grid_duration_text(GRID_RECEIPT_MS).text);
-    }
-    GRID_TRY(context->refusal);
+    if (is_once)
+        GRID_TRY(grid_receipts_check(broker, packet));
+    GRID_TRY(broker->context->refusal);
     GRID_TRY(grid_request_check(packet));
     grid_queues_evict_idle(broker);
-    GRID_TRY(handlers[packet->type](broker, context, packet));
+    GRID_TRY(handlers[packet->type](broker, packet));
     /* A request that has taken effect must not be reported as failed, and yet committed. */
     broker->records.failed |= broker->scratch.failed && is_once;
     return grid_buffer_status(&broker->scratch);
@@ -381,9 +364,10 @@ bool grid_broker_serve(struct grid_broker *broker, const struct grid_request_con
     size_t records_before = broker->records.end, effects_before = broker->effects.end;
     uint64_t turnover_before = turnover(broker);
     grid_buffer_clear(&broker->scratch);
+    broker->context = context;
     broker->only_volatile = false;
     grid_spaces_begin_request(broker);
-    enum grid_status status = handle(broker, context, packet);
+    enum grid_status status = handle(broker, packet);
     bool is_deferred = status == GRID_ERR_DEFERRED;
     assert(!is_deferred || broker->records.end == records_before);
     if (status != GRID_ERR_PENDING && !is_deferred) {
@@ -407,5 +391,6 @@ bool grid_broker_serve(struct grid_broker *broker, const struct grid_request_con
         broker->effects.end = effects_before;
     }
     grid_spaces_end_request(broker);
+    broker->context = NULL;
     return !is_deferred;
 }

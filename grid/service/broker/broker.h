@@ -30,7 +30,8 @@ enum {
     GRID_RECEIPT_MS = 600000, /* how long after its first sending a request can be resent */
     GRID_INCARNATIONS_MAX = 1024,
     GRID_BROKER_TABLE_COUNT = 17,
-    GRID_DEPTH_CLASS_COUNT = 65
+    GRID_DEPTH_CLASS_COUNT = 65,
+    GRID_PASSED_MAX = 64
 };
 
 struct grid_broker_settings {
@@ -113,7 +114,8 @@ struct grid_broker {
     struct grid_incarnation incarnations[GRID_INCARNATIONS_MAX];
     size_t incarnation_count;
     bool counters_changed;
-    bool only_volatile; /* the request being served concerns a volatile queue */
+    const struct grid_request_context *context; /* of the request being served */
+    bool only_volatile;                         /* that request concerns a volatile queue */
 
     size_t step_left;                  /* how many more things long work may change this turn */
     struct grid_heap timers, expiries; /* the second are the timers that delete */
@@ -159,7 +161,9 @@ struct grid_broker {
     uint64_t unstored_size;
     uint64_t early_size; /* of stored results that lie behind an unfinished item */
     uint64_t capacity;   /* the owner's to set: the most that the store can ever hold, or zero */
-    struct grid_buffer recovering, passed; /* see recovery_window.c and work.c */
+    struct grid_buffer recovering;                    /* see recovery_window.c */
+    struct grid_ready_queue *passed[GRID_PASSED_MAX]; /* see grid_work_pass */
+    size_t passed_count;
 
     struct grid_spaces spaces;
     struct grid_buffer replayed_states, scratch;
@@ -182,12 +186,6 @@ void grid_broker_mark_restored(const struct grid_broker *broker, uint64_t random
 
 /* Does a bounded part of what is due, and returns when more will be. */
 uint64_t grid_broker_tick(struct grid_broker *broker);
-
-/* Whether a tick would find a taker to serve. */
-static inline bool grid_broker_is_dirty(const struct grid_broker *broker)
-{
-    return !grid_list_empty(&broker->dirty_queues) || !grid_list_empty(&broker->spaces.dirty);
-}
 
 /* Adds the records that are written once for each commit. Call it just before taking the records.
  */

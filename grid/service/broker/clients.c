@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#include "base/units.h"
+
 #define CLIENT(NUMBER, BYTES) BYTES(id) BYTES(receipts) NUMBER(settled)
 #define RECEIPT(NUMBER, BYTES) NUMBER(sequence) NUMBER(status) BYTES(body)
 
@@ -127,7 +129,9 @@ void grid_broker_client_detach(struct grid_broker *broker, struct grid_broker_cl
     broker->newly_read_due_ms = 0; /* no more reads of its are coming */
     client->is_gone = for_good || client->is_task;
     client->detach_id = ++broker->next_turn;
-    grid_broker_client_give_up_waits(broker, client, !client->is_gone);
+    grid_list_each (wait, &client->waiter.waits, struct grid_broker_wait, base.waiter_link)
+        if (wait->on_given_up)
+            wait->on_given_up(broker, wait, !client->is_gone);
     grid_broker_client_end_waits(client);
     grid_watches_drop(broker, client);
     grid_broker_client_release_held(broker, client);
@@ -237,8 +241,7 @@ enum grid_status grid_broker_client_replay(struct grid_broker *broker, struct gr
     client->stored_size = record_size(stored.receipts);
     client->settled = stored.settled;
     grid_buffer_append(&client->receipts, stored.receipts);
-    find_receipt(client, 0, 0,
-                 &(struct receipt){0}); /* which passes them all, noting the highest */
+    find_receipt(client, 0, 0, &(struct receipt){0}); /* it passes them all, noting the highest */
     return grid_buffer_status(&client->receipts);
 }
 
@@ -254,8 +257,7 @@ void grid_broker_clients_finish_replay(struct grid_broker *broker)
 struct grid_broker_client *grid_broker_client_by_serial(const struct grid_broker *broker,
                                                         uint64_t serial)
 {
-    struct grid_table_entry *entry = grid_table_find(&broker->clients_by_serial, serial);
-    return entry ? GRID_OWNER(entry, struct grid_broker_client, by_serial) : NULL;
+    return grid_table_get(&broker->clients_by_serial, serial, struct grid_broker_client, by_serial);
 }
 
 uint64_t grid_broker_client_reference(struct grid_broker *broker, struct grid_broker_client *client)
@@ -331,19 +333,26 @@ static void drop_receipts_below(struct grid_broker_client *client, uint64_t sequ
     }
 }
 
-/* Resends come in order, as receipts nearly always do, so a search starts where the last ended. */
-bool grid_broker_client_repeat_reply(struct grid_broker *broker,
-                                     const struct grid_request_context *context)
+/* Even a first sending may be late, if it came by a node that the client has left. Resends come in
+ * order, as receipts nearly always do, so a search starts where the last ended. */
+enum grid_status grid_receipts_check(struct grid_broker *broker, const struct grid_packet *packet)
 {
+    const struct grid_request_context *context = broker->context;
     struct grid_broker_client *client = context->client;
     struct receipt receipt;
-    if (context->sequence > client->highest_sequence ||
-        (!find_receipt(client, client->searched_size, context->sequence, &receipt) &&
-         !find_receipt(client, 0, context->sequence, &receipt)))
-        return false;
-    grid_effects_reply(broker, context->address, context->sequence,
-                       (enum grid_status)receipt.status, receipt.body);
-    return true;
+    if (context->sequence <= client->highest_sequence &&
+        (find_receipt(client, client->searched_size, context->sequence, &receipt) ||
+         find_receipt(client, 0, context->sequence, &receipt))) {
+        grid_effects_reply(broker, context->address, context->sequence,
+                           (enum grid_status)receipt.status, receipt.body);
+        return GRID_ERR_PENDING;
+    }
+    if (context->sequence < client->settled)
+        return grid_fail(GRID_ERR_UNKNOWN, "it has been answered before");
+    if (packet->envelope.resent > GRID_RECEIPT_MS)
+        return grid_fail(GRID_ERR_UNKNOWN, "outcome unknown: it was first sent over %s ago",
+                         grid_duration_text(GRID_RECEIPT_MS).text);
+    return GRID_OK;
 }
 
 void grid_broker_client_keep_receipt(struct grid_broker *broker,

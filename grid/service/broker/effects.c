@@ -90,21 +90,14 @@ static struct grid_bytes next_found(struct grid_cursor *found)
     return grid_records_next(found, &record) ? record.body : GRID_NO_BYTES;
 }
 
-GRID_UNROLLED bool decode(struct grid_bytes bytes, const char *layout, void *fields)
-{
-    struct grid_cursor cursor = grid_cursor_over(bytes);
-    grid_codec_get(&cursor, layout, fields);
-    return grid_cursor_done(&cursor);
-}
-
 /* Returns whether all its parts are there. */
 static bool complete(struct grid_delivery *delivery, struct sources sources,
                      struct grid_cursor *found)
 {
     struct grid_stored_message message;
     struct grid_stored_state state;
-    bool whole = decode(sources.reads & READ_RECORD ? next_found(found) : sources.record,
-                        GRID_LAYOUT(GRID_STORED_MESSAGE), &message);
+    bool whole = grid_codec_decode(sources.reads & READ_RECORD ? next_found(found) : sources.record,
+                                   GRID_LAYOUT(GRID_STORED_MESSAGE), &message);
     if (sources.reads & READ_BODY)
         message.body = next_found(found);
     if (sources.reads & READ_STATE)
@@ -112,7 +105,7 @@ static bool complete(struct grid_delivery *delivery, struct sources sources,
 
     delivery->reply_to = message.reply_to;
     delivery->correlation = message.correlation;
-    if (decode(sources.state, GRID_LAYOUT(GRID_STORED_STATE), &state)) {
+    if (grid_codec_decode(sources.state, GRID_LAYOUT(GRID_STORED_STATE), &state)) {
         delivery->status = state.status;
         delivery->reason = state.reason;
     }
@@ -151,7 +144,7 @@ static void add_log(struct grid_cursor *found, struct grid_effect_sink *sink)
     struct grid_stored_log log;
     if (!found)
         return;
-    if (!decode(next_found(found), GRID_LAYOUT(GRID_STORED_LOG), &log))
+    if (!grid_codec_decode(next_found(found), GRID_LAYOUT(GRID_STORED_LOG), &log))
         log.text = grid_bytes_text("[a part of this log is damaged]\n");
     grid_codec_append(&sink->body, GRID_LAYOUT(GRID_DELIVERY),
                       &(struct grid_delivery){.body = log.text});
@@ -163,7 +156,8 @@ static void drop_result(struct grid_bytes bytes, struct grid_cursor *found)
     struct grid_stored_message message;
     if (!found || !grid_bytes_to_array(bytes, &dropping, sizeof dropping))
         return;
-    bool is_whole = decode(next_found(found), GRID_LAYOUT(GRID_STORED_MESSAGE), &message);
+    bool is_whole =
+        grid_codec_decode(next_found(found), GRID_LAYOUT(GRID_STORED_MESSAGE), &message);
     grid_result_drop(dropping.broker, &dropping.drop,
                      is_whole ? message.correlation : GRID_NO_BYTES);
 }

@@ -129,10 +129,9 @@ static inline enum grid_status grid_broker_defer(struct grid_broker *broker, uin
     return GRID_ERR_DEFERRED;
 }
 
-/* A handler returns the status for its reply, whose body it has left in broker->scratch. Or it sees
- * to the reply itself, and returns GRID_ERR_PENDING. */
+/* A handler serves a packet in broker->context. It returns the status for its reply, whose body it
+ * has left in broker->scratch. Or it sees to the reply itself, and returns GRID_ERR_PENDING. */
 typedef enum grid_status grid_broker_handler(struct grid_broker *broker,
-                                             const struct grid_request_context *context,
                                              const struct grid_packet *packet);
 grid_broker_handler grid_serve_settle;                                               /* leases.c */
 grid_broker_handler grid_serve_queue_list, grid_serve_job_show, grid_serve_job_list; /* reports.c */
@@ -211,8 +210,8 @@ void grid_broker_client_fail_deferred(struct grid_broker_client *client);
 struct grid_pager {
     const struct grid_list *list;
     const struct grid_table *by_number;
-    size_t entry_offset; /* from a thing's link to its entry in that table */
-    bool is_newest_first;
+    size_t entry_offset;  /* from a thing's link to its entry in that table */
+    bool is_newest_first; /* as jobs are, whose numbers are stored; the others' are this broker's */
     uint64_t most;
     /* Appends its row to broker->scratch, or returns false if it is not wanted. */
     bool (*put)(struct grid_broker *broker, const struct grid_list *link, const void *filter);
@@ -222,10 +221,6 @@ struct grid_pager {
 /* Leaves the page that the request asks for in broker->scratch, or if it names none, the whole. */
 enum grid_status grid_page_put(struct grid_broker *broker, const struct grid_pager *pager,
                                const struct grid_packet *packet);
-
-/* Fails unless the page of queues or spaces is of a listing that this broker began. */
-enum grid_status grid_page_check(const struct grid_broker *broker,
-                                 const struct grid_packet *packet);
 
 /* effects.c. A reply's body is whatever was added since the reply before. */
 
@@ -275,9 +270,8 @@ void grid_lease_restart(struct grid_broker *broker, struct grid_lease *lease);
 void grid_lease_forget(struct grid_broker *broker, struct grid_lease *lease);
 struct grid_lease *grid_lease_find(const struct grid_broker *broker, uint64_t token);
 
-/* Fails with GRID_ERR_EXPIRED unless the client holds it. */
-enum grid_status grid_lease_need(const struct grid_broker *broker,
-                                 const struct grid_broker_client *client, uint64_t token,
+/* Fails with GRID_ERR_EXPIRED unless the request's client holds it. */
+enum grid_status grid_lease_need(const struct grid_broker *broker, uint64_t token,
                                  struct grid_lease **lease);
 void grid_lease_settle(struct grid_broker *broker, struct grid_lease *lease,
                        enum grid_ack_mode ack_mode);
@@ -293,9 +287,9 @@ void grid_broker_client_free(struct grid_broker *broker, struct grid_broker_clie
 uint64_t grid_broker_client_reference(struct grid_broker *broker,
                                       struct grid_broker_client *client);
 
-/* If the request has a receipt, sends that as its reply and returns true. */
-bool grid_broker_client_repeat_reply(struct grid_broker *broker,
-                                     const struct grid_request_context *context);
+/* Fails unless the request being served is still to take effect. If it has a receipt, this sends
+ * that as its reply and returns GRID_ERR_PENDING. */
+enum grid_status grid_receipts_check(struct grid_broker *broker, const struct grid_packet *packet);
 void grid_broker_client_keep_receipt(struct grid_broker *broker,
                                      const struct grid_request_context *context, uint64_t settled,
                                      enum grid_status status, struct grid_bytes body);
@@ -313,10 +307,6 @@ void grid_broker_clients_finish_replay(struct grid_broker *broker);
 /* waits.c */
 
 void grid_broker_client_end_waits(struct grid_broker_client *client);
-
-/* Before that, if it has gone of its own accord. */
-void grid_broker_client_give_up_waits(struct grid_broker *broker, struct grid_broker_client *client,
-                                      bool may_return);
 
 /* A request that is resent has done some of its waiting. */
 static inline uint64_t grid_wait_left(const struct grid_packet *packet, uint64_t wait_ms)

@@ -51,15 +51,13 @@ void grid_lease_forget(struct grid_broker *broker, struct grid_lease *lease)
 
 struct grid_lease *grid_lease_find(const struct grid_broker *broker, uint64_t token)
 {
-    struct grid_table_entry *entry = grid_table_find(&broker->leases, token);
-    return entry ? GRID_OWNER(entry, struct grid_lease, entry) : NULL;
+    return grid_table_get(&broker->leases, token, struct grid_lease, entry);
 }
 
-enum grid_status grid_lease_need(const struct grid_broker *broker,
-                                 const struct grid_broker_client *client, uint64_t token,
+enum grid_status grid_lease_need(const struct grid_broker *broker, uint64_t token,
                                  struct grid_lease **lease)
 {
-    if (!(*lease = grid_lease_find(broker, token)) || (*lease)->holder != client)
+    if (!(*lease = grid_lease_find(broker, token)) || (*lease)->holder != broker->context->client)
         return grid_fail(GRID_ERR_EXPIRED,
                          "the lease has ended, so what it held may have gone to another taker");
     return GRID_OK;
@@ -115,16 +113,14 @@ static void settle(struct grid_broker *broker, struct grid_lease *lease,
     lease->kind->settle(broker, lease, packet);
 }
 
-enum grid_status grid_serve_settle(struct grid_broker *broker,
-                                   const struct grid_request_context *context,
-                                   const struct grid_packet *packet)
+enum grid_status grid_serve_settle(struct grid_broker *broker, const struct grid_packet *packet)
 {
     GRID_TRY(grid_check_size("the reason", packet->settle.reason.size, GRID_MESSAGE_SIZE));
     size_t count = 0, ended_count = 0;
     struct grid_cursor tokens = grid_cursor_over(packet->settle.tokens);
     for (uint64_t token; grid_codec_next(&tokens, "n", &token); count++) {
         struct grid_lease *lease;
-        if (grid_lease_need(broker, context->client, token, &lease) == GRID_OK)
+        if (grid_lease_need(broker, token, &lease) == GRID_OK)
             settle(broker, lease, packet);
         else
             ended_count++;

@@ -34,19 +34,14 @@ static const struct grid_list *find_start(const struct grid_pager *pager, uint64
     return link;
 }
 
-enum grid_status grid_page_check(const struct grid_broker *broker, const struct grid_packet *packet)
-{
-    uint64_t from = grid_tail_number(packet->tail, GRID_TAG_FROM);
-    if (from <= 1 || (from > broker->first_number && from <= broker->next_number))
-        return GRID_OK;
-    return grid_fail(GRID_ERR_CONFLICT,
-                     "the coordinator has restarted or changed since this listing began");
-}
-
 enum grid_status grid_page_put(struct grid_broker *broker, const struct grid_pager *pager,
                                const struct grid_packet *packet)
 {
     uint64_t from = grid_tail_number(packet->tail, GRID_TAG_FROM);
+    if (!pager->is_newest_first && from > 1 &&
+        (from <= broker->first_number || from > broker->next_number))
+        return grid_fail(GRID_ERR_CONFLICT,
+                         "the coordinator has restarted or changed since this listing began");
     uint64_t rows_left = from ? GRID_MIN(pager->most, ROWS_MAX) : pager->most;
     uint64_t visits_left = from ? GRID_STEP_MAX : UINT64_MAX;
     const struct grid_list *link = find_start(pager, from ? from - 1 : 0);

@@ -45,11 +45,8 @@ static bool list_queue(struct grid_broker *broker, const struct grid_list *link,
     return true;
 }
 
-enum grid_status grid_serve_queue_list(struct grid_broker *broker,
-                                       const struct grid_request_context *context,
-                                       const struct grid_packet *packet)
+enum grid_status grid_serve_queue_list(struct grid_broker *broker, const struct grid_packet *packet)
 {
-    (void)context;
     if (packet->queue_list.channel.size > 0) {
         struct grid_queue *queue;
         GRID_TRY(grid_queue_open(broker, packet->queue_list.channel, &queue));
@@ -57,7 +54,6 @@ enum grid_status grid_serve_queue_list(struct grid_broker *broker,
         grid_queue_forget_if_unused(broker, queue);
         return GRID_OK;
     }
-    GRID_TRY(grid_page_check(broker, packet));
     return grid_page_put(broker,
                          &(struct grid_pager){&broker->queues, &broker->queues_by_number,
                                               offsetof(struct grid_queue, by_number),
@@ -179,11 +175,8 @@ static void put_job(const struct grid_broker *broker, struct grid_buffer *out,
     grid_cbor_end(out);
 }
 
-enum grid_status grid_serve_job_show(struct grid_broker *broker,
-                                     const struct grid_request_context *context,
-                                     const struct grid_packet *packet)
+enum grid_status grid_serve_job_show(struct grid_broker *broker, const struct grid_packet *packet)
 {
-    (void)context;
     struct grid_job *job;
     GRID_TRY(grid_job_need(broker, packet->job_show.job, &job));
     put_job(broker, &broker->scratch, job);
@@ -215,11 +208,8 @@ static bool list_job(struct grid_broker *broker, const struct grid_list *link, c
     return true;
 }
 
-enum grid_status grid_serve_job_list(struct grid_broker *broker,
-                                     const struct grid_request_context *context,
-                                     const struct grid_packet *packet)
+enum grid_status grid_serve_job_list(struct grid_broker *broker, const struct grid_packet *packet)
 {
-    (void)context;
     struct grid_bytes wanted = packet->job_list.state;
     uint64_t since_ms = grid_tail_number(packet->tail, GRID_TAG_SINCE);
     struct job_filter filter = {0, packet->job_list.task,

@@ -17,19 +17,6 @@ enum grid_status grid_broker_client_check_waits(const struct grid_broker_client 
                      WAITS_MAX);
 }
 
-static void give_up(struct grid_broker *broker, struct grid_broker_wait *wait, bool may_return)
-{
-    if (wait->on_given_up)
-        wait->on_given_up(broker, wait, may_return);
-}
-
-void grid_broker_client_give_up_waits(struct grid_broker *broker, struct grid_broker_client *client,
-                                      bool may_return)
-{
-    grid_list_each (wait, &client->waiter.waits, struct grid_broker_wait, base.waiter_link)
-        give_up(broker, wait, may_return);
-}
-
 void grid_broker_client_end_waits(struct grid_broker_client *client)
 {
     grid_broker_client_fail_deferred(client);
@@ -60,7 +47,8 @@ void grid_broker_client_cancel(struct grid_broker *broker, struct grid_broker_cl
     grid_list_each (wait, &client->waiter.waits, struct grid_broker_wait, base.waiter_link) {
         if (wait->context.sequence != sequence)
             continue;
-        give_up(broker, wait, false);
+        if (wait->on_given_up)
+            wait->on_given_up(broker, wait, false);
         grid_wait_end(&wait->base, grid_fail(GRID_ERR_CANCELLED, "the wait was cancelled"));
     }
 }

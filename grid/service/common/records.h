@@ -120,9 +120,7 @@ enum grid_status grid_record_fail(struct grid_record record);
 GRID_UNROLLED enum grid_status grid_record_read(struct grid_record record, const char *layout,
                                                 void *fields)
 {
-    struct grid_cursor cursor = grid_cursor_over(record.body);
-    grid_codec_get(&cursor, layout, fields);
-    return grid_cursor_done(&cursor) ? GRID_OK : grid_record_fail(record);
+    return grid_codec_decode(record.body, layout, fields) ? GRID_OK : grid_record_fail(record);
 }
 
 /* Reduces a list of puts and deletes to the last put of each live id, and leaves out one kind. */

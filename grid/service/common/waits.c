@@ -26,10 +26,7 @@ void grid_wait_begin(struct grid_wait *wait, struct grid_waiter *waiter, struct 
 
 void grid_wait_set_deadline(struct grid_wait *wait, uint64_t until_ms)
 {
-    if (until_ms == GRID_NEVER)
-        grid_heap_remove(&wait->waiter->all->deadlines, &wait->deadline);
-    else
-        grid_heap_set(&wait->waiter->all->deadlines, &wait->deadline, until_ms);
+    grid_heap_schedule(&wait->waiter->all->deadlines, &wait->deadline, until_ms);
 }
 
 void grid_wait_unlink(struct grid_wait *wait)
@@ -104,7 +101,6 @@ void grid_feed_listener_remove(struct grid_feed_listener *listener)
 struct grid_feed_listener *grid_feed_listener_find(const struct grid_waiter *waiter,
                                                    uint64_t number)
 {
-    struct grid_table_entry *entry =
-        grid_table_find(&waiter->all->listeners, key_of(waiter, number));
-    return entry ? GRID_OWNER(entry, struct grid_feed_listener, entry) : NULL;
+    return grid_table_get(&waiter->all->listeners, key_of(waiter, number),
+                          struct grid_feed_listener, entry);
 }

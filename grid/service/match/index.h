@@ -19,8 +19,7 @@ void grid_index_remove(struct grid_table *index, struct grid_index_entry *entry)
 static inline struct grid_index_entry *grid_index_first(const struct grid_table *index,
                                                         uint64_t key)
 {
-    struct grid_table_entry *first = grid_table_find(index, key);
-    return first ? GRID_OWNER(first, struct grid_index_entry, entry) : NULL;
+    return grid_table_get(index, key, struct grid_index_entry, entry);
 }
 
 static inline struct grid_index_entry *grid_index_next(const struct grid_index_entry *entry)

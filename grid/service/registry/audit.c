@@ -31,12 +31,6 @@ enum grid_status grid_audit_replay(struct grid_audit *audit, struct grid_record 
     return grid_buffer_status(&audit->latest);
 }
 
-void grid_audit_fini(struct grid_audit *audit)
-{
-    grid_buffer_fini(&audit->latest);
-    grid_buffer_fini(&audit->page_ids);
-}
-
 enum grid_status grid_audit_plan(const struct grid_registry *registry,
                                  const struct grid_audit_entry *audit_entry, uint64_t now,
                                  struct grid_buffer *records)
@@ -57,10 +51,8 @@ struct grid_bytes grid_audit_latest(const struct grid_audit *audit, uint64_t mos
 
 uint64_t grid_audit_page_id(const struct grid_audit *audit, uint64_t page)
 {
-    uint64_t id;
-    assert(page < audit->page_ids.end / sizeof id);
-    memcpy(&id, audit->page_ids.memory + page * sizeof id, sizeof id);
-    return id;
+    assert(page < audit->page_ids.end / sizeof(uint64_t));
+    return ((const uint64_t *)grid_buffer_bytes(&audit->page_ids).data)[page];
 }
 
 static void field_text(struct grid_buffer *out, const char *name, struct grid_bytes text)

@@ -21,7 +21,6 @@ struct grid_audit_entry {
 };
 
 enum grid_status grid_audit_replay(struct grid_audit *audit, struct grid_record record);
-void grid_audit_fini(struct grid_audit *audit);
 
 enum grid_status grid_audit_plan(const struct grid_registry *registry,
                                  const struct grid_audit_entry *audit_entry, uint64_t now,

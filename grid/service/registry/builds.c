@@ -37,13 +37,11 @@ void grid_build_write(const struct grid_build *build, struct grid_buffer *record
 struct grid_module *grid_module_find(const struct grid_registry *registry, struct grid_bytes name)
 {
     const struct grid_table *table = &registry->modules_by_name;
-    for (struct grid_table_entry *entry = grid_table_find(table, grid_table_key(table, name));
-         entry; entry = grid_table_find_next(entry)) {
-        struct grid_module *module = GRID_OWNER(entry, struct grid_module, entry);
-        if (grid_bytes_are(name, module->name))
-            return module;
-    }
-    return NULL;
+    struct grid_module *module =
+        grid_table_get(table, grid_table_key(table, name), struct grid_module, entry);
+    while (module && !grid_bytes_are(name, module->name))
+        module = grid_table_get_next(module, struct grid_module, entry);
+    return module;
 }
 
 static uint64_t key_of(const struct grid_registry *registry, const struct grid_hash *hash)
@@ -54,14 +52,11 @@ static uint64_t key_of(const struct grid_registry *registry, const struct grid_h
 struct grid_build *grid_build_find(const struct grid_registry *registry,
                                    const struct grid_hash *hash)
 {
-    for (struct grid_table_entry *entry =
-             grid_table_find(&registry->builds_by_hash, key_of(registry, hash));
-         entry; entry = grid_table_find_next(entry)) {
-        struct grid_build *build = GRID_OWNER(entry, struct grid_build, entry);
-        if (grid_hash_equal(&build->hash, hash))
-            return build;
-    }
-    return NULL;
+    struct grid_build *build =
+        grid_table_get(&registry->builds_by_hash, key_of(registry, hash), struct grid_build, entry);
+    while (build && !grid_hash_equal(&build->hash, hash))
+        build = grid_table_get_next(build, struct grid_build, entry);
+    return build;
 }
 
 static struct grid_module *add_module(struct grid_registry *registry, const char *name)

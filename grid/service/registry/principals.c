@@ -21,14 +21,11 @@ static uint64_t key_of(const struct grid_registry *registry, const struct grid_i
 struct grid_principal *grid_principal_find(const struct grid_registry *registry,
                                            const struct grid_identity *identity)
 {
-    for (struct grid_table_entry *entry =
-             grid_table_find(&registry->principals_by_serial, key_of(registry, identity));
-         entry; entry = grid_table_find_next(entry)) {
-        struct grid_principal *principal = GRID_OWNER(entry, struct grid_principal, entry);
-        if (memcmp(principal->identity.serial, identity->serial, sizeof identity->serial) == 0)
-            return principal;
-    }
-    return NULL;
+    struct grid_principal *principal = grid_table_get(
+        &registry->principals_by_serial, key_of(registry, identity), struct grid_principal, entry);
+    while (principal && memcmp(principal->identity.serial, identity->serial, GRID_SERIAL_SIZE) != 0)
+        principal = grid_table_get_next(principal, struct grid_principal, entry);
+    return principal;
 }
 
 enum grid_status grid_principal_replay(struct grid_registry *registry, struct grid_record record)

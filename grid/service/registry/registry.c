@@ -42,7 +42,8 @@ void grid_registry_free(struct grid_registry *registry)
         }
         free(module);
     }
-    grid_audit_fini(&registry->audit);
+    grid_buffer_fini(&registry->audit.latest);
+    grid_buffer_fini(&registry->audit.page_ids);
     grid_table_fini(&registry->principals_by_serial);
     grid_table_fini(&registry->modules_by_name);
     grid_table_fini(&registry->builds_by_hash);

@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#include "base/text.h"
-
 #define SIGNER(NUMBER, BYTES) \
     NUMBER(key_id) BYTES(key) BYTES(prefix) NUMBER(added_at) NUMBER(revoked)
 

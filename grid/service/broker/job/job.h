@@ -141,7 +141,10 @@ static inline bool grid_job_counts_phase(const struct grid_job *job, enum grid_p
 }
 
 /* An item has come to its end, at this time by the wall clock. */
-void grid_job_note_end(const struct grid_queued *item, uint64_t at);
+static inline void grid_job_note_end(const struct grid_queued *item, uint64_t at)
+{
+    item->job->ended_at = GRID_MAX(item->job->ended_at, at);
+}
 
 /* After any change: puts it in the right ready queue, ends it if it is over, and wakes its
  * watchers. */
@@ -192,8 +195,7 @@ enum grid_status grid_jobs_name_unread(const struct grid_broker *broker);
 void grid_job_discard(struct grid_broker *broker, struct grid_job *job);
 
 /* Deletes discarded jobs, and evicts read ones if room is needed. Returns when there is next
- * something to do.
- */
+ * something to do. */
 uint64_t grid_jobs_clean_up(struct grid_broker *broker);
 
 /* results.c */

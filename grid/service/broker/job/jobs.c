@@ -85,11 +85,6 @@ enum grid_status grid_job_repin(struct grid_broker *broker, struct grid_job *job
     return GRID_OK;
 }
 
-static uint64_t record_id(const struct grid_job *job)
-{
-    return grid_record_id(GRID_RECORD_JOB, job->by_serial.key);
-}
-
 struct stored_key {
     char bytes[GRID_KEY_MAX + 1 + sizeof(struct grid_fingerprint)];
 };
@@ -139,7 +134,8 @@ void grid_job_write(struct grid_broker *broker, const struct grid_job *job)
         .note = grid_bytes_text(job->note),
         .data = grid_bytes_text(spec->data.text),
         .tail = grid_buffer_bytes(&tail)};
-    grid_records_put(&broker->records, record_id(job), GRID_STORED_JOB_LAYOUT, &stored);
+    grid_records_put(&broker->records, grid_record_id(GRID_RECORD_JOB, job->by_serial.key),
+                     GRID_STORED_JOB_LAYOUT, &stored);
     broker->records.failed |= tail.failed;
     grid_buffer_fini(&tail);
 }
@@ -234,11 +230,10 @@ enum grid_status grid_job_replay(struct grid_broker *broker, struct grid_record 
 
 void grid_job_finish_replay(struct grid_broker *broker, struct grid_job *job)
 {
-    if ((job->flags & GRID_JOB_IS_DISCARDED) || ((job->flags & GRID_JOB_IS_OPEN) && !job->writer)) {
+    if ((job->flags & GRID_JOB_IS_DISCARDED) || ((job->flags & GRID_JOB_IS_OPEN) && !job->writer))
         grid_job_discard(broker, job);
-        return;
-    }
-    grid_job_update(broker, job);
+    else
+        grid_job_update(broker, job);
 }
 
 bool grid_job_adopt(struct grid_broker *broker, struct grid_job *job, struct grid_queued *item)
@@ -259,15 +254,9 @@ bool grid_job_adopt(struct grid_broker *broker, struct grid_job *job, struct gri
     return true;
 }
 
-void grid_job_note_end(const struct grid_queued *item, uint64_t at)
-{
-    item->job->ended_at = GRID_MAX(item->job->ended_at, at);
-}
-
 struct grid_job *grid_job_by_serial(const struct grid_broker *broker, uint64_t serial)
 {
-    struct grid_table_entry *entry = grid_table_find(&broker->jobs_by_serial, serial);
-    return entry ? GRID_OWNER(entry, struct grid_job, by_serial) : NULL;
+    return grid_table_get(&broker->jobs_by_serial, serial, struct grid_job, by_serial);
 }
 
 enum grid_status grid_job_need(const struct grid_broker *broker, uint64_t id, struct grid_job **job)

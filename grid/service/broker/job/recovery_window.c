@@ -28,10 +28,9 @@ void grid_work_finish_replay(struct grid_broker *broker)
         for (size_t i = 0, left = job->counts[GRID_LEASED]; left > 0; i++) {
             if (grid_item_phase(&job->items[i]) != GRID_LEASED)
                 continue;
-            struct recovering_item recovering_item = {grid_work_key(job->items[i].queued),
-                                                      job->items[i].queued};
-            grid_buffer_append(&broker->recovering,
-                               grid_bytes_of(&recovering_item, sizeof recovering_item));
+            struct recovering_item item = {grid_work_key(job->items[i].queued),
+                                           job->items[i].queued};
+            grid_buffer_append(&broker->recovering, grid_bytes_of(&item, sizeof item));
             left--;
         }
     broker->records.failed |= broker->recovering.failed;
@@ -53,12 +52,11 @@ static struct recovering_item *find_item(const struct grid_broker *broker, uint6
 bool grid_work_find_recovering(const struct grid_broker *broker, uint64_t key,
                                struct grid_work *work)
 {
-    const struct recovering_item *recovering_item = find_item(broker, key);
+    const struct recovering_item *item = find_item(broker, key);
     /* A retry may have moved its job to another build since. */
-    if (!recovering_item || !recovering_item->queued ||
-        grid_work_key(recovering_item->queued) != key)
+    if (!item || !item->queued || grid_work_key(item->queued) != key)
         return false;
-    grid_work_describe(broker, recovering_item->queued, work);
+    grid_work_describe(broker, item->queued, work);
     return true;
 }
 

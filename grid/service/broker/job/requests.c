@@ -11,15 +11,14 @@ static struct grid_job *find_by_key(const struct grid_broker *broker,
                                     const struct grid_task_spec *spec, struct grid_bytes key)
 {
     const struct grid_table *table = &broker->jobs_by_key;
-    for (struct grid_table_entry *entry =
-             key.size ? grid_table_find(table, grid_table_key(table, key)) : NULL;
-         entry; entry = grid_table_find_next(entry)) {
-        struct grid_job *job = GRID_OWNER(entry, struct grid_job, by_key);
+    struct grid_job *job =
+        key.size ? grid_table_get(table, grid_table_key(table, key), struct grid_job, by_key)
+                 : NULL;
+    for (; job; job = grid_table_get_next(job, struct grid_job, by_key))
         if (grid_bytes_are(key, job->key) && !(job->flags & GRID_JOB_IS_DISCARDED) &&
             strcmp(job->spec->module, spec->module) == 0 &&
             strcmp(job->spec->task, spec->task) == 0)
             return job;
-    }
     return NULL;
 }
 
@@ -118,10 +117,9 @@ static enum grid_status acknowledge(struct grid_broker *broker, const struct gri
     return GRID_OK;
 }
 
-enum grid_status grid_serve_submit(struct grid_broker *broker,
-                                   const struct grid_request_context *context,
-                                   const struct grid_packet *packet)
+enum grid_status grid_serve_submit(struct grid_broker *broker, const struct grid_packet *packet)
 {
+    const struct grid_request_context *context = broker->context;
     bool is_batch = packet->job_submit.flags & GRID_SUBMIT_BATCH;
     uint64_t delay_ms = GRID_MIN(packet->job_submit.delay_ms, GRID_DURATION_MAX_MS);
     struct grid_stored_job stored = {
@@ -167,14 +165,12 @@ enum grid_status grid_serve_submit(struct grid_broker *broker,
     return acknowledge(broker, job, false);
 }
 
-enum grid_status grid_serve_append(struct grid_broker *broker,
-                                   const struct grid_request_context *context,
-                                   const struct grid_packet *packet)
+enum grid_status grid_serve_append(struct grid_broker *broker, const struct grid_packet *packet)
 {
     struct grid_job *job;
     size_t count;
     if (grid_job_need(broker, packet->job_append.job, &job) != GRID_OK ||
-        job->writer != context->client)
+        job->writer != broker->context->client)
         return grid_fail(GRID_ERR_CONFLICT, "the batch was discarded, as its client was away or "
                                             "another took its key: submit it again");
     GRID_TRY(check_items(packet->job_append.items, &count));
@@ -197,11 +193,8 @@ enum grid_status grid_serve_append(struct grid_broker *broker,
     return GRID_OK;
 }
 
-enum grid_status grid_serve_cancel(struct grid_broker *broker,
-                                   const struct grid_request_context *context,
-                                   const struct grid_packet *packet)
+enum grid_status grid_serve_cancel(struct grid_broker *broker, const struct grid_packet *packet)
 {
-    (void)context;
     struct grid_job *job;
     GRID_TRY(grid_job_need(broker, packet->job_cancel.job, &job));
     enum grid_job_state state = grid_job_state(job);
@@ -244,16 +237,14 @@ static enum grid_status lift_halt(struct grid_broker *broker, struct grid_job *j
 }
 
 /* Replies with how many will run again, and the item to go on from, or zero at the end. */
-enum grid_status grid_serve_retry(struct grid_broker *broker,
-                                  const struct grid_request_context *context,
-                                  const struct grid_packet *packet)
+enum grid_status grid_serve_retry(struct grid_broker *broker, const struct grid_packet *packet)
 {
     enum { VISITS_MAX = 1 << 20 };
     struct grid_job *job;
     uint64_t counts[2] = {0}, at = packet->job_retry.next_item, retried = 0;
     GRID_TRY(grid_job_need(broker, packet->job_retry.job, &job));
     if (at == 0)
-        GRID_TRY(lift_halt(broker, job, context->spec, &counts[0]));
+        GRID_TRY(lift_halt(broker, job, broker->context->spec, &counts[0]));
     for (uint64_t end = at + VISITS_MAX; at < GRID_MIN(end, job->count) && retried < GRID_STEP_MAX;
          at++) {
         struct grid_queued *item = job->items[at].is_done ? NULL : job->items[at].queued;
@@ -274,9 +265,7 @@ enum grid_status grid_serve_retry(struct grid_broker *broker,
 }
 
 /* Items count from one, and zero stands for the first that has failed. */
-enum grid_status grid_serve_case(struct grid_broker *broker,
-                                 const struct grid_request_context *context,
-                                 const struct grid_packet *packet)
+enum grid_status grid_serve_case(struct grid_broker *broker, const struct grid_packet *packet)
 {
     struct grid_job *job;
     uint64_t id = packet->job_case.job, item = packet->job_case.item;
@@ -299,6 +288,6 @@ enum grid_status grid_serve_case(struct grid_broker *broker,
                                                           job->timeout_ms});
     grid_effects_add_message(broker, job->items[item - 1].queued, (struct grid_delivery){0},
                              GRID_FETCH_BODY | GRID_FETCH_REASON);
-    grid_effects_conclude(broker, context, GRID_OK, GRID_NO_BYTES);
+    grid_effects_conclude(broker, broker->context, GRID_OK, GRID_NO_BYTES);
     return GRID_ERR_PENDING;
 }

@@ -159,11 +159,6 @@ static void store(struct grid_broker *broker, struct grid_queued *queued,
     grid_queued_complete(broker, queued);
 }
 
-static struct grid_bytes place(char **room, struct grid_bytes bytes)
-{
-    return grid_bytes_of(grid_bytes_place(room, bytes), bytes.size);
-}
-
 static void keep(struct grid_broker *broker, struct grid_queued *queued,
                  const struct result *result)
 {
@@ -173,9 +168,9 @@ static void keep(struct grid_broker *broker, struct grid_queued *queued,
         return;
     *unstored = (struct unstored){.queued = queued, .result = *result, .size = size};
     char *room = unstored->bytes;
-    unstored->result.body = place(&room, result->body);
-    unstored->result.correlation = place(&room, result->correlation);
-    unstored->result.reply = place(&room, result->reply);
+    unstored->result.body.data = grid_bytes_place(&room, result->body);
+    unstored->result.correlation.data = grid_bytes_place(&room, result->correlation);
+    unstored->result.reply.data = grid_bytes_place(&room, result->reply);
     grid_list_append(&broker->unstored, &unstored->link);
     broker->unstored_size += size;
     if (grid_queued_job(queued))
@@ -319,7 +314,6 @@ bool grid_results_block_work(const struct grid_broker *broker)
 
 void grid_results_free(struct grid_broker *broker)
 {
-    for (struct unstored *unstored;
-         (unstored = grid_list_pop(&broker->unstored, struct unstored, link));)
+    grid_list_each (unstored, &broker->unstored, struct unstored, link)
         free(unstored);
 }

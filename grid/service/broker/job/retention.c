@@ -198,11 +198,8 @@ void grid_job_discard(struct grid_broker *broker, struct grid_job *job)
     grid_list_append(&broker->discarded_jobs, &job->open_link);
 }
 
-enum grid_status grid_serve_remove(struct grid_broker *broker,
-                                   const struct grid_request_context *context,
-                                   const struct grid_packet *packet)
+enum grid_status grid_serve_remove(struct grid_broker *broker, const struct grid_packet *packet)
 {
-    (void)context;
     struct grid_job *job;
     GRID_TRY(grid_job_need(broker, packet->job_remove.job, &job));
     if (!job->ended.place)

@@ -29,10 +29,7 @@ static size_t chunk_count(const struct grid_job *job)
 static struct grid_log_chunk chunk_at(const struct grid_job *job, size_t place)
 {
     assert(place < chunk_count(job));
-    struct grid_log_chunk chunk;
-    memcpy(&chunk, grid_bytes_from(grid_buffer_bytes(&job->log), place * sizeof chunk).data,
-           sizeof chunk);
-    return chunk;
+    return ((const struct grid_log_chunk *)grid_buffer_bytes(&job->log).data)[place];
 }
 
 static void add_chunk(struct grid_broker *broker, struct grid_job *job, struct grid_log_chunk chunk)
@@ -207,10 +204,9 @@ static enum grid_status deepen(struct grid_broker *broker, struct grid_job *job,
     return GRID_OK;
 }
 
-enum grid_status grid_serve_watch(struct grid_broker *broker,
-                                  const struct grid_request_context *context,
-                                  const struct grid_packet *packet)
+enum grid_status grid_serve_watch(struct grid_broker *broker, const struct grid_packet *packet)
 {
+    const struct grid_request_context *context = broker->context;
     struct watch watch = {.flags = packet->job_watch.flags,
                           .next_item = GRID_MIN(packet->job_watch.next_item, UINT32_MAX),
                           .next_log = packet->job_watch.next_log};

@@ -75,7 +75,6 @@ void grid_work_begin(struct grid_broker *broker, struct grid_queued *queued)
 bool grid_work_pass(struct grid_broker *broker, struct grid_queued *queued)
 {
     assert(queued->phase == GRID_READY);
-    enum { PASSED_MAX = 64 };
     struct grid_ready_queue *ready_queue = ready_queue_of(queued);
     if (ready_queue == &broker->single_jobs) {
         grid_ready_queue_remove(broker, ready_queue, queued);
@@ -83,20 +82,18 @@ bool grid_work_pass(struct grid_broker *broker, struct grid_queued *queued)
                              queued);
         return true;
     }
-    grid_buffer_append(&broker->passed,
-                       grid_bytes_of(&ready_queue, sizeof(struct grid_ready_queue *)));
-    if (!broker->passed.failed)
+    if (broker->passed_count < GRID_PASSED_MAX) {
+        broker->passed[broker->passed_count++] = ready_queue;
         grid_heap_remove(&broker->runnable, &ready_queue->turn);
-    return !broker->passed.failed &&
-           broker->passed.end < PASSED_MAX * sizeof(struct grid_ready_queue *);
+    }
+    return broker->passed_count < GRID_PASSED_MAX;
 }
 
 void grid_work_restore_passed(struct grid_broker *broker)
 {
-    struct grid_ready_queue **by_phase = (void *)broker->passed.memory;
-    for (size_t i = 0; i < broker->passed.end / sizeof(struct grid_ready_queue *); i++)
-        grid_ready_queue_update(broker, by_phase[i]);
-    grid_buffer_clear(&broker->passed);
+    for (size_t i = 0; i < broker->passed_count; i++)
+        grid_ready_queue_update(broker, broker->passed[i]);
+    broker->passed_count = 0;
 }
 
 bool grid_work_move(struct grid_broker *broker, struct grid_queued *queued,
@@ -197,8 +194,7 @@ void grid_work_give_back(struct grid_broker *broker, struct grid_queued *queued)
         grid_job_after_attempt(broker, queued->job);
 }
 
-/* A failure that is not the task's own is retried, and so is one for which the task asks that.
- */
+/* A failure that is not the task's own is retried, and so is one for which the task asks that. */
 static enum grid_retry retry_for(enum grid_status status)
 {
     switch (status) {

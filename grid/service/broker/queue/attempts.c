@@ -62,13 +62,13 @@ void grid_queued_ack(struct grid_broker *broker, struct grid_queued *queued)
 /* One request may acknowledge any number. */
 static void ack_of_many(struct grid_broker *broker, struct grid_queued *queued)
 {
-    if (queued->size <= GRID_INLINE_MAX || (queued->flags & GRID_QUEUED_VOLATILE) ||
-        broker->totals.deleted - broker->committed.deleted < DELETING_MAX) {
-        grid_queued_ack(broker, queued);
-        return;
-    }
+    assert(!(queued->flags & GRID_QUEUED_JOB));
     queued->queue->ack_count++;
-    grid_queued_delete_later(broker, queued);
+    if (queued->size <= GRID_INLINE_MAX || (queued->flags & GRID_QUEUED_VOLATILE) ||
+        broker->totals.deleted - broker->committed.deleted < DELETING_MAX)
+        grid_queued_delete(broker, queued);
+    else
+        grid_queued_delete_later(broker, queued);
 }
 
 static void wait_again(struct grid_broker *broker, struct grid_queued *queued, uint64_t delay_ms)

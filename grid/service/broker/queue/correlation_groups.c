@@ -8,15 +8,12 @@ struct grid_correlation_group *grid_correlation_group_hold(struct grid_broker *b
                                                            struct grid_bytes correlation)
 {
     uint64_t key = grid_table_key(&broker->correlation_groups, correlation) ^ queue->entry.key;
-    struct grid_correlation_group *group = NULL;
-    for (struct grid_table_entry *entry = grid_table_find(&broker->correlation_groups, key);
-         entry && !group; entry = grid_table_find_next(entry)) {
-        struct grid_correlation_group *other =
-            GRID_OWNER(entry, struct grid_correlation_group, entry);
-        if (other->queue == queue &&
-            grid_bytes_equal(correlation, grid_bytes_of(other->correlation, other->size)))
-            group = other;
-    }
+    struct grid_correlation_group *group =
+        grid_table_get(&broker->correlation_groups, key, struct grid_correlation_group, entry);
+    while (group &&
+           (group->queue != queue ||
+            !grid_bytes_equal(correlation, grid_bytes_of(group->correlation, group->size))))
+        group = grid_table_get_next(group, struct grid_correlation_group, entry);
     if (!group) {
         if (!(group = grid_broker_allocate(broker, sizeof *group + correlation.size)))
             return NULL;

@@ -41,13 +41,10 @@ uint64_t grid_key_find(const struct grid_broker *broker, const struct grid_queue
         return 0;
     struct grid_bytes text = name_key(&memory, queue, key);
     const struct grid_table *table = &broker->keys_by_text;
-    for (struct grid_table_entry *entry = grid_table_find(table, grid_table_key(table, text));
-         entry; entry = grid_table_find_next(entry)) {
-        struct key *found = GRID_OWNER(entry, struct key, entry);
-        if (grid_bytes_equal(text, grid_bytes_of(found->text, found->size)))
-            return found->id;
-    }
-    return 0;
+    struct key *found = grid_table_get(table, grid_table_key(table, text), struct key, entry);
+    while (found && !grid_bytes_equal(text, grid_bytes_of(found->text, found->size)))
+        found = grid_table_get_next(found, struct key, entry);
+    return found ? found->id : 0;
 }
 
 static uint64_t *budget_of(struct grid_broker *broker, const struct key *key)
@@ -113,9 +110,8 @@ enum grid_status grid_key_replay(struct grid_broker *broker, struct grid_record 
 
 static struct key *key_of(const struct grid_broker *broker, const struct grid_queued *queued)
 {
-    struct grid_table_entry *entry =
-        grid_table_find(&broker->keys_by_serial, grid_queued_serial(queued));
-    return entry ? GRID_OWNER(entry, struct key, by_serial) : NULL;
+    return grid_table_get(&broker->keys_by_serial, grid_queued_serial(queued), struct key,
+                          by_serial);
 }
 
 void grid_key_hold(struct grid_broker *broker, struct grid_queued *queued)

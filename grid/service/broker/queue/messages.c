@@ -113,8 +113,7 @@ struct id_entry {
 
 static struct id_entry *find_id_entry(const struct grid_broker *broker, uint64_t serial)
 {
-    struct grid_table_entry *entry = grid_table_find(&broker->messages_by_serial, serial);
-    return entry ? GRID_OWNER(entry, struct id_entry, entry) : NULL;
+    return grid_table_get(&broker->messages_by_serial, serial, struct id_entry, entry);
 }
 
 static void set_findable(struct grid_broker *broker, struct grid_queued *queued, bool is_findable)

@@ -145,15 +145,13 @@ static enum grid_status check_put(struct grid_broker *broker, const struct grid_
     return check_room(broker, queue, batch, put_entries.size);
 }
 
-enum grid_status grid_serve_put(struct grid_broker *broker,
-                                const struct grid_request_context *context,
-                                const struct grid_packet *packet)
+enum grid_status grid_serve_put(struct grid_broker *broker, const struct grid_packet *packet)
 {
     struct grid_queue *queue;
     struct grid_lease *acked = NULL;
     enum grid_status status = grid_broker_check_backlog(broker);
     if (packet->queue_put.ack)
-        GRID_TRY(grid_lease_need(broker, context->client, packet->queue_put.ack, &acked));
+        GRID_TRY(grid_lease_need(broker, packet->queue_put.ack, &acked));
     GRID_TRY(grid_queue_open(broker, packet->queue_put.channel, &queue));
     status = check_put(broker, queue, packet->queue_put.put_entries, acked, status);
     if (status != GRID_OK) {

@@ -226,8 +226,7 @@ bool grid_queued_fail(struct grid_broker *broker, struct grid_queued *queued, en
 enum grid_status grid_queue_need(const struct grid_broker *broker, struct grid_bytes name,
                                  struct grid_queue **queue);
 
-/* Both find or make it. The second is for what was accepted before, and has no limit on channels.
- */
+/* Both find or make it. The second, for what was accepted before, has no limit on channels. */
 enum grid_status grid_queue_open(struct grid_broker *broker, struct grid_bytes name,
                                  struct grid_queue **opened);
 enum grid_status grid_queue_find_or_make(struct grid_broker *broker, struct grid_bytes name,
@@ -251,7 +250,7 @@ void grid_queue_mark_dirty(struct grid_broker *broker, struct grid_queue *queue,
 /* After a change of its task, or of whether it is paused or blocked. */
 void grid_queue_update(struct grid_broker *broker, struct grid_queue *queue);
 
-/* correlation.c */
+/* correlation_groups.c */
 
 /* Adds a use, which grid_correlation_group_release ends. NULL for no memory. */
 struct grid_correlation_group *grid_correlation_group_hold(struct grid_broker *broker,
@@ -289,5 +288,4 @@ void grid_keys_free(struct grid_broker *broker);
 /* takes.c */
 
 void grid_takers_serve(struct grid_broker *broker);
-
 void grid_takers_mark_all_dirty(struct grid_broker *broker);

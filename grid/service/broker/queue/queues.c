@@ -18,14 +18,12 @@ enum { IDLE_MS = 600000, QUEUES_MAX = 1 << 20 };
 
 static struct grid_queue *find(const struct grid_broker *broker, struct grid_bytes name)
 {
-    const struct grid_table *table = &broker->queues_by_name;
-    for (struct grid_table_entry *entry = grid_table_find(table, grid_table_key(table, name));
-         entry; entry = grid_table_find_next(entry)) {
-        struct grid_queue *queue = GRID_OWNER(entry, struct grid_queue, entry);
-        if (grid_bytes_are(name, queue->name))
-            return queue;
-    }
-    return NULL;
+    uint64_t key = grid_table_key(&broker->queues_by_name, name);
+    struct grid_queue *queue =
+        grid_table_get(&broker->queues_by_name, key, struct grid_queue, entry);
+    while (queue && !grid_bytes_are(name, queue->name))
+        queue = grid_table_get_next(queue, struct grid_queue, entry);
+    return queue;
 }
 
 enum grid_status grid_queue_need(const struct grid_broker *broker, struct grid_bytes name,
@@ -256,11 +254,8 @@ static enum grid_status check_first_setting(struct grid_broker *broker, uint64_t
     return grid_room_take(broker, size);
 }
 
-enum grid_status grid_serve_configure(struct grid_broker *broker,
-                                      const struct grid_request_context *context,
-                                      const struct grid_packet *packet)
+enum grid_status grid_serve_configure(struct grid_broker *broker, const struct grid_packet *packet)
 {
-    (void)context;
     uint64_t setting = packet->queue_configure.setting, value = packet->queue_configure.value;
     struct grid_queue *queue;
     if (setting == GRID_QUEUE_ATTEMPTS && value > UINT16_MAX)

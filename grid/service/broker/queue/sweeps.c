@@ -22,9 +22,7 @@ static struct grid_queued *next_to_peek(struct grid_broker *broker,
     return queued;
 }
 
-enum grid_status grid_serve_peek(struct grid_broker *broker,
-                                 const struct grid_request_context *context,
-                                 const struct grid_packet *packet)
+enum grid_status grid_serve_peek(struct grid_broker *broker, const struct grid_packet *packet)
 {
     struct grid_queue *queue;
     GRID_TRY(grid_queue_need(broker, packet->queue_peek.channel, &queue));
@@ -51,7 +49,7 @@ enum grid_status grid_serve_peek(struct grid_broker *broker,
         return grid_fail(GRID_ERR_EMPTY, "the channel '%s' has no %s", queue->name,
                          packet->queue_peek.dead ? "dead letter" : "ready message");
     grid_heap_merge(&ready_queue->heap, &seen);
-    grid_effects_conclude(broker, context, GRID_OK, GRID_NO_BYTES);
+    grid_effects_conclude(broker, broker->context, GRID_OK, GRID_NO_BYTES);
     return GRID_ERR_PENDING;
 }
 
@@ -108,11 +106,8 @@ static uint64_t sweep_some(struct grid_broker *broker, const struct grid_queue *
 }
 
 /* Replies with how many it dealt with, and how many are left. */
-enum grid_status grid_serve_sweep(struct grid_broker *broker,
-                                  const struct grid_request_context *context,
-                                  const struct grid_packet *packet)
+enum grid_status grid_serve_sweep(struct grid_broker *broker, const struct grid_packet *packet)
 {
-    (void)context;
     uint64_t sweep = packet->queue_sweep.sweep, counts[2] = {0};
     struct grid_queue *queue;
     GRID_TRY(grid_queue_need(broker, packet->queue_sweep.channel, &queue));

@@ -182,9 +182,7 @@ static enum grid_status wait_for_message(struct grid_broker *broker,
     return GRID_ERR_PENDING;
 }
 
-enum grid_status grid_serve_take(struct grid_broker *broker,
-                                 const struct grid_request_context *context,
-                                 const struct grid_packet *packet)
+enum grid_status grid_serve_take(struct grid_broker *broker, const struct grid_packet *packet)
 {
     struct take take = {.count = GRID_MIN(packet->queue_take.count, GRID_STEP_MAX),
                         .lease_ms = packet->queue_take.lease_ms,
@@ -207,9 +205,9 @@ enum grid_status grid_serve_take(struct grid_broker *broker,
         return grid_fail_memory();
 
     broker->only_volatile = take.queue->settings[GRID_QUEUE_VOLATILE];
-    enum grid_status status = deliver(broker, context, &take, take.count) ? GRID_ERR_PENDING
+    enum grid_status status = deliver(broker, broker->context, &take, take.count) ? GRID_ERR_PENDING
                               : first_ready(&take) ? grid_broker_defer(broker, 0)
-                              : wait_ms ? wait_for_message(broker, context, &take, wait_ms)
+                              : wait_ms ? wait_for_message(broker, broker->context, &take, wait_ms)
                                         : fail_empty(broker, &take);
     if (take.group)
         grid_correlation_group_release(broker, take.group);

@@ -21,17 +21,16 @@ static void add(struct grid_broker *broker, enum grid_event_kind kind,
                 struct grid_space_tuple *tuple, bool is_for_watches)
 {
     struct grid_space *space = tuple->space;
-    struct tuple_event *tuple_event = grid_broker_allocate(broker, sizeof *tuple_event);
-    if (!tuple_event)
+    struct tuple_event *event = grid_broker_allocate(broker, sizeof *event);
+    if (!event)
         return;
-    *tuple_event = (struct tuple_event){.kind = kind,
-                                        .is_for_watches = is_for_watches,
-                                        .tuple = tuple,
-                                        .number = ++space->event_count};
+    *event = (struct tuple_event){.kind = kind,
+                                  .is_for_watches = is_for_watches,
+                                  .tuple = tuple,
+                                  .number = ++space->event_count};
     tuple->hold_count++;
-    broker->spaces.size += sizeof *tuple_event;
-    grid_list_append(is_for_watches ? &space->for_watches : &space->for_searches,
-                     &tuple_event->link);
+    broker->spaces.size += sizeof *event;
+    grid_list_append(is_for_watches ? &space->for_watches : &space->for_searches, &event->link);
     grid_space_mark_dirty(broker, space);
 }
 
@@ -44,22 +43,20 @@ void grid_event_add(struct grid_broker *broker, enum grid_event_kind kind,
         add(broker, kind, tuple, false);
 }
 
-static void finish(struct grid_broker *broker, struct tuple_event *tuple_event)
+static void finish(struct grid_broker *broker, struct tuple_event *event)
 {
-    broker->spaces.size -= sizeof *tuple_event;
-    grid_list_remove(&tuple_event->link);
-    grid_tuple_unref(broker, tuple_event->tuple);
-    free(tuple_event);
+    broker->spaces.size -= sizeof *event;
+    grid_list_remove(&event->link);
+    grid_tuple_unref(broker, event->tuple);
+    free(event);
 }
 
 void grid_events_drop(struct grid_broker *broker, struct grid_space *space)
 {
-    grid_list_each (for_watches, &space->for_watches, struct tuple_event, link)
-        finish(broker, for_watches);
-    grid_list_each (for_searches, &space->for_searches, struct tuple_event, link)
-        finish(broker, for_searches);
-    grid_list_each (for_hot_keys, &space->for_hot_keys, struct tuple_event, link)
-        finish(broker, for_hot_keys);
+    grid_list_splice(&space->for_watches, &space->for_searches);
+    grid_list_splice(&space->for_watches, &space->for_hot_keys);
+    grid_list_each (event, &space->for_watches, struct tuple_event, link)
+        finish(broker, event);
 }
 
 static struct grid_observer *observer_of(struct grid_index_entry *entry)
@@ -112,49 +109,47 @@ static struct grid_observer *take_earliest(struct cursors *cursors)
 enum progress { OFFERED, UNFINISHED, LEFT_FOR_HOT_KEYS };
 
 /* It always makes some progress. */
-static enum progress offer(struct grid_broker *broker, struct tuple_event *tuple_event)
+static enum progress offer(struct grid_broker *broker, struct tuple_event *event)
 {
-    struct grid_space_tuple *tuple = tuple_event->tuple;
-    bool to_watches = tuple_event->is_for_watches;
-    bool may_leave = !to_watches && !tuple_event->is_for_hot_keys;
+    struct grid_space_tuple *tuple = event->tuple;
+    bool to_watches = event->is_for_watches;
+    bool may_leave = !to_watches && !event->is_for_hot_keys;
     bool passes_hot_keys = may_leave && !grid_list_empty(&tuple->space->for_hot_keys);
     /* Those that it has passed must not be taken for those that it has been offered to. */
-    if (tuple_event->has_passed_hot_keys && !passes_hot_keys)
-        tuple_event->last = 0;
+    if (event->has_passed_hot_keys && !passes_hot_keys)
+        event->last = 0;
     struct cursors cursors =
         find_observers(broker, to_watches ? &broker->watch_index : &broker->search_index, tuple,
-                       tuple_event->last, passes_hot_keys);
-    tuple_event->has_passed_hot_keys =
-        passes_hot_keys && (tuple_event->has_passed_hot_keys || cursors.has_hot_key);
+                       event->last, passes_hot_keys);
+    event->has_passed_hot_keys =
+        passes_hot_keys && (event->has_passed_hot_keys || cursors.has_hot_key);
     while (cursors.count > 0 && (to_watches || grid_tuple_is_free(broker, tuple))) {
         broker->spaces.effort -= (int64_t)cursors.count;
         struct grid_observer *observer = take_earliest(&cursors);
-        tuple_event->last = observer->number;
-        if (observer->since < tuple_event->number)
-            observer->on_offer(broker, observer, tuple_event->kind, tuple);
+        event->last = observer->number;
+        if (observer->since < event->number)
+            observer->on_offer(broker, observer, event->kind, tuple);
         if (broker->spaces.effort <= 0 && cursors.count > 0)
             return may_leave && !passes_hot_keys && cursors.has_hot_key ? LEFT_FOR_HOT_KEYS
                                                                         : UNFINISHED;
     }
-    return tuple_event->has_passed_hot_keys && grid_tuple_is_free(broker, tuple) ? LEFT_FOR_HOT_KEYS
-                                                                                 : OFFERED;
+    return event->has_passed_hot_keys && grid_tuple_is_free(broker, tuple) ? LEFT_FOR_HOT_KEYS
+                                                                           : OFFERED;
 }
 
 bool grid_events_offer(struct grid_broker *broker, struct grid_list *list)
 {
-    for (struct tuple_event *tuple_event;
-         (tuple_event = grid_list_pop(list, struct tuple_event, link));) {
-        enum progress progress =
-            broker->spaces.effort > 0 ? offer(broker, tuple_event) : UNFINISHED;
+    for (struct tuple_event *event; (event = grid_list_pop(list, struct tuple_event, link));) {
+        enum progress progress = broker->spaces.effort > 0 ? offer(broker, event) : UNFINISHED;
         if (progress == UNFINISHED) {
-            grid_list_prepend(list, &tuple_event->link);
+            grid_list_prepend(list, &event->link);
             return false;
         }
         if (progress == LEFT_FOR_HOT_KEYS) {
-            tuple_event->is_for_hot_keys = true;
-            grid_list_append(&tuple_event->tuple->space->for_hot_keys, &tuple_event->link);
+            event->is_for_hot_keys = true;
+            grid_list_append(&event->tuple->space->for_hot_keys, &event->link);
         } else {
-            finish(broker, tuple_event);
+            finish(broker, event);
         }
     }
     return true;

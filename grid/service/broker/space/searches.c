@@ -234,15 +234,13 @@ static enum grid_status check(const struct grid_packet *packet)
     return GRID_OK;
 }
 
-enum grid_status grid_serve_find(struct grid_broker *broker,
-                                 const struct grid_request_context *context,
-                                 const struct grid_packet *packet)
+enum grid_status grid_serve_find(struct grid_broker *broker, const struct grid_packet *packet)
 {
     GRID_TRY(check(packet));
     struct search *search = grid_broker_allocate(broker, sizeof *search);
     if (!search)
         return grid_fail_memory();
-    search->wait = (struct grid_broker_wait){{.on_end = on_end}, *context, on_back};
+    search->wait = (struct grid_broker_wait){{.on_end = on_end}, *broker->context, on_back};
     search->observer.on_offer = on_offer;
     search->mode = (enum grid_find_mode)packet->space_find.mode;
     search->most = GRID_MIN(packet->space_find.count, GRID_TUPLE_BATCH_MAX);

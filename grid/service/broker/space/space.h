@@ -37,8 +37,7 @@ struct grid_tuple_detail {
     struct grid_list owner_link;
 };
 
-/* A tuple. Its body follows its entries. One that is taken stays in the index, to keep its place.
- */
+/* Its body follows its entries. One that is taken stays in the index, to keep its place. */
 struct grid_space_tuple {
     struct grid_table_entry by_serial;
     struct grid_space *space;
@@ -89,7 +88,6 @@ grid_broker_handler grid_serve_write, grid_serve_find, grid_serve_renew, grid_se
 
 /* spaces.c */
 
-void grid_spaces_init(struct grid_broker *broker);
 void grid_spaces_fini(struct grid_broker *broker);
 
 /* Around each request, which may do only so much matching. */
@@ -136,12 +134,10 @@ struct grid_space_tuple *grid_tuple_by_serial(const struct grid_broker *broker, 
 /* The memory that a tuple takes. */
 uint64_t grid_tuple_cost(size_t size, size_t key_count);
 
-/* Its keys are in broker->spaces.keys. With a `ttl_ms` of GRID_WHILE_CONNECTED, it is the client's.
- */
+/* Its keys are in broker->spaces.keys. GRID_WHILE_CONNECTED ties it to the request's client. */
 void grid_tuple_add(struct grid_broker *broker, struct grid_space *space, struct grid_bytes body,
-                    struct grid_broker_client *client, uint64_t ttl_ms, bool is_volatile);
-void grid_tuple_renew(struct grid_broker *broker, struct grid_space_tuple *tuple,
-                      struct grid_broker_client *client, uint64_t ttl_ms);
+                    uint64_t ttl_ms, bool is_volatile);
+void grid_tuple_renew(struct grid_broker *broker, struct grid_space_tuple *tuple, uint64_t ttl_ms);
 
 /* Counts an attempt and returns the token. */
 uint64_t grid_tuple_lease(struct grid_broker *broker, struct grid_space_tuple *tuple,

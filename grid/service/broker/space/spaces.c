@@ -17,15 +17,13 @@ enum grid_status grid_space_hold(struct grid_broker *broker, struct grid_bytes n
                                  struct grid_space **space)
 {
     uint64_t key = grid_table_key(&broker->spaces_by_name, name) | 1;
-    for (struct grid_table_entry *entry = grid_table_find(&broker->spaces_by_name, key); entry;
-         entry = grid_table_find_next(entry)) {
-        *space = GRID_OWNER(entry, struct grid_space, entry);
-        if (grid_bytes_are(name, (*space)->name)) {
-            (*space)->use_count++;
-            return GRID_OK;
-        }
+    *space = grid_table_get(&broker->spaces_by_name, key, struct grid_space, entry);
+    while (*space && !grid_bytes_are(name, (*space)->name))
+        *space = grid_table_get_next(*space, struct grid_space, entry);
+    if (*space) {
+        (*space)->use_count++;
+        return GRID_OK;
     }
-    *space = NULL;
     GRID_TRY(grid_name_check(name, "the space's name"));
     struct grid_space *made = *space = grid_broker_allocate(broker, sizeof *made + name.size + 1);
     if (!made)
@@ -160,13 +158,6 @@ bool grid_spaces_tick(struct grid_broker *broker)
     return !grid_list_empty(&broker->spaces.dirty) && broker->effects.end < EFFECTS_MAX;
 }
 
-void grid_spaces_init(struct grid_broker *broker)
-{
-    grid_list_init(&broker->spaces.all);
-    grid_list_init(&broker->spaces.dirty);
-    grid_feeds_init(&broker->spaces.feeds);
-}
-
 void grid_spaces_fini(struct grid_broker *broker)
 {
     grid_list_each (client, &broker->clients, struct grid_broker_client, link)
@@ -200,12 +191,8 @@ static bool list_space(struct grid_broker *broker, const struct grid_list *link,
     return true;
 }
 
-enum grid_status grid_serve_space_list(struct grid_broker *broker,
-                                       const struct grid_request_context *context,
-                                       const struct grid_packet *packet)
+enum grid_status grid_serve_space_list(struct grid_broker *broker, const struct grid_packet *packet)
 {
-    (void)context;
-    GRID_TRY(grid_page_check(broker, packet));
     return grid_page_put(broker,
                          &(struct grid_pager){&broker->spaces.all, &broker->spaces_by_number,
                                               offsetof(struct grid_space, by_number),

@@ -22,8 +22,7 @@ static uint64_t record_id(const struct grid_space_tuple *tuple, enum grid_record
 
 struct grid_space_tuple *grid_tuple_by_serial(const struct grid_broker *broker, uint64_t serial)
 {
-    struct grid_table_entry *entry = grid_table_find(&broker->tuples_by_serial, serial);
-    return entry ? GRID_OWNER(entry, struct grid_space_tuple, by_serial) : NULL;
+    return grid_table_get(&broker->tuples_by_serial, serial, struct grid_space_tuple, by_serial);
 }
 
 uint64_t grid_tuple_cost(size_t size, size_t key_count)
@@ -197,11 +196,10 @@ static void set_lifetime(struct grid_broker *broker, struct grid_space_tuple *tu
         grid_list_append(&owner->tuples, &detail->owner_link);
 }
 
-static void set_ttl(struct grid_broker *broker, struct grid_space_tuple *tuple,
-                    struct grid_broker_client *client, uint64_t ttl_ms)
+static void set_ttl(struct grid_broker *broker, struct grid_space_tuple *tuple, uint64_t ttl_ms)
 {
     if (ttl_ms == 0 || ttl_ms == GRID_WHILE_CONNECTED)
-        set_lifetime(broker, tuple, ttl_ms ? client : NULL, GRID_NEVER);
+        set_lifetime(broker, tuple, ttl_ms ? broker->context->client : NULL, GRID_NEVER);
     else
         set_lifetime(broker, tuple, NULL,
                      grid_broker_after(broker, GRID_MIN(ttl_ms, GRID_DURATION_MAX_MS)));
@@ -218,11 +216,10 @@ void grid_tuple_orphan(struct grid_broker *broker, struct grid_broker_client *cl
         write_state(broker, detail->tuple);
 }
 
-void grid_tuple_renew(struct grid_broker *broker, struct grid_space_tuple *tuple,
-                      struct grid_broker_client *client, uint64_t ttl_ms)
+void grid_tuple_renew(struct grid_broker *broker, struct grid_space_tuple *tuple, uint64_t ttl_ms)
 {
     assert(!tuple->is_gone);
-    set_ttl(broker, tuple, client, ttl_ms);
+    set_ttl(broker, tuple, ttl_ms);
     write_state(broker, tuple);
     grid_event_add(broker, GRID_EVENT_RENEWAL, tuple);
 }
@@ -267,13 +264,13 @@ static struct grid_space_tuple *make(struct grid_broker *broker, struct grid_spa
 }
 
 void grid_tuple_add(struct grid_broker *broker, struct grid_space *space, struct grid_bytes body,
-                    struct grid_broker_client *client, uint64_t ttl_ms, bool is_volatile)
+                    uint64_t ttl_ms, bool is_volatile)
 {
     struct grid_space_tuple *tuple = make(broker, space, grid_broker_serial(broker), body);
     if (!tuple)
         return;
     tuple->is_volatile = is_volatile;
-    set_ttl(broker, tuple, client, ttl_ms);
+    set_ttl(broker, tuple, ttl_ms);
     if (!is_volatile) {
         broker->promised += GRID_STATE_ROOM;
         struct stored_state lifetime = describe(broker, tuple);

@@ -71,11 +71,9 @@ static void on_offer(struct grid_broker *broker, struct grid_observer *observer,
     }
 }
 
-enum grid_status grid_serve_notify(struct grid_broker *broker,
-                                   const struct grid_request_context *context,
-                                   const struct grid_packet *packet)
+enum grid_status grid_serve_notify(struct grid_broker *broker, const struct grid_packet *packet)
 {
-    struct grid_broker_client *client = context->client;
+    struct grid_broker_client *client = broker->context->client;
     struct watch *watch = find(client, packet->space_notify.listener);
     if (watch)
         destroy(broker, watch);
@@ -83,7 +81,6 @@ enum grid_status grid_serve_notify(struct grid_broker *broker,
     if (!(watch = grid_broker_allocate(broker, sizeof *watch)))
         return grid_fail_memory();
     *watch = (struct watch){.observer = {.is_watch = true, .on_offer = on_offer},
-
                             .kinds = packet->space_notify.kinds ? packet->space_notify.kinds
                                                                 : UINT64_MAX,
                             .poll.base.on_end = end_poll};
@@ -102,10 +99,9 @@ enum grid_status grid_serve_notify(struct grid_broker *broker,
 }
 
 /* One that has failed is ended once it has been told, and its client then starts it again. */
-enum grid_status grid_serve_space_poll(struct grid_broker *broker,
-                                       const struct grid_request_context *context,
-                                       const struct grid_packet *packet)
+enum grid_status grid_serve_space_poll(struct grid_broker *broker, const struct grid_packet *packet)
 {
+    const struct grid_request_context *context = broker->context;
     struct watch *watch = find(context->client, packet->space_poll.listener);
     if (!watch)
         return grid_fail_no_listener();

@@ -40,14 +40,13 @@ static enum grid_status check_tuples(struct grid_broker *broker, const struct gr
 /* The ids are consecutive, so the reply is the first. A result is let in though the spaces are
  * full, or those who work through them would be stuck. */
 static enum grid_status write_to(struct grid_broker *broker, struct grid_space *space,
-                                 const struct grid_request_context *context,
                                  const struct grid_packet *packet)
 {
     struct grid_bytes tuples = packet->space_write.tuples;
     struct grid_lease *acked = NULL;
     struct batch batch = {0};
     if (packet->space_write.ack)
-        GRID_TRY(grid_lease_need(broker, context->client, packet->space_write.ack, &acked));
+        GRID_TRY(grid_lease_need(broker, packet->space_write.ack, &acked));
     GRID_TRY(check_tuples(broker, space, tuples, &batch));
     if (!acked || batch.count > 1)
         GRID_TRY(grid_spaces_check_room(broker, batch.memory));
@@ -64,26 +63,22 @@ static enum grid_status write_to(struct grid_broker *broker, struct grid_space *
         if (batch.count > 1 && find_keys(broker, space, tuple) != GRID_OK)
             broker->records.failed = true;
         else
-            grid_tuple_add(broker, space, tuple, context->client, packet->space_write.ttl_ms,
+            grid_tuple_add(broker, space, tuple, packet->space_write.ttl_ms,
                            packet->space_write.is_volatile);
     }
     return GRID_OK;
 }
 
-enum grid_status grid_serve_write(struct grid_broker *broker,
-                                  const struct grid_request_context *context,
-                                  const struct grid_packet *packet)
+enum grid_status grid_serve_write(struct grid_broker *broker, const struct grid_packet *packet)
 {
     struct grid_space *space;
     GRID_TRY(grid_space_hold(broker, packet->space_write.space, &space));
-    enum grid_status status = write_to(broker, space, context, packet);
+    enum grid_status status = write_to(broker, space, packet);
     grid_space_release(broker, space);
     return status;
 }
 
-enum grid_status grid_serve_renew(struct grid_broker *broker,
-                                  const struct grid_request_context *context,
-                                  const struct grid_packet *packet)
+enum grid_status grid_serve_renew(struct grid_broker *broker, const struct grid_packet *packet)
 {
     uint64_t id = packet->space_renew.id;
     struct grid_bytes space = packet->space_renew.space;
@@ -97,6 +92,6 @@ enum grid_status grid_serve_renew(struct grid_broker *broker,
     if (packet->space_renew.cancel)
         grid_tuple_end(broker, tuple, GRID_EVENT_CANCEL);
     else
-        grid_tuple_renew(broker, tuple, context->client, packet->space_renew.ttl_ms);
+        grid_tuple_renew(broker, tuple, packet->space_renew.ttl_ms);
     return GRID_OK;
 }

@@ -52,7 +52,7 @@ TEST(a_costly_watch_holds_up_no_search)
     fill(GRID_ARRAY(grid_str("aaaaaaaaaaaaa!")), 1000);
     find(1, GRID_FIND_TAKE, GRID_ARRAY(grid_str("job"), grid_null()), 0);
     assert_int_equal(f.status, GRID_OK);
-    assert_true(grid_broker_is_dirty(f.broker));
+    assert_true(has_work_left());
 }
 
 static size_t late_count;
@@ -86,7 +86,7 @@ TEST(a_crowd_of_takers_holds_up_no_other_search_and_misses_nothing)
     assert_int_equal(f.status, GRID_OK);
     find(1, GRID_FIND_TAKE, GRID_ARRAY(grid_i64(1)), 0);
     assert_int_equal(f.status, GRID_OK);
-    while (grid_broker_is_dirty(f.broker))
+    while (has_work_left())
         pass_time(0);
     assert_int_equal(late_count, 11);
 }

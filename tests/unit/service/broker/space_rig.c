@@ -44,7 +44,7 @@ size_t count_ticks_to_reply(void)
 {
     size_t count = 0;
     for (; f.status == GRID_ERR_PENDING; count++) {
-        assert_true(grid_broker_is_dirty(f.broker));
+        assert_true(has_work_left());
         pass_time(0);
     }
     return count;

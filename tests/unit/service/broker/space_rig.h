@@ -21,3 +21,9 @@ void fill(struct grid_value value, size_t count);
 struct grid_cursor find(size_t client, enum grid_find_mode mode, struct grid_value pattern,
                         uint64_t wait_ms);
 size_t count_ticks_to_reply(void);
+
+/* Whether a tick would find a taker or a search to serve. */
+static inline bool has_work_left(void)
+{
+    return !grid_list_empty(&f.broker->dirty_queues) || !grid_list_empty(&f.broker->spaces.dirty);
+}

@@ -140,7 +140,7 @@ static void look(size_t client, struct grid_value pattern, enum grid_find_mode m
             oldest = &tuples[i], count++;
     struct grid_delivery delivery;
     struct grid_cursor reply = find(client, mode, pattern, wait_ms);
-    while (f.status == GRID_ERR_PENDING && grid_broker_is_dirty(f.broker))
+    while (f.status == GRID_ERR_PENDING && has_work_left())
         pass_time(0);
     assert_int_equal(f.status, oldest || mode == GRID_FIND_COUNT ? GRID_OK
                                : wait_ms                         ? GRID_ERR_PENDING
