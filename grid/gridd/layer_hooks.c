@@ -1,8 +1,8 @@
-#include "layer_hooks.h"
+/* What each layer tells those above it, and in what order they are told. */
+#include "node.h"
 
 #include <sodium.h>
 
-#include "node/admin/backup.h"
 #include "node/blobs/fetch.h"
 #include "node/blobs/garbage.h"
 #include "node/broker/committer.h"
@@ -14,7 +14,6 @@
 #include "node/calls/maps.h"
 #include "node/calls/requests.h"
 #include "node/cluster/revocation.h"
-#include "node/forward/relay.h"
 #include "node/modules/canaries.h"
 #include "node/modules/loaded.h"
 #include "node/modules/push.h"

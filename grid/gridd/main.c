@@ -12,7 +12,6 @@
 #include "base/options_ini.h"
 #include "base/text.h"
 #include "node.h"
-#include "node/config/remembered.h"
 
 static struct own_options {
     const char *data, *ini, *credential;
@@ -80,12 +79,11 @@ static void on_ready(struct grid_node *node)
 
 static enum grid_status prepare_process(void)
 {
-    struct rlimit files;
+    struct rlimit files, stack;
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
-    struct rlimit
-        stack; /* which workers inherit, and should not owe to the shell that started us */
+    /* Workers inherit this one, and should not owe it to the shell that started us. */
     getrlimit(RLIMIT_STACK, &stack);
     stack.rlim_cur = GRID_MIN(GRID_STACK_DEFAULT, stack.rlim_max);
     setrlimit(RLIMIT_STACK, &stack);

@@ -2,8 +2,6 @@
 #include "node.h"
 
 #include "base/log.h"
-#include "layer_hooks.h"
-#include "node/admin/status.h"
 #include "node/blobs/fetch.h"
 #include "node/broker/committer.h"
 #include "node/broker/dispatcher.h"
@@ -15,7 +13,6 @@
 #include "node/pubsub/listeners.h"
 #include "node/pubsub/peer_subscriptions.h"
 #include "node/runtime/credential.h"
-#include "node/runtime/data_folder.h"
 
 enum { DRAIN_CHECK_MS = 20 };
 

@@ -27,7 +27,15 @@ struct grid_node {
     struct grid_outcome failure; /* why it stopped, if it failed */
 };
 
-/* Starts from zeroed memory, and serves until stopped. on_ready is called once clients can connect.
- */
+/* Starts from zeroed memory, and serves until stopped. on_ready runs once clients can connect. */
 enum grid_status grid_node_run(struct grid_node *node, const struct grid_config *config,
                                void (*on_ready)(struct grid_node *node));
+
+/* layer_hooks.c */
+
+extern const struct grid_server_hooks grid_node_server_hooks;
+extern const struct grid_cluster_hooks grid_node_cluster_hooks;
+extern const struct grid_replica_hooks grid_node_replica_hooks;
+extern const struct grid_blobs_hooks grid_node_blobs_hooks;
+
+void grid_node_connect_exec(struct grid_exec *exec);

@@ -1,11 +1,5 @@
 #include "admin.h"
 
-#include "audit_list.h"
-#include "backup.h"
-#include "cluster_status.h"
-#include "control.h"
-#include "registry_requests.h"
-
 static enum grid_status handle_nothing(struct grid_incoming *incoming)
 {
     (void)incoming;

@@ -1,4 +1,6 @@
-#include "audit_list.h"
+/* Listing the audit log: from memory on any node, or a page at a time from the coordinator's store
+ * if the request goes further back. */
+#include "admin.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,5 @@
-#include "backup.h"
+/* Backups and restores, which a client reads and writes a chunk at a time. One runs at a time. */
+#include "admin.h"
 
 #include <sodium.h>
 #include <stdlib.h>
@@ -7,7 +8,6 @@
 #include "node/blobs/garbage.h"
 #include "node/blobs/uploads.h"
 #include "node/broker/committer.h"
-#include "node/cluster/feature_levels.h"
 #include "store/backup.h"
 
 enum { CHUNK_MAX = 4 << 20 };

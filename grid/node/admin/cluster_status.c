@@ -1,6 +1,6 @@
-#include "cluster_status.h"
+/* The status of every node, as one report. */
+#include "admin.h"
 
-#include "status.h"
 #include "wire/cbor.h"
 
 static enum grid_status report_here(void *admin, struct grid_bytes subject, struct grid_buffer *out)

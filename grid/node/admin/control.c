@@ -1,4 +1,6 @@
-#include "control.h"
+/* An operator's orders to one node. One for another node goes by the coordinator, since only that
+ * is believed when it speaks for an admin. */
+#include "admin.h"
 
 #include "base/log.h"
 #include "node/forward/pending.h"

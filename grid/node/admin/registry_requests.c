@@ -1,4 +1,5 @@
-#include "registry_requests.h"
+/* An admin's changes to the registry: of trust, access, modules, data sets and standbys. */
+#include "admin.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,21 +45,20 @@ static enum grid_status plan_trust_revoke(struct admin_change *own, struct grid_
 
 static enum grid_status plan_access_add(struct admin_change *own, struct grid_buffer *records)
 {
-    const struct grid_admin *admin = own->admin;
+    const struct grid_credential *credential = own->admin->runtime->credential;
+    const struct grid_registry *registry = own->admin->runtime->registry;
     struct grid_identity identity;
-    if (!admin->runtime->credential->authority)
+    if (!credential->authority)
         return grid_fail(GRID_ERR_CONFLICT,
                          "the node has no credential: run grid init and restart it");
-    GRID_TRY(grid_identity_parse(admin->runtime->credential, own->packet.access_add.certificate,
-                                 &identity));
+    GRID_TRY(grid_identity_parse(credential, own->packet.access_add.certificate, &identity));
     /* The first node's own is made before there is a store, and so is in no record. */
-    bool is_known =
-        grid_principal_find(admin->runtime->registry, &identity) ||
-        memcmp(identity.serial, admin->runtime->credential->identity.serial, GRID_SERIAL_SIZE) == 0;
+    bool is_known = grid_principal_find(registry, &identity) ||
+                    memcmp(identity.serial, credential->identity.serial, GRID_SERIAL_SIZE) == 0;
     DESCRIBE(own, is_known ? "access renew" : "access issue", "%s, role %s, until %s, by CA %llu",
              identity.name, grid_role_name(identity.role), grid_time_text(identity.expires_at).text,
              (unsigned long long)identity.generation);
-    return grid_principal_plan_add(admin->runtime->registry, &identity, records);
+    return grid_principal_plan_add(registry, &identity, records);
 }
 
 static enum grid_status plan_rollback(struct admin_change *own, struct grid_buffer *records)
@@ -72,11 +72,10 @@ static enum grid_status plan_rollback(struct admin_change *own, struct grid_buff
     return GRID_OK;
 }
 
-static enum grid_status plan_data_remove(const struct grid_registry *registry,
-                                         struct grid_bytes name, struct grid_buffer *records)
+static enum grid_status plan_data_remove(struct admin_change *own, struct grid_buffer *records)
 {
     const struct grid_named_entry *data;
-    GRID_TRY(grid_data_need(registry, name, &data));
+    GRID_TRY(grid_data_need(own->admin->runtime->registry, own->packet.data_remove.name, &data));
     grid_records_delete(records, data->record_id);
     return grid_buffer_status(records);
 }
@@ -138,7 +137,7 @@ static enum grid_status plan_request(struct admin_change *own, struct grid_buffe
         DESCRIBE(own, "access revoke", "%.*s", GRID_SHOW(packet->access_revoke.name));
         return grid_principal_plan_revoke(registry, packet->access_revoke.name, records);
     case GRID_DATA_REMOVE:
-        return plan_data_remove(registry, packet->data_remove.name, records);
+        return plan_data_remove(own, records);
     case GRID_NODE_FORGET:
         return plan_node_forget(own, records);
     default:

@@ -1,4 +1,5 @@
-#include "status.h"
+/* What a node says of itself. */
+#include "admin.h"
 
 #include <time.h>
 #include <unistd.h>

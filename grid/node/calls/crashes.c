@@ -62,7 +62,6 @@ static struct crash *note(const struct grid_call *call, struct grid_bytes cause)
 void grid_crashes_add(struct grid_calls *calls, const struct grid_call *call,
                       struct grid_buffer *cause)
 {
-
     struct grid_crashes *crashes = &calls->crashes;
     /* A message that has been turned into arguments may be over the limit all by itself. */
     while (crashes->count == CRASHES_MAX ||

@@ -1,6 +1,5 @@
 #include "cluster.h"
 
-#include "discovery.h"
 #include "node/server/connection.h"
 #include "revocation.h"
 
@@ -90,7 +89,7 @@ void grid_cluster_fini(struct grid_cluster *cluster)
 {
     grid_follower_fini(cluster);
     grid_peers_fini(cluster);
-    grid_peer_connections_close(&cluster->connections);
+    grid_background_close(&cluster->connections.resolver);
     grid_buffer_fini(&cluster->member_list.log);
     grid_buffer_fini(&cluster->member_list.view);
     grid_buffer_fini(&cluster->pinned);

@@ -132,3 +132,17 @@ void grid_cluster_note_return(struct grid_cluster *cluster);
 
 /* Whether there are other nodes, or credentials with which they could have joined. */
 bool grid_cluster_may_have_others(const struct grid_cluster *cluster);
+
+/* discovery.c */
+
+enum grid_status grid_cluster_open_discovery(struct grid_cluster *cluster);
+void grid_cluster_close_discovery(struct grid_cluster *cluster);
+
+/* feature_levels.c */
+
+/* Fails, naming it, if a member or a standby is below the level. */
+enum grid_status grid_cluster_check_level(const struct grid_cluster *cluster, unsigned level);
+
+/* Fails if a node that asks to join is below a level that is in use. */
+enum grid_status grid_cluster_check_newcomer(const struct grid_cluster *cluster,
+                                             const struct grid_member *member);

@@ -1,9 +1,7 @@
 #include "coordinator.h"
 
-#include <stdlib.h>
-
 #include "base/log.h"
-#include "feature_levels.h"
+#include "cluster.h"
 #include "wire/retry.h"
 
 enum {
@@ -14,13 +12,6 @@ enum {
     PAGE_SIZE = 256 << 10 /* of the log */
 };
 
-/* A member's SYNC that is waiting for a change. */
-struct grid_sync {
-    struct grid_request request;
-    struct grid_peer *peer;
-    bool is_settled, is_urgent;
-};
-
 static bool is_member(const struct grid_peer *peer)
 {
     return peer != peer->cluster->self && grid_peer_is_up(peer) && !peer->unlisted_ms;
@@ -28,16 +19,17 @@ static bool is_member(const struct grid_peer *peer)
 
 static void close_sync(struct grid_peer *peer, enum grid_status status, struct grid_buffer *body)
 {
-    assert(peer->sync);
-    grid_request_conclude(&peer->sync->request, status, body);
-    free(peer->sync);
-    peer->sync = NULL;
+    assert(peer->sync.is_open);
+    grid_request_conclude(&peer->sync.request, status, body);
+    peer->sync.is_open = false;
 }
 
+/* Does nothing unless it is open. */
 static void cancel_sync(struct grid_request *request)
 {
-    close_sync(GRID_OWNER(request, struct grid_sync, request)->peer,
-               grid_fail(GRID_ERR_UNREACHABLE, "it is no longer the coordinator"), NULL);
+    struct grid_peer *peer = GRID_OWNER(request, struct grid_peer, sync.request);
+    if (peer->sync.is_open)
+        close_sync(peer, grid_fail(GRID_ERR_UNREACHABLE, "it is no longer the coordinator"), NULL);
 }
 
 /* A standby reads etcd only now and then, and must not take over one that lacks what it was told.
@@ -55,25 +47,23 @@ static void add_mark(const struct grid_peer *peer, struct grid_buffer *body)
 static void answer_heartbeat(struct grid_peer *peer)
 {
     struct grid_cluster *cluster = peer->cluster;
+    const struct grid_buffer *log = &cluster->member_list.log, *view = &cluster->member_list.view;
     struct grid_buffer body = {0};
-    struct grid_bytes records =
-        grid_bytes_from(grid_buffer_bytes(&cluster->member_list.log), peer->acked_offset);
+    struct grid_bytes records = grid_bytes_from(grid_buffer_bytes(log), peer->acked_offset);
     bool has_more = records.size > PAGE_SIZE &&
                     grid_member_level(&peer->member) >= grid_tag_level(GRID_TAG_PAGE);
-    assert(peer->acked_offset <= cluster->member_list.log.end);
+    assert(peer->acked_offset <= log->end);
     records.size = has_more ? PAGE_SIZE : records.size;
     cluster->hooks->update_pinned(cluster);
-    grid_codec_append(&body, GRID_LAYOUT(GRID_HEARTBEAT_REPLY),
-                      &(struct grid_heartbeat_reply){
-                          cluster->epoch, cluster->view, cluster->is_settled, peer->acked_offset,
-                          peer->acked_view == cluster->view
-                              ? GRID_NO_BYTES
-                              : grid_buffer_bytes(&cluster->member_list.view),
-                          records, grid_buffer_bytes(&cluster->pinned)});
+    grid_codec_append(
+        &body, GRID_LAYOUT(GRID_HEARTBEAT_REPLY),
+        &(struct grid_heartbeat_reply){
+            cluster->epoch, cluster->view, cluster->is_settled, peer->acked_offset,
+            peer->acked_view == cluster->view ? GRID_NO_BYTES : grid_buffer_bytes(view), records,
+            grid_buffer_bytes(&cluster->pinned)});
     add_mark(peer, &body);
     grid_tail_add_number(&body, GRID_TAG_PAGE, has_more);
-    body.failed |= cluster->pinned.failed || cluster->member_list.view.failed ||
-                   cluster->member_list.log.failed;
+    body.failed |= cluster->pinned.failed || view->failed || log->failed;
     close_sync(peer, GRID_OK, &body);
     grid_buffer_fini(&body);
 }
@@ -98,8 +88,7 @@ static void publish(struct grid_cluster *cluster)
 
 static void dismiss(struct grid_peer *peer, bool is_unlisted)
 {
-    if (peer->sync)
-        cancel_sync(&peer->sync->request);
+    cancel_sync(&peer->sync.request);
     peer->member.state = GRID_MEMBER_DOWN;
     if (is_unlisted)
         grid_peer_unlist(peer);
@@ -110,12 +99,11 @@ static void dismiss(struct grid_peer *peer, bool is_unlisted)
  * records that would take it off the list of standbys. */
 static void dismiss_revoked(struct grid_cluster *cluster, struct grid_buffer *records)
 {
-
     grid_list_each (peer, &cluster->peers, struct grid_peer, link) {
-        if (!peer->sync || peer->acked_offset != cluster->member_list.log.end)
+        if (!peer->sync.is_open || peer->acked_offset != cluster->member_list.log.end)
             continue;
         const struct grid_principal *principal =
-            grid_principal_find(cluster->runtime->registry, &peer->sync->request.session->identity);
+            grid_principal_find(cluster->runtime->registry, &peer->sync.request.session->identity);
         if (!principal || !principal->revoked)
             continue;
         grid_log(GRID_LOG_INFO, "the node at %s has left, as it is revoked",
@@ -156,9 +144,9 @@ static void review_acks(struct grid_cluster *cluster, uint64_t now_ms)
 static bool is_due(const struct grid_peer *peer, uint64_t now_ms)
 {
     const struct grid_cluster *cluster = peer->cluster;
-    return peer->sync->is_urgent || peer->acked_view != cluster->view ||
+    return peer->sync.is_urgent || peer->acked_view != cluster->view ||
            peer->acked_offset != cluster->member_list.log.end ||
-           peer->sync->is_settled != cluster->is_settled ||
+           peer->sync.is_settled != cluster->is_settled ||
            now_ms + TICK_MS / 2 >= peer->heard_ms + GRID_HEARTBEAT_MS;
 }
 
@@ -180,7 +168,7 @@ void grid_coordinator_step(struct grid_cluster *cluster)
         publish(cluster);
     review_acks(cluster, now_ms);
     grid_list_each (peer, &cluster->peers, struct grid_peer, link)
-        if (peer->sync && is_due(peer, now_ms))
+        if (peer->sync.is_open && is_due(peer, now_ms))
             answer_heartbeat(peer);
 }
 
@@ -239,11 +227,10 @@ static enum grid_status replace_same_address(struct grid_cluster *cluster,
 static enum grid_status admit(struct grid_cluster *cluster, struct grid_session *session,
                               struct grid_bytes description, struct grid_peer **admitted)
 {
-    struct grid_cursor cursor = grid_cursor_over(description);
     struct grid_member member;
-    grid_codec_get(&cursor, GRID_LAYOUT(GRID_MEMBER), &member);
+    bool is_sound = grid_codec_decode(description, GRID_LAYOUT(GRID_MEMBER), &member);
     struct grid_peer *peer = grid_peer_find(cluster, member.instance);
-    if (!grid_cursor_done(&cursor) || member.state > GRID_MEMBER_DRAINING || peer == cluster->self)
+    if (!is_sound || member.state > GRID_MEMBER_DRAINING || peer == cluster->self)
         return grid_fail(GRID_ERR_INVALID, "the node's description is malformed");
     if ((member.flags & GRID_MEMBER_STANDBY) &&
         (session->identity.role != GRID_ROLE_COORDINATOR || !cluster->runtime->config->has_etcd))
@@ -288,8 +275,7 @@ enum grid_status grid_handle_sync(struct grid_incoming *incoming)
         return grid_fail(GRID_ERR_NOT_COORDINATOR, "%s",
                          cluster->coordinator ? cluster->coordinator->connection.address.text : "");
     GRID_TRY(admit(cluster, incoming->session, packet->sync.member, &peer));
-    if (peer->sync)
-        cancel_sync(&peer->sync->request);
+    cancel_sync(&peer->sync.request);
     bool is_current = packet->sync.epoch == cluster->epoch;
     peer->heard_ms = grid_now_ms();
     peer->session_token = incoming->session->token;
@@ -299,11 +285,9 @@ enum grid_status grid_handle_sync(struct grid_incoming *incoming)
                              ? packet->sync.offset
                              : 0;
     take_changes(peer, packet);
-    if (!(peer->sync = malloc(sizeof *peer->sync)))
-        return grid_fail_memory();
-    *peer->sync = (struct grid_sync){
-        {.cancel = cancel_sync}, peer, packet->sync.is_settled, packet->sync.is_urgent};
-    grid_incoming_defer(incoming, &peer->sync->request);
+    peer->sync = (struct grid_sync){
+        {.cancel = cancel_sync}, true, packet->sync.is_settled, packet->sync.is_urgent};
+    grid_incoming_defer(incoming, &peer->sync.request);
     tick_soon(cluster);
     return GRID_ERR_PENDING;
 }
@@ -388,8 +372,7 @@ void grid_coordinator_begin(struct grid_cluster *cluster, struct grid_buffer *lo
 void grid_coordinator_end(struct grid_cluster *cluster)
 {
     grid_list_each (peer, &cluster->peers, struct grid_peer, link) {
-        if (peer->sync)
-            cancel_sync(&peer->sync->request);
+        cancel_sync(&peer->sync.request);
         peer->session_token = 0;
     }
     grid_timer_set(&cluster->runtime->timers, &cluster->member_list.timer, GRID_NEVER);

@@ -1,4 +1,6 @@
-#include "discovery.h"
+/* Discovery by multicast. A node answers others' queries, and asks while it looks for the
+ * coordinator. */
+#include "cluster.h"
 
 enum { DATAGRAMS_A_TURN = 64 };
 

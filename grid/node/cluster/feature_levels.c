@@ -1,4 +1,5 @@
-#include "feature_levels.h"
+/* Whether the members' releases are recent enough for a level (see wire/level.h). */
+#include "cluster.h"
 
 #include <stdio.h>
 

@@ -8,11 +8,6 @@
 
 enum { PAUSE_MS = 100, FIRST_CONTACT_MS = 15000 };
 
-static struct grid_cluster *cluster_of(struct grid_follower *follower)
-{
-    return GRID_OWNER(follower, struct grid_cluster, follower);
-}
-
 static void ask(struct grid_cluster *cluster)
 {
     struct grid_follower *follower = &cluster->follower;
@@ -42,7 +37,6 @@ static void remember_addresses(struct grid_cluster *cluster)
 {
     struct grid_follower *follower = &cluster->follower;
     struct grid_buffer text = {0};
-    struct grid_path path;
     grid_list_each (peer, &cluster->peers, struct grid_peer, link)
         if ((peer->member.flags & GRID_MEMBER_STANDBY) && !peer->unlisted_ms)
             grid_buffer_printf(&text, "%s\n", peer->connection.address.text);
@@ -56,9 +50,8 @@ static void remember_addresses(struct grid_cluster *cluster)
     grid_buffer_fini(&follower->addresses);
     follower->addresses = text;
     follower->next_address = 0;
-    if (grid_path_format(&path, "%s/" ADDRESSES_NAME, cluster->runtime->config->data.text) ==
-        GRID_OK)
-        grid_file_save_hint(path.text, grid_buffer_bytes(&text));
+    grid_file_save_hint(grid_config_path(cluster->runtime->config, ADDRESSES_NAME).text,
+                        grid_buffer_bytes(&text));
 }
 
 static enum grid_status take_view(struct grid_cluster *cluster, struct grid_bytes members)
@@ -170,8 +163,8 @@ static void note_failure(struct grid_cluster *cluster, enum grid_status status)
 
 static void on_reply(struct grid_rpc *rpc, enum grid_status status, struct grid_bytes body)
 {
-    struct grid_follower *follower = GRID_OWNER(rpc, struct grid_follower, rpc);
-    struct grid_cluster *cluster = cluster_of(follower);
+    struct grid_cluster *cluster = GRID_OWNER(rpc, struct grid_cluster, follower.rpc);
+    struct grid_follower *follower = &cluster->follower;
     follower->is_reporting = false;
     if (!rpc->reply)
         return;
@@ -199,8 +192,7 @@ static void on_reply(struct grid_rpc *rpc, enum grid_status status, struct grid_
 
 static void on_lost(struct grid_peer_connection *connection, enum grid_status status)
 {
-    struct grid_cluster *cluster =
-        cluster_of(GRID_OWNER(connection, struct grid_follower, connection));
+    struct grid_cluster *cluster = GRID_OWNER(connection, struct grid_cluster, follower.connection);
     note_failure(cluster, status);
     if (connection->was_denied)
         grid_revocation_note_denial(cluster, &connection->identity);
@@ -249,8 +241,8 @@ static void hang_up(struct grid_follower *follower, bool says_goodbye)
 
 static void on_try_due(struct grid_timer *timer)
 {
-    struct grid_follower *follower = GRID_OWNER(timer, struct grid_follower, timer);
-    struct grid_cluster *cluster = cluster_of(follower);
+    struct grid_cluster *cluster = GRID_OWNER(timer, struct grid_cluster, follower.timer);
+    struct grid_follower *follower = &cluster->follower;
     hang_up(follower, false);
     if (gives_up_starting(cluster))
         return;
@@ -303,13 +295,12 @@ enum grid_status grid_follower_init(struct grid_cluster *cluster)
 {
     struct grid_follower *follower = &cluster->follower;
     const struct grid_credential *credential = &cluster->runtime->config->credential;
-    struct grid_path path;
+    struct grid_path path = grid_config_path(cluster->runtime->config, ADDRESSES_NAME);
     follower->timer.on_due = on_try_due;
     follower->rpc.on_reply = on_reply;
     follower->connection.on_lost = on_lost;
     for (size_t i = 0; i < credential->address_count; i++)
         grid_buffer_printf(&follower->addresses, "%s\n", credential->addresses[i].text);
-    GRID_TRY(grid_path_format(&path, "%s/" ADDRESSES_NAME, cluster->runtime->config->data.text));
     grid_file_read(path.text, GRID_SMALL_FILE_MAX, &follower->addresses);
     return grid_peer_connection_init(&follower->connection, &cluster->connections);
 }

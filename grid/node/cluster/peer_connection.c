@@ -212,9 +212,8 @@ static enum grid_status on_ordered(struct grid_peer_connection *connection,
     }
     if (is_reply && packet->reply.status >= GRID_STATUS_COUNT)
         return grid_fail(GRID_ERR_PROTOCOL, "it sent an unknown status");
-    struct grid_table_entry *entry =
-        grid_table_find(&connection->rpcs_by_sequence, packet->reply.sequence);
-    struct grid_rpc *rpc = entry ? GRID_OWNER(entry, struct grid_rpc, entry) : NULL;
+    struct grid_rpc *rpc = grid_table_get(&connection->rpcs_by_sequence, packet->reply.sequence,
+                                          struct grid_rpc, entry);
     if (rpc && is_reply) {
         grid_rpc_forget(rpc);
         rpc->reply = packet;
@@ -389,9 +388,4 @@ enum grid_status grid_peer_connections_init(struct grid_peer_connections *connec
     grid_list_init(&connections->unflushed);
     grid_list_init(&connections->all);
     return grid_background_init(&connections->resolver, connections->loop);
-}
-
-void grid_peer_connections_close(struct grid_peer_connections *connections)
-{
-    grid_background_close(&connections->resolver);
 }

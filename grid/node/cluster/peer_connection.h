@@ -66,8 +66,8 @@ struct grid_peer_connection {
     unsigned idle_ticks;
 };
 
+/* At the end, only the resolver needs closing. */
 enum grid_status grid_peer_connections_init(struct grid_peer_connections *connections);
-void grid_peer_connections_close(struct grid_peer_connections *connections);
 
 /* Closes those whose other nodes no longer pass the check. */
 void grid_peer_connections_review(struct grid_peer_connections *connections);

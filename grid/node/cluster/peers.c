@@ -64,9 +64,9 @@ static enum grid_status describe(struct grid_peer *peer, const struct grid_membe
         GRID_TRY(grid_address_parse(member->address, &peer->connection.address));
     grid_codec_append(&peer->description, GRID_LAYOUT(GRID_MEMBER), member);
     GRID_TRY(grid_buffer_status(&peer->description));
-    struct grid_cursor cursor = grid_cursor_over(grid_buffer_bytes(&peer->description));
-    grid_codec_get(&cursor, GRID_LAYOUT(GRID_MEMBER), &peer->member);
-    cursor = grid_cursor_over(peer->member.tags);
+    grid_codec_decode(grid_buffer_bytes(&peer->description), GRID_LAYOUT(GRID_MEMBER),
+                      &peer->member);
+    struct grid_cursor cursor = grid_cursor_over(peer->member.tags);
     for (struct grid_bytes tag;
          peer->tags.count < GRID_TEXTS_MAX && grid_codec_next(&cursor, "b", &tag);)
         if (tag.size > 0 && ((const char *)tag.data)[tag.size - 1] == '\0')
@@ -88,7 +88,7 @@ static void destroy(struct grid_peer *peer)
         peer->cluster->coordinator = NULL;
     grid_list_remove(&peer->link);
     grid_peer_connection_fini(&peer->connection);
-    assert(!peer->sync);
+    assert(!peer->sync.is_open);
     notify(peer, on_removed);
     grid_buffer_fini(&peer->scores);
     grid_buffer_fini(&peer->in_use);
@@ -209,7 +209,7 @@ static void on_sweep(struct grid_timer *timer)
     struct grid_cluster *cluster = GRID_OWNER(timer, struct grid_cluster, peers_timer);
     grid_list_each (peer, &cluster->peers, struct grid_peer, link) {
         if (grid_now_ms() >= sweep_time(peer))
-            peer->member.state = GRID_MEMBER_DOWN;
+            peer->member.state = GRID_MEMBER_DOWN; /* which keeps a drained one for longer */
         if (grid_now_ms() >= sweep_time(peer))
             destroy(peer);
     }

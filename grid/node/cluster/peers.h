@@ -2,6 +2,7 @@
 #pragma once
 
 #include "module/manifest.h"
+#include "node/server/request.h"
 #include "peer_connection.h"
 
 struct grid_cluster;
@@ -20,7 +21,10 @@ struct grid_peer {
     bool was_drained;     /* when it was last up */
 
     /* What the coordinator has from its heartbeats. */
-    struct grid_sync *sync;
+    struct grid_sync {
+        struct grid_request request; /* its SYNC, which waits for a change */
+        bool is_open, is_settled, is_urgent;
+    } sync;
     uint64_t heard_ms, acked_view, acked_offset, session_token;
     struct grid_buffer scores, in_use;
 

@@ -19,6 +19,5 @@ void grid_revocation_note_denial(struct grid_cluster *cluster, const struct grid
 /* After a change of the registry. */
 void grid_revocation_review(struct grid_cluster *cluster);
 
-/* Each turn of the loop, before the slots are filled. Fails if the node is revoked and must stop.
- */
+/* Each turn of the loop, before the slots are filled. Fails if it is revoked and must stop. */
 enum grid_status grid_revocation_step(struct grid_cluster *cluster);

@@ -7,6 +7,11 @@
 
 #define STORE_URL_NAME "store.url"
 
+static bool has_file(const struct grid_config *config, const char *name)
+{
+    return access(grid_config_path(config, name).text, F_OK) == 0;
+}
+
 static enum grid_status load(struct grid_config *config, const char *path)
 {
     GRID_TRY(grid_path_format(&config->credential_path, "%s", path));
@@ -35,10 +40,9 @@ static enum grid_status load_joined(struct grid_config *config, const char *path
 static enum grid_status load_credential(struct grid_config *config, const char *join,
                                         const char *own)
 {
-    struct grid_path joined, usual;
-    GRID_TRY(grid_path_format(&joined, "%s/" GRID_JOIN_NAME, config->data.text));
-    GRID_TRY(grid_path_format(&usual, "%s/" GRID_NODE_CREDENTIAL_NAME, config->data.text));
-    if (join || (!own && access(joined.text, F_OK) == 0))
+    struct grid_path joined = grid_config_path(config, GRID_JOIN_NAME);
+    struct grid_path usual = grid_config_path(config, GRID_NODE_CREDENTIAL_NAME);
+    if (join || (!own && has_file(config, GRID_JOIN_NAME)))
         return load_joined(config, join ? join : joined.text);
     enum grid_status status = load(config, own ? own : usual.text);
     if (status == GRID_ERR_NOT_FOUND && !own)
@@ -50,13 +54,6 @@ static enum grid_status load_credential(struct grid_config *config, const char *
     if (config->listens && config->credential.identity.role == GRID_ROLE_NODE)
         return grid_fail(GRID_ERR_DENIED, "a credential with the role 'node' is for --join");
     return GRID_OK;
-}
-
-static bool has_file(const struct grid_config *config, const char *name)
-{
-    struct grid_path path;
-    return grid_path_format(&path, "%s/%s", config->data.text, name) == GRID_OK &&
-           access(path.text, F_OK) == 0;
 }
 
 static enum grid_status check_joining(const struct grid_config *config,
@@ -87,8 +84,7 @@ static enum grid_status set_recovery(struct grid_config *config, const char *sou
 
 static enum grid_status set_store(struct grid_config *config, const struct grid_settings *settings)
 {
-    struct grid_path path;
-    GRID_TRY(grid_path_format(&path, "%s/" STORE_URL_NAME, config->data.text));
+    struct grid_path path = grid_config_path(config, STORE_URL_NAME);
     enum grid_status status =
         grid_file_read(path.text, GRID_SMALL_FILE_MAX, &config->remembered_url);
     GRID_TRY(status == GRID_ERR_NOT_FOUND ? GRID_OK : status);
@@ -135,9 +131,8 @@ enum grid_status grid_config_set_cluster(struct grid_config *config,
 static enum grid_status save_if_changed(const struct grid_config *config, const char *name,
                                         struct grid_bytes bytes)
 {
-    struct grid_path path;
+    struct grid_path path = grid_config_path(config, name);
     struct grid_buffer old = {0};
-    GRID_TRY(grid_path_format(&path, "%s/%s", config->data.text, name));
     grid_file_read(path.text, GRID_SMALL_FILE_MAX, &old);
     bool is_same = grid_bytes_equal(bytes, grid_buffer_bytes(&old));
     grid_buffer_wipe(&old);
@@ -147,9 +142,7 @@ static enum grid_status save_if_changed(const struct grid_config *config, const 
 /* Even if it is the same, the file is to count as written later than the INI file. */
 enum grid_status grid_config_remember_settings(const struct grid_config *config)
 {
-    struct grid_path path;
-    GRID_TRY(grid_path_format(&path, "%s/" GRID_REMEMBERED_NAME, config->data.text));
-    utimensat(AT_FDCWD, path.text, NULL, 0);
+    utimensat(AT_FDCWD, grid_config_path(config, GRID_REMEMBERED_NAME).text, NULL, 0);
     return save_if_changed(config, GRID_REMEMBERED_NAME, config->remembered_settings);
 }
 
@@ -159,10 +152,8 @@ enum grid_status grid_config_remember(const struct grid_config *config,
     struct grid_buffer text = {0};
     GRID_TRY(save_if_changed(config, STORE_URL_NAME,
                              grid_bytes_text(config->has_etcd ? config->store_url : "")));
-    struct grid_path mark;
-    GRID_TRY(grid_path_format(&mark, "%s/" GRID_MARK_NAME, config->data.text));
     if (config->owns_store) /* it has moved back, and may move to an empty etcd again */
-        unlink(mark.text);
+        unlink(grid_config_path(config, GRID_MARK_NAME).text);
     if (!config->has_joined)
         return GRID_OK;
     enum grid_status status = grid_credential_write(credential, &text);

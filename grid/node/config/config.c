@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "ring/launch.h"
 
-enum { MEMORY_MIN = 16 << 20, TAG_MAX = 63, GUARDED_MAX = 16 + GRID_TEXTS_MAX };
+enum { MEMORY_MIN = 16 << 20, TAG_MAX = 63, FILE_NAME_MAX = 32, GUARDED_MAX = 16 + GRID_TEXTS_MAX };
 
 static uint64_t or_default(uint64_t value, uint64_t fallback)
 {
@@ -61,12 +61,23 @@ static enum grid_status set_numbers(struct grid_config *config,
     return GRID_OK;
 }
 
+struct grid_path grid_config_path(const struct grid_config *config, const char *name)
+{
+    struct grid_path path;
+    assert(strlen(name) < FILE_NAME_MAX);
+    grid_path_format(&path, "%s/%s", config->data.text,
+                     name); /* set_folders has checked the room */
+    return path;
+}
+
 static enum grid_status set_folders(struct grid_config *config, const char *data)
 {
     GRID_TRY(grid_folder_make(data, 0700));
     if (!realpath(data, config->data.text) || chmod(data, 0700) != 0)
         return grid_fail_errno("cannot use the data folder %s", data);
-    GRID_TRY(grid_path_format(&config->scratch, "%s/scratch", config->data.text));
+    GRID_TRY(grid_check_size("the data folder's path", strlen(config->data.text),
+                             PATH_MAX - FILE_NAME_MAX - 1));
+    config->scratch = grid_config_path(config, "scratch");
     GRID_TRY(grid_path_installed(&config->worker, GRID_WORKER_PATH));
     config->exec.scratch_folder = config->scratch.text;
     config->exec.worker_path = config->worker.text;
@@ -189,9 +200,9 @@ enum grid_status grid_config_init(struct grid_config *config, const struct grid_
     GRID_TRY(set_grants(config, settings, credential, ini));
     GRID_TRY(grid_config_set_cluster(config, settings, credential));
     /* A node that joins leaves alone what its folder holds of a cluster of its own. */
+    config->blobs = grid_config_path(config, config->has_joined ? "copies" : "blobs");
     config->exec.blob_folder = config->blobs.text;
-    return grid_path_format(&config->blobs, "%s/%s", config->data.text,
-                            config->has_joined ? "copies" : "blobs");
+    return GRID_OK;
 }
 
 static void free_texts(const struct grid_texts *texts)

@@ -39,6 +39,9 @@ enum grid_status grid_config_init(struct grid_config *config, const struct grid_
                                   const char *data, const char *credential, const char *ini);
 void grid_config_fini(struct grid_config *config);
 
+/* The path of one of the node's own files in the data folder. */
+struct grid_path grid_config_path(const struct grid_config *config, const char *name);
+
 /* cluster.c */
 
 /* Reads the node's credential, and settles which cluster it is part of and where the store is. */
@@ -53,3 +56,11 @@ enum grid_status grid_config_remember_settings(const struct grid_config *config)
  * make a cluster of its own, or bring back an old store. */
 enum grid_status grid_config_remember(const struct grid_config *config,
                                       const struct grid_credential *credential);
+
+/* remembered.c */
+
+/* Fills in the settings that were not given as options from both files. `ini` may be NULL. Appends
+ * to `text` what is to be remembered from now on. */
+enum grid_status grid_settings_complete(struct grid_settings *settings, const char *data,
+                                        const char *ini, struct grid_list *strings,
+                                        struct grid_buffer *text);

@@ -1,9 +1,10 @@
-#include "remembered.h"
+/* The options that protect trust or data outlast the start that gave them, in a file of their own.
+ * Between that and the INI file, the one that was written later wins. */
+#include "config.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/options_ini.h"
 #include "base/process.h"
 

@@ -1,8 +1,6 @@
 #include "forwarder.h"
 
 #include "gather.h"
-#include "proxied_sessions.h"
-#include "relay.h"
 
 static const struct grid_route routes[] = {
     {GRID_PROXY, grid_handle_proxy},
@@ -11,20 +9,16 @@ static const struct grid_route routes[] = {
     {0},
 };
 
-static struct grid_forwarder *owner_of(struct grid_session_observer *observer)
-{
-    return GRID_OWNER(observer, struct grid_forwarder, observer);
-}
-
 static void on_session_changed(struct grid_session_observer *observer, struct grid_session *session)
 {
-    grid_relay_review_session(owner_of(observer), session);
+    grid_relay_review_session(GRID_OWNER(observer, struct grid_forwarder, observer), session);
 }
 
 static void on_session_ended(struct grid_session_observer *observer, struct grid_session *session)
 {
-    grid_relay_end_session(owner_of(observer), session);
-    grid_proxied_end(owner_of(observer), session);
+    struct grid_forwarder *forwarder = GRID_OWNER(observer, struct grid_forwarder, observer);
+    grid_relay_end_session(forwarder, session);
+    grid_proxied_end(forwarder, session);
 }
 
 enum grid_status grid_forwarder_init(struct grid_forwarder *forwarder, struct grid_cluster *cluster)

@@ -1,4 +1,5 @@
-#include "proxied_sessions.h"
+/* The coordinator's sessions for the clients of other nodes. */
+#include "forwarder.h"
 
 static uint64_t key_of(struct grid_forwarder *forwarder, const struct grid_session *proxy,
                        uint64_t token)
@@ -9,9 +10,8 @@ static uint64_t key_of(struct grid_forwarder *forwarder, const struct grid_sessi
 static struct grid_session *find(struct grid_forwarder *forwarder, const struct grid_session *proxy,
                                  uint64_t token)
 {
-    struct grid_table_entry *entry =
-        grid_table_find(&forwarder->proxied_sessions, key_of(forwarder, proxy, token));
-    return entry ? GRID_OWNER(entry, struct grid_session, entry) : NULL;
+    return grid_table_get(&forwarder->proxied_sessions, key_of(forwarder, proxy, token),
+                          struct grid_session, entry);
 }
 
 /* A node is taken at its word for what its clients may do, short of an admin's rights. */

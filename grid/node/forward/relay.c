@@ -1,4 +1,7 @@
-#include "relay.h"
+/* Requests that only the coordinator can serve. The node that a client is connected to relays them,
+ * and keeps each until it is answered, to send it again after a takeover. On the coordinator the
+ * client has a proxied session. */
+#include "forwarder.h"
 
 #include "node/server/nesting.h"
 #include "pending.h"
@@ -213,19 +216,18 @@ static struct grid_forwarder *owner_of(struct grid_peer_connection *connection)
 
 static void on_packet(struct grid_peer_connection *connection, const struct grid_packet *packet)
 {
-    struct grid_table_entry *entry =
-        packet->type == GRID_RELAYED && packet->relayed.status < GRID_STATUS_COUNT
-            ? grid_table_find(&owner_of(connection)->sessions_by_token, packet->relayed.token)
-            : NULL;
-    struct grid_session *session =
-        entry ? GRID_OWNER(entry, struct grid_relayed_session, entry)->session : NULL;
-    struct relayed *relayed = session ? find_relayed(session, packet->relayed.sequence) : NULL;
-    owner_of(connection)->down_ms = 0;
+    struct grid_forwarder *forwarder = owner_of(connection);
+    forwarder->down_ms = 0;
+    if (packet->type != GRID_RELAYED || packet->relayed.status >= GRID_STATUS_COUNT)
+        return;
+    const struct grid_relayed_session *part = grid_table_get(
+        &forwarder->sessions_by_token, packet->relayed.token, struct grid_relayed_session, entry);
+    struct relayed *relayed = part ? find_relayed(part->session, packet->relayed.sequence) : NULL;
     if (relayed)
         grid_pending_answer(&relayed->pending, (enum grid_status)packet->relayed.status,
                             packet->relayed.body);
-    else if (session && packet->relayed.sequence == 0)
-        grid_session_send(session, &(struct grid_packet){.type = GRID_RECLAIM});
+    else if (part && packet->relayed.sequence == 0)
+        grid_session_send(part->session, GRID_REQUEST(GRID_RECLAIM));
 }
 
 static void on_up(struct grid_peer_connection *connection)

@@ -33,8 +33,7 @@ static void end_and_go_on(struct grid_replica *replica, enum grid_status status)
 {
     assert(!grid_list_empty(&replica->changes));
     finish(grid_list_first(&replica->changes, struct grid_change, link), status);
-    grid_server_flush(
-        replica->server); /* first, as an admin may have revoked their own credential */
+    grid_server_flush(replica->server); /* first, as an admin may have revoked themselves */
     grid_sessions_review(replica->server);
     replica->hooks->on_settled(replica, false);
     begin_next(replica);

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "node/cluster/feature_levels.h"
 #include "replica.h"
 
 static struct grid_level_gate_waiter *first_waiter(const struct grid_replica *replica)
@@ -39,7 +38,6 @@ static void on_committed(struct grid_change *change, enum grid_status status)
     struct grid_replica *replica = change->replica;
     struct grid_outcome failure;
     grid_outcome_keep(&failure, status);
-    free(change);
     replica->cluster->rising_level = 0;
     let_through(replica, &failure);
     if (first_waiter(replica))
@@ -49,19 +47,12 @@ static void on_committed(struct grid_change *change, enum grid_status status)
 static void on_due(struct grid_timer *timer)
 {
     struct grid_replica *replica = GRID_OWNER(timer, struct grid_replica, gate.timer);
-    struct grid_outcome failure = {GRID_OK};
-    let_through(replica, &failure);
+    let_through(replica, &(struct grid_outcome){GRID_OK});
     if (!first_waiter(replica) || replica->cluster->rising_level)
         return;
-    struct grid_change *change = malloc(sizeof *change);
-    if (!change) {
-        grid_outcome_keep(&failure, grid_fail_memory());
-        let_through(replica, &failure);
-        return;
-    }
-    *change = (struct grid_change){plan, on_committed};
+    replica->gate.raise = (struct grid_change){plan, on_committed};
     replica->cluster->rising_level = first_waiter(replica)->level;
-    grid_replica_change(replica, change);
+    grid_replica_change(replica, &replica->gate.raise);
 }
 
 /* A new coordinator does not know who its members are until they have had time to find it. */

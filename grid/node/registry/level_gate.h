@@ -3,13 +3,12 @@
  * older, and until then the cluster can still go back to the release before. */
 #pragma once
 
-#include "node/server/router.h"
-
-struct grid_replica;
+#include "changes.h"
 
 struct grid_level_gate {
     struct grid_list waiters;
     struct grid_timer timer;
+    struct grid_change raise; /* under way while the cluster has a rising_level */
 };
 
 struct grid_level_gate_waiter {

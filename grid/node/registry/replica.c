@@ -3,32 +3,31 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "node/forward/proxied_sessions.h"
 
 enum { RECOVERY_PAUSE_MS = 1000, CAMPAIGN_MS = 200 };
 
 /* With etcd, another node may be the coordinator by the time that it has recovered. */
 void grid_replica_recover(struct grid_replica *replica, uint64_t pause_ms)
 {
+    struct grid_runtime *runtime = replica->runtime;
     struct grid_outcome cause;
     grid_outcome_keep(&cause, GRID_ERR_SYSTEM);
     if (replica->store_failure.status == GRID_OK ||
         strcmp(cause.message, replica->store_failure.message) != 0)
         grid_log(GRID_LOG_ERROR, "%s: %s",
-                 replica->runtime->config->has_etcd
-                     ? "this node cannot coordinate now"
-                     : "changes are refused until the store recovers",
+                 runtime->config->has_etcd ? "this node cannot coordinate now"
+                                           : "changes are refused until the store recovers",
                  cause.message);
     replica->store_failure = cause;
     replica->store.writable = false;
-    if (replica->runtime->config->has_etcd && grid_is_coordinator(replica->cluster)) {
+    if (runtime->config->has_etcd && grid_is_coordinator(replica->cluster)) {
         grid_proxied_dismiss(replica->forwarder);
         grid_coordinator_end(replica->cluster);
     }
     replica->hooks->on_store_lost(replica);
-    if (replica->runtime->config->has_etcd)
+    if (runtime->config->has_etcd)
         grid_follower_seek(replica->cluster, NULL);
-    grid_timer_set(&replica->runtime->timers, &replica->recovery_timer, grid_now_ms() + pause_ms);
+    grid_timer_set(&runtime->timers, &replica->recovery_timer, grid_now_ms() + pause_ms);
     grid_outcome_raise(&cause);
 }
 
@@ -40,16 +39,16 @@ void grid_replica_reload(struct grid_replica *replica)
 enum grid_status grid_replica_follow(struct grid_replica *replica, struct grid_bytes records,
                                      bool is_whole, struct grid_bytes pinned)
 {
-    struct grid_registry *registry = replica->runtime->registry;
+    struct grid_runtime *runtime = replica->runtime;
+    struct grid_registry *registry = runtime->registry;
     if (replica->is_store_behind)
         return grid_fail(GRID_ERR_UNREACHABLE, "its store lacks changes that this node has seen");
     if (is_whole || !registry)
-        GRID_TRY(grid_registry_new(replica->runtime->config->pins,
-                                   replica->runtime->config->pin_count, &registry));
+        GRID_TRY(grid_registry_new(runtime->config->pins, runtime->config->pin_count, &registry));
     enum grid_status status = grid_registry_replay_all(registry, records);
-    if (registry != replica->runtime->registry) {
-        grid_registry_free(status == GRID_OK ? replica->runtime->registry : registry);
-        replica->runtime->registry = status == GRID_OK ? registry : replica->runtime->registry;
+    if (registry != runtime->registry) {
+        grid_registry_free(status == GRID_OK ? runtime->registry : registry);
+        runtime->registry = status == GRID_OK ? registry : runtime->registry;
     }
     GRID_TRY(status);
     bool has_changed =
@@ -78,17 +77,16 @@ enum grid_status grid_replica_take_mark(struct grid_replica *replica, struct gri
 static enum grid_status plan_first_signer(struct grid_change *change, struct grid_buffer *records)
 {
     const struct grid_replica *replica = change->replica;
-    struct grid_path path;
+    struct grid_runtime *runtime = replica->runtime;
+    struct grid_path path = grid_config_path(runtime->config, GRID_FIRST_SIGNER_NAME);
     struct grid_public_key key;
-    GRID_TRY(
-        grid_path_format(&path, "%s/" GRID_FIRST_SIGNER_NAME, replica->runtime->config->data.text));
     GRID_TRY(grid_public_key_load(path.text, &key));
-    GRID_TRY(grid_signer_plan_add(replica->runtime->registry, &key, GRID_NO_BYTES,
-                                  (uint64_t)time(NULL), records));
+    GRID_TRY(grid_signer_plan_add(runtime->registry, &key, GRID_NO_BYTES, (uint64_t)time(NULL),
+                                  records));
     struct grid_audit_entry audit_entry = {"the grid", "trust add"};
     snprintf(audit_entry.detail, sizeof audit_entry.detail, "%s, as the first signer",
              grid_key_id_text(key.id).text);
-    return grid_audit_plan(replica->runtime->registry, &audit_entry, (uint64_t)time(NULL), records);
+    return grid_audit_plan(runtime->registry, &audit_entry, (uint64_t)time(NULL), records);
 }
 
 static void on_first_signer(struct grid_change *change, enum grid_status status)
@@ -114,20 +112,19 @@ static enum grid_status on_record(struct grid_store *store, struct grid_record r
 
 static void take_leadership(struct grid_replica *replica)
 {
-
+    struct grid_runtime *runtime = replica->runtime;
     assert(replica->scanned && replica->store.writable);
-    grid_registry_free(replica->runtime->registry);
-    replica->runtime->registry = replica->scanned;
+    grid_registry_free(runtime->registry);
+    runtime->registry = replica->scanned;
     replica->scanned = NULL;
-    grid_buffer_append(&replica->scanned_log,
-                       grid_buffer_bytes(&replica->runtime->registry->audit.latest));
+    grid_buffer_append(&replica->scanned_log, grid_buffer_bytes(&runtime->registry->audit.latest));
     replica->hooks->on_store_gained(replica);
     grid_coordinator_begin(replica->cluster, &replica->scanned_log);
     replica->hooks->on_changed(replica);
     grid_sessions_review(replica->server);
     replica->hooks->on_leading(replica);
     replica->hooks->on_settled(replica, true);
-    if (replica->runtime->config->has_etcd && replica->runtime->config->listens)
+    if (runtime->config->has_etcd && runtime->config->listens)
         grid_replica_enlist_standby(replica, replica->cluster->self);
 }
 
@@ -163,7 +160,6 @@ static void plan_recovery_entry(const struct grid_replica *replica, struct grid_
 /* Clients may still hold the ids of jobs that are lost, so new ones must be of a new series. */
 static void mark_restored(struct grid_replica *replica)
 {
-
     struct grid_buffer records = {0};
     carry_over_trust(replica, &records);
     plan_recovery_entry(replica, &records);
@@ -178,10 +174,10 @@ static void mark_restored(struct grid_replica *replica)
 
 static void on_acquired(struct grid_store *store, enum grid_status status)
 {
-
     struct grid_replica *replica = replica_of(store);
-    bool starting = replica->runtime->state == GRID_NODE_STARTING;
-    if (replica->runtime->state == GRID_NODE_CLOSING ||
+    struct grid_runtime *runtime = replica->runtime;
+    bool starting = runtime->state == GRID_NODE_STARTING;
+    if (runtime->state == GRID_NODE_CLOSING ||
         (status == GRID_ERR_PENDING && grid_is_coordinator(replica->cluster)))
         status = grid_fail(GRID_ERR_CONFLICT, "this node is no longer the coordinator");
     replica->is_store_behind = store->etcd_log.is_behind;
@@ -194,26 +190,24 @@ static void on_acquired(struct grid_store *store, enum grid_status status)
     replica->hooks->on_scanned(replica, status);
     if (status == GRID_ERR_PENDING) {
         grid_follower_seek(replica->cluster, store->etcd_log.leader);
-        grid_timer_set(&replica->runtime->timers, &replica->recovery_timer,
-                       grid_now_ms() + CAMPAIGN_MS);
+        grid_timer_set(&runtime->timers, &replica->recovery_timer, grid_now_ms() + CAMPAIGN_MS);
         return;
     }
     if (status != GRID_OK) {
         if (starting)
-            replica->runtime->hooks->on_started(replica->runtime, status);
-        else if (replica->runtime->state != GRID_NODE_CLOSING)
+            runtime->hooks->on_started(runtime, status);
+        else if (runtime->state != GRID_NODE_CLOSING)
             grid_replica_recover(replica, RECOVERY_PAUSE_MS);
         return;
     }
     take_leadership(replica);
     if (!starting)
-        grid_log(GRID_LOG_INFO, replica->runtime->config->has_etcd
-                                    ? "this node is now the coordinator"
-                                    : "the store has recovered");
-    else if (grid_list_empty(&replica->runtime->registry->signers))
+        grid_log(GRID_LOG_INFO, runtime->config->has_etcd ? "this node is now the coordinator"
+                                                          : "the store has recovered");
+    else if (grid_list_empty(&runtime->registry->signers))
         grid_replica_change(replica, &replica->first_signer);
     else
-        replica->runtime->hooks->on_started(replica->runtime, GRID_OK);
+        runtime->hooks->on_started(runtime, GRID_OK);
 }
 
 static enum grid_status acquire(struct grid_replica *replica)

@@ -19,6 +19,8 @@ static enum grid_status make_tls(struct grid_runtime *runtime,
                                  const struct grid_credential *credential)
 {
     SSL_CTX *server, *client;
+    if (!runtime->config->listens)
+        return GRID_OK;
     GRID_TRY(grid_tls_server(credential, &server));
     enum grid_status status = grid_tls_client(credential, &client);
     if (status == GRID_OK)
@@ -32,9 +34,7 @@ enum grid_status grid_runtime_load_credential(struct grid_runtime *runtime)
 {
     runtime->credential = &runtime->config->credential;
     runtime->credential_stamp = runtime->config->credential_stamp;
-    return runtime->config->listens
-               ? grid_within(make_tls(runtime, runtime->credential), "the node's credential")
-               : GRID_OK;
+    return grid_within(make_tls(runtime, runtime->credential), "the node's credential");
 }
 
 void grid_runtime_drop_credential(struct grid_runtime *runtime)
@@ -47,7 +47,7 @@ static enum grid_status take_up(struct grid_runtime *runtime, const char *path)
 {
     struct grid_credential renewed;
     GRID_TRY(grid_credential_load_renewed(path, runtime->credential->identity.serial, &renewed));
-    enum grid_status status = runtime->config->listens ? make_tls(runtime, &renewed) : GRID_OK;
+    enum grid_status status = make_tls(runtime, &renewed);
     grid_credential_fini(status == GRID_OK ? &runtime->renewed : &renewed);
     GRID_TRY(status);
     runtime->renewed = renewed;

@@ -1,4 +1,5 @@
-#include "data_folder.h"
+/* The node's lock on its data folder. */
+#include "runtime.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -26,8 +27,7 @@ static enum grid_status write_pid(const struct grid_runtime *runtime)
 static enum grid_status lock_folder(struct grid_runtime *runtime)
 {
     const char *data = runtime->config->data.text;
-    struct grid_path path;
-    GRID_TRY(grid_path_format(&path, "%s/" LOCK_NAME, data));
+    struct grid_path path = grid_config_path(runtime->config, LOCK_NAME);
     runtime->folder_fd = open(data, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     enum grid_status status = GRID_ERR_CONFLICT;
     if (runtime->folder_fd >= 0 && flock(runtime->folder_fd, LOCK_EX | LOCK_NB) == 0)
@@ -45,11 +45,9 @@ static enum grid_status lock_folder(struct grid_runtime *runtime)
 /* On a disk that is full, even the first small files take some of the store's reserve. */
 static void draw_on_reserve(const struct grid_config *config)
 {
-    struct grid_path folder;
+    struct grid_path folder = grid_config_path(config, config->has_etcd ? GRID_MIRROR_NAME : "");
     struct grid_reserve reserve = {-1};
-    if ((config->owns_store || config->has_etcd) &&
-        grid_path_format(&folder, "%s/%s", config->data.text,
-                         config->has_etcd ? GRID_MIRROR_NAME : "") == GRID_OK)
+    if (config->owns_store || config->has_etcd)
         grid_reserve_open(&reserve, folder.text);
     grid_fd_close(&reserve.fd);
 }
@@ -60,9 +58,7 @@ enum grid_status grid_data_folder_claim(struct grid_runtime *runtime)
     GRID_TRY(lock_folder(runtime));
     draw_on_reserve(config);
     GRID_TRY(write_pid(runtime));
-    struct grid_path unfinished;
-    GRID_TRY(grid_path_format(&unfinished, "%s/" GRID_RESTORE_NAME, config->data.text));
-    GRID_TRY(grid_folder_remove(unfinished.text));
+    GRID_TRY(grid_folder_remove(grid_config_path(config, GRID_RESTORE_NAME).text));
     GRID_TRY(grid_folder_remove(config->scratch.text));
     GRID_TRY(grid_folder_make(config->scratch.text, 0700));
     return grid_folder_make(config->blobs.text, 0700);

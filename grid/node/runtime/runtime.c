@@ -3,7 +3,6 @@
 #include <sodium.h>
 
 #include "credential.h"
-#include "data_folder.h"
 
 enum grid_status grid_runtime_init(struct grid_runtime *runtime, const struct grid_config *config,
                                    const struct grid_runtime_hooks *hooks)

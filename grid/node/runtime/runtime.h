@@ -67,3 +67,9 @@ static inline uint64_t grid_runtime_now_ms(const struct grid_runtime *runtime)
 {
     return runtime->exec.now_ns / 1000000;
 }
+
+/* data_folder.c */
+
+/* Locks the folder, and clears what the last node to use it left unfinished. */
+enum grid_status grid_data_folder_claim(struct grid_runtime *runtime);
+void grid_data_folder_release(struct grid_runtime *runtime);

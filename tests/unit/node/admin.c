@@ -5,7 +5,6 @@
 #include "node/admin/admin.h"
 
 static struct grid_admin admin;
-static struct client client;
 
 static void expect_in_reply(struct grid_packet *request, const char *text)
 {
@@ -22,14 +21,6 @@ static int set_up(void **state)
     grid_admin_init(&admin, &driver, NULL);
     start_replica();
     rig_connect(&client, GRID_ROLE_ADMIN);
-    return 0;
-}
-
-static int tear_down(void **state)
-{
-    (void)state;
-    rig_disconnect(&client);
-    stop_broker();
     return 0;
 }
 

@@ -1,8 +1,6 @@
 /* The broker's replies rest on its commits, across a loss of the store. */
 #include "broker_rig.h"
 
-static struct client client;
-
 static void send_put(const char *text)
 {
     struct grid_buffer put_entries = {0};
@@ -38,14 +36,6 @@ static int set_up(void **state)
     init_broker();
     start_replica();
     rig_connect(&client, GRID_ROLE_CLIENT);
-    return 0;
-}
-
-static int tear_down(void **state)
-{
-    (void)state;
-    rig_disconnect(&client);
-    stop_broker();
     return 0;
 }
 

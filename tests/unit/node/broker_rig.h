@@ -7,6 +7,7 @@
 #include "node/broker/dispatcher.h"
 
 static struct grid_broker_driver driver;
+static struct client client;
 
 static inline enum grid_status begin_scan(struct grid_replica *source)
 {
@@ -57,4 +58,12 @@ static inline void stop_broker(void)
     close_blobs();
     stop_calls();
     grid_broker_driver_fini(&driver);
+}
+
+static inline int tear_down(void **state)
+{
+    (void)state;
+    rig_disconnect(&client);
+    stop_broker();
+    return 0;
 }

@@ -1,8 +1,6 @@
 /* The coordinator's side of membership, with the test sending the members' heartbeats. */
 #include "cluster_rig.h"
 
-#include "node/cluster/feature_levels.h"
-
 static struct client first, second;
 static const struct grid_store store = {.epoch = 7};
 

@@ -2,7 +2,6 @@
 #include "cluster_rig.h"
 
 #include "node/forward/gather.h"
-#include "node/forward/relay.h"
 
 static struct grid_forwarder forwarder;
 static struct client client;

@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-#include "node/runtime/data_folder.h"
+#include "node/runtime/runtime.h"
 
 static struct grid_config config;
 
