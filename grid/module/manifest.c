@@ -136,8 +136,7 @@ static enum grid_status add_need(struct grid_texts *texts, const char *text, boo
     return GRID_OK;
 }
 
-/* The note itself came with the second level. A later kind of note raises the level as this does.
- */
+/* The note itself came with the second level. A later kind of note raises the level likewise. */
 static enum grid_status read_level(struct grid_manifest *manifest, uint64_t level)
 {
     if (grid_level_check(level, GRID_LEVEL, "the node") != GRID_OK)

@@ -45,8 +45,7 @@ enum grid_status grid_public_key_parse(struct grid_bytes text, struct grid_publi
     if (!read || !grid_bytes_are(grid_cursor_take(&cursor, 2), "Ed"))
         return grid_fail(GRID_ERR_INVALID, "not a public key: expected the UTF-8 text of the .pub "
                                            "file that grid key new or minisign -G writes");
-    key->id = grid_cursor_fixed(&cursor, 8);
-    grid_cursor_copy(&cursor, key->bytes, sizeof key->bytes);
+    grid_cursor_copy(&cursor, key, sizeof *key);
     return GRID_OK;
 }
 
@@ -117,8 +116,7 @@ enum grid_status grid_signature_parse(struct grid_bytes text, struct grid_signat
                          text.size == 0                            ? "missing"
                          : read && grid_bytes_are(algorithm, "Ed") ? "in minisign's legacy format"
                                                                    : "malformed");
-    file->signature.key_id = grid_cursor_fixed(&cursor, 8);
-    grid_cursor_copy(&cursor, file->signature.bytes, GRID_SIGNATURE_SIZE);
+    grid_cursor_copy(&cursor, &file->signature, sizeof file->signature);
     return GRID_OK;
 }
 

@@ -47,7 +47,6 @@ enum grid_status grid_signature_verify(const struct grid_signature_file *file,
 /* What the comment's signature covers. Returns its size. */
 size_t grid_signature_comment_message(const struct grid_signature_file *file, uint8_t *message);
 
-/* Minisign's files hold lines of base64. Reading skips untrusted comments, and wants `size` bytes.
- */
+/* Minisign's lines of base64. Reading skips untrusted comments, and wants `size` bytes. */
 bool grid_base64_read_line(struct grid_reader *reader, uint8_t *bytes, size_t size);
 void grid_base64_write_line(struct grid_buffer *out, const uint8_t *bytes, size_t size);

@@ -4,14 +4,12 @@
 #include <linux/capability.h>
 #include <nss.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/bytes.h"
 #include "base/file.h"
 #include "base/sanitizer.h"
 #include "data.h"

@@ -1,5 +1,4 @@
-/* The seccomp layer: an allow-list. Any other call traps to intercept.c, which fails it with EPERM.
- */
+/* The seccomp layer: an allow-list. Any other call traps to intercept.c, and fails with EPERM. */
 #include "confine.h"
 
 #include <errno.h>

@@ -14,7 +14,6 @@
 #include "base/file.h"
 #include "registers.h"
 #include "ring/ring.h"
-#include "syscall_stubs.h"
 
 /* The one place from which the filter lets a call through. */
 __asm__(".pushsection .text\n"

@@ -40,3 +40,15 @@ bool grid_may_have_printed(void);
 
 /* The grid_change bits since they were last cleared. */
 extern _Atomic unsigned grid_changes;
+
+/* syscall_stubs.c. These run in a signal handler, and give a negative errno on failure. */
+
+/* The launch is borrowed for good. */
+void grid_stand_in_init(const struct grid_launch *launch);
+
+/* For a call that the allow-list has refused. */
+long grid_stand_in_refused(const struct grid_syscall *call);
+
+/* These take the result of the real call. */
+long grid_stand_in_open(const char *path, long flags, long result);
+long grid_stand_in_affinity(uint8_t *mask, long size);

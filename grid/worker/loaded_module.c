@@ -25,15 +25,6 @@ static enum grid_status open_library(struct grid_bytes library, int place)
     return status;
 }
 
-static enum grid_status open_libraries(struct grid_bytes module)
-{
-    struct grid_bytes libraries[GRID_LIBRARY_MAX];
-    grid_libraries_find(module, libraries);
-    for (int i = 0; i < GRID_LIBRARY_MAX && libraries[i].size > 0; i++)
-        GRID_TRY(open_library(libraries[i], GRID_LIBRARY_FD + i));
-    return GRID_OK;
-}
-
 enum grid_status grid_map_file(int fd, struct grid_bytes *file)
 {
     struct stat info;
@@ -53,9 +44,13 @@ void grid_unmap_file(struct grid_bytes file)
 
 enum grid_status grid_loaded_module_open(struct grid_loaded_module *loaded, int fd)
 {
+    struct grid_bytes libraries[GRID_LIBRARY_MAX];
     GRID_TRY(grid_map_file(fd, &loaded->file));
     GRID_TRY(grid_manifest_read(loaded->file, &loaded->manifest));
-    return open_libraries(loaded->file);
+    grid_libraries_find(loaded->file, libraries);
+    for (int i = 0; i < GRID_LIBRARY_MAX && libraries[i].size > 0; i++)
+        GRID_TRY(open_library(libraries[i], GRID_LIBRARY_FD + i));
+    return GRID_OK;
 }
 
 static enum grid_status explain_load_failure(const char *path)

@@ -54,10 +54,9 @@ enum grid_status grid_process_save(struct grid_process *process)
     sched_getaffinity(0, sizeof process->affinity, &process->affinity);
     process->priority = getpriority(PRIO_PROCESS, 0);
     for (int fd = 0; fd < GRID_STANDARD_FD_COUNT; fd++) {
-        process->fds[fd].copy =
-            (int)grid_syscall_make(/* trapped, it would pass for the task's */
-                                   &(struct grid_syscall){SYS_fcntl,
-                                                          {fd, F_DUPFD_CLOEXEC, FIRST_COPY_FD}});
+        /* Were it trapped, this call would pass for the task's. */
+        struct grid_syscall copy = {SYS_fcntl, {fd, F_DUPFD_CLOEXEC, FIRST_COPY_FD}};
+        process->fds[fd].copy = (int)grid_syscall_make(&copy);
         process->fds[fd].flags = fcntl(fd, F_GETFL);
     }
     if (!getcwd(process->folder.text, sizeof process->folder.text))

@@ -1,5 +1,5 @@
 /* What a module needs that a process can get only as it starts: the size of its stacks, and another
- * malloc. */
+ * malloc, such as tcmalloc or jemalloc, which must serve libc too as it does in a plain program. */
 #pragma once
 
 #include "loaded_module.h"

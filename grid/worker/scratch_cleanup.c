@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/bytes.h"
 #include "ring/scratch_size.h"
 
 enum { ALLOWANCE_MAX = 1 << 20, ALLOWANCE_SHARE = 16 }; /* which also keeps measuring quick */

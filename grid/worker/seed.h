@@ -1,5 +1,4 @@
-/* libc's generators start from the same seed in every process, so workers would repeat each other.
- */
+/* libc's generators start from one seed in every process, so workers would repeat each other. */
 #pragma once
 
 #include "base/status.h"

@@ -1,4 +1,6 @@
-#include "syscall_stubs.h"
+/* Calls that libraries make in good faith, and that a confined task cannot have as they are. Each
+ * gets something harmless in its place, under the same confinement. */
+#include "intercept.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -90,13 +90,6 @@ static enum activity find_activity(int thread)
                : WAITING;
 }
 
-static uint64_t processor_ms(void)
-{
-    struct timespec used;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    return (uint64_t)used.tv_sec * 1000 + (uint64_t)used.tv_nsec / 1000000;
-}
-
 /* The worst of the new threads', with how many those are. */
 static enum activity gather(const struct grid_buffer *known, struct grid_buffer *all, size_t *count)
 {
@@ -119,14 +112,14 @@ bool grid_threads_settle(struct grid_buffer *known)
     if (__libc_single_threaded)
         return true;
     struct grid_buffer all = {0};
-    uint64_t began_ms = grid_now_ms(), used_ms = processor_ms();
+    uint64_t began_ms = grid_now_ms(), used_ms = grid_clock_ms(CLOCK_PROCESS_CPUTIME_ID);
     size_t count, most = 0;
     enum activity now, before = RUNNING;
     while ((now = gather(known, &all, &count)) != WAITING && count > 0 &&
            (now != IDLE || before != IDLE)) {
         most = GRID_MAX(most, count);
-        if (now == RUNNING &&
-            (processor_ms() - used_ms > most * SPIN_MS || grid_now_ms() - began_ms > WAIT_MS))
+        if (now == RUNNING && (grid_clock_ms(CLOCK_PROCESS_CPUTIME_ID) - used_ms > most * SPIN_MS ||
+                               grid_now_ms() - began_ms > WAIT_MS))
             break;
         if (now == RUNNING)
             usleep(PAUSE_US);

@@ -29,29 +29,23 @@ struct redirect {
     struct grid_client *client, *coordinator;
 };
 
-static enum grid_status unless_redirected(enum grid_status status)
-{
-    return status == GRID_ERR_NOT_COORDINATOR
-               ? grid_fail(GRID_ERR_UNREACHABLE, "the coordinator is changing: try again")
-               : status;
-}
-
 static enum grid_status request_redirected(struct redirect *redirect,
                                            const struct grid_packet *request,
                                            struct grid_reply **reply)
 {
     enum grid_status status = grid_request(
         redirect->coordinator ? redirect->coordinator : redirect->client, request, reply);
-    if (status == GRID_ERR_NOT_COORDINATOR && !redirect->coordinator) {
-        GRID_TRY(grid_connect_to(redirect->client, grid_last_error(), &redirect->coordinator));
-        status = grid_request(redirect->coordinator, request, reply);
-    }
-    return unless_redirected(status);
+    if (status != GRID_ERR_NOT_COORDINATOR || redirect->coordinator)
+        return status;
+    GRID_TRY(grid_connect_to(redirect->client, grid_last_error(), &redirect->coordinator));
+    return grid_request(redirect->coordinator, request, reply);
 }
 
 static enum grid_status end_redirect(struct redirect *redirect, enum grid_status status)
 {
     struct grid_outcome outcome;
+    if (status == GRID_ERR_NOT_COORDINATOR)
+        status = grid_fail(GRID_ERR_UNREACHABLE, "the coordinator is changing: try again");
     grid_outcome_keep(&outcome, status);
     grid_disconnect(redirect->coordinator);
     return grid_outcome_raise(&outcome);
@@ -84,12 +78,9 @@ static enum grid_status control_node(struct grid_client *client, const char *add
     if (address && !*address)
         return grid_fail(GRID_ERR_INVALID, "the address is empty: name a node");
     struct redirect redirect = {client};
-    return end_redirect(
-        &redirect,
-        request_redirected(&redirect,
-                           GRID_PACKET(GRID_NODE_CONTROL,
-                                       .node_control = {order, offset, grid_bytes_text(address)}),
-                           reply));
+    struct grid_packet request = {GRID_NODE_CONTROL,
+                                  .node_control = {order, offset, grid_bytes_text(address)}};
+    return end_redirect(&redirect, request_redirected(&redirect, &request, reply));
 }
 
 enum grid_status grid_node_stop(struct grid_client *client)
@@ -187,7 +178,7 @@ enum grid_status grid_audit_list(struct grid_client *client, uint64_t most,
     if (status == GRID_ERR_NOT_COORDINATOR &&
         (status = grid_connect_to(client, grid_last_error(), &redirect.coordinator)) == GRID_OK)
         status = grid_listing_join(redirect.coordinator, &listing, report);
-    return end_redirect(&redirect, unless_redirected(status));
+    return end_redirect(&redirect, status);
 }
 
 enum grid_status grid_module_list(struct grid_client *client, struct grid_reply **report)

@@ -79,9 +79,8 @@ enum grid_status grid_submit_start(struct grid_client *client, const char *task,
 
 static struct grid_accepted read_accepted(const struct grid_reply *reply)
 {
-    struct grid_cursor cursor = grid_cursor_over(grid_reply_bytes(reply));
     struct grid_accepted accepted;
-    grid_codec_get(&cursor, GRID_LAYOUT(GRID_ACCEPTED), &accepted);
+    grid_codec_decode(grid_reply_bytes(reply), GRID_LAYOUT(GRID_ACCEPTED), &accepted);
     return accepted;
 }
 
