@@ -78,31 +78,29 @@ static EVP_PKEY *make_key(void)
     return EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
 }
 
-/* A link stays one. It frees the text. */
-static enum grid_status save_secret(enum grid_status status, const char *path,
-                                    struct grid_buffer *text, enum grid_save how)
+/* A link stays one. */
+static enum grid_status save_secret(const char *path, const struct grid_buffer *text,
+                                    enum grid_save how)
 {
     struct grid_path real;
-    if (status == GRID_OK)
-        status = grid_file_save(realpath(path, real.text) ? real.text : path,
-                                grid_buffer_bytes(text), 0600, how);
-    grid_buffer_wipe(text);
-    return status;
+    return grid_file_save(realpath(path, real.text) ? real.text : path, grid_buffer_bytes(text),
+                          0600, how);
 }
 
 enum grid_status cli_credential_save(const struct grid_credential *credential, const char *path)
 {
-    struct grid_buffer text = {0};
-    return save_secret(grid_credential_write(credential, &text), path, &text, GRID_SAVE_REPLACE);
+    GRID_CLEANUP(grid_buffer_wipe) struct grid_buffer text = {0};
+    GRID_TRY(grid_credential_write(credential, &text));
+    return save_secret(path, &text, GRID_SAVE_REPLACE);
 }
 
 static enum grid_status save(const char *path, const struct grid_credential *authority,
                              enum grid_save how)
 {
-    struct grid_buffer text = {0};
-    enum grid_status status = grid_pem_write(&text, authority->authority, authority->key);
-    return save_secret(status == GRID_OK ? grid_pem_write_bridge(&text, authority) : status, path,
-                       &text, how);
+    GRID_CLEANUP(grid_buffer_wipe) struct grid_buffer text = {0};
+    GRID_TRY(grid_pem_write(&text, authority->authority, authority->key));
+    GRID_TRY(grid_pem_write_bridge(&text, authority));
+    return save_secret(path, &text, how);
 }
 
 enum grid_status cli_authority_load(const char *path, struct grid_credential *authority)
@@ -138,15 +136,13 @@ static enum grid_status create_authority(const char *path, const struct grid_cre
                               "critical,CA:TRUE,pathlen:1",
                               "critical,keyCertSign",
                               .lifetime_s = LIFETIME_MAX_S};
-    struct grid_credential made = {.key = make_key(),
-                                   .former = old ? X509_dup(old->authority) : NULL};
-    enum grid_status status = certify(&subject, made.key, NULL, &made.authority);
-    if (status == GRID_OK && old)
-        status = certify(&subject, made.key, old, &made.bridge);
-    if (status == GRID_OK)
-        status = save(path, &made, old ? GRID_SAVE_REPLACE : GRID_SAVE_NEW);
-    grid_credential_fini(&made);
-    return status;
+    GRID_CLEANUP(grid_credential_fini) struct grid_credential made = {.key = make_key()};
+    GRID_TRY(certify(&subject, made.key, NULL, &made.authority));
+    if (!old)
+        return save(path, &made, GRID_SAVE_NEW);
+    made.former = X509_dup(old->authority);
+    GRID_TRY(certify(&subject, made.key, old, &made.bridge));
+    return save(path, &made, GRID_SAVE_REPLACE);
 }
 
 enum grid_status cli_authority_make(const char *path)
@@ -156,32 +152,23 @@ enum grid_status cli_authority_make(const char *path)
 
 enum grid_status cli_authority_replace(const char *path)
 {
-    struct grid_credential old = {0};
-    enum grid_status status = cli_authority_load(path, &old);
-    if (status == GRID_OK)
-        status =
-            old.bridge
-                ? grid_fail(GRID_ERR_CONFLICT,
-                            "the CA is being replaced already: end that with grid access retire-ca")
-                : create_authority(path, &old);
-    grid_credential_fini(&old);
-    return status;
+    GRID_CLEANUP(grid_credential_fini) struct grid_credential old = {0};
+    GRID_TRY(cli_authority_load(path, &old));
+    if (old.bridge)
+        return grid_fail(GRID_ERR_CONFLICT,
+                         "the CA is being replaced already: end that with grid access retire-ca");
+    return create_authority(path, &old);
 }
 
 enum grid_status cli_authority_retire(const char *path)
 {
-    struct grid_credential authority = {0};
-    enum grid_status status = cli_authority_load(path, &authority);
-    if (status == GRID_OK)
-        status = authority.bridge
-                     ? save(path,
-                            &(struct grid_credential){.authority = authority.authority,
-                                                      .key = authority.key},
-                            GRID_SAVE_REPLACE)
-                     : grid_fail(GRID_ERR_CONFLICT,
-                                 "there is no former CA: grid access replace-ca comes first");
-    grid_credential_fini(&authority);
-    return status;
+    GRID_CLEANUP(grid_credential_fini) struct grid_credential both = {0};
+    GRID_TRY(cli_authority_load(path, &both));
+    if (!both.bridge)
+        return grid_fail(GRID_ERR_CONFLICT,
+                         "there is no former CA: grid access replace-ca comes first");
+    struct grid_credential alone = {.authority = both.authority, .key = both.key};
+    return save(path, &alone, GRID_SAVE_REPLACE);
 }
 
 /* The credential starts as the CA, and leaves with a key of its own. */
@@ -215,33 +202,25 @@ enum grid_status cli_authority_issue(const char *path, const char *name, enum gr
     return issue_to(name, role, lifetime_s, NULL, credential);
 }
 
-static enum grid_status renew(const char *path, uint64_t lifetime_s,
-                              const struct grid_credential *old, struct grid_credential *renewed)
-{
-    int days = 0, seconds = 0;
-    GRID_TRY(cli_authority_load(path, renewed));
-    if (X509_cmp(old->authority, renewed->authority) != 0 &&
-        !(renewed->former && X509_cmp(old->authority, renewed->former) == 0))
-        return grid_fail(
-            GRID_ERR_DENIED,
-            "it is from another cluster or a retired CA, not the one at %s: issue a new one", path);
-    ASN1_TIME_diff(&days, &seconds, X509_get0_notBefore(old->certificate),
-                   X509_get0_notAfter(old->certificate));
-    memcpy(renewed->addresses, old->addresses, sizeof old->addresses);
-    renewed->address_count = old->address_count;
-    return issue_to(old->identity.name, old->identity.role,
-                    lifetime_s ? lifetime_s : (uint64_t)(days - 1) * DAY_S + (uint64_t)seconds,
-                    old->identity.serial, renewed);
-}
-
 enum grid_status cli_authority_renew(const char *path, uint64_t lifetime_s,
                                      struct grid_credential *credential)
 {
-    struct grid_credential old = *credential;
+    GRID_CLEANUP(grid_credential_fini) struct grid_credential old = *credential;
+    int days = 0, seconds = 0;
     *credential = (struct grid_credential){0};
-    enum grid_status status = renew(path, lifetime_s, &old, credential);
-    grid_credential_fini(&old);
-    return status;
+    GRID_TRY(cli_authority_load(path, credential));
+    if (X509_cmp(old.authority, credential->authority) != 0 &&
+        !(credential->former && X509_cmp(old.authority, credential->former) == 0))
+        return grid_fail(
+            GRID_ERR_DENIED,
+            "it is from another cluster or a retired CA, not the one at %s: issue a new one", path);
+    ASN1_TIME_diff(&days, &seconds, X509_get0_notBefore(old.certificate),
+                   X509_get0_notAfter(old.certificate));
+    memcpy(credential->addresses, old.addresses, sizeof old.addresses);
+    credential->address_count = old.address_count;
+    return issue_to(old.identity.name, old.identity.role,
+                    lifetime_s ? lifetime_s : (uint64_t)(days - 1) * DAY_S + (uint64_t)seconds,
+                    old.identity.serial, credential);
 }
 
 /* etcd checks the address that a peer's connection comes from, which on one machine is 127.0.0.1.
@@ -249,23 +228,17 @@ enum grid_status cli_authority_renew(const char *path, uint64_t lifetime_s,
 enum grid_status cli_authority_certify_host(const char *path, const char *host,
                                             struct grid_buffer pems[3])
 {
-    struct grid_credential made = {0};
+    GRID_CLEANUP(grid_credential_fini) struct grid_credential made = {0};
     struct in6_addr number;
     char hosts[300];
     bool is_number = inet_pton(AF_INET, host, &number) || inet_pton(AF_INET6, host, &number);
     snprintf(hosts, sizeof hosts, "IP:127.0.0.1,%s:%s", is_number ? "IP" : "DNS", host);
-    enum grid_status status = cli_authority_load(path, &made);
-    if (status == GRID_OK)
-        status = issue((struct subject){"etcd", NID_organizationalUnitName, "etcd",
-                                        .purposes = "clientAuth,serverAuth", .hosts = hosts,
-                                        .lifetime_s = LIFETIME_MAX_S},
-                       &made);
-    if (status == GRID_OK)
-        status = grid_pem_write(&pems[0], made.authority, NULL);
-    if (status == GRID_OK)
-        status = grid_pem_write(&pems[1], made.certificate, NULL);
-    if (status == GRID_OK)
-        status = grid_pem_write(&pems[2], NULL, made.key);
-    grid_credential_fini(&made);
-    return status;
+    GRID_TRY(cli_authority_load(path, &made));
+    GRID_TRY(issue((struct subject){"etcd", NID_organizationalUnitName, "etcd",
+                                    .purposes = "clientAuth,serverAuth", .hosts = hosts,
+                                    .lifetime_s = LIFETIME_MAX_S},
+                   &made));
+    GRID_TRY(grid_pem_write(&pems[0], made.authority, NULL));
+    GRID_TRY(grid_pem_write(&pems[1], made.certificate, NULL));
+    return grid_pem_write(&pems[2], NULL, made.key);
 }

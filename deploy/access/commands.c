@@ -21,7 +21,7 @@ const struct cli_command cli_signing_commands[] = {
     {0},
 };
 
-const struct cli_command cli_trust_commands[] = {
+const struct cli_command cli_access_commands[] = {
     {"trust add", "PUBLIC_KEY_FILE", 1, 1, cli_trust_add, CLI_CONNECTS, "prefix",
      "Trust a signing key",
      "Prints its id. Adding a key again sets its prefix anew.",
@@ -34,10 +34,6 @@ const struct cli_command cli_trust_commands[] = {
      "Modules that no other trusted key has signed stop at once. To rotate a key with no failed\n"
      "call, first add the new one, and sign and push each module with it.",
      "grid trust revoke 6F2A90C1D4B7E358"},
-    {0},
-};
-
-const struct cli_command cli_access_commands[] = {
     {"access issue", "NAME", 1, 1, cli_access_issue, CLI_CONNECTS, "role address expires",
      "Print a new credential",
      "It is signed with the CA's key in GRID_HOME and recorded on the node. It holds a private key.",

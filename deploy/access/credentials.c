@@ -1,5 +1,5 @@
 /* grid access: credentials. */
-#include "credentials.h"
+#include "commands.h"
 
 #include <libgen.h>
 #include <stdlib.h>
@@ -8,10 +8,6 @@
 
 #include "authority.h"
 #include "base/text.h"
-#include "commands.h"
-#include "deploy/common/report.h"
-#include "deploy/common/terminal.h"
-#include "trust.h"
 
 enum { DEFAULT_LIFETIME_S = 365 * 86400 };
 
@@ -51,17 +47,13 @@ static enum grid_status add_node_addresses(struct grid_credential *credential, c
 
 static enum grid_status choose_addresses(struct cli *cli, struct grid_credential *credential)
 {
+    json_auto_t *report = NULL;
     for (size_t i = 0; i < cli->addresses.count; i++)
         GRID_TRY(cli_misuse(cli, add_address(credential, cli->addresses.items[i], "")));
     if (credential->address_count > 0)
         return GRID_OK;
-
-    struct grid_reply *reply;
-    json_t *report;
-    GRID_TRY(cli_decode(grid_cluster_status(cli->client, &reply), &reply, &report));
-    enum grid_status status = add_node_addresses(credential, json_object_get(report, "nodes"));
-    json_decref(report);
-    return status;
+    GRID_TRY(cli_fetch(&report, grid_cluster_status, cli->client));
+    return add_node_addresses(credential, json_object_get(report, "nodes"));
 }
 
 static enum grid_status check_request(const struct cli *cli, enum grid_role *role)
@@ -78,22 +70,18 @@ static enum grid_status check_request(const struct cli *cli, enum grid_role *rol
 
 static enum grid_status check_one_cluster(const char *credential_path, const char *authority_path)
 {
-    struct grid_credential credential, authority = {0};
+    GRID_CLEANUP(grid_credential_fini) struct grid_credential credential = {0}, authority = {0};
     uint8_t ids[2][GRID_CLUSTER_ID_SIZE];
     GRID_TRY(grid_credential_load(credential_path, &credential));
-    enum grid_status status = cli_authority_load(authority_path, &authority);
-    if (status == GRID_OK) {
-        grid_credential_derive(&credential, "", ids[0]);
-        grid_credential_derive(&authority, "", ids[1]);
-        if (memcmp(ids[0], ids[1], sizeof ids[0]) != 0)
-            status = grid_fail(GRID_ERR_CONFLICT,
-                               "%s is for another cluster than the CA at %s: run this where that "
-                               "cluster's CA is",
-                               credential_path, authority_path);
-    }
-    grid_credential_fini(&authority);
-    grid_credential_fini(&credential);
-    return status;
+    GRID_TRY(cli_authority_load(authority_path, &authority));
+    grid_credential_derive(&credential, "", ids[0]);
+    grid_credential_derive(&authority, "", ids[1]);
+    if (memcmp(ids[0], ids[1], sizeof ids[0]) == 0)
+        return GRID_OK;
+    return grid_fail(
+        GRID_ERR_CONFLICT,
+        "%s is for another cluster than the CA at %s: run this where that cluster's CA is",
+        credential_path, authority_path);
 }
 
 enum grid_status cli_find_authority(const struct cli *cli, struct grid_path *path)
@@ -110,64 +98,48 @@ enum grid_status cli_find_authority(const struct cli *cli, struct grid_path *pat
 enum grid_status cli_record_credential(struct grid_client *client,
                                        const struct grid_credential *credential)
 {
-    struct grid_buffer text = {0};
-    enum grid_status status = grid_pem_write(&text, credential->certificate, NULL);
-    if (status == GRID_OK)
-        status = grid_pem_write(&text, credential->bridge, NULL);
-    if (status == GRID_OK)
-        status = grid_access_add(client, grid_buffer_bytes(&text));
-    grid_buffer_fini(&text);
-    return status;
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer text = {0};
+    GRID_TRY(grid_pem_write(&text, credential->certificate, NULL));
+    GRID_TRY(grid_pem_write(&text, credential->bridge, NULL));
+    return grid_access_add(client, grid_buffer_bytes(&text));
 }
 
 /* It is recorded before it is printed, so that none exists that could not be revoked. */
-static enum grid_status issue(struct cli *cli, struct grid_credential *credential,
-                              struct grid_buffer *text)
+enum grid_status cli_access_issue(struct cli *cli)
 {
+    GRID_CLEANUP(grid_credential_fini) struct grid_credential credential = {0};
+    GRID_CLEANUP(grid_buffer_wipe) struct grid_buffer text = {0};
+    struct grid_path authority;
     enum grid_role role;
     uint64_t lifetime_s = cli->expires_ms ? cli->expires_ms / 1000 + 1 : DEFAULT_LIFETIME_S;
     GRID_TRY(cli_misuse(cli, check_request(cli, &role)));
-    GRID_TRY(choose_addresses(cli, credential));
-    struct grid_path authority;
+    GRID_TRY(choose_addresses(cli, &credential));
     GRID_TRY(cli_find_authority(cli, &authority));
-    GRID_TRY(cli_authority_issue(authority.text, cli->args[0], role, lifetime_s, credential));
-    GRID_TRY(cli_record_credential(cli->client, credential));
-    GRID_TRY(grid_credential_write(credential, text));
+    GRID_TRY(cli_authority_issue(authority.text, cli->args[0], role, lifetime_s, &credential));
+    GRID_TRY(cli_record_credential(cli->client, &credential));
+    GRID_TRY(grid_credential_write(&credential, &text));
 
     struct stat out;
     if (fstat(STDOUT_FILENO, &out) == 0 && S_ISREG(out.st_mode))
         fchmod(STDOUT_FILENO, 0600); /* the shell made the file, most likely readable by all */
-    return grid_fd_write(STDOUT_FILENO, "the credential", grid_buffer_bytes(text));
-}
-
-enum grid_status cli_access_issue(struct cli *cli)
-{
-    struct grid_credential credential = {0};
-    struct grid_buffer text = {0};
-    enum grid_status status = issue(cli, &credential, &text);
-    grid_buffer_wipe(&text);
-    grid_credential_fini(&credential);
-    return status;
+    return grid_fd_write(STDOUT_FILENO, "the credential", grid_buffer_bytes(&text));
 }
 
 enum grid_status cli_access_list(struct cli *cli)
 {
-    struct grid_reply *reply;
-    json_t *report;
-    GRID_TRY(cli_decode(grid_access_list(cli->client, &reply), &reply, &report));
+    json_auto_t *report = NULL;
+    GRID_TRY(cli_fetch(&report, grid_access_list, cli->client));
     return cli_print_report(cli, report, report, "name role state expires ca",
                             "no credentials: make one with grid access issue");
 }
 
 enum grid_status cli_access_revoke(struct cli *cli)
 {
-    struct grid_reply *reply;
-    json_t *report;
-    GRID_TRY(cli_decode(grid_access_list(cli->client, &reply), &reply, &report));
+    json_auto_t *report = NULL;
+    GRID_TRY(cli_fetch(&report, grid_access_list, cli->client));
     size_t count = 0;
     cli_each (principal, report)
-        count += strcmp(cli_text(principal, "name"), cli->args[0]) == 0;
-    json_decref(report);
+        count += cli_text_is(principal, "name", cli->args[0]);
     if (count > 0)
         GRID_TRY(
             cli_confirm(cli, "this revokes %zu credential%s of '%s', and closes %s connections",

@@ -1,31 +1,24 @@
 /* grid key new and grid sign. Neither needs a node. */
-#include "signing_keys.h"
+#include "commands.h"
 
 #include <time.h>
 #include <unistd.h>
 
 #include "base/text.h"
-#include "commands.h"
-#include "deploy/common/files.h"
-#include "deploy/common/terminal.h"
 #include "module/secret_key.h"
 
 static enum grid_status read_passphrase(const char *path, struct grid_buffer *passphrase)
 {
-    struct grid_buffer text = {0};
-    struct grid_reader reader;
+    GRID_CLEANUP(grid_reader_fini) struct grid_reader reader = {.fd = -1, .ended = true};
     struct grid_bytes line = {0};
-    enum grid_status status = cli_read_file(path, GRID_SMALL_FILE_MAX, &text);
-    grid_reader_init_bytes(&reader, grid_buffer_bytes(&text));
-    if (status == GRID_OK)
-        status = grid_reader_line(&reader, &line);
+    GRID_TRY(cli_read_file(path, GRID_SMALL_FILE_MAX, &reader.buffer));
+    enum grid_status status = grid_reader_line(&reader, &line);
     if (status == GRID_ERR_EMPTY || (status == GRID_OK && line.size == 0))
-        status = grid_fail(GRID_ERR_INVALID,
-                           "the first line of %s is empty: expected the passphrase", path);
+        return grid_fail(GRID_ERR_INVALID, "the first line of %s is empty: expected the passphrase",
+                         path);
+    GRID_TRY(status);
     grid_buffer_append(passphrase, line);
-    grid_reader_fini(&reader);
-    grid_buffer_wipe(&text);
-    return status == GRID_OK ? grid_buffer_status(passphrase) : status;
+    return grid_buffer_status(passphrase);
 }
 
 static enum grid_status choose_passphrase(const struct cli *cli, struct grid_buffer *passphrase)
@@ -37,13 +30,11 @@ static enum grid_status choose_passphrase(const struct cli *cli, struct grid_buf
     GRID_TRY(cli_ask_secret("Passphrase (empty for none)", passphrase));
     if (grid_buffer_size(passphrase) == 0)
         return GRID_OK;
-    struct grid_buffer again = {0};
-    enum grid_status status = cli_ask_secret("The same again", &again);
-    if (status == GRID_OK &&
-        !grid_bytes_equal(grid_buffer_bytes(passphrase), grid_buffer_bytes(&again)))
-        status = grid_fail(GRID_ERR_INVALID, "the passphrases differ, so no key was made");
-    grid_buffer_wipe(&again);
-    return status;
+    GRID_CLEANUP(grid_buffer_wipe) struct grid_buffer again = {0};
+    GRID_TRY(cli_ask_secret("The same again", &again));
+    if (!grid_bytes_equal(grid_buffer_bytes(passphrase), grid_buffer_bytes(&again)))
+        return grid_fail(GRID_ERR_INVALID, "the passphrases differ, so no key was made");
+    return GRID_OK;
 }
 
 static enum grid_status save_pair(const char *path, const struct grid_buffer *secret,
@@ -61,52 +52,44 @@ static enum grid_status save_pair(const char *path, const struct grid_buffer *se
     return status;
 }
 
+static void free_key(struct grid_secret_key **key)
+{
+    grid_secret_key_free(*key);
+}
+
 enum grid_status cli_make_key(const char *path, struct grid_bytes passphrase, uint64_t *id)
 {
-    struct grid_secret_key *key;
+    GRID_CLEANUP(free_key) struct grid_secret_key *key = NULL;
+    GRID_CLEANUP(grid_buffer_wipe) struct grid_buffer secret = {0}, public = {0};
     GRID_TRY(grid_secret_key_generate(&key));
     struct grid_public_key public_key = grid_secret_key_public(key);
-    struct grid_buffer secret = {0}, public = {0};
     *id = public_key.id;
-    enum grid_status status = passphrase.size > 0 ? grid_secret_key_lock(key, passphrase) : GRID_OK;
-    if (status == GRID_OK) {
-        grid_secret_key_write(key, &secret);
-        grid_public_key_write(&public_key, &public);
-        status = save_pair(path, &secret, &public);
-    }
-    grid_buffer_wipe(&secret);
-    grid_buffer_fini(&public);
-    grid_secret_key_free(key);
-    return status;
+    if (passphrase.size > 0)
+        GRID_TRY(grid_secret_key_lock(key, passphrase));
+    grid_secret_key_write(key, &secret);
+    grid_public_key_write(&public_key, &public);
+    return save_pair(path, &secret, &public);
 }
 
 enum grid_status cli_key_new(struct cli *cli)
 {
+    GRID_CLEANUP(grid_buffer_wipe) struct grid_buffer passphrase = {0};
     const char *path = cli->args[0];
-    struct grid_buffer passphrase = {0};
     uint64_t id;
-    enum grid_status status = choose_passphrase(cli, &passphrase);
-    if (status == GRID_OK)
-        status = cli_make_key(path, grid_buffer_bytes(&passphrase), &id);
-    if (status == GRID_OK) {
-        puts(grid_key_id_text(id).text);
-        cli_note("wrote %s%s, and %s.pub for grid trust add", path,
-                 grid_buffer_size(&passphrase) ? "" : ", with no passphrase", path);
-    }
-    grid_buffer_wipe(&passphrase);
-    return status;
+    GRID_TRY(choose_passphrase(cli, &passphrase));
+    GRID_TRY(cli_make_key(path, grid_buffer_bytes(&passphrase), &id));
+    puts(grid_key_id_text(id).text);
+    cli_note("wrote %s%s, and %s.pub for grid trust add", path,
+             grid_buffer_size(&passphrase) ? "" : ", with no passphrase", path);
+    return GRID_OK;
 }
 
 static enum grid_status unlock(const struct cli *cli, struct grid_secret_key *key)
 {
-    struct grid_buffer passphrase = {0};
-    enum grid_status status = cli->passphrase_file
-                                  ? read_passphrase(cli->passphrase_file, &passphrase)
-                                  : cli_ask_secret("Passphrase", &passphrase);
-    if (status == GRID_OK)
-        status = grid_secret_key_unlock(key, grid_buffer_bytes(&passphrase));
-    grid_buffer_wipe(&passphrase);
-    return status;
+    GRID_CLEANUP(grid_buffer_wipe) struct grid_buffer passphrase = {0};
+    GRID_TRY(cli->passphrase_file ? read_passphrase(cli->passphrase_file, &passphrase)
+                                  : cli_ask_secret("Passphrase", &passphrase));
+    return grid_secret_key_unlock(key, grid_buffer_bytes(&passphrase));
 }
 
 /* Even on failure, *key is for freeing. */
@@ -116,54 +99,41 @@ static enum grid_status load_key(const struct cli *cli, struct grid_secret_key *
     if (!cli->key)
         GRID_TRY(grid_path_in_home(&own, CLI_SIGNING_KEY_NAME));
     const char *path = cli->key ? cli->key : own.text;
-    struct grid_buffer text = {0};
+    GRID_CLEANUP(grid_buffer_wipe) struct grid_buffer text = {0};
     enum grid_status status = cli_read_file(path, GRID_SMALL_FILE_MAX, &text);
     if (status == GRID_ERR_NOT_FOUND && !cli->key)
         status = grid_fail(
             status,
             "there is no signing key at %s: name one with --key, or make it with grid key new",
             path);
-    if (status == GRID_OK)
-        status = grid_within(grid_secret_key_parse(grid_buffer_bytes(&text), key), "%s", path);
-    grid_buffer_wipe(&text);
     GRID_TRY(status);
+    GRID_TRY(grid_within(grid_secret_key_parse(grid_buffer_bytes(&text), key), "%s", path));
     return grid_secret_key_locked(*key) ? grid_within(unlock(cli, *key), "%s", path) : GRID_OK;
 }
 
 enum grid_status cli_sign_bytes(const struct cli *cli, struct grid_bytes module, const char *name,
                                 struct grid_buffer *signature)
 {
-    struct grid_secret_key *key = NULL;
-    struct grid_buffer comment = {0};
+    GRID_CLEANUP(free_key) struct grid_secret_key *key = NULL;
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer comment = {0};
     grid_buffer_printf(&comment, "timestamp:%lld\tfile:", (long long)time(NULL));
     grid_text_escape(&comment, grid_bytes_text(basename(name)), "");
     grid_buffer_printf(&comment, "\thashed");
-    enum grid_status status = load_key(cli, &key);
-    if (status == GRID_OK) {
-        grid_secret_key_sign(key, module, grid_buffer_text(&comment), signature);
-        status = grid_buffer_status(signature);
-    }
-    grid_secret_key_free(key);
-    grid_buffer_fini(&comment);
-    return status;
+    GRID_TRY(load_key(cli, &key));
+    grid_secret_key_sign(key, module, grid_buffer_text(&comment), signature);
+    return grid_buffer_status(signature);
 }
 
 enum grid_status cli_sign(struct cli *cli)
 {
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer module = {0}, signature = {0};
     const char *path = cli->args[0];
     struct grid_path signature_path;
     GRID_TRY(grid_path_format(&signature_path, "%s.minisig", path));
     if (cli_is_source(path))
-        return cli_misuse(cli, grid_fail(GRID_ERR_INVALID,
-                                         "%s is a source: sign what grid build makes of it", path));
-    struct grid_buffer module = {0}, signature = {0};
-    enum grid_status status = grid_file_read(path, GRID_MODULE_MAX, &module);
-    if (status == GRID_OK)
-        status = cli_sign_bytes(cli, grid_buffer_bytes(&module), path, &signature);
-    if (status == GRID_OK)
-        status = grid_file_save(signature_path.text, grid_buffer_bytes(&signature), 0644,
-                                GRID_SAVE_REPLACE);
-    grid_buffer_fini(&module);
-    grid_buffer_fini(&signature);
-    return status;
+        return cli_fail_usage(cli, "%s is a source: sign what grid build makes of it", path);
+    GRID_TRY(grid_file_read(path, GRID_MODULE_MAX, &module));
+    GRID_TRY(cli_sign_bytes(cli, grid_buffer_bytes(&module), path, &signature));
+    return grid_file_save(signature_path.text, grid_buffer_bytes(&signature), 0644,
+                          GRID_SAVE_REPLACE);
 }

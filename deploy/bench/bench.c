@@ -9,8 +9,8 @@
 #include "base/clock.h"
 #include "base/did_you_mean.h"
 #include "commands.h"
-#include "deploy/modules/push.h"
-#include "deploy/operate/local_node.h"
+#include "deploy/modules/commands.h"
+#include "deploy/operate/commands.h"
 #include "deploy/services/call.h"
 #include "ring/launch.h"
 

@@ -1,10 +1,7 @@
-#include "dispatch.h"
+/* Finding the command among the arguments, parsing the rest, and running it. */
+#include "commands.h"
 
 #include "base/did_you_mean.h"
-#include "commands.h"
-#include "deploy/common/arguments.h"
-#include "deploy/common/command.h"
-#include "help.h"
 
 struct words {
     char **items;

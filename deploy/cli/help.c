@@ -1,7 +1,5 @@
-#include "help.h"
-
+/* Help, the manual page and shell completion. */
 #include "commands.h"
-#include "deploy/common/command.h"
 
 static const char notes[] =
     "GRID_HOME (default ~/.local/state/grid) holds your keys and the local node's data. "
@@ -113,8 +111,7 @@ static enum grid_status print_completion(struct cli *cli)
 {
     bool zsh = strcmp(cli->args[0], "zsh") == 0;
     if (!zsh && strcmp(cli->args[0], "bash") != 0)
-        return cli_misuse(cli, grid_fail(GRID_ERR_INVALID,
-                                         "unknown shell '%s': expected bash or zsh", cli->args[0]));
+        return cli_fail_usage(cli, "unknown shell '%s': expected bash or zsh", cli->args[0]);
     fputs(zsh ? "#compdef grid\n_grid() {\n    local word=$words[CURRENT] before= choices= name i\n"
                 "    for ((i = 2; i < CURRENT; i++)); do before+=\"$words[i] \"; done\n"
               : "_grid() {\n    local word=${COMP_WORDS[COMP_CWORD]} before= choices= name i\n"

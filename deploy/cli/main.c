@@ -4,8 +4,7 @@
 #include <sodium.h>
 #include <unistd.h>
 
-#include "deploy/common/terminal.h"
-#include "dispatch.h"
+#include "commands.h"
 
 /* The number of a closed stream would go to the next descriptor, which would swallow the results.
  * Each is opened the wrong way round, so that using it still fails. */

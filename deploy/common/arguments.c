@@ -10,10 +10,8 @@ enum grid_status cli_read_priority(struct cli *cli, int *priority)
     union grid_scalar number = {.i64 = 0};
     if (cli->priority && (grid_scalar_parse(cli->priority, GRID_I64, &number) ||
                           number.i64 < GRID_PRIORITY_MIN || number.i64 > GRID_PRIORITY_MAX))
-        return cli_misuse(
-            cli, grid_fail(GRID_ERR_INVALID,
-                           "invalid --priority '%s': expected a whole number from %d to %d",
-                           cli->priority, GRID_PRIORITY_MIN, GRID_PRIORITY_MAX));
+        return cli_fail_usage(cli, "invalid --priority '%s': expected a whole number from %d to %d",
+                              cli->priority, GRID_PRIORITY_MIN, GRID_PRIORITY_MAX);
     *priority = (int)number.i64;
     return GRID_OK;
 }
@@ -21,9 +19,7 @@ enum grid_status cli_read_priority(struct cli *cli, int *priority)
 enum grid_status cli_read_id(struct cli *cli, const char *text, uint64_t *id)
 {
     if (grid_count_parse(text, id) != GRID_OK || *id == 0)
-        return cli_misuse(cli, grid_fail(GRID_ERR_INVALID,
-                                         "invalid id '%s': expected the number that the grid gave",
-                                         text));
+        return cli_fail_usage(cli, "invalid id '%s': expected the number that the grid gave", text);
     return GRID_OK;
 }
 

@@ -67,6 +67,8 @@ static inline enum grid_status cli_misuse(struct cli *cli, enum grid_status stat
     return status;
 }
 
+#define cli_fail_usage(cli, ...) cli_misuse(cli, grid_fail(GRID_ERR_INVALID, __VA_ARGS__))
+
 static inline enum grid_status cli_misuse_if_invalid(struct cli *cli, enum grid_status status)
 {
     return status == GRID_ERR_INVALID ? cli_misuse(cli, status) : status;

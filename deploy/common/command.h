@@ -1,8 +1,12 @@
 /* A command is a row of a table in its folder's commands.c. Parsing, help, the manual page and
- * completion all come from those rows, and from the one table of options. */
+ * completion all come from those rows, and from the one table of options. This header also brings
+ * what commands read their input and print with. */
 #pragma once
 
-#include "cli.h"
+#include "arguments.h"
+#include "files.h"
+#include "report.h"
+#include "terminal.h"
 
 typedef enum grid_status cli_run(struct cli *cli);
 

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <signal.h>
 #include <sodium.h>
 #include <stdlib.h>
@@ -19,14 +20,13 @@ enum grid_status cli_read_file(const char *path, size_t limit, struct grid_buffe
 enum grid_status cli_read_from(struct cli *cli, const char *path, cli_stream *use)
 {
     struct stat info;
+    GRID_CLEANUP(grid_fd_close)
     int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return grid_fail_errno("cannot read %s", path);
-    enum grid_status status = fstat(fd, &info) == 0 && S_ISDIR(info.st_mode)
-                                  ? grid_fail(GRID_ERR_INVALID, "%s is a folder: name a file", path)
-                                  : use(cli, fd);
-    close(fd);
-    return status;
+    if (fstat(fd, &info) == 0 && S_ISDIR(info.st_mode))
+        return grid_fail(GRID_ERR_INVALID, "%s is a folder: name a file", path);
+    return use(cli, fd);
 }
 
 static const int fatal_signals[] = {SIGINT, SIGTERM, SIGHUP};
@@ -61,7 +61,7 @@ static void guard_draft(void)
 
 static enum grid_status write_through_draft(struct cli *cli, const char *path, cli_stream *fill)
 {
-    int fd = mkostemp(draft.path.text, O_CLOEXEC);
+    GRID_CLEANUP(grid_fd_close) int fd = mkostemp(draft.path.text, O_CLOEXEC);
     if (fd < 0)
         return grid_fail_errno("cannot write %s", path);
     enum grid_status status = fill(cli, fd);
@@ -70,7 +70,6 @@ static enum grid_status write_through_draft(struct cli *cli, const char *path, c
                                 : grid_fail_errno("cannot write %s", path);
     if (status != GRID_OK)
         unlink(draft.path.text);
-    close(fd);
     return status;
 }
 
@@ -80,9 +79,7 @@ enum grid_status cli_write_to(struct cli *cli, const char *path, cli_stream *fil
     if (strcmp(path, "-") == 0 && !isatty(STDOUT_FILENO))
         return fill(cli, STDOUT_FILENO);
     if (strcmp(path, "-") == 0 || (stat(path, &old) == 0 && !S_ISREG(old.st_mode)))
-        return cli_misuse(cli,
-                          grid_fail(GRID_ERR_INVALID,
-                                    "cannot write it to '%s': name a file, or - for a pipe", path));
+        return cli_fail_usage(cli, "cannot write it to '%s': name a file, or - for a pipe", path);
     GRID_TRY(grid_path_format(&draft.path, "%s.partial-XXXXXX", path));
     guard_draft();
     enum grid_status status = write_through_draft(cli, path, fill);
@@ -148,22 +145,14 @@ enum grid_status cli_choose_scratch(struct grid_path *path, const char *suffix)
                             randombytes_random(), suffix);
 }
 
-static bool has_extension(const char *path, const char *const *extensions)
-{
-    const char *dot = strrchr(basename(path), '.');
-    while (dot && *extensions && strcmp(dot, *extensions) != 0)
-        extensions++;
-    return dot && *extensions;
-}
-
 bool cli_is_c(const char *path)
 {
-    return has_extension(path, (const char *[]){".c", NULL});
+    return fnmatch("*.c", path, 0) == 0;
 }
 
 bool cli_is_cxx(const char *path)
 {
-    return has_extension(path, (const char *[]){".cc", ".cpp", ".cxx", ".c++", ".C", NULL});
+    return fnmatch("*.@(cc|cpp|cxx|c++|C)", path, FNM_EXTMATCH) == 0;
 }
 
 bool cli_is_source(const char *path)

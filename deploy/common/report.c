@@ -151,7 +151,6 @@ enum grid_status cli_print_report(const struct cli *cli, json_t *report, json_t 
     } else if (if_none) {
         cli_note("%s", if_none);
     }
-    json_decref(report);
     return GRID_OK;
 }
 
@@ -183,10 +182,8 @@ enum grid_status cli_print_fields(const struct cli *cli, json_t *report)
 void cli_humanise(json_t *object, const char *from, const char *to,
                   struct grid_word (*format)(uint64_t))
 {
-    const json_t *number = json_object_get(object, from);
-    if (json_is_number(number))
-        json_object_set_new(object, to,
-                            json_string(format((uint64_t)json_integer_value(number)).text));
+    if (json_is_number(json_object_get(object, from)))
+        cli_set_text(object, to, "%s", format(cli_number(object, from)).text);
 }
 
 uint64_t cli_number(const json_t *object, const char *name)

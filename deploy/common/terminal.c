@@ -14,12 +14,13 @@ enum { TICK_MS = 100 };
 
 static bool mid_line; /* a task's output has left stderr there */
 
-static void note(const char *format, va_list arguments) GRID_PRINTF(1, 0);
-
-static void note(const char *format, va_list arguments)
+void cli_note(const char *format, ...)
 {
     char text[GRID_MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
     cli_progress_clear();
     if (mid_line)
         fputc('\n', stderr);
@@ -27,20 +28,8 @@ static void note(const char *format, va_list arguments)
     grid_complain("grid", text);
 }
 
-void cli_note(const char *format, ...)
+enum grid_status cli_ask_to_go_ahead(const struct cli *cli)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    note(format, arguments);
-    va_end(arguments);
-}
-
-enum grid_status cli_confirm(const struct cli *cli, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    note(format, arguments);
-    va_end(arguments);
     if (cli->yes || !isatty(STDIN_FILENO))
         return GRID_OK;
 
@@ -55,13 +44,11 @@ enum grid_status cli_confirm(const struct cli *cli, const char *format, ...)
 enum grid_status cli_ask_secret(const char *prompt, struct grid_buffer *secret)
 {
     struct termios shown, hidden;
-    int fd = open("/dev/tty", O_RDWR | O_CLOEXEC);
-    if (fd < 0 || tcgetattr(fd, &shown) != 0) {
-        grid_fd_close(&fd);
+    GRID_CLEANUP(grid_fd_close) int fd = open("/dev/tty", O_RDWR | O_CLOEXEC);
+    if (fd < 0 || tcgetattr(fd, &shown) != 0)
         return grid_fail(GRID_ERR_DENIED,
                          "the key has a passphrase, and there is no terminal to ask "
                          "at: give it with --passphrase-file");
-    }
     hidden = shown;
     hidden.c_lflag = (hidden.c_lflag & ~(tcflag_t)ECHO) | ECHONL;
     cli_catch_interruptions(); /* so that Ctrl-C does not leave the echo off */
@@ -72,7 +59,6 @@ enum grid_status cli_ask_secret(const char *prompt, struct grid_buffer *secret)
     while (read(fd, &byte, 1) == 1 && byte != '\n')
         grid_buffer_append(secret, grid_bytes_of(&byte, 1));
     tcsetattr(fd, TCSANOW, &shown);
-    close(fd);
     return byte == '\n' ? grid_buffer_status(secret)
                         : grid_fail(GRID_ERR_CANCELLED, "no passphrase was given");
 }
@@ -118,14 +104,12 @@ void cli_wait(struct grid_client *client, int input_fd)
 
 static enum grid_status write_text(int fd, const char *name, struct grid_bytes text)
 {
-    struct grid_buffer escaped = {0};
-    if (isatty(fd)) {
-        grid_text_escape(&escaped, text, "\n\t");
-        text = grid_buffer_bytes(&escaped);
-    }
-    enum grid_status status = escaped.failed ? grid_fail_memory() : grid_fd_write(fd, name, text);
-    grid_buffer_fini(&escaped);
-    return status;
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer escaped = {0};
+    if (!isatty(fd))
+        return grid_fd_write(fd, name, text);
+    grid_text_escape(&escaped, text, "\n\t");
+    GRID_TRY(grid_buffer_status(&escaped));
+    return grid_fd_write(fd, name, grid_buffer_bytes(&escaped));
 }
 
 void cli_pass_output(void *unused, struct grid_bytes text)
@@ -140,6 +124,14 @@ void cli_pass_output(void *unused, struct grid_bytes text)
 enum grid_status cli_print_text(struct grid_bytes text)
 {
     return write_text(STDOUT_FILENO, "stdout", text);
+}
+
+enum grid_status cli_print_buffer(struct grid_buffer *text)
+{
+    GRID_TRY(grid_buffer_status(text));
+    GRID_TRY(cli_print_text(grid_buffer_bytes(text)));
+    grid_buffer_clear(text);
+    return GRID_OK;
 }
 
 void cli_end_result(struct grid_bytes result)

@@ -8,8 +8,11 @@
 /* A line on stderr, escaped. */
 void cli_note(const char *format, ...) GRID_PRINTF(1, 2);
 
-/* Says what a destructive command will affect, and on a terminal asks first. */
-enum grid_status cli_confirm(const struct cli *cli, const char *format, ...) GRID_PRINTF(2, 3);
+/* On a terminal, unless there is --yes, it fails if the user does not want to go ahead. */
+enum grid_status cli_ask_to_go_ahead(const struct cli *cli);
+
+/* Says what a destructive command will affect, and asks first. */
+#define cli_confirm(cli, ...) (cli_note(__VA_ARGS__), cli_ask_to_go_ahead(cli))
 
 /* Reads a line from the terminal without showing it. */
 enum grid_status cli_ask_secret(const char *prompt, struct grid_buffer *secret);
@@ -33,6 +36,9 @@ void cli_pass_output(void *unused, struct grid_bytes text);
 
 /* Writes to stdout, escaped if that is a terminal. */
 enum grid_status cli_print_text(struct grid_bytes text);
+
+/* The same for what a buffer holds, which it empties. */
+enum grid_status cli_print_buffer(struct grid_buffer *text);
 
 /* A result stays as it is, but the prompt after it gets a line of its own. */
 void cli_end_result(struct grid_bytes result);

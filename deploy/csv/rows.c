@@ -89,10 +89,8 @@ static bool is_utf8(struct grid_bytes bytes)
         bits |= ((const uint8_t *)bytes.data)[at];
     if ((bits & 0x8080808080808080) == 0)
         return true;
-    json_t *string = json_stringn(bytes.data, bytes.size);
-    bool is_sound = string != NULL;
-    json_decref(string);
-    return is_sound;
+    json_auto_t *string = json_stringn(bytes.data, bytes.size);
+    return string != NULL;
 }
 
 bool cli_is_text(struct grid_bytes bytes)

@@ -99,35 +99,31 @@ static enum grid_status take_named(struct cli_table *table, const char *name)
 /* The list is itself a row, so a name with a comma goes in quotes. */
 static enum grid_status take_listed(struct cli_table *table)
 {
-    struct cli_rows list = {0};
-    struct grid_reader reader;
+    GRID_CLEANUP(cli_rows_fini) struct cli_rows list = {0};
+    GRID_CLEANUP(grid_reader_fini) struct grid_reader reader;
     grid_reader_init_bytes(&reader, grid_bytes_text(table->columns));
     cli_rows_separate(&list, ',');
     enum grid_status status = cli_rows_next(&list, &reader);
     if (status != GRID_OK && status != GRID_ERR_NO_MEMORY)
-        status =
-            grid_fail(GRID_ERR_INVALID,
-                      "invalid --columns '%s': expected names with commas between", table->columns);
+        return grid_fail(GRID_ERR_INVALID,
+                         "invalid --columns '%s': expected names with commas between",
+                         table->columns);
     for (size_t i = 0; status == GRID_OK && i < list.count; i++)
         status = take_named(table, list.cells[i].data);
-    cli_rows_fini(&list);
-    grid_reader_fini(&reader);
     return status;
 }
 
 static enum grid_status check_fields(const struct cli_table *table)
 {
-    json_t *seen = json_object();
-    enum grid_status status = GRID_OK;
-    for (size_t i = 0; status == GRID_OK && i < taken_count(table); i++) {
+    json_auto_t *seen = json_object();
+    for (size_t i = 0; i < taken_count(table); i++) {
         const char *name = name_at(table, taken_at(table, i));
         if (json_object_get(seen, name))
-            status = fail_twice(name);
-        else if (json_object_set_new(seen, name, json_null()) != 0)
-            status = grid_fail_memory();
+            return fail_twice(name);
+        if (json_object_set_new(seen, name, json_null()) != 0)
+            return grid_fail_memory();
     }
-    json_decref(seen);
-    return status;
+    return GRID_OK;
 }
 
 /* With spare columns, the first ones might well be an id and a date. */

@@ -83,7 +83,7 @@ static enum grid_status write_header(struct cli_table_output *output, struct gri
     size_t place;
     if (json_object_size(output->places) == 0)
         GRID_TRY(find_column(output, RESULT_NAME, &place));
-    json_t *used = json_object();
+    json_auto_t *used = json_object();
     cli_each (name, output->table->names)
         out->failed |= json_object_set_new(used, json_string_value(name), json_null()) != 0;
     grid_buffer_append(out, grid_buffer_bytes(&output->table->header));
@@ -91,7 +91,6 @@ static enum grid_status write_header(struct cli_table_output *output, struct gri
          at = json_object_iter_next(output->places, at))
         write_name(output, json_object_iter_key(at), used, out);
     grid_buffer_append(out, grid_bytes_text("\n"));
-    json_decref(used);
     output->has_header = true;
     return grid_buffer_status(out);
 }

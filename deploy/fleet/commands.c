@@ -1,8 +1,7 @@
 /* grid deploy plan, apply, status and destroy. */
 #include "commands.h"
 
-#include "deploy/access/renewal.h"
-#include "deploy/common/terminal.h"
+#include "deploy/access/commands.h"
 #include "fleet.h"
 
 static struct fleet fleet;
@@ -12,9 +11,8 @@ enum purpose { TO_REPORT, TO_CHANGE };
 static enum grid_status load_and_plan(struct cli *cli, enum purpose purpose)
 {
     if (cli->credential)
-        return cli_misuse(
-            cli,
-            grid_fail(GRID_ERR_INVALID, "the inventory names the cluster: leave --credential out"));
+        return cli_fail_usage(cli, "the inventory names the cluster: leave --credential out");
+    fleet.cli = cli;
     GRID_TRY(fleet_read_inventory(&fleet, cli->args[0]));
     GRID_TRY(fleet_find_folder(&fleet));
     if (purpose == TO_CHANGE)
@@ -22,12 +20,6 @@ static enum grid_status load_and_plan(struct cli *cli, enum purpose purpose)
     GRID_TRY(fleet_load_state(&fleet));
     GRID_TRY(fleet_inspect(&fleet));
     return fleet_plan(&fleet);
-}
-
-static enum grid_status finish(struct cli *cli, enum grid_status status)
-{
-    cli->client = fleet.client;
-    return status;
 }
 
 static json_t *describe(const struct fleet_host *host)
@@ -40,16 +32,6 @@ static json_t *describe(const struct fleet_host *host)
                      "action", host->reason ? actions[host->action] : NULL, "reason", host->reason);
 }
 
-static json_t *describe_all(void)
-{
-    json_t *rows = json_array();
-    fleet_each (host, &fleet.hosts)
-        json_array_append_new(rows, describe(host));
-    fleet_each (host, &fleet.removed)
-        json_array_append_new(rows, describe(host));
-    return rows;
-}
-
 static enum grid_status deploy_plan(struct cli *cli)
 {
     GRID_TRY(load_and_plan(cli, TO_REPORT));
@@ -59,11 +41,15 @@ static enum grid_status deploy_plan(struct cli *cli)
              fleet.moves_store && fleet_is_true(fleet.bootstrap, "has_store")
                  ? ", to which today's is copied"
                  : "");
-    json_t *rows = describe_all();
+    json_auto_t *rows = json_array();
+    fleet_each (host, &fleet.hosts)
+        json_array_append_new(rows, describe(host));
+    fleet_each (host, &fleet.removed)
+        json_array_append_new(rows, describe(host));
     return cli_print_report(cli, rows, rows, "host address role supervisor action reason", NULL);
 }
 
-static enum grid_status apply(struct cli *cli)
+static enum grid_status deploy_apply(struct cli *cli)
 {
     struct grid_path credential;
     GRID_TRY(load_and_plan(cli, TO_CHANGE));
@@ -71,7 +57,7 @@ static enum grid_status apply(struct cli *cli)
     GRID_TRY(fleet_init_state(&fleet));
     GRID_TRY(fleet_provide_credentials(&fleet));
     GRID_TRY(fleet_plan(&fleet)); /* again, as a credential may have been issued anew */
-    enum grid_status status = fleet_apply_plan(&fleet, cli->timeout_ms);
+    enum grid_status status = fleet_apply_plan(&fleet);
     if (status != GRID_OK)
         return grid_fail(status, "%s\nstopped there: once that is mended, apply goes on from here",
                          grid_last_error());
@@ -81,14 +67,9 @@ static enum grid_status apply(struct cli *cli)
     return GRID_OK;
 }
 
-static enum grid_status deploy_apply(struct cli *cli)
-{
-    return finish(cli, apply(cli));
-}
-
 static const char *state_of(const struct fleet_host *host, const json_t *node)
 {
-    if (json_is_true(json_object_get(node, "up")))
+    if (cli_is_true(node, "up"))
         return cli_text(node, "state");
     return !host->facts ? "no ssh" : fleet_is_true(host, "running") ? "unreachable" : "stopped";
 }
@@ -96,12 +77,10 @@ static const char *state_of(const struct fleet_host *host, const json_t *node)
 static enum grid_status deploy_status(struct cli *cli)
 {
     GRID_TRY(load_and_plan(cli, TO_REPORT));
-    json_t *nodes, *rows = json_array();
+    json_auto_t *nodes = NULL, *rows = json_array();
     size_t unhealthy_count = 0;
-    if (fleet_fetch_nodes(&fleet, &nodes) == GRID_OK) {
-        finish(cli, GRID_OK);
+    if (fleet_fetch_nodes(&fleet, &nodes) == GRID_OK)
         cli_warn_of_expiry(cli, nodes, cli_note);
-    }
     fleet_each (host, &fleet.hosts) {
         const json_t *node = fleet_find_node(nodes, host->address.text);
         json_t *row = describe(host);
@@ -110,8 +89,7 @@ static enum grid_status deploy_status(struct cli *cli)
         bool lacks_etcd =
             fleet.runs_etcd && host->is_coordinator && !fleet_is_true(host, "etcd_running");
         json_object_set_new(row, "state", json_string(state_of(host, node)));
-        json_object_set_new(row, "in_office",
-                            json_boolean(json_is_true(json_object_get(node, "coordinator"))));
+        json_object_set_new(row, "in_office", json_boolean(cli_is_true(node, "coordinator")));
         json_object_set_new(row, "etcd",
                             fleet.runs_etcd && host->is_coordinator && host->facts
                                 ? json_string(lacks_etcd ? "stopped" : "running")
@@ -119,13 +97,12 @@ static enum grid_status deploy_status(struct cli *cli)
         unhealthy_count += strcmp(state_of(host, node), "serving") != 0 || lacks_etcd;
         json_array_append_new(rows, row);
     }
-    json_decref(nodes);
     cli_print_report(cli, rows, rows, "host address role state in_office etcd release reason",
                      NULL);
-    return finish(cli, unhealthy_count
-                           ? grid_fail(GRID_ERR_CONFLICT, "%zu of the hosts %s not serving in full",
-                                       unhealthy_count, unhealthy_count == 1 ? "is" : "are")
-                           : GRID_OK);
+    if (unhealthy_count == 0)
+        return GRID_OK;
+    return grid_fail(GRID_ERR_CONFLICT, "%zu of the hosts %s not serving in full", unhealthy_count,
+                     unhealthy_count == 1 ? "is" : "are");
 }
 
 /* A folder that is not this cluster's is left alone. */
@@ -133,7 +110,7 @@ static enum grid_status destroy(const struct cli *cli, const struct fleet_host *
 {
     GRID_TRY(grid_outcome_raise(&host->failure));
     if (!*cli_text(host->facts, "cluster") ||
-        strcmp(cli_text(host->facts, "cluster"), fleet_id(&fleet).text) != 0) {
+        !cli_text_is(host->facts, "cluster", fleet_id(&fleet).text)) {
         cli_note("%s: it has nothing of this cluster's", host->name);
         return GRID_OK;
     }
@@ -172,8 +149,7 @@ static enum grid_status deploy_destroy(struct cli *cli)
                                              "modules, queues, jobs and data sets for good"
                                            : "this stops every node of '%s', and keeps their data",
                          fleet.name));
-    while (!grid_list_empty(&fleet.removed))
-        grid_list_append(&fleet.hosts, grid_list_shift(&fleet.removed));
+    grid_list_splice(&fleet.hosts, &fleet.removed);
     for (int coordinates = 0; coordinates < 2; coordinates++) {
         fleet_each (host, &fleet.hosts) {
             enum grid_status status =

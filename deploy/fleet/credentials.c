@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "deploy/access/authority.h"
-#include "deploy/access/credentials.h"
+#include "deploy/access/commands.h"
 #include "deploy/operate/health.h"
 
 enum { LIFETIME_S = 2 * 365 * 86400 };
@@ -33,23 +33,15 @@ static enum grid_status locate(const struct fleet *fleet, const char *name, stru
     return grid_path_format(path, "%s/%s.credential", fleet->folder.text, name);
 }
 
-static enum grid_status load_authority(const struct fleet *fleet, struct grid_credential *authority)
-{
-    struct grid_path path;
-    GRID_TRY(fleet_path(fleet, CLI_AUTHORITY_NAME, &path));
-    return cli_authority_load(path.text, authority);
-}
-
 struct grid_word fleet_id(const struct fleet *fleet)
 {
-    struct grid_credential authority = {0};
+    GRID_CLEANUP(grid_credential_fini) struct grid_credential authority = {0};
     struct grid_word word = {""};
     uint8_t id[GRID_CLUSTER_ID_SIZE];
-    if (load_authority(fleet, &authority) == GRID_OK) {
+    if (cli_authority_load(fleet->authority.text, &authority) == GRID_OK) {
         grid_credential_derive(&authority, fleet->name, id);
         sodium_bin2hex(word.text, sizeof word.text, id, sizeof id);
     }
-    grid_credential_fini(&authority);
     return word;
 }
 
@@ -81,27 +73,24 @@ enum grid_status fleet_load_credentials(struct fleet *fleet)
 
 bool fleet_needs_renewal(const struct fleet *fleet, const struct grid_credential *credential)
 {
-    struct grid_credential authority = {0};
-    bool is_current = credential->key && load_authority(fleet, &authority) == GRID_OK &&
-                      X509_cmp(authority.authority, credential->authority) == 0 &&
-                      !authority.bridge == !credential->bridge &&
-                      credential->identity.expires_at > (uint64_t)time(NULL) + LIFETIME_S / 2;
-    grid_credential_fini(&authority);
-    return !is_current;
+    GRID_CLEANUP(grid_credential_fini) struct grid_credential authority = {0};
+    return !credential->key || cli_authority_load(fleet->authority.text, &authority) != GRID_OK ||
+           X509_cmp(authority.authority, credential->authority) != 0 ||
+           !authority.bridge != !credential->bridge ||
+           credential->identity.expires_at <= (uint64_t)time(NULL) + LIFETIME_S / 2;
 }
 
 /* One that cannot be renewed, since its CA is retired, is issued anew. */
 static enum grid_status provide(const struct fleet *fleet, const char *name, enum grid_role role,
                                 struct grid_credential *credential)
 {
-    struct grid_path authority, path;
-    GRID_TRY(fleet_path(fleet, CLI_AUTHORITY_NAME, &authority));
+    struct grid_path path;
     GRID_TRY(locate(fleet, name, &path));
     if (!credential->key ||
         (fleet_needs_renewal(fleet, credential) &&
-         cli_authority_renew(authority.text, LIFETIME_S, credential) != GRID_OK)) {
+         cli_authority_renew(fleet->authority.text, LIFETIME_S, credential) != GRID_OK)) {
         grid_credential_fini(credential);
-        GRID_TRY(cli_authority_issue(authority.text, name, role, LIFETIME_S, credential));
+        GRID_TRY(cli_authority_issue(fleet->authority.text, name, role, LIFETIME_S, credential));
     }
     address_to_coordinators(fleet, credential);
     return cli_credential_save(credential, path.text);
@@ -117,7 +106,7 @@ static enum grid_status provide_for(const struct fleet *fleet, struct fleet_host
 /* If the grid is up it learns of each now, which shows any that an admin has revoked. */
 enum grid_status fleet_provide_credentials(struct fleet *fleet)
 {
-    json_t *nodes = NULL;
+    json_auto_t *nodes = NULL;
     bool is_running = false;
     GRID_TRY(provide(fleet, FLEET_ADMIN, GRID_ROLE_ADMIN, &admin));
     fleet_each (host, &fleet->hosts)
@@ -128,12 +117,10 @@ enum grid_status fleet_provide_credentials(struct fleet *fleet)
         GRID_TRY(provide(fleet, FLEET_ADMIN, GRID_ROLE_ADMIN, &admin));
         fleet_fetch_nodes(fleet, &nodes);
     }
-    bool can_record = cli_find_coordinator(nodes);
-    json_decref(nodes);
     fleet_each (host, &fleet->hosts) {
         GRID_TRY(provide_for(fleet, host));
-        if (can_record &&
-            cli_record_credential(fleet->client, &host->credential) == GRID_ERR_DENIED) {
+        if (cli_find_coordinator(nodes) &&
+            cli_record_credential(fleet->cli->client, &host->credential) == GRID_ERR_DENIED) {
             grid_credential_fini(&host->credential);
             GRID_TRY(provide_for(fleet, host));
         }
@@ -143,7 +130,7 @@ enum grid_status fleet_provide_credentials(struct fleet *fleet)
 
 static enum grid_status record(struct fleet *fleet, const void *credential)
 {
-    return cli_record_credential(fleet->client, credential);
+    return cli_record_credential(fleet->cli->client, credential);
 }
 
 enum grid_status fleet_record_credentials(struct fleet *fleet, const struct fleet_host *host)
@@ -154,7 +141,7 @@ enum grid_status fleet_record_credentials(struct fleet *fleet, const struct flee
 
 static enum grid_status revoke_name(struct fleet *fleet, const void *name)
 {
-    enum grid_status status = grid_access_revoke(fleet->client, name);
+    enum grid_status status = grid_access_revoke(fleet->cli->client, name);
     return status == GRID_ERR_NOT_FOUND ? GRID_OK : status;
 }
 

@@ -9,7 +9,7 @@
 
 #include "base/options_ini.h"
 #include "deploy/access/authority.h"
-#include "deploy/access/init.h"
+#include "deploy/access/commands.h"
 
 #define STATE_NAME "applied.json"
 
@@ -35,7 +35,7 @@ static enum grid_status add_removed(struct fleet *fleet, const char *name, const
                              .folder = json_string_value(json_object_get(applied, "folder")),
                              .user = json_string_value(json_object_get(applied, "user"))};
     host->is_local = strcmp(host->entry.ssh, "local") == 0;
-    host->is_coordinator = json_is_true(json_object_get(applied, "coordinator"));
+    host->is_coordinator = cli_is_true(applied, "coordinator");
     host->action = FLEET_REMOVE;
     host->reason = "no longer listed";
     grid_address_split(grid_bytes_text(cli_text(applied, "address")), &host->address);
@@ -61,8 +61,9 @@ enum grid_status fleet_find_folder(struct fleet *fleet)
     struct grid_path path, home;
     GRID_TRY(grid_path_in_home(&home, "clusters"));
     bool is_relative = home.text[0] != '/' && getcwd(path.text, sizeof path.text);
-    return grid_path_format(&fleet->folder, "%s%s%s/%s", is_relative ? path.text : "",
-                            is_relative ? "/" : "", home.text, fleet->name);
+    GRID_TRY(grid_path_format(&fleet->folder, "%s%s%s/%s", is_relative ? path.text : "",
+                              is_relative ? "/" : "", home.text, fleet->name));
+    return fleet_path(fleet, CLI_AUTHORITY_NAME, &fleet->authority);
 }
 
 /* The lock is held until this process ends. */
@@ -80,10 +81,9 @@ enum grid_status fleet_lock(const struct fleet *fleet)
 enum grid_status fleet_load_state(struct fleet *fleet)
 {
     struct grid_path path;
-    json_error_t error;
     grid_list_init(&fleet->removed);
     GRID_TRY(fleet_path(fleet, STATE_NAME, &path));
-    fleet->applied = access(path.text, F_OK) == 0 ? json_load_file(path.text, 0, &error)
+    fleet->applied = access(path.text, F_OK) == 0 ? json_load_file(path.text, 0, NULL)
                                                   : json_pack("{sis{}}", "format", 1, "hosts");
     json_t *hosts = json_object_get(fleet->applied, "hosts");
     if (!hosts || cli_number(fleet->applied, "format") != 1)
@@ -92,7 +92,7 @@ enum grid_status fleet_load_state(struct fleet *fleet)
         if (!fleet_find(&fleet->hosts, json_object_iter_key(at)))
             GRID_TRY(add_removed(fleet, json_object_iter_key(at), json_object_iter_value(at)));
 
-    fleet->adopts = json_is_true(json_object_get(fleet->applied, "adopts"));
+    fleet->adopts = cli_is_true(fleet->applied, "adopts");
     fleet->bootstrap = fleet_find(&fleet->hosts, cli_text(fleet->applied, "founder"));
     if (fleet->bootstrap && !fleet->bootstrap->is_coordinator)
         fleet->bootstrap = NULL;
@@ -140,10 +140,8 @@ enum grid_status fleet_save_store(struct fleet *fleet)
 static enum grid_status share_own_authority(const char *path)
 {
     struct grid_path own;
-    int lock = -1;
-    enum grid_status status = cli_prepare_home(&lock);
-    grid_fd_close(&lock);
-    GRID_TRY(status);
+    GRID_CLEANUP(grid_fd_close) int lock = -1;
+    GRID_TRY(cli_prepare_home(&lock));
     GRID_TRY(grid_path_in_home(&own, CLI_AUTHORITY_NAME));
     if (access(own.text, F_OK) != 0)
         return grid_fail_errno("the cluster of grid up cannot be adopted without its CA, %s",
@@ -155,9 +153,7 @@ static enum grid_status share_own_authority(const char *path)
 
 enum grid_status fleet_init_state(struct fleet *fleet)
 {
-    struct grid_path authority;
-    GRID_TRY(fleet_path(fleet, CLI_AUTHORITY_NAME, &authority));
-    GRID_TRY(fleet->adopts ? share_own_authority(authority.text)
-                           : cli_authority_make(authority.text));
+    const char *path = fleet->authority.text;
+    GRID_TRY(fleet->adopts ? share_own_authority(path) : cli_authority_make(path));
     return save(fleet);
 }

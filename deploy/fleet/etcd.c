@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "deploy/access/authority.h"
-#include "deploy/common/terminal.h"
 
 struct grid_address fleet_etcd_address(const struct fleet_host *host, bool for_peers)
 {
@@ -35,7 +34,7 @@ static void add_config(const struct fleet *fleet, const struct fleet_host *host,
 {
     json_t *tls = json_pack("{sssssssb}", "trusted-ca-file", "ca.pem", "cert-file", "cert.pem",
                             "key-file", "key.pem", "client-cert-auth", true);
-    json_t *config = json_pack(
+    json_auto_t *config = json_pack(
         "{ss ss so so so so ss ss ss sO so ss ss}", "name", host->name, "data-dir", "data",
         "listen-client-urls", listening_url_of(host, false), "advertise-client-urls",
         url_of(host, false), "listen-peer-urls", listening_url_of(host, true),
@@ -47,7 +46,6 @@ static void add_config(const struct fleet *fleet, const struct fleet_host *host,
     request->lines.failed |= !text;
     fleet_add_file(request, "etcd/config.json", grid_bytes_text(text));
     free(text);
-    json_decref(config);
 }
 
 /* It matches the whole URL, since one host's name may be the end of another's. */
@@ -63,8 +61,9 @@ static enum grid_status start_new_member(struct fleet *fleet, const struct fleet
                                          const char *listed)
 {
     struct grid_path authority;
-    struct grid_buffer pems[3] = {0}, members = {0};
-    struct fleet_request request = {0};
+    struct grid_buffer pems[3] = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer members = {0};
+    GRID_CLEANUP(fleet_request_fini) struct fleet_request request = {0};
     GRID_TRY(fleet_path(fleet, "etcd-ca.key", &authority));
     GRID_TRY(cli_authority_make(authority.text));
     fleet_each (other, &fleet->hosts)
@@ -74,12 +73,8 @@ static enum grid_status start_new_member(struct fleet *fleet, const struct fleet
                                fleet_etcd_address(other, true).text);
     enum grid_status status = cli_authority_certify_host(authority.text, host->address.host, pems);
     fleet_add_pems(&request, pems);
+    GRID_TRY(status);
     add_config(fleet, host, grid_buffer_text(&members), listed, &request);
-    grid_buffer_fini(&members);
-    if (status != GRID_OK) {
-        grid_buffer_wipe(&request.lines);
-        return status;
-    }
     cli_note("%s: starting etcd", host->name);
     return fleet_run(fleet, host, listed ? "etcd_join" : "etcd_start", &request);
 }
@@ -91,7 +86,7 @@ static enum grid_status control(struct fleet *fleet, const void *subject)
 {
     enum grid_status status = grid_fail(GRID_ERR_UNREACHABLE, "no coordinator has etcd's data");
     fleet_each (host, &fleet->hosts) {
-        struct fleet_request request = {.output = &listing};
+        GRID_CLEANUP(fleet_request_fini) struct fleet_request request = {.output = &listing};
         if (!host->is_coordinator || !fleet_is_true(host, "etcd_running"))
             continue;
         fleet_add_word(&request, "--endpoints=%s", fleet_etcd_address(host, false).text);

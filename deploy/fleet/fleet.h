@@ -5,7 +5,7 @@
  * healthy, so a deploy can be interrupted at any point. */
 #pragma once
 
-#include "deploy/common/report.h"
+#include "deploy/common/command.h"
 #include "inventory.h"
 
 #define FLEET_ADMIN "admin"
@@ -48,14 +48,19 @@ struct fleet_request {
     struct grid_buffer *output; /* optional: what it says after "grid: " */
 };
 
+static inline void fleet_request_fini(struct fleet_request *request)
+{
+    grid_buffer_wipe(&request->lines);
+}
+
 void fleet_add_word(struct fleet_request *request, const char *format, ...) GRID_PRINTF(2, 3);
 
 /* A file below the node's GRID_HOME. With no bytes it is removed. */
 void fleet_add_file(struct fleet_request *request, const char *name, struct grid_bytes bytes);
 
-/* Frees the request, which may be NULL. A failure names the host. */
+/* The request may be NULL. A failure names the host. */
 enum grid_status fleet_run(struct fleet *fleet, const struct fleet_host *host, const char *verb,
-                           struct fleet_request *request);
+                           const struct fleet_request *request);
 
 /* plan.c */
 
@@ -71,8 +76,8 @@ enum grid_status fleet_check(struct fleet *fleet);
 /* host_files.c */
 
 /* With `for_preflight`, they are without what ties the node to its cluster. */
-enum grid_status fleet_write_settings(const struct fleet *fleet, const struct fleet_host *host,
-                                      bool for_preflight, struct grid_buffer *out);
+enum grid_status fleet_add_settings(const struct fleet *fleet, const struct fleet_host *host,
+                                    bool for_preflight, struct fleet_request *request);
 enum grid_status fleet_add_host_files(const struct fleet *fleet, const struct fleet_host *host,
                                       struct fleet_request *request);
 enum grid_status fleet_add_credential(const struct fleet *fleet, const struct fleet_host *host,
@@ -111,7 +116,7 @@ struct grid_word fleet_id(const struct fleet *fleet);
 
 /* health.c */
 
-/* Connects as the admin unless it has, and gives the nodes. The caller frees them. */
+/* Connects as the admin unless it has, and gives the nodes, which the caller frees. */
 enum grid_status fleet_fetch_nodes(struct fleet *fleet, json_t **nodes);
 const json_t *fleet_find_node(const json_t *nodes, const char *address);
 
@@ -135,4 +140,4 @@ enum grid_status fleet_clear_etcd(struct fleet *fleet);
 
 /* rolling_update.c */
 
-enum grid_status fleet_apply_plan(struct fleet *fleet, uint64_t drain_timeout_ms);
+enum grid_status fleet_apply_plan(struct fleet *fleet);

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "deploy/common/terminal.h"
 #include "deploy/operate/health.h"
 
 enum { TIMEOUT_MS = 30000, PAUSE_US = 100000, NOTICE_US = 2000000 };
@@ -12,22 +11,20 @@ enum { TIMEOUT_MS = 30000, PAUSE_US = 100000, NOTICE_US = 2000000 };
 enum grid_status fleet_fetch_nodes(struct fleet *fleet, json_t **nodes)
 {
     struct grid_path path;
-    struct grid_reply *reply;
-    json_t *report;
+    json_auto_t *report = NULL;
     *nodes = NULL;
     GRID_TRY(fleet_path(fleet, FLEET_ADMIN ".credential", &path));
-    if (!fleet->client)
-        GRID_TRY(grid_connect(path.text, &fleet->client));
-    GRID_TRY(cli_decode(grid_cluster_status(fleet->client, &reply), &reply, &report));
+    if (!fleet->cli->client)
+        GRID_TRY(grid_connect(path.text, &fleet->cli->client));
+    GRID_TRY(cli_fetch(&report, grid_cluster_status, fleet->cli->client));
     *nodes = json_incref(json_object_get(report, "nodes"));
-    json_decref(report);
     return GRID_OK;
 }
 
 const json_t *fleet_find_node(const json_t *nodes, const char *address)
 {
     cli_each (node, nodes)
-        if (strcmp(cli_text(node, "address"), address) == 0)
+        if (cli_text_is(node, "address", address))
             return node;
     return NULL;
 }
@@ -46,8 +43,8 @@ static enum grid_status refetch_nodes(struct fleet *fleet, json_t **nodes)
 {
     enum grid_status status = fleet_fetch_nodes(fleet, nodes);
     if (!cli_find_coordinator(*nodes)) {
-        grid_disconnect(fleet->client);
-        fleet->client = NULL;
+        grid_disconnect(fleet->cli->client);
+        fleet->cli->client = NULL;
     }
     return grid_within(status, "this machine cannot reach the cluster");
 }
@@ -56,19 +53,17 @@ static enum grid_status refetch_nodes(struct fleet *fleet, json_t **nodes)
 static enum grid_status check(struct fleet *fleet, const void *subject)
 {
     const struct fleet_host *host = subject;
-    json_t *nodes;
+    json_auto_t *nodes = NULL;
     GRID_TRY(refetch_nodes(fleet, &nodes));
     const char *state = cli_text(fleet_find_node(nodes, host->address.text), "state");
-    enum grid_status status = GRID_OK;
     if (strcmp(state, "serving") != 0 && strcmp(state, "drained") != 0)
-        status =
-            grid_fail(GRID_ERR_UNREACHABLE,
-                      "to the cluster, the node at %s is %s: can the other hosts reach it there?",
-                      host->address.text, *state ? state : "unknown");
-    else if (!json_is_true(json_object_get(cli_find_coordinator(nodes), "store_writable")))
-        status = grid_fail(GRID_ERR_UNREACHABLE, "the cluster has no coordinator that can write");
-    json_decref(nodes);
-    return status;
+        return grid_fail(
+            GRID_ERR_UNREACHABLE,
+            "to the cluster, the node at %s is %s: can the other hosts reach it there?",
+            host->address.text, *state ? state : "unknown");
+    if (!cli_is_true(cli_find_coordinator(nodes), "store_writable"))
+        return grid_fail(GRID_ERR_UNREACHABLE, "the cluster has no coordinator that can write");
+    return GRID_OK;
 }
 
 enum grid_status fleet_await_health(struct fleet *fleet, const struct fleet_host *host)
@@ -79,21 +74,19 @@ enum grid_status fleet_await_health(struct fleet *fleet, const struct fleet_host
 /* Is GRID_ERR_PENDING while files are on their way. */
 static enum grid_status check_replicas(struct fleet *fleet, const struct fleet_host *host)
 {
-    json_t *nodes;
+    json_auto_t *nodes = NULL;
     GRID_TRY(refetch_nodes(fleet, &nodes));
     const json_t *node = fleet_find_node(nodes, host->address.text);
-    enum grid_status status = GRID_OK;
-    if (!json_is_true(json_object_get(node, "up")))
-        status = grid_fail(GRID_ERR_UNREACHABLE, "it does not answer");
-    else if (json_is_true(json_object_get(node, "fetching_files")))
-        status = GRID_ERR_PENDING;
-    else if (cli_number(node, "missing_files"))
-        status = grid_fail(GRID_ERR_NOT_FOUND,
-                           "no node that is up has some of them, which grid node logs %s names: "
-                           "bring such a node back, or remove them",
-                           host->address.text);
-    json_decref(nodes);
-    return status;
+    if (!cli_is_true(node, "up"))
+        return grid_fail(GRID_ERR_UNREACHABLE, "it does not answer");
+    if (cli_is_true(node, "fetching_files"))
+        return GRID_ERR_PENDING;
+    if (cli_number(node, "missing_files"))
+        return grid_fail(GRID_ERR_NOT_FOUND,
+                         "no node that is up has some of them, which grid node logs %s names: "
+                         "bring such a node back, or remove them",
+                         host->address.text);
+    return GRID_OK;
 }
 
 static enum grid_status await_replicas(struct fleet *fleet, const void *subject)

@@ -4,21 +4,23 @@
 #include <sodium.h>
 
 #include "base/options_ini.h"
-#include "deploy/access/init.h"
+#include "deploy/access/commands.h"
 
-static enum grid_status write_ini(struct grid_settings *settings, struct grid_buffer *out)
+static enum grid_status add_ini(struct grid_settings *settings, struct fleet_request *request)
 {
-    struct grid_argv words = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer text = {0};
+    GRID_CLEANUP(grid_argv_fini) struct grid_argv words = {0};
     grid_options_write((struct grid_option_set){grid_settings_options, settings}, &words);
     char **word = grid_argv_array(&words);
-    out->failed |= !word;
-    grid_buffer_printf(out, "# Written by grid deploy, which undoes any change here.\n");
+    text.failed |= !word;
+    grid_buffer_printf(&text, "# Written by grid deploy, which undoes any change here.\n");
     for (; word && *word; word++) {
         const char *name = *word + strlen("--"), *sign = strchrnul(name, '=');
-        grid_ini_append(out, grid_bytes_of(name, (size_t)(sign - name)), *sign ? sign + 1 : "yes");
+        grid_ini_append(&text, grid_bytes_of(name, (size_t)(sign - name)),
+                        *sign ? sign + 1 : "yes");
     }
-    grid_argv_fini(&words);
-    return grid_buffer_status(out);
+    fleet_add_file(request, "node/" GRID_INI_NAME, grid_buffer_bytes(&text));
+    return grid_buffer_status(&text);
 }
 
 static const char *const pem_names[] = {"etcd/ca.pem", "etcd/cert.pem", "etcd/key.pem"};
@@ -28,8 +30,8 @@ static bool uses_own_pems(const struct fleet *fleet, const struct fleet_host *ho
     return host->is_coordinator && !fleet->runs_etcd && fleet->defaults.settings.etcd_key;
 }
 
-enum grid_status fleet_write_settings(const struct fleet *fleet, const struct fleet_host *host,
-                                      bool for_preflight, struct grid_buffer *out)
+enum grid_status fleet_add_settings(const struct fleet *fleet, const struct fleet_host *host,
+                                    bool for_preflight, struct fleet_request *request)
 {
     struct grid_settings settings = host->settings;
     struct grid_path listen, pems[GRID_COUNT(pem_names)];
@@ -43,13 +45,13 @@ enum grid_status fleet_write_settings(const struct fleet *fleet, const struct fl
     if (for_preflight) {
         settings.listen = settings.discover = settings.store = NULL;
         settings.signers.count = 0;
-        return write_ini(&settings, out);
+        return add_ini(&settings, request);
     }
     GRID_TRY(grid_path_format(&listen, "%s:%s", fleet_interface(host), host->address.port));
     settings.listen = settings.listen ? settings.listen : listen.text;
     settings.advertise = host->address.text;
     settings.store = host->is_coordinator ? (const char *)fleet->store.memory : "sqlite";
-    return write_ini(&settings, out);
+    return add_ini(&settings, request);
 }
 
 const char *fleet_interface(const struct fleet_host *host)
@@ -65,17 +67,12 @@ const char *fleet_interface(const struct fleet_host *host)
 enum grid_status fleet_add_credential(const struct fleet *fleet, const struct fleet_host *host,
                                       struct fleet_request *request)
 {
-    struct grid_buffer text = {0};
-    bool is_bootstrap = host == fleet->bootstrap;
-    enum grid_status status = grid_credential_write(&host->credential, &text);
-    fleet_add_file(request,
-                   is_bootstrap ? "node/" GRID_NODE_CREDENTIAL_NAME : "node/" GRID_JOIN_NAME,
-                   grid_buffer_bytes(&text));
-    fleet_add_file(request,
-                   is_bootstrap ? "node/" GRID_JOIN_NAME : "node/" GRID_NODE_CREDENTIAL_NAME,
-                   GRID_NO_BYTES);
-    grid_buffer_wipe(&text);
-    return status;
+    static const char own[] = "node/" GRID_NODE_CREDENTIAL_NAME, join[] = "node/" GRID_JOIN_NAME;
+    GRID_CLEANUP(grid_buffer_wipe) struct grid_buffer text = {0};
+    GRID_TRY(grid_credential_write(&host->credential, &text));
+    fleet_add_file(request, host == fleet->bootstrap ? own : join, grid_buffer_bytes(&text));
+    fleet_add_file(request, host == fleet->bootstrap ? join : own, GRID_NO_BYTES);
+    return GRID_OK;
 }
 
 void fleet_add_pems(struct fleet_request *request, struct grid_buffer pems[3])
@@ -90,45 +87,38 @@ static enum grid_status add_own_pems(const struct fleet *fleet, struct fleet_req
 {
     const struct grid_settings *given = &fleet->defaults.settings;
     const char *const paths[] = {given->etcd_ca, given->etcd_cert, given->etcd_key};
-    struct grid_buffer pems[GRID_COUNT(paths)] = {0};
-    struct grid_path path;
-    enum grid_status status = GRID_OK;
-    for (size_t i = 0; status == GRID_OK && i < GRID_COUNT(paths); i++) {
-        status = paths[i] ? fleet_locate(fleet, paths[i], &path)
-                          : grid_fail(GRID_ERR_INVALID,
-                                      "TLS to etcd takes all of etcd-ca, etcd-cert and etcd-key");
-        if (status == GRID_OK)
-            status = grid_file_read(path.text, GRID_SMALL_FILE_MAX, &pems[i]);
+    for (size_t i = 0; i < GRID_COUNT(paths); i++) {
+        GRID_CLEANUP(grid_buffer_wipe) struct grid_buffer pem = {0};
+        struct grid_path path;
+        if (!paths[i])
+            return grid_fail(GRID_ERR_INVALID,
+                             "TLS to etcd takes all of etcd-ca, etcd-cert and etcd-key");
+        GRID_TRY(fleet_locate(fleet, paths[i], &path));
+        GRID_TRY(grid_file_read(path.text, GRID_SMALL_FILE_MAX, &pem));
+        fleet_add_file(request, pem_names[i], grid_buffer_bytes(&pem));
     }
-    fleet_add_pems(request, pems);
-    return status;
+    return GRID_OK;
 }
 
 /* The part that a node reads only as it starts. */
-static enum grid_status add_settings(const struct fleet *fleet, const struct fleet_host *host,
-                                     struct fleet_request *request)
+static enum grid_status add_startup_files(const struct fleet *fleet, const struct fleet_host *host,
+                                          struct fleet_request *request)
 {
-    struct grid_buffer text = {0};
-    enum grid_status status = fleet_write_settings(fleet, host, false, &text);
-    fleet_add_file(request, "node/" GRID_INI_NAME, grid_buffer_bytes(&text));
-    grid_buffer_fini(&text);
-    return status == GRID_OK && uses_own_pems(fleet, host) ? add_own_pems(fleet, request) : status;
+    GRID_TRY(fleet_add_settings(fleet, host, false, request));
+    return uses_own_pems(fleet, host) ? add_own_pems(fleet, request) : GRID_OK;
 }
 
 /* Of the signing key, only the public half leaves this machine. */
 enum grid_status fleet_add_host_files(const struct fleet *fleet, const struct fleet_host *host,
                                       struct fleet_request *request)
 {
-    struct grid_public_key key;
-    struct grid_buffer text = {0};
-    GRID_TRY(add_settings(fleet, host, request));
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer text = {0};
+    GRID_TRY(add_startup_files(fleet, host, request));
     GRID_TRY(fleet_add_credential(fleet, host, request));
     if (host != fleet->bootstrap || fleet->adopts)
         return GRID_OK;
-    GRID_TRY(cli_own_signer(&key));
-    grid_public_key_write(&key, &text);
+    GRID_TRY(cli_write_own_signer(&text));
     fleet_add_file(request, "node/" GRID_FIRST_SIGNER_NAME, grid_buffer_bytes(&text));
-    grid_buffer_fini(&text);
     return GRID_OK;
 }
 
@@ -147,7 +137,7 @@ enum grid_status fleet_make_stamp(const struct fleet *fleet, const struct fleet_
                                   struct fleet_stamp *stamp)
 {
     struct fleet_request request = {0};
-    enum grid_status status = add_settings(fleet, host, &request);
+    enum grid_status status = add_startup_files(fleet, host, &request);
     grid_buffer_append(&request.lines,
                        grid_bytes_of(host->credential.identity.serial, GRID_SERIAL_SIZE));
     if (fleet->bootstrap && fleet->coordinator_count == 1)

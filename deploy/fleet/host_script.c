@@ -3,7 +3,6 @@
 
 #include <sodium.h>
 #include <stdarg.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -43,18 +42,16 @@ static enum grid_status read_installed(const char *name, struct grid_buffer *out
 
 enum grid_status fleet_load_release(struct fleet *fleet)
 {
-    struct grid_buffer all = {0};
-    enum grid_status status = read_installed("share/grid/host.sh", &all);
-    append_base64_line(&fleet->script, grid_buffer_bytes(&all));
-    grid_buffer_clear(&all);
-    for (size_t i = 0; status == GRID_OK && i < GRID_COUNT(release_files); i++)
-        status = read_installed(release_files[i], &all);
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer script = {0}, all = {0};
+    GRID_TRY(read_installed("share/grid/host.sh", &script));
+    append_base64_line(&fleet->script, grid_buffer_bytes(&script));
+    for (size_t i = 0; i < GRID_COUNT(release_files); i++)
+        GRID_TRY(read_installed(release_files[i], &all));
     struct grid_digest digest = grid_digest_of(grid_buffer_bytes(&all));
     struct grid_hash hash = grid_hash_of(&digest);
     snprintf(fleet->release.text, sizeof fleet->release.text, GRID_VERSION "-%.12s",
              grid_hash_text(&hash).text);
-    grid_buffer_fini(&all);
-    return status;
+    return GRID_OK;
 }
 
 static enum grid_status read_back(int fd, size_t limit, struct grid_buffer *out)
@@ -67,37 +64,30 @@ static enum grid_status read_back(int fd, size_t limit, struct grid_buffer *out)
 static enum grid_status run_program(struct grid_argv *words, struct grid_bytes input, size_t limit,
                                     struct grid_buffer *output)
 {
-    int fds[3], end = 0;
-    struct grid_buffer errors = {0};
+    GRID_CLEANUP(grid_fd_close) int in = memfd_create("deploy", MFD_CLOEXEC);
+    GRID_CLEANUP(grid_fd_close) int out = memfd_create("deploy", MFD_CLOEXEC);
+    GRID_CLEANUP(grid_fd_close) int err = memfd_create("deploy", MFD_CLOEXEC);
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer errors = {0};
     pid_t pid;
-    for (size_t i = 0; i < GRID_COUNT(fds); i++)
-        fds[i] = memfd_create("deploy", MFD_CLOEXEC);
-    enum grid_status status = grid_fd_write(fds[0], "a file in memory", input);
-    lseek(fds[0], 0, SEEK_SET);
-    if (status == GRID_OK &&
-        (status = grid_spawn(&(struct grid_spawn){words, NULL, fds, GRID_COUNT(fds)}, &pid)) ==
-            GRID_OK) {
-        waitpid(pid, &end, 0);
-        status = read_back(fds[end ? 2 : 1], end ? PRINTED_MAX : limit, end ? &errors : output);
-    }
+    int end = 0;
+    GRID_TRY(grid_fd_write(in, "a file in memory", input));
+    lseek(in, 0, SEEK_SET);
+    GRID_TRY(grid_spawn(&(struct grid_spawn){words, NULL, (int[]){in, out, err}, 3}, &pid));
+    waitpid(pid, &end, 0);
+    if (end == 0)
+        return read_back(out, limit, output);
+    read_back(err, PRINTED_MAX, &errors);
     while (errors.end > 0 && strchr("\r\n", errors.memory[errors.end - 1]))
         errors.end--;
     grid_buffer_consume(&errors, errors.end - GRID_MIN(errors.end, SHOWN_MAX));
-    if (end)
-        status =
-            grid_fail(WEXITSTATUS(end) == SSH_FAILED ? GRID_ERR_UNREACHABLE : GRID_ERR_SYSTEM, "%s",
-                      errors.end ? grid_buffer_text(&errors) : "it failed, and did not say why");
-    for (size_t i = 0; i < GRID_COUNT(fds); i++)
-        grid_fd_close(&fds[i]);
-    grid_buffer_fini(&errors);
-    grid_argv_fini(words);
-    return status;
+    return grid_fail(WEXITSTATUS(end) == SSH_FAILED ? GRID_ERR_UNREACHABLE : GRID_ERR_SYSTEM, "%s",
+                     errors.end ? grid_buffer_text(&errors) : "it failed, and did not say why");
 }
 
 static enum grid_status pack(struct fleet *fleet)
 {
     struct grid_path root;
-    struct grid_argv words = {0};
+    GRID_CLEANUP(grid_argv_fini) struct grid_argv words = {0};
     if (fleet->archive.end > 0)
         return GRID_OK;
     GRID_TRY(grid_path_installed(&root, "."));
@@ -169,38 +159,35 @@ static enum grid_status write_command(const struct fleet *fleet, const struct fl
     return GRID_OK;
 }
 
-/* A login may print lines of its own. */
-static void keep_marked(const struct grid_buffer *printed, struct grid_buffer *output)
+static enum grid_status run_script(struct fleet *fleet, const struct fleet_host *host,
+                                   const char *verb, const struct fleet_request *request,
+                                   struct grid_buffer *printed)
 {
-    struct grid_reader reader;
-    grid_reader_init_bytes(&reader, grid_buffer_bytes(printed));
-    for (struct grid_bytes line; (line = grid_reader_field(&reader)).size > 0;)
-        if (grid_bytes_skip(&line, MARK))
-            grid_buffer_printf(output, "%.*s\n", GRID_SHOW(line));
-    grid_reader_fini(&reader);
-}
-
-enum grid_status fleet_run(struct fleet *fleet, const struct fleet_host *host, const char *verb,
-                           struct fleet_request *request)
-{
-    struct fleet_request whole = {0}, none = {0};
-    struct grid_buffer printed = {0};
-    struct grid_argv words = {0};
-    request = request ? request : &none;
-    enum grid_status status = write_header(fleet, host, verb, &whole);
+    GRID_CLEANUP(fleet_request_fini) struct fleet_request whole = {0};
+    GRID_CLEANUP(grid_argv_fini) struct grid_argv words = {0};
+    GRID_TRY(write_header(fleet, host, verb, &whole));
     grid_buffer_append(&whole.lines, grid_buffer_bytes(&request->lines));
     fleet_add_word(&whole, "%s", "");
-    if (status == GRID_OK && request->sends_release && (status = pack(fleet)) == GRID_OK)
+    if (request->sends_release) {
+        GRID_TRY(pack(fleet));
         grid_buffer_append(&whole.lines, grid_buffer_bytes(&fleet->archive));
-    if (status == GRID_OK)
-        status = whole.lines.failed || request->lines.failed ? grid_fail_memory()
-                                                             : write_command(fleet, host, &words);
-    if (status == GRID_OK)
-        status = run_program(&words, grid_buffer_bytes(&whole.lines), PRINTED_MAX, &printed);
-    if (request->output)
-        keep_marked(&printed, request->output);
-    grid_buffer_wipe(&whole.lines);
-    grid_buffer_wipe(&request->lines);
-    grid_buffer_fini(&printed);
-    return grid_within(status, "%s", host->name);
+    }
+    if (whole.lines.failed || request->lines.failed)
+        return grid_fail_memory();
+    GRID_TRY(write_command(fleet, host, &words));
+    return run_program(&words, grid_buffer_bytes(&whole.lines), PRINTED_MAX, printed);
+}
+
+/* Only marked lines are output, as a login may print lines of its own. */
+enum grid_status fleet_run(struct fleet *fleet, const struct fleet_host *host, const char *verb,
+                           const struct fleet_request *request)
+{
+    GRID_CLEANUP(grid_reader_fini) struct grid_reader printed = {.fd = -1, .ended = true};
+    request = request ? request : &(const struct fleet_request){0};
+    GRID_TRY(
+        grid_within(run_script(fleet, host, verb, request, &printed.buffer), "%s", host->name));
+    for (struct grid_bytes line; request->output && (line = grid_reader_field(&printed)).size > 0;)
+        if (grid_bytes_skip(&line, MARK))
+            grid_buffer_printf(request->output, "%.*s\n", GRID_SHOW(line));
+    return GRID_OK;
 }

@@ -44,11 +44,11 @@ struct fleet {
     size_t coordinator_count;
 
     /* deployment_state.c */
-    struct grid_path folder;
-    json_t *applied;              /* from applied.json */
-    struct grid_list removed;     /* applied hosts that the inventory no longer has */
-    struct fleet_host *bootstrap; /* has the first store; saved as "founder" */
-    bool adopts;                  /* the cluster of grid up, on this machine */
+    struct grid_path folder, authority; /* the second is the CA's file */
+    json_t *applied;                    /* from applied.json */
+    struct grid_list removed;           /* applied hosts that the inventory no longer has */
+    struct fleet_host *bootstrap;       /* has the first store; saved as "founder" */
+    bool adopts;                        /* the cluster of grid up, on this machine */
 
     /* plan.c */
     struct grid_buffer store;     /* its URL, or "sqlite" */
@@ -59,7 +59,7 @@ struct fleet {
     struct grid_hash_text release;
     struct grid_buffer script, archive;
 
-    struct grid_client *client;
+    struct cli *cli; /* whose client is the admin's, once there is one */
 };
 
 #define fleet_each(host, list) grid_list_each (host, list, struct fleet_host, link)

@@ -11,35 +11,23 @@
 
 enum { SKEW_MAX_S = 60, ETCD_MEMBERS_MAX = 9 };
 
-static json_t *read_facts(struct grid_bytes text)
+static enum grid_status inspect(struct fleet *fleet, struct fleet_host *host)
 {
-    json_t *facts = json_object();
-    struct grid_reader reader;
-    grid_reader_init_bytes(&reader, text);
-    for (struct grid_bytes line; (line = grid_reader_field(&reader)).size > 0;) {
+    GRID_CLEANUP(grid_reader_fini) struct grid_reader printed = {.fd = -1, .ended = true};
+    json_int_t asked_at = time(NULL);
+    GRID_TRY(fleet_run(fleet, host, "inspect", &(struct fleet_request){.output = &printed.buffer}));
+    host->facts = json_object();
+    for (struct grid_bytes line; (line = grid_reader_field(&printed)).size > 0;) {
         const char *start = line.data, *sign = memchr(start, '=', line.size);
         if (sign)
             json_object_setn_new(
-                facts, start, (size_t)(sign - start),
+                host->facts, start, (size_t)(sign - start),
                 grid_json_string(grid_bytes_from(line, (size_t)(sign - start) + 1)));
     }
-    grid_reader_fini(&reader);
-    return facts;
-}
-
-static void inspect(struct fleet *fleet, struct fleet_host *host)
-{
-    struct grid_buffer printed = {0};
-    json_int_t asked_at = time(NULL);
-    grid_outcome_keep(&host->failure, fleet_run(fleet, host, "inspect",
-                                                &(struct fleet_request){.output = &printed}));
-    if (host->failure.status == GRID_OK) {
-        host->facts = read_facts(grid_buffer_bytes(&printed));
-        json_int_t clock = strtoll(cli_text(host->facts, "time"), NULL, 10), now = time(NULL);
-        json_object_set_new(host->facts, "skew",
-                            json_integer(GRID_MAX(GRID_MAX(asked_at - clock, clock - now), 0)));
-    }
-    grid_buffer_fini(&printed);
+    json_int_t clock = strtoll(cli_text(host->facts, "time"), NULL, 10), now = time(NULL);
+    json_object_set_new(host->facts, "skew",
+                        json_integer(GRID_MAX(GRID_MAX(asked_at - clock, clock - now), 0)));
+    return GRID_OK;
 }
 
 /* Unless it is given, it is what it was, or else the one by which ssh reached the host. This
@@ -55,7 +43,7 @@ static void choose_address(const struct fleet *fleet, struct fleet_host *host)
     const json_t *applied = fleet_applied_host(fleet, host);
     if (grid_address_split(grid_bytes_text(cli_text(applied, "address")), &old) &&
         (host->is_local ? strcmp(old.host, "127.0.0.1") != 0
-                        : strcmp(cli_text(applied, "ssh"), host->entry.ssh) == 0))
+                        : cli_text_is(applied, "ssh", host->entry.ssh)))
         name = old.host;
     name = host->entry.address ? host->entry.address : name;
     snprintf(text, sizeof text, strchr(name, ':') ? "[%s]:%" PRIu64 : "%s:%" PRIu64, name,
@@ -87,9 +75,9 @@ enum grid_status fleet_inspect(struct fleet *fleet)
 {
     GRID_TRY(fleet_load_release(fleet));
     fleet_each (host, &fleet->hosts)
-        inspect(fleet, host);
+        grid_outcome_keep(&host->failure, inspect(fleet, host));
     fleet_each (host, &fleet->removed)
-        inspect(fleet, host);
+        grid_outcome_keep(&host->failure, inspect(fleet, host));
     fleet_each (host, &fleet->hosts) {
         choose_address(fleet, host);
         if (host->failure.status == GRID_OK)
@@ -243,12 +231,12 @@ static enum grid_status choose_action(const struct fleet *fleet, struct fleet_ho
         host->reason = fleet_is_true(host, "has_store") ? "adopted from grid up" : "new";
     } else if (host->action == FLEET_START) {
         host->reason = "stopped";
-    } else if (strcmp(cli_text(host->facts, "release"), stamp.release.text) != 0) {
+    } else if (!cli_text_is(host->facts, "release", stamp.release.text)) {
         host->reason = is_stamped ? "new release" : "unfinished";
-    } else if (strcmp(cli_text(host->facts, "settings"), stamp.settings.text) != 0) {
+    } else if (!cli_text_is(host->facts, "settings", stamp.settings.text)) {
         host->reason = "new settings";
     } else {
-        bool is_due = strcmp(cli_text(host->facts, "credential"), stamp.credential.text) != 0 ||
+        bool is_due = !cli_text_is(host->facts, "credential", stamp.credential.text) ||
                       fleet_needs_renewal(fleet, &host->credential);
         host->action = is_due ? FLEET_RENEW : FLEET_KEEP;
         host->reason = is_due ? "its credential, with no restart" : "up to date";
@@ -269,27 +257,22 @@ enum grid_status fleet_plan(struct fleet *fleet)
 
 static enum grid_status preflight(struct fleet *fleet, const struct fleet_host *host)
 {
-    struct fleet_request request = {.sends_release = true};
-    struct grid_buffer settings = {0};
+    GRID_CLEANUP(fleet_request_fini) struct fleet_request request = {.sends_release = true};
     const char *port = cli_text(host->facts, "port");
-    enum grid_status status = fleet_write_settings(fleet, host, true, &settings);
-    fleet_add_file(&request, "node/" GRID_INI_NAME, grid_buffer_bytes(&settings));
-    grid_buffer_fini(&settings);
+    GRID_TRY(fleet_add_settings(fleet, host, true, &request));
     fleet_add_word(&request, "%s", "");
     if (host->action == FLEET_START || (*port && strcmp(port, host->address.port) != 0))
         fleet_add_word(&request, "%s", host->address.port);
-    for (int i = 0;
-         i < 2 && fleet->runs_etcd && host->is_coordinator && !fleet_is_true(host, "etcd_running");
-         i++)
-        fleet_add_word(&request, "%s", fleet_etcd_address(host, i).port);
-    enum grid_status tried = fleet_run(fleet, host, "check", &request);
-    return status == GRID_OK ? tried : status;
+    if (fleet->runs_etcd && host->is_coordinator && !fleet_is_true(host, "etcd_running"))
+        for (int for_peers = 0; for_peers < 2; for_peers++)
+            fleet_add_word(&request, "%s", fleet_etcd_address(host, for_peers).port);
+    return fleet_run(fleet, host, "check", &request);
 }
 
 /* Every host is checked, so that one deploy names all that is wrong. */
 enum grid_status fleet_check(struct fleet *fleet)
 {
-    struct grid_buffer faults = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer faults = {0};
     enum grid_status first = GRID_OK;
     fleet_each (host, &fleet->hosts) {
         enum grid_status status = grid_outcome_raise(&host->failure);
@@ -301,9 +284,8 @@ enum grid_status fleet_check(struct fleet *fleet)
             grid_buffer_printf(&faults, "\n%s", grid_last_error());
         first = first ? first : status;
     }
-    if (first != GRID_OK)
-        grid_fail(first, "not every host is ready, so nothing was changed%s",
-                  grid_buffer_text(&faults));
-    grid_buffer_fini(&faults);
-    return first == GRID_OK ? check_move(fleet) : first;
+    if (first == GRID_OK)
+        return check_move(fleet);
+    return grid_fail(first, "not every host is ready, so nothing was changed%s",
+                     grid_buffer_text(&faults));
 }

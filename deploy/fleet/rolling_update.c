@@ -4,13 +4,11 @@
 #include <assert.h>
 #include <inttypes.h>
 
-#include "deploy/common/terminal.h"
 #include "deploy/operate/health.h"
-
-static uint64_t drain_limit_ms;
 
 static enum grid_status install(struct fleet *fleet, const struct fleet_host *host)
 {
+    GRID_CLEANUP(fleet_request_fini)
     struct fleet_request request = {.sends_release = !fleet_is_true(host, "has_release")};
     if (!fleet_applied_host(fleet, host))
         GRID_TRY(fleet_save_host(fleet, host));
@@ -20,14 +18,13 @@ static enum grid_status install(struct fleet *fleet, const struct fleet_host *ho
 
 static enum grid_status stamp(struct fleet *fleet, const struct fleet_host *host)
 {
-    struct fleet_request request = {0};
+    GRID_CLEANUP(fleet_request_fini) struct fleet_request request = {0};
     struct fleet_stamp made;
     char text[200];
     GRID_TRY(fleet_make_stamp(fleet, host, &made));
     snprintf(text, sizeof text, "release=%s\nsettings=%s\ncredential=%s\n", made.release.text,
              made.settings.text, made.credential.text);
-    enum grid_status status = fleet_add_credential(fleet, host, &request);
-    request.lines.failed |= status != GRID_OK;
+    GRID_TRY(fleet_add_credential(fleet, host, &request));
     fleet_add_file(&request, "stamp", grid_bytes_text(text));
     return fleet_run(fleet, host, "put", &request);
 }
@@ -36,30 +33,28 @@ static enum grid_status stamp(struct fleet *fleet, const struct fleet_host *host
  */
 static enum grid_status drain(struct fleet *fleet, const struct fleet_host *host)
 {
-    struct fleet_request request = {0};
-    json_t *nodes = NULL;
+    GRID_CLEANUP(fleet_request_fini) struct fleet_request request = {0};
+    json_auto_t *nodes = NULL;
+    const char *address = cli_text(fleet_applied_host(fleet, host), "address");
     size_t other_count = 0;
     if (fleet_is_true(host, "running") && *cli_text(host->facts, "cluster"))
         fleet_fetch_nodes(fleet, &nodes);
     cli_each (node, nodes)
-        other_count += strcmp(cli_text(node, "state"), "serving") == 0 &&
-                       strcmp(cli_text(node, "address"),
-                              cli_text(fleet_applied_host(fleet, host), "address")) != 0;
-    json_decref(nodes);
+        other_count +=
+            cli_text_is(node, "state", "serving") && !cli_text_is(node, "address", address);
     if (other_count == 0)
         return GRID_OK;
     cli_note("%s: draining", host->name);
-    if (drain_limit_ms)
-        fleet_add_word(&request, "--timeout=%" PRIu64 "ms", drain_limit_ms);
+    if (fleet->cli->timeout_ms)
+        fleet_add_word(&request, "--timeout=%" PRIu64 "ms", fleet->cli->timeout_ms);
     return fleet_run(fleet, host, "drain", &request);
 }
 
 static enum grid_status forget(struct fleet *fleet, const void *address)
 {
-    json_t *nodes;
+    json_auto_t *nodes = NULL;
     GRID_TRY(fleet_fetch_nodes(fleet, &nodes));
-    json_decref(nodes);
-    enum grid_status status = grid_node_forget(fleet->client, address);
+    enum grid_status status = grid_node_forget(fleet->cli->client, address);
     return status == GRID_ERR_NOT_FOUND ? GRID_OK : status;
 }
 
@@ -67,9 +62,8 @@ static enum grid_status forget(struct fleet *fleet, const void *address)
 static enum grid_status forget_old_coordinator(struct fleet *fleet, const struct fleet_host *host)
 {
     const json_t *applied = fleet_applied_host(fleet, host);
-    bool is_same =
-        host->is_coordinator && strcmp(cli_text(applied, "address"), host->address.text) == 0;
-    if (!json_is_true(json_object_get(applied, "coordinator")) || is_same || fleet->moves_store ||
+    bool is_same = host->is_coordinator && cli_text_is(applied, "address", host->address.text);
+    if (!cli_is_true(applied, "coordinator") || is_same || fleet->moves_store ||
         fleet->coordinator_count == 1)
         return GRID_OK;
     GRID_TRY(fleet_run(fleet, host, host->is_coordinator ? "stop" : "demote", NULL));
@@ -78,17 +72,13 @@ static enum grid_status forget_old_coordinator(struct fleet *fleet, const struct
 
 static enum grid_status restart(struct fleet *fleet, const struct fleet_host *host)
 {
-    struct fleet_request request = {0};
+    GRID_CLEANUP(fleet_request_fini) struct fleet_request request = {0};
     assert(host->action == FLEET_START || host->action == FLEET_RESTART);
     GRID_TRY(drain(fleet, host));
     GRID_TRY(forget_old_coordinator(fleet, host));
     cli_note("%s: %s (%s)", host->name, host->action == FLEET_START ? "starting" : "restarting",
              host->reason);
-    enum grid_status status = fleet_add_host_files(fleet, host, &request);
-    if (status != GRID_OK) {
-        grid_buffer_wipe(&request.lines);
-        return status;
-    }
+    GRID_TRY(fleet_add_host_files(fleet, host, &request));
     fleet_add_word(&request, "%s", "");
     for (size_t i = 0; i < host->settings.allow_read.count; i++)
         fleet_add_word(&request, "read:%s", host->settings.allow_read.items[i]);
@@ -115,7 +105,7 @@ static enum grid_status update(struct fleet *fleet, struct fleet_host *host)
 /* One that cannot be reached is shut out all the same, by the loss of its credential. */
 static enum grid_status retire(struct fleet *fleet, struct fleet_host *host)
 {
-    json_t *nodes;
+    json_auto_t *nodes = NULL;
     bool is_reused = false;
     assert(host->action == FLEET_REMOVE);
     if (host->facts)
@@ -126,7 +116,6 @@ static enum grid_status retire(struct fleet *fleet, struct fleet_host *host)
     if (host->facts)
         GRID_TRY(fleet_run(fleet, host, "destroy", NULL));
     GRID_TRY(fleet_fetch_nodes(fleet, &nodes));
-    json_decref(nodes);
     GRID_TRY(fleet_revoke_stale(fleet, host));
     fleet_each (other, &fleet->hosts)
         is_reused |= strcmp(other->address.text, host->address.text) == 0;
@@ -154,13 +143,13 @@ static enum phase phase_of(const struct fleet *fleet, const struct fleet_host *h
                            const char *active_address)
 {
     const json_t *applied = fleet_applied_host(fleet, host);
-    bool has_moved = strcmp(cli_text(applied, "address"), host->address.text) != 0;
+    bool has_moved = !cli_text_is(applied, "address", host->address.text);
     if (host == fleet->bootstrap && host->action >= FLEET_START &&
         (fleet->moves_store || has_moved || host->action == FLEET_START ||
          !*cli_text(fleet->applied, "store")))
         return BOOTSTRAP;
     if (!host->is_coordinator && host->action == FLEET_RESTART &&
-        json_is_true(json_object_get(applied, "coordinator")))
+        cli_is_true(applied, "coordinator"))
         return DEMOTED;
     if (host->action == FLEET_START)
         return host->is_coordinator ? NEW_COORDINATORS : NEW_NODES;
@@ -179,15 +168,13 @@ static enum grid_status run_phase(struct fleet *fleet, enum phase phase)
     return GRID_OK;
 }
 
-enum grid_status fleet_apply_plan(struct fleet *fleet, uint64_t drain_timeout_ms)
+enum grid_status fleet_apply_plan(struct fleet *fleet)
 {
-    json_t *nodes = NULL;
-    drain_limit_ms = drain_timeout_ms;
-    if (fleet->client)
+    json_auto_t *nodes = NULL;
+    if (fleet->cli->client)
         fleet_fetch_nodes(fleet, &nodes);
     fleet_each (host, &fleet->hosts)
         host->phase = phase_of(fleet, host, cli_text(cli_find_coordinator(nodes), "address"));
-    json_decref(nodes);
 
     fleet_each (host, &fleet->hosts)
         if (host->action >= FLEET_START)

@@ -98,7 +98,7 @@ static bool write_health(const json_t *nodes, struct grid_buffer *body)
 
 unsigned cli_http_answer(const char *method, const char *url, struct grid_buffer *body)
 {
-    json_t *report = NULL;
+    json_auto_t *report = NULL;
     bool wants_metrics = strcmp(url, "/metrics") == 0;
     if ((!wants_metrics && strcmp(url, "/health") != 0) ||
         (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)) {
@@ -113,7 +113,6 @@ unsigned cli_http_answer(const char *method, const char *url, struct grid_buffer
         cli_prometheus_write(json_object_get(report, "nodes"), body);
     else
         is_healthy = write_health(json_object_get(report, "nodes"), body);
-    json_decref(report);
     return is_healthy && !body->failed ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE;
 }
 

@@ -16,11 +16,10 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
                                   size_t *upload_size, void **state)
 {
     (void)context, (void)version, (void)upload, (void)upload_size, (void)state;
-    struct grid_buffer body = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer body = {0};
     unsigned code = cli_http_answer(method, url, &body);
     struct MHD_Response *response =
         MHD_create_response_from_buffer(body.end, body.memory, MHD_RESPMEM_MUST_COPY);
-    grid_buffer_fini(&body);
     if (!response)
         return MHD_NO;
     MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,

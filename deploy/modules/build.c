@@ -1,16 +1,10 @@
 /* grid new and grid build. */
-#include "build.h"
+#include "commands.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#include "carried_libraries.h"
-#include "commands.h"
-#include "deploy/common/files.h"
-#include "deploy/common/terminal.h"
-#include "module/manifest.h"
 
 static void add_compiler(struct grid_argv *command, char *const *sources, size_t count)
 {
@@ -53,13 +47,11 @@ enum grid_status cli_run_tool(struct grid_argv *command, const char *package)
     pid_t pid;
     int end;
     const int fds[] = {-1, STDERR_FILENO, STDERR_FILENO};
-    enum grid_status status =
-        grid_within(grid_spawn(&(struct grid_spawn){command, .fds = fds, .fd_count = 3}, &pid),
-                    "this takes Debian's %s, or its like", package);
-    if (status == GRID_OK && (waitpid(pid, &end, 0) != pid || end != 0))
-        status = grid_fail(GRID_ERR_INVALID, "the build failed");
-    grid_argv_fini(command);
-    return status;
+    GRID_TRY(grid_within(grid_spawn(&(struct grid_spawn){command, .fds = fds, .fd_count = 3}, &pid),
+                         "this takes Debian's %s, or its like", package));
+    if (waitpid(pid, &end, 0) != pid || end != 0)
+        return grid_fail(GRID_ERR_INVALID, "the build failed");
+    return GRID_OK;
 }
 
 enum grid_status cli_compile(const struct cli *cli, char *const *sources, size_t count,
@@ -71,7 +63,7 @@ enum grid_status cli_compile(const struct cli *cli, char *const *sources, size_t
         if (access(sources[i], R_OK) != 0)
             return grid_fail_errno("cannot read %s", sources[i]);
 
-    struct grid_argv command = {0};
+    GRID_CLEANUP(grid_argv_fini) struct grid_argv command = {0};
     add_compiler(&command, sources, count);
     if (for_debugger)
         grid_argv_add(&command, "-Og");
@@ -89,24 +81,20 @@ enum grid_status cli_compile(const struct cli *cli, char *const *sources, size_t
     grid_argv_add(&command, "-L%slib", tree.text);
     grid_argv_add_words(&command, "-Wl,--as-needed -lgrid -lm");
     GRID_TRY(cli_run_tool(&command, "build-essential"));
+    if (cli->carried.count == 0)
+        return GRID_OK;
     enum grid_status status =
-        cli->carried.count == 0
-            ? GRID_OK
-            : cli_carry_in(output, (char *const *)cli->carried.items, cli->carried.count);
+        cli_carry_in(output, (char *const *)cli->carried.items, cli->carried.count);
     if (status != GRID_OK)
         unlink(output);
     return status;
 }
 
-static void warn_if_unusable(const char *path)
+enum grid_status cli_read_manifest(const char *path, struct grid_manifest *manifest)
 {
-    struct grid_buffer module = {0};
-    struct grid_manifest manifest = {0};
-    if (grid_file_read(path, GRID_MODULE_MAX, &module) != GRID_OK ||
-        grid_manifest_read(grid_buffer_bytes(&module), &manifest) != GRID_OK)
-        cli_note("a node like this machine would refuse %s: %s", path, grid_last_error());
-    grid_manifest_fini(&manifest);
-    grid_buffer_fini(&module);
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer module = {0};
+    GRID_TRY(grid_file_read(path, GRID_MODULE_MAX, &module));
+    return grid_manifest_read(grid_buffer_bytes(&module), manifest);
 }
 
 enum grid_status cli_build(struct cli *cli)
@@ -116,10 +104,11 @@ enum grid_status cli_build(struct cli *cli)
     GRID_TRY(grid_path_format(&usual, "%.*s.so", (int)strcspn(name, "."), name));
     const char *output = cli->output ? cli->output : usual.text;
     if (cli_is_source(output))
-        return cli_misuse(cli, grid_fail(GRID_ERR_INVALID,
-                                         "invalid -o '%s': that would overwrite a source", output));
+        return cli_fail_usage(cli, "invalid -o '%s': that would overwrite a source", output);
     GRID_TRY(cli_compile(cli, cli->args, cli->arg_count, output, false));
-    warn_if_unusable(output);
+    GRID_CLEANUP(grid_manifest_fini) struct grid_manifest manifest = {0};
+    if (cli_read_manifest(output, &manifest) != GRID_OK)
+        cli_note("a node like this machine would refuse %s: %s", output, grid_last_error());
     return GRID_OK;
 }
 
@@ -130,19 +119,14 @@ static enum grid_status copy_template(const char *template, const char *folder, 
     GRID_TRY(grid_path_installed(&tree, "share/grid/templates"));
     GRID_TRY(grid_path_format(&from, "%s/%s", tree.text, template));
     GRID_TRY(grid_path_format(&to, "%s/%s", folder, file));
-    struct grid_buffer text = {0}, filled = {0};
-    enum grid_status status = grid_file_read(from.text, GRID_SMALL_FILE_MAX, &text);
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer text = {0}, filled = {0};
+    GRID_TRY(grid_file_read(from.text, GRID_SMALL_FILE_MAX, &text));
     const char *rest = grid_buffer_text(&text);
     for (const char *mark; (mark = strstr(rest, "@NAME@")); rest = mark + strlen("@NAME@"))
         grid_buffer_printf(&filled, "%.*s%s", (int)(mark - rest), rest, name);
     grid_buffer_printf(&filled, "%s", rest);
-    if (status == GRID_OK)
-        status = grid_buffer_status(&filled);
-    if (status == GRID_OK)
-        status = grid_file_save(to.text, grid_buffer_bytes(&filled), 0666, GRID_SAVE_NEW);
-    grid_buffer_fini(&text);
-    grid_buffer_fini(&filled);
-    return status;
+    GRID_TRY(grid_buffer_status(&filled));
+    return grid_file_save(to.text, grid_buffer_bytes(&filled), 0666, GRID_SAVE_NEW);
 }
 
 enum grid_status cli_new(struct cli *cli)

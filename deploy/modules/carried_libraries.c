@@ -1,12 +1,9 @@
 /* Having a module carry libraries. Whatever needs one of them is made to need it by the path of its
  * descriptor instead, so that no library of the node's or the worker's can stand in for it. */
-#include "carried_libraries.h"
+#include "commands.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "build.h"
-#include "commands.h"
 #include "module/libraries.h"
 
 struct libraries {
@@ -18,31 +15,29 @@ struct libraries {
 };
 
 /* One that has no SONAME is needed by the name of its file. */
-static enum grid_status copy_library(struct libraries *libraries, size_t place,
-                                     struct grid_buffer *file)
+static enum grid_status copy_library(struct libraries *libraries, size_t place)
 {
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer file = {0};
     struct grid_path copy;
     size_t names_size = libraries->names.words.end;
-    grid_buffer_clear(file);
-    GRID_TRY(grid_file_read(libraries->paths[place], GRID_MODULE_MAX, file));
-    if (file->end < SELFMAG || memcmp(file->memory, ELFMAG, SELFMAG) != 0)
+    GRID_TRY(grid_file_read(libraries->paths[place], GRID_MODULE_MAX, &file));
+    if (!grid_bytes_start_with(grid_buffer_bytes(&file), grid_bytes_text(ELFMAG)))
         return grid_fail(GRID_ERR_INVALID, "%s is no shared library, so it cannot be carried",
                          libraries->paths[place]);
-    grid_libraries_name(grid_buffer_bytes(file), DT_SONAME, &libraries->names);
+    grid_libraries_name(grid_buffer_bytes(&file), DT_SONAME, &libraries->names);
     if (libraries->names.words.end == names_size)
         grid_argv_add(&libraries->names, "%s", basename(libraries->paths[place]));
     GRID_TRY(grid_path_format(&copy, "%s/%zu", libraries->folder.text, place));
-    return grid_file_save(copy.text, grid_buffer_bytes(file), 0700, GRID_SAVE_REPLACE);
+    return grid_file_save(copy.text, grid_buffer_bytes(&file), 0700, GRID_SAVE_REPLACE);
 }
 
-static enum grid_status redirect(struct libraries *libraries, const char *path,
-                                 struct grid_buffer *file)
+static enum grid_status redirect(struct libraries *libraries, const char *path)
 {
-    struct grid_argv needed = {0}, command = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer file = {0};
+    GRID_CLEANUP(grid_argv_fini) struct grid_argv needed = {0}, command = {0};
     char **names = grid_argv_array(&libraries->names);
-    grid_buffer_clear(file);
-    GRID_TRY(names ? grid_file_read(path, GRID_MODULE_MAX, file) : grid_fail_memory());
-    grid_libraries_name(grid_buffer_bytes(file), DT_NEEDED, &needed);
+    GRID_TRY(names ? grid_file_read(path, GRID_MODULE_MAX, &file) : grid_fail_memory());
+    grid_libraries_name(grid_buffer_bytes(&file), DT_NEEDED, &needed);
     grid_argv_add(&command, "patchelf");
     bool needs_any = false;
     char **needed_names = grid_argv_array(&needed);
@@ -57,10 +52,8 @@ static enum grid_status redirect(struct libraries *libraries, const char *path,
         }
     }
     grid_argv_add(&command, "%s", path);
-    grid_argv_fini(&needed);
     if (needs_any)
         return cli_run_tool(&command, "patchelf");
-    grid_argv_fini(&command);
     return needed_names ? GRID_OK : grid_fail_memory();
 }
 
@@ -68,7 +61,7 @@ static enum grid_status redirect(struct libraries *libraries, const char *path,
 static enum grid_status embed(const struct libraries *libraries, const char *module,
                               const char *draft)
 {
-    struct grid_argv command = {0};
+    GRID_CLEANUP(grid_argv_fini) struct grid_argv command = {0};
     grid_argv_add(&command, "objcopy");
     for (size_t i = 0; i < libraries->count; i++)
         grid_argv_add(&command, "--add-section=" GRID_LIBRARY_SECTION "%zu=%s/%zu", i,
@@ -78,23 +71,23 @@ static enum grid_status embed(const struct libraries *libraries, const char *mod
     return cli_run_tool(&command, "binutils");
 }
 
-static enum grid_status carry(struct libraries *libraries, const char *module,
-                              struct grid_buffer *file)
+static enum grid_status carry(struct libraries *libraries, const char *module)
 {
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer file = {0};
     struct grid_bytes carried[GRID_LIBRARY_MAX];
     struct grid_path path;
-    GRID_TRY(grid_file_read(module, GRID_MODULE_MAX, file));
-    grid_libraries_find(grid_buffer_bytes(file), carried);
+    GRID_TRY(grid_file_read(module, GRID_MODULE_MAX, &file));
+    grid_libraries_find(grid_buffer_bytes(&file), carried);
     if (carried->size > 0)
         return grid_fail(GRID_ERR_CONFLICT, "%s carries libraries already: link it again first",
                          module);
     for (size_t i = 0; i < libraries->count; i++)
-        GRID_TRY(copy_library(libraries, i, file));
+        GRID_TRY(copy_library(libraries, i));
     for (size_t i = 0; i <= libraries->count; i++) {
         GRID_TRY(grid_path_format(&path, "%s/%zu", libraries->folder.text, i));
         if (i == libraries->count)
             GRID_TRY(embed(libraries, module, path.text));
-        GRID_TRY(redirect(libraries, path.text, file));
+        GRID_TRY(redirect(libraries, path.text));
     }
     for (size_t i = 0; i < libraries->count; i++)
         if (!libraries->is_needed[i])
@@ -102,15 +95,14 @@ static enum grid_status carry(struct libraries *libraries, const char *module,
                 GRID_ERR_INVALID,
                 "neither the module nor what it carries uses %s: link it, or leave it out",
                 libraries->paths[i]);
-    grid_buffer_clear(file);
-    GRID_TRY(grid_file_read(path.text, GRID_MODULE_MAX, file));
-    return grid_file_save(module, grid_buffer_bytes(file), 0777, GRID_SAVE_REPLACE);
+    grid_buffer_clear(&file);
+    GRID_TRY(grid_file_read(path.text, GRID_MODULE_MAX, &file));
+    return grid_file_save(module, grid_buffer_bytes(&file), 0777, GRID_SAVE_REPLACE);
 }
 
 enum grid_status cli_carry_in(const char *module, char *const *paths, size_t count)
 {
     struct libraries libraries = {paths, count};
-    struct grid_buffer file = {0};
     if (count > GRID_LIBRARY_MAX)
         return grid_fail(GRID_ERR_LIMIT, "a module may carry %d libraries at most",
                          GRID_LIBRARY_MAX);
@@ -118,10 +110,9 @@ enum grid_status cli_carry_in(const char *module, char *const *paths, size_t cou
         grid_path_format(&libraries.folder, "%s%s.XXXXXX", module[0] == '/' ? "" : "./", module));
     if (!mkdtemp(libraries.folder.text))
         return grid_fail_errno("cannot make a folder beside %s", module);
-    enum grid_status status = carry(&libraries, module, &file);
+    enum grid_status status = carry(&libraries, module);
     grid_folder_remove(libraries.folder.text);
     grid_argv_fini(&libraries.names);
-    grid_buffer_fini(&file);
     return status;
 }
 

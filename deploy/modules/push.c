@@ -1,27 +1,12 @@
 /* grid push. */
-#include "push.h"
+#include "commands.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "build.h"
-#include "commands.h"
-#include "deploy/access/signing_keys.h"
-#include "deploy/common/files.h"
-#include "deploy/common/report.h"
-#include "deploy/common/terminal.h"
+#include "deploy/access/commands.h"
 
 enum { DEFAULT_TRIAL_MS = 30000 };
-
-struct upload {
-    struct grid_buffer module, signature;
-};
-
-static void upload_fini(struct upload *upload)
-{
-    grid_buffer_fini(&upload->module);
-    grid_buffer_fini(&upload->signature);
-}
 
 static enum grid_status build_or_read(const struct cli *cli, char *const *paths, size_t count,
                                       struct grid_buffer *module)
@@ -60,40 +45,31 @@ static unsigned percent_of(const char *text)
     return percent && percent <= 100 && (!*rest || strcmp(rest, "%") == 0) ? (unsigned)percent : 0;
 }
 
-static enum grid_status send_upload(struct cli *cli, const struct upload *upload,
-                                    enum grid_push_mode mode, struct grid_reply **reply)
-{
-    struct grid_bytes module = grid_buffer_bytes(&upload->module),
-                      signature = grid_buffer_bytes(&upload->signature);
-    return cli->canary
-               ? grid_module_push_canary(cli->client, module, signature, percent_of(cli->canary),
-                                         cli->trial_ms ? cli->trial_ms : DEFAULT_TRIAL_MS, reply)
-               : grid_module_push(cli->client, module, signature, mode, reply);
-}
-
 /* A built module is signed here only on request, since nobody may have looked at it. */
 static enum grid_status send_module(struct cli *cli, char *const *paths, size_t count,
                                     enum grid_push_mode mode, json_t **report)
 {
-    struct upload upload = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer file = {0}, signature = {0};
     struct grid_reply *reply;
     bool signs = cli_is_source(paths[0]) || cli->key || mode == GRID_PUSH_UNLABELLED;
-    enum grid_status status = build_or_read(cli, paths, count, &upload.module);
-    struct grid_bytes module = grid_buffer_bytes(&upload.module);
-    if (status == GRID_OK)
-        status = signs ? cli_sign_bytes(cli, module, paths[0], &upload.signature)
-                       : read_signature(paths[0], &upload.signature);
-    if (status == GRID_OK)
-        status = grid_within(send_upload(cli, &upload, mode, &reply), "%s", paths[0]);
-    upload_fini(&upload);
-    return cli_decode(status, &reply, report);
+    GRID_TRY(build_or_read(cli, paths, count, &file));
+    struct grid_bytes module = grid_buffer_bytes(&file);
+    GRID_TRY(signs ? cli_sign_bytes(cli, module, paths[0], &signature)
+                   : read_signature(paths[0], &signature));
+    enum grid_status status =
+        cli->canary
+            ? grid_module_push_canary(cli->client, module, grid_buffer_bytes(&signature),
+                                      percent_of(cli->canary),
+                                      cli->trial_ms ? cli->trial_ms : DEFAULT_TRIAL_MS, &reply)
+            : grid_module_push(cli->client, module, grid_buffer_bytes(&signature), mode, &reply);
+    return cli_decode(grid_within(status, "%s", paths[0]), &reply, report);
 }
 
 static void print_outcome(const struct cli *cli, const json_t *report)
 {
     const char *name = cli_text(report, "name"), *version = cli_text(report, "version");
     const char *active = cli_text(report, "active_version");
-    if (json_is_true(json_object_get(report, "active"))) {
+    if (cli_is_true(report, "active")) {
         printf("%s %s is active\n", name, version);
         if (cli->canary)
             cli_note("it is no canary, as there is no other active version to compare it with");
@@ -116,19 +92,15 @@ static void print_outcome(const struct cli *cli, const json_t *report)
 enum grid_status cli_push(struct cli *cli)
 {
     if (!cli_is_source(cli->args[0]) && cli->arg_count + cli->flag_count > 1)
-        return cli_misuse(cli, grid_fail(GRID_ERR_INVALID,
-                                         "%s is not a C or C++ source, so push it by itself",
-                                         cli->args[0]));
+        return cli_fail_usage(cli, "%s is not a C or C++ source, so push it by itself",
+                              cli->args[0]);
     if (cli->canary && !percent_of(cli->canary))
-        return cli_misuse(
-            cli, grid_fail(GRID_ERR_INVALID,
-                           "invalid --canary '%s': expected a whole share from 1%% to 100%%",
-                           cli->canary));
+        return cli_fail_usage(
+            cli, "invalid --canary '%s': expected a whole share from 1%% to 100%%", cli->canary);
     if (cli->canary ? cli->no_activate : cli->trial_ms)
-        return cli_misuse(cli, grid_fail(GRID_ERR_INVALID,
-                                         cli->canary ? "give --canary or --no-activate, not both"
-                                                     : "--trial needs --canary"));
-    json_t *report;
+        return cli_fail_usage(cli, cli->canary ? "give --canary or --no-activate, not both"
+                                               : "--trial needs --canary");
+    json_auto_t *report = NULL;
     GRID_TRY(send_module(cli, cli->args, cli->arg_count,
                          cli->no_activate ? GRID_PUSH_STORE : GRID_PUSH_ACTIVATE, &report));
     if (!cli->json)
@@ -139,7 +111,7 @@ enum grid_status cli_push(struct cli *cli)
 enum grid_status cli_upload_unlabelled(struct cli *cli, const char *path, const char *task,
                                        struct grid_buffer *name)
 {
-    json_t *report;
+    json_auto_t *report = NULL;
     GRID_TRY(cli_connect(cli));
     GRID_TRY(send_module(cli, (char *[]){(char *)path}, 1, GRID_PUSH_UNLABELLED, &report));
     struct grid_bytes whole = grid_bytes_text(task), bare = whole;
@@ -147,6 +119,5 @@ enum grid_status cli_upload_unlabelled(struct cli *cli, const char *path, const 
         bare = whole;
     grid_buffer_printf(name, "%s@%s.%.*s", cli_text(report, "name"), cli_text(report, "hash"),
                        GRID_SHOW(bare));
-    json_decref(report);
     return grid_buffer_status(name);
 }

@@ -4,19 +4,13 @@
 
 #include <grid/data.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "deploy/access/signing_keys.h"
-#include "deploy/common/files.h"
-#include "deploy/common/terminal.h"
-#include "deploy/operate/local_node.h"
+#include "deploy/access/commands.h"
+#include "deploy/operate/commands.h"
 #include "deploy/services/call.h"
 #include "module/attached_data_sets.h"
-#include "module/manifest.h"
-#include "push.h"
-#include "run.h"
 
 static struct {
     struct grid_failure *failure;
@@ -56,16 +50,12 @@ static enum grid_status fetch(struct cli *cli)
 static enum grid_status run_unconfined(struct cli *cli)
 {
     struct grid_path input;
-    struct grid_argv words = {0};
     GRID_TRY(grid_path_format(&input, "%s/input", replay.folder.text));
     GRID_TRY(grid_file_save(input.text, replay.failure->input, 0600, GRID_SAVE_REPLACE));
-    const char *const arguments[] = {"replay",   replay.module.text, replay.failure->task,
-                                     input.text, replay.folder.text, replay.failure->data};
-    for (size_t i = 0; i < GRID_COUNT(arguments); i++)
-        grid_argv_add(&words, "%s", arguments[i]);
-    enum grid_status status = cli_become_worker(cli, &words);
-    grid_argv_fini(&words);
-    return status;
+    const char *const words[] = {replay.failure->task, input.text, replay.folder.text,
+                                 replay.failure->data};
+    return cli_become_worker(cli, "replay", replay.module.text, (char *const *)words,
+                             GRID_COUNT(words));
 }
 
 static enum grid_status put_data(struct cli *cli, int fd)
@@ -76,7 +66,7 @@ static enum grid_status put_data(struct cli *cli, int fd)
 static enum grid_status call(struct cli *cli)
 {
     struct grid_path path;
-    struct grid_buffer name = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer name = {0};
     struct grid_task_info info;
     grid_disconnect(cli->client);
     GRID_TRY(grid_connect_local(replay.folder.text, &cli->client));
@@ -91,22 +81,22 @@ static enum grid_status call(struct cli *cli)
         cli_upload_unlabelled(cli, replay.module.text, replay.failure->task, &name);
     if (status == GRID_OK)
         status = cli_describe(cli, grid_buffer_text(&name), &info);
-    grid_buffer_fini(&name);
     GRID_TRY(grid_within(status, "it cannot run confined here, though --local may do"));
     cli->timeout_ms = cli->timeout_ms ? cli->timeout_ms : replay.failure->timeout_ms;
     return cli_call_with(cli, &info, replay.failure->input);
 }
 
 /* The node has the tags and slots that the module asks for, and no grant. */
-static enum grid_status start_node(struct cli *cli, const struct grid_manifest *manifest,
-                                   pid_t *pid)
+static enum grid_status start_node(struct cli *cli, pid_t *pid)
 {
     static struct grid_path key;
-    struct grid_settings settings = {.tags = manifest->tags};
+    GRID_CLEANUP(grid_manifest_fini) struct grid_manifest manifest = {0};
     uint64_t key_id;
-    for (size_t i = 0; i < manifest->task_count; i++)
-        if (manifest->tasks[i].slots != GRID_ALL_SLOTS && manifest->tasks[i].slots > 1)
-            settings.slots = GRID_MAX(settings.slots, manifest->tasks[i].slots);
+    GRID_TRY(cli_read_manifest(replay.module.text, &manifest));
+    struct grid_settings settings = {.tags = manifest.tags};
+    for (size_t i = 0; i < manifest.task_count; i++)
+        if (manifest.tasks[i].slots != GRID_ALL_SLOTS && manifest.tasks[i].slots > 1)
+            settings.slots = GRID_MAX(settings.slots, manifest.tasks[i].slots);
     GRID_TRY(grid_path_format(&key, "%s/first-signer", replay.folder.text));
     GRID_TRY(cli_make_key(cli->key = key.text, GRID_NO_BYTES, &key_id));
     return cli_start_node(replay.folder.text, &settings, pid);
@@ -114,19 +104,10 @@ static enum grid_status start_node(struct cli *cli, const struct grid_manifest *
 
 static enum grid_status run_confined(struct cli *cli)
 {
-    struct grid_buffer module = {0};
-    struct grid_manifest manifest = {0};
     pid_t pid;
     cli_catch_interruptions(); /* so that the folder is cleared away */
-    enum grid_status status = grid_file_read(replay.module.text, GRID_MODULE_MAX, &module);
-    if (status == GRID_OK)
-        status = grid_manifest_read(grid_buffer_bytes(&module), &manifest);
-    grid_buffer_fini(&module);
-    GRID_TRY(status);
-    status = start_node(cli, &manifest, &pid);
-    grid_manifest_fini(&manifest);
-    GRID_TRY(status);
-    status = call(cli);
+    GRID_TRY(start_node(cli, &pid));
+    enum grid_status status = call(cli);
     kill(pid, SIGKILL);
     waitpid(pid, NULL, 0);
     return status;

@@ -1,9 +1,5 @@
 /* grid crash list. */
-#include "crashes.h"
-
 #include "commands.h"
-#include "deploy/common/report.h"
-#include "metrics.h"
 
 static int newest_first(const json_t *a, const json_t *b)
 {
@@ -23,10 +19,9 @@ json_t *cli_gather_crashes(const json_t *nodes)
 
 enum grid_status cli_crash_list(struct cli *cli)
 {
-    json_t *report;
+    json_auto_t *report = NULL;
     GRID_TRY(cli_fetch_metrics(cli, &report));
-    json_t *crashes = cli_gather_crashes(json_object_get(report, "nodes"));
-    json_decref(report);
+    json_auto_t *crashes = cli_gather_crashes(json_object_get(report, "nodes"));
     while (cli->count && json_array_size(crashes) > cli->count)
         json_array_remove(crashes, json_array_size(crashes) - 1);
     return cli_print_report(cli, crashes, crashes, "id time node module version task cause",

@@ -2,8 +2,7 @@
 
 #include <inttypes.h>
 
-#include "crashes.h"
-#include "deploy/common/report.h"
+#include "commands.h"
 #include "health.h"
 
 enum { SECTION_COUNT = 4 };
@@ -53,14 +52,14 @@ static double runs_of(const json_t *task)
 static void format_rate(json_t *row)
 {
     double rate = json_number_value(json_object_get(row, "speed"));
-    json_object_set_new(row, "rate", json_sprintf(rate > 0 && rate < 10 ? "%.1f" : "%.0f", rate));
+    cli_set_text(row, "rate", rate > 0 && rate < 10 ? "%.1f" : "%.0f", rate);
 }
 
 /* A node that has restarted since then has no previous sample. */
 static const json_t *find_previous(const json_t *before, const json_t *node)
 {
     cli_each (old, before)
-        if (strcmp(cli_text(old, "address"), cli_text(node, "address")) == 0 &&
+        if (cli_text_is(old, "address", cli_text(node, "address")) &&
             cli_number(old, "pid") == cli_number(node, "pid") &&
             cli_number(old, "uptime_ms") < cli_number(node, "uptime_ms"))
             return old;
@@ -69,13 +68,11 @@ static const json_t *find_previous(const json_t *before, const json_t *node)
 
 static json_t *find_row(json_t *rows_by_name, const json_t *task)
 {
-    json_t *name = json_sprintf("%s.%s", cli_text(task, "module"), cli_text(task, "task"));
-    if (!json_object_get(rows_by_name, json_string_value(name)))
-        json_object_set_new(rows_by_name, json_string_value(name),
-                            json_pack("{sOs[]}", "name", name, "buckets"));
-    json_t *row = json_object_get(rows_by_name, json_string_value(name));
-    json_decref(name);
-    return row;
+    json_auto_t *name = json_sprintf("%s.%s", cli_text(task, "module"), cli_text(task, "task"));
+    const char *key = json_string_value(name);
+    if (!json_object_get(rows_by_name, key))
+        json_object_set_new(rows_by_name, key, json_pack("{sOs[]}", "name", name, "buckets"));
+    return json_object_get(rows_by_name, key);
 }
 
 static void add_buckets(json_t *sums, const json_t *now, const json_t *then)
@@ -95,10 +92,8 @@ static void add_buckets(json_t *sums, const json_t *now, const json_t *then)
 static double add_tasks(json_t *rows_by_name, const json_t *node, const json_t *previous)
 {
     const json_t *tasks = json_object_get(node, "tasks");
-    double seconds = (double)GRID_MAX(
-                         cli_number(node, "uptime_ms") - cli_number(previous, "uptime_ms"), 1) /
-                     1000,
-           total = 0;
+    uint64_t elapsed_ms = cli_number(node, "uptime_ms") - cli_number(previous, "uptime_ms");
+    double seconds = (double)GRID_MAX(elapsed_ms, 1) / 1000, total = 0;
     for (size_t i = 0; i < json_array_size(tasks); i++) {
         const json_t *task = json_array_get(tasks, i),
                      *then = json_array_get(json_object_get(previous, "tasks"), i);
@@ -156,38 +151,33 @@ static json_t *list_tasks(json_t *rows_by_name)
 /* Those that need looking at come first, since not all may fit. */
 static int unhealthy_first(const json_t *a, const json_t *b)
 {
-    int order = (strcmp(cli_text(a, "state"), "serving") == 0) -
-                (strcmp(cli_text(b, "state"), "serving") == 0);
+    int order = cli_text_is(a, "state", "serving") - cli_text_is(b, "state", "serving");
     return order ? order : strverscmp(cli_text(a, "address"), cli_text(b, "address"));
 }
 
 static json_t *describe_node(json_t *node, double speed)
 {
     json_t *row = json_copy(node), *notes = json_array();
-    if (json_is_true(json_object_get(node, "coordinator")))
+    if (cli_is_true(node, "coordinator"))
         json_array_append_new(notes, json_string("coordinator"));
     json_array_extend(notes, json_object_get(node, "tags"));
     json_object_set_new(row, "notes", notes);
-    if (!json_is_true(json_object_get(node, "up")))
+    if (!cli_is_true(node, "up"))
         return row;
     add_to(row, "speed", speed);
     format_rate(row);
-    json_object_set_new(
-        row, "load",
-        json_sprintf("%" PRIu64 "/%" PRIu64, cli_number(node, "busy"), cli_number(node, "slots")));
-    json_object_set_new(
-        row, "uptime",
-        json_string(
-            grid_duration_text(GRID_MAX(cli_number(node, "uptime_ms") / 1000, 1) * 1000).text));
+    cli_set_text(row, "load", "%" PRIu64 "/%" PRIu64, cli_number(node, "busy"),
+                 cli_number(node, "slots"));
+    uint64_t uptime_s = GRID_MAX(cli_number(node, "uptime_ms") / 1000, 1);
+    cli_set_text(row, "uptime", "%s", grid_duration_text(uptime_s * 1000).text);
     return row;
 }
 
 static json_t *list_queues(const json_t *backlog)
 {
     json_t *rows = json_array(), *jobs = json_object_get(backlog, "jobs");
-    if (cli_number(jobs, "ready") + cli_number(jobs, "leased") + cli_number(jobs, "delayed") +
-            cli_number(jobs, "dead") >
-        0) {
+    if (cli_number(jobs, "ready") || cli_number(jobs, "leased") || cli_number(jobs, "delayed") ||
+        cli_number(jobs, "dead")) {
         json_object_set_new(jobs, "channel", json_string("(jobs)"));
         json_array_append(rows, jobs);
     }
@@ -200,9 +190,8 @@ static json_t *list_crashes(const json_t *nodes)
     json_t *rows = cli_gather_crashes(nodes);
     cli_each (row, rows) {
         const char *clock = strchr(cli_text(row, "time"), 'T');
-        json_object_set_new(row, "clock", json_sprintf("%.8s", clock ? clock + 1 : ""));
-        json_object_set_new(row, "name",
-                            json_sprintf("%s.%s", cli_text(row, "module"), cli_text(row, "task")));
+        cli_set_text(row, "clock", "%.8s", clock ? clock + 1 : "");
+        cli_set_text(row, "name", "%s.%s", cli_text(row, "module"), cli_text(row, "task"));
     }
     return rows;
 }
@@ -212,7 +201,7 @@ static void draw_summary(struct cli_screen *screen, const json_t *nodes, double 
     uint64_t up = 0, busy = 0, slots = 0;
     char line[200];
     cli_each (node, nodes) {
-        up += json_is_true(json_object_get(node, "up"));
+        up += cli_is_true(node, "up");
         busy += cli_number(node, "busy");
         slots += cli_number(node, "slots");
     }

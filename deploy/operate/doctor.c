@@ -14,12 +14,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "deploy/access/renewal.h"
-#include "deploy/access/signing_keys.h"
-#include "deploy/common/report.h"
+#include "deploy/access/commands.h"
 #include "health.h"
 #include "ring/launch.h"
-#include "wire/credential.h"
 
 enum { FILES_WANTED = 4096, DISK_WANTED = 1 << 30, SKEW_MAX_S = 30, DIAL_S = 2 };
 
@@ -27,8 +24,7 @@ static json_t *findings;
 static const char *subject;
 static size_t fault_count;
 
-static void add(const char *verdict, const char *format, va_list arguments) GRID_PRINTF(2, 0);
-static void add(const char *verdict, const char *format, va_list arguments)
+GRID_PRINTF(2, 0) static void add(const char *verdict, const char *format, va_list arguments)
 {
     char text[GRID_MESSAGE_SIZE];
     vsnprintf(text, sizeof text, format, arguments);
@@ -37,14 +33,13 @@ static void add(const char *verdict, const char *format, va_list arguments)
     fault_count += strcmp(verdict, "fault") == 0;
 }
 
-#define FINDING(name, verdict)                                   \
-    static void name(const char *format, ...) GRID_PRINTF(1, 2); \
-    static void name(const char *format, ...)                    \
-    {                                                            \
-        va_list arguments;                                       \
-        va_start(arguments, format);                             \
-        add(verdict, format, arguments);                         \
-        va_end(arguments);                                       \
+#define FINDING(name, verdict)                                  \
+    GRID_PRINTF(1, 2) static void name(const char *format, ...) \
+    {                                                           \
+        va_list arguments;                                      \
+        va_start(arguments, format);                            \
+        add(verdict, format, arguments);                        \
+        va_end(arguments);                                      \
     }
 FINDING(fine, "ok")
 FINDING(warn, "warning")
@@ -53,7 +48,7 @@ FINDING(fault, "fault")
 /* Its exit code, or -1. */
 static int try_program(const char *command, const char *argument)
 {
-    struct grid_argv words = {0};
+    GRID_CLEANUP(grid_argv_fini) struct grid_argv words = {0};
     pid_t pid;
     int end = -1;
     if (command[0] == '/')
@@ -63,7 +58,6 @@ static int try_program(const char *command, const char *argument)
     grid_argv_add(&words, "%s", argument);
     if (grid_spawn(&(struct grid_spawn){&words, NULL, (int[]){-1, -1, -1}, 3}, &pid) == GRID_OK)
         waitpid(pid, &end, 0);
-    grid_argv_fini(&words);
     return WIFEXITED(end) ? WEXITSTATUS(end) : -1;
 }
 
@@ -135,10 +129,9 @@ static void check_address(const struct grid_address *address)
     }
     int error = 0;
     for (const struct addrinfo *at = found; at; at = error ? at->ai_next : NULL) {
-        int fd = socket(at->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        GRID_CLEANUP(grid_fd_close) int fd = socket(at->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
         setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){DIAL_S}, sizeof(struct timeval));
         error = connect(fd, at->ai_addr, at->ai_addrlen) == 0 ? 0 : errno;
-        grid_fd_close(&fd);
     }
     freeaddrinfo(found);
     if (error)
@@ -151,7 +144,7 @@ static void check_address(const struct grid_address *address)
 /* Returns whether it is worth trying. */
 static bool check_credential(const char *path)
 {
-    struct grid_credential credential;
+    GRID_CLEANUP(grid_credential_fini) struct grid_credential credential = {0};
     subject = "credential";
     if (grid_credential_load(path, &credential) != GRID_OK) {
         fault("%s", grid_last_error());
@@ -169,7 +162,6 @@ static bool check_credential(const char *path)
     check_private(path);
     for (size_t i = 0; i < credential.address_count; i++)
         check_address(&credential.addresses[i]);
-    grid_credential_fini(&credential);
     return is_current;
 }
 
@@ -177,7 +169,7 @@ static void check_node(const json_t *node, uint64_t asked_at)
 {
     const char *address = cli_text(node, "address"), *state = cli_text(node, "state");
     uint64_t clock = cli_number(node, "time");
-    if (!json_is_true(json_object_get(node, "up"))) {
+    if (!cli_is_true(node, "up")) {
         fault("the node at %s is %s: start it, or if it is gone for good use grid node forget",
               address, state);
         return;
@@ -187,7 +179,7 @@ static void check_node(const json_t *node, uint64_t asked_at)
              strcmp(state, "drained") == 0 ? ": grid node resume gives it work" : "");
     if (json_is_false(json_object_get(node, "sandbox")))
         warn("the node at %s runs tasks unconfined, because of --no-sandbox", address);
-    if (strcmp(cli_text(node, "version"), GRID_VERSION) != 0)
+    if (!cli_text_is(node, "version", GRID_VERSION))
         warn("the node at %s has version %s, and this program " GRID_VERSION, address,
              cli_text(node, "version"));
     if (clock + SKEW_MAX_S < asked_at || clock > (uint64_t)time(NULL) + SKEW_MAX_S)
@@ -234,47 +226,41 @@ static void check_failover(const json_t *nodes)
 
 static void check_module(struct cli *cli, const json_t *module)
 {
-    struct grid_reply *reply;
-    json_t *report;
+    json_auto_t *report = NULL;
     const char *name = cli_text(module, "name"), *reason = "";
     size_t ready_count = 0;
     if (!*cli_text(module, "active") ||
-        cli_decode(grid_module_show(cli->client, name, &reply), &reply, &report) != GRID_OK)
+        cli_fetch(&report, grid_module_show, cli->client, name) != GRID_OK)
         return;
     cli_each (node, json_object_get(report, "nodes")) {
-        ready_count += strcmp(cli_text(node, "state"), "ready") == 0;
-        reason = strcmp(cli_text(node, "state"), "failed") == 0 ? cli_text(node, "reason") : reason;
+        ready_count += cli_text_is(node, "state", "ready");
+        reason = cli_text_is(node, "state", "failed") ? cli_text(node, "reason") : reason;
     }
     if (ready_count == 0 && *reason)
         fault("no node can run %s: %s", name, reason);
-    json_decref(report);
 }
 
 static enum grid_status check_cluster(struct cli *cli)
 {
-    struct grid_reply *reply;
-    json_t *report, *modules;
+    json_auto_t *report = NULL, *modules = NULL;
     subject = "cluster";
     GRID_TRY(cli_connect(cli));
     uint64_t asked_at = (uint64_t)time(NULL);
-    GRID_TRY(cli_decode(grid_cluster_figures(cli->client, &reply), &reply, &report));
+    GRID_TRY(cli_fetch(&report, grid_cluster_figures, cli->client));
     const json_t *nodes = json_object_get(report, "nodes");
     check_health(nodes);
     cli_each (node, nodes)
         check_node(node, asked_at);
     check_failover(nodes);
     cli_warn_of_expiry(cli, nodes, warn);
-    uint64_t dead = cli_number(
-        json_object_get(json_object_get(cli_find_coordinator(nodes), "backlog"), "messages"),
-        "dead");
+    const json_t *backlog = json_object_get(cli_find_coordinator(nodes), "backlog");
+    uint64_t dead = cli_number(json_object_get(backlog, "messages"), "dead");
     if (dead > 0)
         warn("queues hold %" PRIu64 " dead letters: see grid queue list", dead);
-    json_decref(report);
 
-    GRID_TRY(cli_decode(grid_module_list(cli->client, &reply), &reply, &modules));
+    GRID_TRY(cli_fetch(&modules, grid_module_list, cli->client));
     cli_each (module, modules)
         check_module(cli, module);
-    json_decref(modules);
     return GRID_OK;
 }
 

@@ -12,8 +12,7 @@ enum {
     LITTLE_ROOM_SIZE = 16 << 20
 };
 
-static void find(struct cli_health *health, enum cli_severity severity, const char *format, ...)
-    GRID_PRINTF(3, 4);
+GRID_PRINTF(3, 4)
 static void find(struct cli_health *health, enum cli_severity severity, const char *format, ...)
 {
     char text[GRID_MESSAGE_SIZE];
@@ -29,7 +28,7 @@ static void find(struct cli_health *health, enum cli_severity severity, const ch
 const json_t *cli_find_coordinator(const json_t *nodes)
 {
     cli_each (node, nodes)
-        if (json_is_true(json_object_get(node, "coordinator")))
+        if (cli_is_true(node, "coordinator"))
             return node;
     return NULL;
 }
@@ -39,10 +38,10 @@ enum grid_status cli_check_health(const json_t *nodes)
     const json_t *coordinator = cli_find_coordinator(nodes);
     if (!coordinator)
         return grid_fail(GRID_ERR_UNREACHABLE, "there is no coordinator");
-    if (!json_is_true(json_object_get(coordinator, "store_writable")))
+    if (!cli_is_true(coordinator, "store_writable"))
         return grid_fail(GRID_ERR_UNREACHABLE, "the store cannot be written");
     cli_each (node, nodes)
-        if (strcmp(cli_text(node, "state"), "serving") == 0)
+        if (cli_text_is(node, "state", "serving"))
             return GRID_OK;
     return grid_fail(GRID_ERR_UNREACHABLE, "no node takes work");
 }
@@ -69,7 +68,7 @@ static void review_store(struct cli_health *health, const json_t *node)
         find(health, CLI_WARNING, "the store is slow: a commit took %s of late",
              grid_duration_text(GRID_MAX(stalled_ms, slowest_ms)).text);
     if (json_object_get(node, "store_room") && room < little_room(node) &&
-        json_is_true(json_object_get(node, "store_writable")))
+        cli_is_true(node, "store_writable"))
         find(health, room < NO_ROOM_SIZE ? CLI_STOPPED : CLI_WARNING,
              "the store is %s, with room for %s: empty some queues or remove some jobs, or give it "
              "more %s",
@@ -133,7 +132,7 @@ static bool review_node(struct cli_health *health, const json_t *node)
              grid_duration_text(cli_number(node, "job_wait_ms")).text,
              *cli_text(node, "job_wait_reason") ? cli_text(node, "job_wait_reason")
                                                 : "grid job show says why");
-    return !*fault && strcmp(cli_text(node, "state"), "serving") == 0;
+    return !*fault && cli_text_is(node, "state", "serving");
 }
 
 /* Without a coordinator, any node that uses etcd can speak for it. */

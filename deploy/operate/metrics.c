@@ -1,21 +1,17 @@
 /* grid metrics. */
-#include "metrics.h"
+#include "commands.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "commands.h"
-#include "deploy/common/report.h"
-#include "deploy/common/terminal.h"
 #include "prometheus.h"
 #include "wire/address.h"
 
 enum grid_status cli_fetch_metrics(struct cli *cli, json_t **report)
 {
-    struct grid_reply *reply;
-    GRID_TRY(cli_decode(grid_cluster_figures(cli->client, &reply), &reply, report));
+    GRID_TRY(cli_fetch(report, grid_cluster_figures, cli->client));
     cli_each (node, json_object_get(*report, "nodes"))
-        if (!json_is_true(json_object_get(node, "up")))
+        if (!cli_is_true(node, "up"))
             cli_note("what ran at %s is left out, since that node is %s", cli_text(node, "address"),
                      cli_text(node, "state"));
     return GRID_OK;
@@ -36,17 +32,13 @@ static enum grid_status become_exporter(struct cli *cli)
 
 enum grid_status cli_metrics(struct cli *cli)
 {
-    struct grid_reply *reply;
-    struct grid_buffer text = {0};
-    json_t *metrics;
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer text = {0};
+    json_auto_t *metrics = NULL;
     if (cli->listen)
         return become_exporter(cli);
     GRID_TRY(cli_connect(cli));
-    GRID_TRY(cli_decode(grid_cluster_figures(cli->client, &reply), &reply, &metrics));
+    GRID_TRY(cli_fetch(&metrics, grid_cluster_figures, cli->client));
     cli_prometheus_write(json_object_get(metrics, "nodes"), &text);
-    enum grid_status status = grid_buffer_status(&text);
     fputs(grid_buffer_text(&text), stdout);
-    grid_buffer_fini(&text);
-    json_decref(metrics);
-    return status;
+    return grid_buffer_status(&text);
 }

@@ -5,31 +5,28 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "deploy/common/terminal.h"
 
 enum { POLL_US = 50000, FOLLOW_US = 250000 };
 
-static const char *address_of(const struct cli *cli)
+/* It is NULL for the local node. With a credential, which node a client reaches is a matter of
+ * chance. */
+static enum grid_status read_address(struct cli *cli, const char **address)
 {
-    return cli->arg_count > 0 ? cli->args[0] : NULL;
-}
-
-/* With a credential, which node a client reaches is a matter of chance. */
-static enum grid_status check_named(struct cli *cli)
-{
-    if (!address_of(cli) && cli_credential_path(cli))
-        return cli_misuse(cli,
-                          grid_fail(GRID_ERR_INVALID,
-                                    "name the node by its address, as grid node list shows it"));
+    *address = cli->arg_count > 0 ? cli->args[0] : NULL;
+    if (!*address && cli_credential_path(cli))
+        return cli_fail_usage(cli, "name the node by its address, as grid node list shows it");
     return GRID_OK;
 }
 
 /* It must be idle twice in a row, since work may have been on its way to it. */
-static enum grid_status drain(struct grid_client *client, const char *address, uint64_t timeout_ms)
+enum grid_status cli_node_drain(struct cli *cli)
 {
-    uint64_t until_ms = timeout_ms ? grid_deadline(grid_now_ms(), timeout_ms) : GRID_NEVER, running;
+    const char *address;
+    GRID_TRY(read_address(cli, &address));
+    uint64_t timeout_ms = cli->timeout_ms, running;
+    uint64_t until_ms = timeout_ms ? grid_deadline(grid_now_ms(), timeout_ms) : GRID_NEVER;
     for (unsigned round = 0, idle_rounds = 0; idle_rounds < 2; round++) {
-        GRID_TRY(grid_node_drain(client, address, &running));
+        GRID_TRY(grid_node_drain(cli->client, address, &running));
         idle_rounds = running ? 0 : idle_rounds + 1;
         if (running && grid_now_ms() >= until_ms)
             return grid_fail(GRID_ERR_TIMEOUT,
@@ -40,21 +37,15 @@ static enum grid_status drain(struct grid_client *client, const char *address, u
                      running == 1 ? "" : "s");
         usleep(POLL_US);
     }
-    return GRID_OK;
-}
-
-enum grid_status cli_node_drain(struct cli *cli)
-{
-    GRID_TRY(check_named(cli));
-    GRID_TRY(drain(cli->client, address_of(cli), cli->timeout_ms));
     cli_note("the node is drained; grid node resume gives it work again");
     return GRID_OK;
 }
 
 enum grid_status cli_node_resume(struct cli *cli)
 {
-    GRID_TRY(check_named(cli));
-    return grid_node_resume(cli->client, address_of(cli));
+    const char *address;
+    GRID_TRY(read_address(cli, &address));
+    return grid_node_resume(cli->client, address);
 }
 
 enum grid_status cli_node_stop(struct cli *cli)
@@ -80,10 +71,11 @@ static struct grid_bytes last_lines(struct grid_bytes text, uint64_t count)
 
 enum grid_status cli_node_logs(struct cli *cli)
 {
-    GRID_TRY(check_named(cli));
+    const char *address;
+    GRID_TRY(read_address(cli, &address));
     for (uint64_t offset = 0, count = cli->count;; count = 0) {
         struct grid_reply *lines;
-        GRID_TRY(grid_node_log(cli->client, address_of(cli), &offset, &lines));
+        GRID_TRY(grid_node_log(cli->client, address, &offset, &lines));
         enum grid_status status = cli_print_text(count ? last_lines(grid_reply_bytes(lines), count)
                                                        : grid_reply_bytes(lines));
         grid_reply_free(lines);

@@ -47,7 +47,7 @@ static const char *cell(struct grid_buffer *room, const struct cli_column *colum
 
 static void measure(const struct cli_column *columns, json_t *rows, size_t count, size_t *widths)
 {
-    struct grid_buffer room = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer room = {0};
     for (size_t i = 0; columns[i].field; i++) {
         assert(i < COLUMNS_MAX);
         for (size_t row = 0; row <= count; row++) {
@@ -57,7 +57,6 @@ static void measure(const struct cli_column *columns, json_t *rows, size_t count
                 GRID_MAX(widths[i], columns[i + 1].field ? GRID_MIN(width, CELL_MAX) : width);
         }
     }
-    grid_buffer_fini(&room);
 }
 
 /* A column that goes gets a width of zero. When none may, the first gives way. */
@@ -83,7 +82,7 @@ static void fit(const struct cli_column *columns, size_t *widths, size_t room)
 static void put_row(struct cli_screen *screen, const struct cli_column *columns,
                     const size_t *widths, json_t *row)
 {
-    struct grid_buffer line = {0}, room = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer line = {0}, room = {0};
     size_t padding = 0;
     for (size_t i = 0; columns[i].field; i++) {
         if (widths[i] == 0)
@@ -95,8 +94,6 @@ static void put_row(struct cli_screen *screen, const struct cli_column *columns,
         padding = GAP + (columns[i].is_numeric ? 0 : slack);
     }
     cli_screen_line(screen, grid_buffer_text(&line), !row);
-    grid_buffer_fini(&line);
-    grid_buffer_fini(&room);
 }
 
 void cli_screen_table(struct cli_screen *screen, const struct cli_column *columns, json_t *rows,

@@ -5,8 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "deploy/common/files.h"
-#include "deploy/common/terminal.h"
 #include "wire/archive.h"
 #include "wire/credential.h"
 
@@ -100,9 +98,8 @@ enum grid_status cli_store_backup(struct cli *cli)
     const char *path = cli->args[0];
     struct stat old;
     if (strcmp(path, "-") != 0 && stat(path, &old) == 0 && S_ISREG(old.st_mode)) {
-        int fd = open(path, O_RDONLY | O_CLOEXEC);
+        GRID_CLEANUP(grid_fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC);
         replaced = read_origin(fd);
-        grid_fd_close(&fd);
     }
     if (!replaced.is_empty && !replaced.is_backup)
         return grid_fail(GRID_ERR_CONFLICT, "%s exists and is not a backup: name another file",

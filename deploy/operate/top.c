@@ -10,8 +10,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "dashboard.h"
-#include "deploy/common/report.h"
-#include "deploy/common/terminal.h"
 
 enum {
     DEFAULT_INTERVAL_MS = 1000,
@@ -60,10 +58,9 @@ static void draw(void)
         screen.lines_left = size.ws_row ? size.ws_row : 24;
     }
     if (top.failure.status != GRID_OK) {
-        struct grid_buffer text = {0};
+        GRID_CLEANUP(grid_buffer_fini) struct grid_buffer text = {0};
         grid_text_escape(&text, grid_bytes_text(top.failure.message), "");
         cli_screen_line(&screen, grid_buffer_text(&text), true);
-        grid_buffer_fini(&text);
     } else {
         cli_dashboard_draw(&screen, json_object_get(top.before, "nodes"),
                            json_object_get(top.latest, "nodes"));
@@ -78,10 +75,8 @@ static void draw(void)
 
 static enum grid_status refresh(struct cli *cli)
 {
-    struct grid_reply *reply;
     json_t *metrics;
-    grid_outcome_keep(&top.failure,
-                      cli_decode(grid_cluster_figures(cli->client, &reply), &reply, &metrics));
+    grid_outcome_keep(&top.failure, cli_fetch(&metrics, grid_cluster_figures, cli->client));
     if (metrics) {
         json_decref(top.before);
         top.before = top.latest;

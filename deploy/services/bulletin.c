@@ -1,7 +1,6 @@
 /* The bulletin commands. */
 #include "commands.h"
 
-#include "deploy/common/arguments.h"
 #include "line_batches.h"
 #include "listen.h"
 
@@ -26,13 +25,9 @@ enum grid_status cli_bulletin_send(struct cli *cli)
 {
     if (cli->lines)
         return cli_send_lines(cli, &(struct cli_batcher){"sent", admit, send_batch});
-    struct grid_buffer text = {0};
-    enum grid_status status = cli_read_input(cli, "", 1, &text);
-    struct grid_bytes body = grid_buffer_bytes(&text);
-    if (status == GRID_OK)
-        status = send_batch(cli, &body, 1, NULL);
-    grid_buffer_fini(&text);
-    return status;
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer text = {0};
+    GRID_TRY(cli_read_input(cli, "", 1, &text));
+    return send_batch(cli, (struct grid_bytes[]){grid_buffer_bytes(&text)}, 1, NULL);
 }
 
 enum grid_status cli_bulletin_listen(struct cli *cli)
@@ -45,12 +40,10 @@ enum grid_status cli_bulletin_listen(struct cli *cli)
 enum grid_status cli_bulletin_ask(struct cli *cli)
 {
     struct grid_listener *answers;
-    struct grid_buffer body = {0};
-    enum grid_status status = cli_read_input(cli, "", 1, &body);
-    if (status == GRID_OK)
-        status =
-            grid_bulletin_ask(cli->client, cli->args[0], grid_buffer_bytes(&body), NULL, &answers);
-    grid_buffer_fini(&body);
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer body = {0};
+    GRID_TRY(cli_read_input(cli, "", 1, &body));
+    enum grid_status status =
+        grid_bulletin_ask(cli->client, cli->args[0], grid_buffer_bytes(&body), NULL, &answers);
     GRID_TRY(cli_misuse_if_invalid(cli, status));
     cli->wait_ms = cli->wait_ms ? cli->wait_ms : ASK_WAIT_MS;
     return cli_print_events(cli, answers);

@@ -4,9 +4,6 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "deploy/common/arguments.h"
-#include "deploy/common/report.h"
-#include "deploy/common/terminal.h"
 #include "line_batches.h"
 #include "listen.h"
 
@@ -31,9 +28,7 @@ static enum grid_status read_put_options(struct cli *cli, struct grid_put_option
 
 static enum grid_status need_key(struct cli *cli)
 {
-    return cli->arg_count > 1
-               ? GRID_OK
-               : cli_misuse(cli, grid_fail(GRID_ERR_INVALID, "a KEY is missing, or else --lines"));
+    return cli->arg_count > 1 ? GRID_OK : cli_fail_usage(cli, "a KEY is missing, or else --lines");
 }
 
 static enum grid_status admit_key(struct grid_bytes line, size_t place)
@@ -77,24 +72,21 @@ static enum grid_status put_pairs(struct cli *cli, const struct grid_bytes *line
 enum grid_status cli_cache_put(struct cli *cli)
 {
     struct grid_put_options options;
-    struct grid_buffer value = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer value = {0};
     GRID_TRY(cli_misuse(cli, read_put_options(cli, &options)));
     if (cli->lines) {
         GRID_TRY(
             cli_send_lines(cli, &(struct cli_batcher){"put", admit_pair, put_pairs, &options}));
-        return unmet_count == 0
-                   ? GRID_OK
-                   : grid_fail(GRID_ERR_CONFLICT,
-                               "the condition did not hold for %" PRIu64 " of the lines",
-                               unmet_count);
+        if (unmet_count == 0)
+            return GRID_OK;
+        return grid_fail(GRID_ERR_CONFLICT,
+                         "the condition did not hold for %" PRIu64 " of the lines", unmet_count);
     }
     GRID_TRY(need_key(cli));
-    enum grid_status status = cli_read_input(cli, "", 2, &value);
-    if (status == GRID_OK)
-        status = grid_cache_put(cli->client, cli->args[0], grid_bytes_text(cli->args[1]),
-                                grid_buffer_bytes(&value), &options);
-    grid_buffer_fini(&value);
-    return cli_misuse_if_invalid(cli, status);
+    GRID_TRY(cli_read_input(cli, "", 2, &value));
+    return cli_misuse_if_invalid(cli, grid_cache_put(cli->client, cli->args[0],
+                                                     grid_bytes_text(cli->args[1]),
+                                                     grid_buffer_bytes(&value), &options));
 }
 
 static enum grid_status print_entry(struct cli *cli, enum grid_status status,
@@ -117,7 +109,7 @@ static enum grid_status get_keys(struct cli *cli, const struct grid_bytes *keys,
                                  const void *options)
 {
     static const struct grid_entry *entries[CLI_BATCH_MAX];
-    struct grid_buffer text = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer text = {0};
     GRID_TRY(grid_cache_get_batch(cli->client, cli->args[0], keys, count, options, entries));
     for (size_t i = 0; i < count; i++) {
         unmet_count += !entries[i];
@@ -129,10 +121,7 @@ static enum grid_status get_keys(struct cli *cli, const struct grid_bytes *keys,
         grid_buffer_append(&text, grid_bytes_text("\n"));
         grid_entry_free(entries[i]);
     }
-    enum grid_status status =
-        text.failed ? grid_fail_memory() : cli_print_text(grid_buffer_bytes(&text));
-    grid_buffer_fini(&text);
-    return status;
+    return cli_print_buffer(&text);
 }
 
 enum grid_status cli_cache_get(struct cli *cli)
@@ -140,28 +129,26 @@ enum grid_status cli_cache_get(struct cli *cli)
     const struct grid_entry *entry;
     struct grid_get_options options = {cli->loader, cli->ttl_ms, cli->timeout_ms};
     if (cli->ttl_ms && !cli->loader)
-        return cli_misuse(cli, grid_fail(GRID_ERR_INVALID, "--ttl is for what --load loads"));
+        return cli_fail_usage(cli, "--ttl is for what --load loads");
     if (cli->lines) {
         GRID_TRY(
             cli_send_lines(cli, &(struct cli_batcher){"looked up", admit_key, get_keys, &options}));
-        return unmet_count == 0
-                   ? GRID_OK
-                   : grid_fail(GRID_ERR_EMPTY, "%" PRIu64 " of the keys are not in the cache",
-                               unmet_count);
+        if (unmet_count == 0)
+            return GRID_OK;
+        return grid_fail(GRID_ERR_EMPTY, "%" PRIu64 " of the keys are not in the cache",
+                         unmet_count);
     }
     GRID_TRY(need_key(cli));
-    return print_entry(
-        cli,
-        grid_cache_get(cli->client, cli->args[0], grid_bytes_text(cli->args[1]), &options, &entry),
-        &entry);
+    struct grid_bytes key = grid_bytes_text(cli->args[1]);
+    return print_entry(cli, grid_cache_get(cli->client, cli->args[0], key, &options, &entry),
+                       &entry);
 }
 
 enum grid_status cli_cache_extract(struct cli *cli)
 {
     const struct grid_entry *entry;
-    return print_entry(
-        cli, grid_cache_extract(cli->client, cli->args[0], grid_bytes_text(cli->args[1]), &entry),
-        &entry);
+    struct grid_bytes key = grid_bytes_text(cli->args[1]);
+    return print_entry(cli, grid_cache_extract(cli->client, cli->args[0], key, &entry), &entry);
 }
 
 enum grid_status cli_cache_invalidate(struct cli *cli)
@@ -173,11 +160,9 @@ enum grid_status cli_cache_invalidate(struct cli *cli)
 
 enum grid_status cli_cache_clear(struct cli *cli)
 {
-    struct grid_reply *reply;
-    json_t *report;
-    GRID_TRY(cli_decode(grid_cache_stats(cli->client, cli->args[0], &reply), &reply, &report));
+    json_auto_t *report = NULL;
+    GRID_TRY(cli_fetch(&report, grid_cache_stats, cli->client, cli->args[0]));
     uint64_t count = cli_number(report, "entries");
-    json_decref(report);
     GRID_TRY(
         cli_confirm(cli, "dropping %" PRIu64 " entries of the channel '%s'", count, cli->args[0]));
     return grid_cache_clear(cli->client, cli->args[0]);
@@ -192,13 +177,12 @@ enum grid_status cli_cache_listen(struct cli *cli)
 
 enum grid_status cli_cache_stats(struct cli *cli)
 {
-    struct grid_reply *reply;
-    json_t *report;
-    GRID_TRY(cli_decode(grid_cache_stats(cli->client, cli->arg_count ? cli->args[0] : NULL, &reply),
-                        &reply, &report));
+    json_auto_t *report = NULL;
+    GRID_TRY(
+        cli_fetch(&report, grid_cache_stats, cli->client, cli->arg_count ? cli->args[0] : NULL));
     if (cli->arg_count > 0 || cli->json)
         return cli_print_fields(cli, report);
-    json_t *channels = json_incref(json_object_get(report, "channels"));
+    json_auto_t *channels = json_incref(json_object_get(report, "channels"));
     json_object_del(report, "channels");
     cli_print_fields(cli, report);
     if (json_array_size(channels) > 0)

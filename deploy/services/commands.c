@@ -20,7 +20,7 @@ const struct cli_command cli_call_commands[] = {
     {0},
 };
 
-const struct cli_command cli_job_commands[] = {
+const struct cli_command cli_service_commands[] = {
     {"submit", "MODULE.TASK [ARG... | --lines FILE | --table FILE | --range A:B | --files DIR]", 1, CLI_ANY, cli_submit, CLI_CONNECTS,
      "lines table columns decimal range files priority delay attempts timeout:LIMIT fresh with key:K keep reply-to correlation",
      "Queue a job, or a batch, and print its id",
@@ -52,10 +52,7 @@ const struct cli_command cli_job_commands[] = {
      "Drop jobs that have ended, with their results",
      "A job that nobody reads is kept until it is removed, unless it was submitted with --keep.",
      "grid job remove --state done --task pricing"},
-    {0},
-};
 
-const struct cli_command cli_queue_commands[] = {
     {"queue put", "CHANNEL [BODY]", 1, 2, cli_queue_put, CLI_CONNECTS,
      "lines:LIST priority delay ttl key:K reply-to correlation",
      "Put a message on a queue",
@@ -110,10 +107,7 @@ const struct cli_command cli_queue_commands[] = {
      "The settings are max-count, max-size, attempts (5), backoff (500ms), ttl, key-window (1h) and\n"
      "volatile (no). A VALUE of 'default' resets one.",
      "grid queue set orders max-size 1GiB"},
-    {0},
-};
 
-const struct cli_command cli_cache_commands[] = {
     {"cache put", "CHANNEL KEY [VALUE]", 1, 3, cli_cache_put, CLI_CONNECTS,
      "ttl:LIFE stamp if-absent if-newer if-equal lines:PAIRS",
      "Put a value in the cache",
@@ -140,10 +134,7 @@ const struct cli_command cli_cache_commands[] = {
     {"cache stats", "[CHANNEL]", 0, 1, cli_cache_stats, CLI_CONNECTS, "json",
      "Show the cache's size, hits, misses and evictions", NULL,
      "grid cache stats"},
-    {0},
-};
 
-const struct cli_command cli_bulletin_commands[] = {
     {"bulletin send", "CHANNEL [BODY]", 1, 2, cli_bulletin_send, CLI_CONNECTS, "lines:LIST ordered reply-to",
      "Send a bulletin to whoever listens now",
      "With no BODY it is all of stdin. It is not stored.",
@@ -158,10 +149,7 @@ const struct cli_command cli_bulletin_commands[] = {
      "Send a question and print the answers",
      "It gathers them for a second unless told otherwise, and exits 3 with none.",
      "grid bulletin ask roll.call who --wait 2s"},
-    {0},
-};
 
-const struct cli_command cli_space_commands[] = {
     {"space write", "SPACE [JSON]", 1, 2, cli_space_write, CLI_CONNECTS,
      "lines:TUPLES ttl:LIFE hold volatile ids",
      "Write a tuple: a JSON array or object",
@@ -198,10 +186,7 @@ const struct cli_command cli_space_commands[] = {
     {"space list", "", 0, 0, cli_space_list, CLI_CONNECTS, "json",
      "List the spaces", NULL,
      "grid space list"},
-    {0},
-};
 
-const struct cli_command cli_data_commands[] = {
     {"data put", "NAME FILE", 2, 2, cli_data_put, CLI_CONNECTS, "",
      "Store a file as a data set",
      "It replaces one of that name, for work that is accepted from now on. A FILE of - is stdin. Attach\n"

@@ -3,8 +3,7 @@
 
 #include "deploy/common/command.h"
 
-extern const struct cli_command cli_call_commands[], cli_job_commands[], cli_queue_commands[],
-    cli_cache_commands[], cli_bulletin_commands[], cli_space_commands[], cli_data_commands[];
+extern const struct cli_command cli_call_commands[], cli_service_commands[];
 
 /* bulletin.c */
 cli_run cli_bulletin_send, cli_bulletin_listen, cli_bulletin_ask;

@@ -32,9 +32,8 @@ enum grid_status cli_data_get(struct cli *cli)
 
 enum grid_status cli_data_list(struct cli *cli)
 {
-    struct grid_reply *reply;
-    json_t *report;
-    GRID_TRY(cli_decode(grid_data_list(cli->client, &reply), &reply, &report));
+    json_auto_t *report = NULL;
+    GRID_TRY(cli_fetch(&report, grid_data_list, cli->client));
     cli_each (data, report)
         if (json_is_true(json_object_get(data, "missing")))
             cli_note("no node that is up has the data set '%s': bring one back, or put it again",

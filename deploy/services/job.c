@@ -7,13 +7,9 @@
 #include "base/clock.h"
 #include "base/list.h"
 #include "call.h"
-#include "deploy/common/arguments.h"
 #include "deploy/common/progress.h"
-#include "deploy/common/report.h"
-#include "deploy/common/terminal.h"
 #include "module/hash.h"
 #include "results.h"
-#include "submit.h"
 #include "table_job.h"
 
 struct waiting {
@@ -62,13 +58,11 @@ static enum cli_items_kind kind_of(const char *note)
 /* Another grid gives out the same ids. */
 static enum grid_status hash_job(const struct waiting *waiting, int64_t *hash)
 {
-    struct grid_reply *reply;
-    json_t *report;
+    json_auto_t *report = NULL;
     char text[GRID_MESSAGE_SIZE];
-    GRID_TRY(cli_decode(grid_job_show(waiting->cli->client, waiting->id, &reply), &reply, &report));
+    GRID_TRY(cli_fetch(&report, grid_job_show, waiting->cli->client, waiting->id));
     snprintf(text, sizeof text, "%" PRIu64 " %" PRIu64 " %s %s", waiting->id,
              waiting->job.item_count, cli_text(report, "task"), cli_text(report, "submitted"));
-    json_decref(report);
     struct grid_digest digest = grid_digest_of(grid_bytes_text(text));
     memcpy(hash, digest.bytes, sizeof *hash);
     return GRID_OK;
@@ -218,13 +212,11 @@ static enum grid_status keep_first_failure(void *context, const struct grid_job_
 /* Reasons are not in the node's memory. A batch's are for grid job wait, which names each item. */
 enum grid_status cli_job_show(struct cli *cli)
 {
-    struct grid_reply *reply;
-    json_t *report;
+    json_auto_t *report = NULL;
     uint64_t id;
     GRID_TRY(cli_read_id(cli, cli->args[0], &id));
-    GRID_TRY(cli_decode(grid_job_show(cli->client, id, &reply), &reply, &report));
-    if (strcmp(cli_text(report, "state"), "failed") == 0 &&
-        json_is_false(json_object_get(report, "batch")))
+    GRID_TRY(cli_fetch(&report, grid_job_show, cli->client, id));
+    if (cli_text_is(report, "state", "failed") && json_is_false(json_object_get(report, "batch")))
         grid_job_collect(
             cli->client, id, 0,
             &(struct grid_collector){.on_result = keep_first_failure, .context = report});

@@ -77,9 +77,8 @@ enum grid_status cli_send_lines(struct cli *cli, const struct cli_batcher *batch
 {
     static struct batch batch;
     if (cli->arg_count > 1)
-        return cli_misuse(cli, grid_fail(GRID_ERR_INVALID,
-                                         "unexpected argument '%s': --lines gives them all",
-                                         cli->args[1]));
+        return cli_fail_usage(cli, "unexpected argument '%s': --lines gives them all",
+                              cli->args[1]);
     enum grid_status status = send_all(cli, batcher, &batch);
     if (status == GRID_ERR_UNKNOWN)
         grid_fail(status,

@@ -67,19 +67,11 @@ struct printer {
     uint64_t count;
 };
 
-static enum grid_status flush(struct printer *printer)
-{
-    GRID_TRY(grid_buffer_status(&printer->held));
-    GRID_TRY(cli_print_text(grid_buffer_bytes(&printer->held)));
-    grid_buffer_clear(&printer->held);
-    return GRID_OK;
-}
-
 static enum grid_status on_gap(struct printer *printer, const struct grid_event *gap)
 {
     if (printer->cli->json)
         print_event(printer->cli, &printer->held, gap);
-    GRID_TRY(flush(printer));
+    GRID_TRY(cli_print_buffer(&printer->held));
     if (gap->missed)
         cli_note("gap: this listener fell behind, and missed %" PRIu64, gap->missed);
     else
@@ -102,7 +94,7 @@ static enum grid_status on_event(struct printer *printer, const struct grid_even
     if (cli->answer &&
         grid_bulletin_answer(cli->client, event, grid_bytes_text(cli->answer)) != GRID_OK)
         cli_note("an answer was not sent: %s", grid_last_error());
-    return printer->held.end < HELD_MAX ? GRID_OK : flush(printer);
+    return printer->held.end < HELD_MAX ? GRID_OK : cli_print_buffer(&printer->held);
 }
 
 enum grid_status cli_retry_if_transient(enum grid_status status, enum grid_status last)
@@ -126,7 +118,7 @@ static enum grid_status receive_events(struct printer *printer, struct grid_list
         enum grid_status status = grid_listener_next(
             listener, printer->held.end ? 0 : grid_timeout_until(until_ms, grid_now_ms()), &event);
         GRID_TRY(status == GRID_OK          ? on_event(printer, event)
-                 : status == GRID_ERR_EMPTY ? flush(printer)
+                 : status == GRID_ERR_EMPTY ? cli_print_buffer(&printer->held)
                                             : cli_retry_if_transient(status, last));
         last = status;
     }
@@ -138,7 +130,7 @@ enum grid_status cli_print_events(struct cli *cli, struct grid_listener *listene
     struct printer printer = {cli};
     struct grid_outcome outcome;
     grid_outcome_keep(&outcome, receive_events(&printer, listener));
-    enum grid_status status = flush(&printer);
+    enum grid_status status = cli_print_buffer(&printer.held);
     grid_listener_cancel(listener);
     grid_buffer_fini(&printer.held);
     return outcome.status != GRID_OK ? grid_outcome_raise(&outcome) : status;

@@ -45,15 +45,12 @@ static void add_path_below(struct grid_buffer *path, struct grid_bytes rest)
 static enum grid_status name_file(const struct cli_out_folder *folder, const struct cli_item *item,
                                   struct grid_path *path)
 {
-    struct grid_buffer below = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer below = {0};
     if (cli_items_are_files(folder->items) || folder->items->kind == CLI_RANGE)
         add_path_below(&below, cli_label_below_folder(item->label));
     else
         grid_buffer_printf(&below, "/%" PRIu64, item->number);
-    enum grid_status status =
-        grid_path_format(path, "%s%s", folder->path, grid_buffer_text(&below));
-    grid_buffer_fini(&below);
-    return status;
+    return grid_path_format(path, "%s%s", folder->path, grid_buffer_text(&below));
 }
 
 static const char *part_below(const struct cli_out_folder *folder, const struct grid_path *path)

@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -115,11 +116,9 @@ static enum grid_status review_all(struct cli_out_record *record, cli_out_review
 static bool has_lost_its_folder(const char *path)
 {
     struct grid_path folder = {""};
-    FILE *file = fopen(path, "re");
-    bool is_read = file && fread(folder.text, 1, sizeof folder.text - 1, file) > 0;
-    if (file)
-        fclose(file);
-    return is_read && access(folder.text, F_OK) != 0 && errno == ENOENT;
+    GRID_CLEANUP(grid_fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return read(fd, folder.text, sizeof folder.text - 1) > 0 && access(folder.text, F_OK) != 0 &&
+           errno == ENOENT;
 }
 
 static void remove_useless(const char *records)

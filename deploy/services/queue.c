@@ -5,8 +5,6 @@
 #include <inttypes.h>
 
 #include "call.h"
-#include "deploy/common/arguments.h"
-#include "deploy/common/terminal.h"
 #include "line_batches.h"
 
 enum { REQUEST_WAIT_MS = 30000 };
@@ -19,14 +17,6 @@ static enum grid_status describe_message(struct cli *cli, struct grid_message *m
                                      .reply_to = cli->reply_to,
                                      .correlation = cli->correlation};
     return cli_read_priority(cli, &message->priority);
-}
-
-static enum grid_status gather_body(struct cli *cli, struct grid_buffer *body,
-                                    struct grid_message *message)
-{
-    GRID_TRY(cli_read_input(cli, "", 1, body));
-    message->body = grid_buffer_bytes(body);
-    return GRID_OK;
 }
 
 static enum grid_status put_lines(struct cli *cli, const struct grid_bytes *lines, size_t count,
@@ -43,19 +33,17 @@ static enum grid_status put_lines(struct cli *cli, const struct grid_bytes *line
 enum grid_status cli_queue_put(struct cli *cli)
 {
     struct grid_message message;
-    struct grid_buffer body = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer body = {0};
     GRID_TRY(describe_message(cli, &message));
     if (cli->lines && cli->key)
-        return cli_misuse(cli, grid_fail(GRID_ERR_INVALID,
-                                         "--lines gives many messages, so --key does not apply"));
+        return cli_fail_usage(cli, "--lines gives many messages, so --key does not apply");
     if (cli->lines)
         return cli_send_lines(cli, &(struct cli_batcher){"put", NULL, put_lines, &message});
-    enum grid_status status = gather_body(cli, &body, &message);
-    if (status == GRID_OK)
-        status = grid_queue_put(cli->client, cli->args[0], &message);
+    GRID_TRY(cli_read_input(cli, "", 1, &body));
+    message.body = grid_buffer_bytes(&body);
+    enum grid_status status = grid_queue_put(cli->client, cli->args[0], &message);
     if (message.duplicate)
         cli_note("nothing was added: message %" PRIu64 " had that key", message.id);
-    grid_buffer_fini(&body);
     return status;
 }
 
@@ -69,15 +57,12 @@ static enum grid_status print_message(const struct cli *cli, const struct grid_m
         *first_failure = *first_failure ? *first_failure : message->status;
         return GRID_OK;
     }
-    struct grid_buffer line = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer line = {0};
     if (cli->label)
         grid_buffer_printf(&line, "%s\t", message->correlation);
     grid_buffer_append(&line, message->body);
     grid_buffer_append(&line, grid_bytes_text(cli->raw ? "" : "\n"));
-    enum grid_status status =
-        line.failed ? grid_fail_memory() : cli_print_text(grid_buffer_bytes(&line));
-    grid_buffer_fini(&line);
-    return status;
+    return cli_print_buffer(&line);
 }
 
 static enum grid_status print_and_ack(const struct cli *cli, struct grid_message **messages,
@@ -105,9 +90,7 @@ enum grid_status cli_queue_take(struct cli *cli)
     enum grid_status first_failure = GRID_OK;
     uint64_t wanted = cli->count ? cli->count : 1;
     if (cli->correlation && !*cli->correlation)
-        return cli_misuse(
-            cli,
-            grid_fail(GRID_ERR_INVALID, "--correlation is empty, which would take anyone's reply"));
+        return cli_fail_usage(cli, "--correlation is empty, which would take anyone's reply");
     signal(SIGPIPE, SIG_IGN); /* so that what cannot be written is given back */
     for (uint64_t taken = 0; taken < wanted; options.wait_ms = 0) {
         size_t count;
@@ -133,17 +116,17 @@ static bool is_interrupted(void)
 enum grid_status cli_queue_request(struct cli *cli)
 {
     struct grid_message request, *reply = NULL;
-    struct grid_buffer body = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer body = {0};
     GRID_TRY(describe_message(cli, &request));
-    enum grid_status status = gather_body(cli, &body, &request);
+    GRID_TRY(cli_read_input(cli, "", 1, &body));
+    request.body = grid_buffer_bytes(&body);
     cli_catch_interruptions();
     grid_thread_interrupt_by(is_interrupted);
-    if (status == GRID_OK)
-        status = grid_queue_request(cli->client, cli->args[0], &request,
-                                    cli->wait_ms ? (int64_t)cli->wait_ms : REQUEST_WAIT_MS, &reply);
+    enum grid_status status =
+        grid_queue_request(cli->client, cli->args[0], &request,
+                           cli->wait_ms ? (int64_t)cli->wait_ms : REQUEST_WAIT_MS, &reply);
     if (status == GRID_OK)
         status = cli_print_result("", reply->body);
     grid_message_free(reply);
-    grid_buffer_fini(&body);
     return status;
 }

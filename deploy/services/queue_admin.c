@@ -4,9 +4,6 @@
 #include <inttypes.h>
 
 #include "base/did_you_mean.h"
-#include "deploy/common/arguments.h"
-#include "deploy/common/report.h"
-#include "deploy/common/terminal.h"
 
 enum { PEEK_MAX = 4096, SHOWN_MAX = 60, TABLE_ROWS_MAX = 20000 };
 
@@ -19,11 +16,9 @@ static int by_channel(const json_t *a, const json_t *b)
 static enum grid_status read_rows(struct cli *cli, uint64_t *cursor, json_t *rows)
 {
     do {
-        struct grid_reply *reply;
-        json_t *page;
-        GRID_TRY(cli_decode(grid_queue_list(cli->client, cursor, &reply), &reply, &page));
+        json_auto_t *page = NULL;
+        GRID_TRY(cli_fetch(&page, grid_queue_list, cli->client, cursor));
         json_array_extend(rows, page);
-        json_decref(page);
     } while (*cursor && json_array_size(rows) < TABLE_ROWS_MAX);
     return GRID_OK;
 }
@@ -41,51 +36,41 @@ static void print_json_rows(json_t *rows, uint64_t *count)
 enum grid_status cli_queue_list(struct cli *cli)
 {
     uint64_t cursor = 0, printed_count = 0;
-    enum grid_status status;
     do {
-        json_t *rows = json_array();
-        status = read_rows(cli, &cursor, rows);
+        json_auto_t *rows = json_array();
+        GRID_TRY(read_rows(cli, &cursor, rows));
         cli_sort(rows, by_channel);
-        if (status == GRID_OK && (!cli->json || (!cursor && printed_count == 0))) {
+        if (cli->json && (cursor || printed_count > 0))
+            print_json_rows(rows, &printed_count);
+        else
             cli_print_report(cli, rows, rows,
                              "channel ready delayed leased dead takers paused task",
                              "there is no channel: grid queue put makes one");
-            continue;
-        }
-        if (status == GRID_OK)
-            print_json_rows(rows, &printed_count);
-        json_decref(rows);
-    } while (status == GRID_OK && cursor);
-    if (status == GRID_OK && printed_count > 0)
+    } while (cursor);
+    if (printed_count > 0)
         puts("\n]");
-    return status;
+    return GRID_OK;
 }
 
-static enum grid_status fetch(struct cli *cli, json_t **queue)
-{
-    struct grid_reply *reply;
-    return cli_decode(grid_queue_stats(cli->client, cli->args[0], &reply), &reply, queue);
-}
-
-/* Every name is a channel, so a typo is no error, and shows only as an idle channel.
- */
-static void note_if_unused(const json_t *queue)
+/* Every name is a channel, so a typo is no error, and shows only as an idle channel. */
+static enum grid_status fetch_and_note_if_idle(struct cli *cli, json_t **queue)
 {
     static const char *const signs[] = {"ready",  "delayed", "leased", "dead",
                                         "takers", "put",     "acked"};
+    GRID_TRY(cli_fetch(queue, grid_queue_stats, cli->client, cli->args[0]));
     for (size_t i = 0; i < GRID_COUNT(signs); i++)
-        if (cli_number(queue, signs[i]) > 0)
-            return;
-    if (!*cli_text(queue, "task"))
+        if (cli_number(*queue, signs[i]) > 0)
+            return GRID_OK;
+    if (!*cli_text(*queue, "task"))
         cli_note("nothing uses the channel '%s'; grid queue list shows the others",
-                 cli_text(queue, "channel"));
+                 cli_text(*queue, "channel"));
+    return GRID_OK;
 }
 
 enum grid_status cli_queue_stats(struct cli *cli)
 {
-    json_t *queue;
-    GRID_TRY(fetch(cli, &queue));
-    note_if_unused(queue);
+    json_auto_t *queue = NULL;
+    GRID_TRY(fetch_and_note_if_idle(cli, &queue));
     return cli_print_fields(cli, queue);
 }
 
@@ -94,11 +79,9 @@ static json_t *show(const struct cli *cli, struct grid_bytes bytes)
 {
     if (!cli->json)
         return grid_json_string(bytes);
-    struct grid_buffer text = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer text = {0};
     grid_json_print(&text, grid_json_text_or_bytes(bytes));
-    json_t *shown = json_loads(grid_buffer_text(&text), JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
-    grid_buffer_fini(&text);
-    return shown;
+    return json_loads(grid_buffer_text(&text), JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
 }
 
 static json_t *describe(const struct cli *cli, const struct grid_message *message)
@@ -121,12 +104,11 @@ enum grid_status cli_queue_peek(struct cli *cli)
     static struct grid_message *messages[PEEK_MAX];
     size_t count;
     if (cli->count > PEEK_MAX)
-        return cli_misuse(cli, grid_fail(GRID_ERR_INVALID,
-                                         "invalid --count %" PRIu64 ": expected %d at most",
-                                         cli->count, PEEK_MAX));
+        return cli_fail_usage(cli, "invalid --count %" PRIu64 ": expected %d at most", cli->count,
+                              PEEK_MAX);
     GRID_TRY(grid_queue_peek(cli->client, cli->args[0], cli->dead, messages,
                              cli->count ? cli->count : 10, &count));
-    json_t *rows = json_array();
+    json_auto_t *rows = json_array();
     bool has_replies = false;
     for (size_t i = 0; i < count; i++) {
         json_array_append_new(rows, describe(cli, messages[i]));
@@ -152,12 +134,10 @@ enum grid_status cli_queue_requeue(struct cli *cli)
 
 enum grid_status cli_queue_purge(struct cli *cli)
 {
-    json_t *queue;
-    GRID_TRY(fetch(cli, &queue));
-    note_if_unused(queue);
+    json_auto_t *queue = NULL;
+    GRID_TRY(fetch_and_note_if_idle(cli, &queue));
     uint64_t count = cli->dead ? cli_number(queue, "dead")
                                : cli_number(queue, "ready") + cli_number(queue, "delayed");
-    json_decref(queue);
     if (count > 0) {
         GRID_TRY(cli_confirm(cli, "deleting %" PRIu64 " %s of the channel '%s'", count,
                              cli->dead ? "dead letters" : "waiting messages", cli->args[0]));
@@ -169,20 +149,16 @@ enum grid_status cli_queue_purge(struct cli *cli)
 
 enum grid_status cli_queue_pause(struct cli *cli)
 {
-    json_t *queue;
-    GRID_TRY(fetch(cli, &queue));
-    note_if_unused(queue);
-    json_decref(queue);
+    json_auto_t *queue = NULL;
+    GRID_TRY(fetch_and_note_if_idle(cli, &queue));
     return grid_queue_set(cli->client, cli->args[0], GRID_QUEUE_PAUSED, 1);
 }
 
 enum grid_status cli_queue_resume(struct cli *cli)
 {
-    json_t *queue;
-    GRID_TRY(fetch(cli, &queue));
-    bool is_paused = json_is_true(json_object_get(queue, "paused"));
-    json_decref(queue);
-    if (is_paused)
+    json_auto_t *queue = NULL;
+    GRID_TRY(cli_fetch(&queue, grid_queue_stats, cli->client, cli->args[0]));
+    if (cli_is_true(queue, "paused"))
         return grid_queue_set(cli->client, cli->args[0], GRID_QUEUE_PAUSED, 0);
     cli_note("the channel '%s' is not paused", cli->args[0]);
     return GRID_OK;
@@ -195,11 +171,9 @@ enum grid_status cli_queue_bind(struct cli *cli)
 
 enum grid_status cli_queue_unbind(struct cli *cli)
 {
-    json_t *queue;
-    GRID_TRY(fetch(cli, &queue));
-    bool is_bound = *cli_text(queue, "task");
-    json_decref(queue);
-    if (is_bound)
+    json_auto_t *queue = NULL;
+    GRID_TRY(cli_fetch(&queue, grid_queue_stats, cli->client, cli->args[0]));
+    if (*cli_text(queue, "task"))
         return grid_queue_bind(cli->client, cli->args[0], NULL);
     cli_note("no task is bound to the channel '%s'", cli->args[0]);
     return GRID_OK;

@@ -9,8 +9,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "deploy/common/terminal.h"
-
 struct session {
     const struct cli *cli;
     uint64_t served_count;
@@ -28,7 +26,7 @@ static enum grid_status start_command(const struct cli *cli, const struct grid_m
     GRID_TRY(grid_fd_write(input, "the command's input", message->body));
     lseek(input, 0, SEEK_SET);
 
-    struct grid_argv arguments = {0}, environment = {0};
+    GRID_CLEANUP(grid_argv_fini) struct grid_argv arguments = {0}, environment = {0};
     for (size_t i = 1; i < cli->arg_count; i++)
         grid_argv_add(&arguments, "%s", cli->args[i]);
     for (char **variable = environ; *variable; variable++)
@@ -39,11 +37,7 @@ static enum grid_status start_command(const struct cli *cli, const struct grid_m
     grid_argv_add(&environment, "GRID_MESSAGE_CORRELATION=%s", message->correlation);
     grid_argv_add(&environment, "GRID_MESSAGE_ERROR=%s", message->reason);
     const int fds[] = {input, output, STDERR_FILENO};
-    enum grid_status status =
-        grid_spawn(&(struct grid_spawn){&arguments, &environment, fds, GRID_COUNT(fds)}, pid);
-    grid_argv_fini(&arguments);
-    grid_argv_fini(&environment);
-    return status;
+    return grid_spawn(&(struct grid_spawn){&arguments, &environment, fds, GRID_COUNT(fds)}, pid);
 }
 
 static enum grid_status await_command(const char *name, pid_t pid)
@@ -65,13 +59,10 @@ static enum grid_status await_command(const char *name, pid_t pid)
 
 static enum grid_status reply_with(struct grid_consumer *consumer, int output)
 {
-    struct grid_buffer reply = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer reply = {0};
     lseek(output, 0, SEEK_SET);
-    enum grid_status status = grid_fd_read(output, "the command's output", GRID_BODY_MAX, &reply);
-    if (status == GRID_OK)
-        status = grid_consumer_reply(consumer, grid_buffer_bytes(&reply));
-    grid_buffer_fini(&reply);
-    return status;
+    GRID_TRY(grid_fd_read(output, "the command's output", GRID_BODY_MAX, &reply));
+    return grid_consumer_reply(consumer, grid_buffer_bytes(&reply));
 }
 
 static void stop(struct session *session, struct grid_consumer *consumer, enum grid_status status)
@@ -96,8 +87,9 @@ static enum grid_status on_message(struct grid_consumer *consumer,
     struct session *session = context;
     const struct cli *cli = session->cli;
     bool replies = message->reply_to[0];
-    int input = memfd_create("message", MFD_CLOEXEC),
-        output = replies ? memfd_create("reply", MFD_CLOEXEC) : dup(STDOUT_FILENO);
+    GRID_CLEANUP(grid_fd_close) int input = memfd_create("message", MFD_CLOEXEC);
+    GRID_CLEANUP(grid_fd_close)
+    int output = replies ? memfd_create("reply", MFD_CLOEXEC) : dup(STDOUT_FILENO);
     pid_t pid;
     enum grid_status local_failure = start_command(cli, message, input, output, &pid);
     enum grid_status status =
@@ -106,8 +98,6 @@ static enum grid_status on_message(struct grid_consumer *consumer,
         status = GRID_ERR_CANCELLED;
     if (status == GRID_OK && replies)
         status = reply_with(consumer, output);
-    grid_fd_close(&input);
-    grid_fd_close(&output);
     if (status != GRID_OK && status != GRID_ERR_CANCELLED)
         cli_note("message %" PRIu64 ", attempt %u: %s", message->id, message->attempts,
                  grid_last_error());

@@ -2,12 +2,8 @@
 #include "commands.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "base/text.h"
-#include "deploy/common/arguments.h"
-#include "deploy/common/report.h"
-#include "deploy/common/terminal.h"
 #include "line_batches.h"
 #include "listen.h"
 #include "wire/value.h"
@@ -20,15 +16,12 @@ static uint64_t ids[CLI_BATCH_MAX];
 
 static enum grid_status parse_tuple(struct grid_bytes text, size_t place)
 {
-    struct grid_buffer encoded = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer encoded = {0};
     grid_buffer_fini(&memories[place]);
     GRID_TRY(grid_json_parse(text, &memories[place], &values[place]));
     if (values[place].kind < GRID_VALUE_ARRAY)
         return grid_fail(GRID_ERR_INVALID, "a tuple must be an array or an object");
-    enum grid_status status =
-        grid_value_encode(&encoded, values[place], "the tuple", GRID_TUPLE_MAX);
-    grid_buffer_fini(&encoded);
-    return status;
+    return grid_value_encode(&encoded, values[place], "the tuple", GRID_TUPLE_MAX);
 }
 
 static enum grid_status admit(struct grid_bytes line, size_t place)
@@ -52,16 +45,6 @@ static enum grid_status read_json(struct cli *cli, struct grid_buffer *text)
     if (cli->arg_count > 1 && strcmp(cli->args[1], "-") == 0)
         cli->arg_count = 1;
     return cli_read_input(cli, "", 1, text);
-}
-
-static enum grid_status read_tuple(struct cli *cli)
-{
-    struct grid_buffer text = {0};
-    enum grid_status status = read_json(cli, &text);
-    if (status == GRID_OK)
-        status = parse_tuple(grid_buffer_bytes(&text), 0);
-    grid_buffer_fini(&text);
-    return cli_misuse_if_invalid(cli, status);
 }
 
 /* After a gap the tuple may have gone with a lost connection, and is then written again. */
@@ -105,11 +88,12 @@ enum grid_status cli_space_write(struct cli *cli)
     struct grid_write_options options = {cli->hold ? GRID_WHILE_CONNECTED : cli->ttl_ms,
                                          cli->is_volatile};
     if (cli->hold && (cli->ttl_ms || cli->lines))
-        return cli_misuse(cli,
-                          grid_fail(GRID_ERR_INVALID, "--hold is for one tuple, with no --ttl"));
+        return cli_fail_usage(cli, "--hold is for one tuple, with no --ttl");
     if (cli->lines)
         return cli_send_lines(cli, &(struct cli_batcher){"written", admit, write_parsed, &options});
-    GRID_TRY(read_tuple(cli));
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer text = {0};
+    GRID_TRY(read_json(cli, &text));
+    GRID_TRY(cli_misuse_if_invalid(cli, parse_tuple(grid_buffer_bytes(&text), 0)));
     return cli_misuse_if_invalid(cli, cli->hold ? hold(cli, &options)
                                                 : write_parsed(cli, NULL, 1, &options));
 }
@@ -117,29 +101,23 @@ enum grid_status cli_space_write(struct cli *cli)
 /* With none given, it matches anything. */
 static enum grid_status read_template(struct cli *cli, struct grid_value *pattern)
 {
-    struct grid_buffer text = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer text = {0};
     *pattern = grid_null();
     if (cli->arg_count < 2)
         return GRID_OK;
-    enum grid_status status = read_json(cli, &text);
-    if (status == GRID_OK)
-        status = grid_json_parse(grid_buffer_bytes(&text), &memories[0], pattern);
-    grid_buffer_fini(&text);
-    return cli_misuse_if_invalid(cli, status);
+    GRID_TRY(read_json(cli, &text));
+    return cli_misuse_if_invalid(cli,
+                                 grid_json_parse(grid_buffer_bytes(&text), &memories[0], pattern));
 }
 
 static enum grid_status print_tuple(const struct cli *cli, const struct grid_tuple *tuple)
 {
-    struct grid_buffer line = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer line = {0};
     if (cli->ids)
         grid_buffer_printf(&line, "%" PRIu64 "\t", tuple->id);
-    enum grid_status status =
-        grid_within(grid_json_print(&line, tuple->value), "the tuple %" PRIu64, tuple->id);
+    GRID_TRY(grid_within(grid_json_print(&line, tuple->value), "the tuple %" PRIu64, tuple->id));
     grid_buffer_append(&line, grid_bytes_text("\n"));
-    if (status == GRID_OK)
-        status = line.failed ? grid_fail_memory() : cli_print_text(grid_buffer_bytes(&line));
-    grid_buffer_fini(&line);
-    return status;
+    return cli_print_buffer(&line);
 }
 
 struct reading {
@@ -214,15 +192,11 @@ static enum grid_status take(struct cli *cli, struct grid_value pattern,
 enum grid_status cli_space_take(struct cli *cli)
 {
     struct grid_value pattern;
-    uint64_t taken;
+    struct grid_find_options options = {(int64_t)cli->wait_ms, GRID_WHILE_CONNECTED};
+    uint64_t wanted = cli->count ? cli->count : cli->all ? UINT64_MAX : 1, taken;
     GRID_TRY(read_template(cli, &pattern));
     signal(SIGPIPE, SIG_IGN); /* so that what cannot be written is given back */
-    return take(cli, pattern,
-                (struct grid_find_options){(int64_t)cli->wait_ms, GRID_WHILE_CONNECTED},
-                cli->count ? cli->count
-                : cli->all ? UINT64_MAX
-                           : 1,
-                &taken);
+    return take(cli, pattern, options, wanted, &taken);
 }
 
 static enum grid_status count_matches(struct cli *cli, struct grid_value *pattern, uint64_t *count)
@@ -264,7 +238,7 @@ enum grid_status cli_space_renew(struct cli *cli)
     uint64_t id;
     GRID_TRY(cli_read_id(cli, cli->args[1], &id));
     if (!cli->ttl_ms)
-        return cli_misuse(cli, grid_fail(GRID_ERR_INVALID, "--ttl is missing: for how long?"));
+        return cli_fail_usage(cli, "--ttl is missing: for how long?");
     return as_nothing_there(grid_space_renew(cli->client, cli->args[0], id, cli->ttl_ms));
 }
 
@@ -305,9 +279,8 @@ enum grid_status cli_space_notify(struct cli *cli)
 
 enum grid_status cli_space_list(struct cli *cli)
 {
-    struct grid_reply *reply;
-    json_t *report;
-    GRID_TRY(cli_decode(grid_space_list(cli->client, &reply), &reply, &report));
+    json_auto_t *report = NULL;
+    GRID_TRY(cli_fetch(&report, grid_space_list, cli->client));
     return cli_print_report(cli, report, report, "space tuples taken size waiters listeners",
                             "there is no space: grid space write makes one");
 }

@@ -1,27 +1,19 @@
 /* grid submit. */
-#include "submit.h"
+#include "commands.h"
 
 #include <inttypes.h>
 
 #include "call.h"
-#include "commands.h"
-#include "deploy/common/arguments.h"
 #include "deploy/common/progress.h"
-#include "deploy/common/report.h"
-#include "deploy/common/terminal.h"
 #include "results.h"
 #include "table_job.h"
 
 static enum grid_status submit_one(struct cli *cli, const struct grid_task_info *info,
                                    const struct grid_job_options *options, uint64_t *id)
 {
-    struct grid_buffer input = {0};
-    enum grid_status status = cli_read_input(cli, info->signature, 1, &input);
-    if (status == GRID_OK)
-        status =
-            grid_submit(cli->client, info->pinned_name, grid_buffer_bytes(&input), options, id);
-    grid_buffer_fini(&input);
-    return status;
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer input = {0};
+    GRID_TRY(cli_read_input(cli, info->signature, 1, &input));
+    return grid_submit(cli->client, info->pinned_name, grid_buffer_bytes(&input), options, id);
 }
 
 struct submission {
@@ -60,11 +52,9 @@ static enum grid_status add_item(struct submission *submission, const struct cli
 
 static enum grid_status fail_item(const struct cli_items *items, const struct cli_item *item)
 {
-    struct grid_buffer name = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer name = {0};
     cli_item_name(items, item, &name);
-    grid_note_context("%s", grid_buffer_text(&name));
-    grid_buffer_fini(&name);
-    return item->status;
+    return grid_within(item->status, "%s", grid_buffer_text(&name));
 }
 
 static enum grid_status use_items(struct submission *submission, item_use *use)
@@ -112,9 +102,7 @@ static enum grid_status submit_batch(struct cli *cli, const struct grid_task_inf
 {
     struct submission submission = {0};
     if (cli->arg_count > 1 || !!cli->lines + !!cli->table + !!cli->range + !!cli->files != 1)
-        return cli_misuse(cli,
-                          grid_fail(GRID_ERR_INVALID,
-                                    "give ARGs, or one of --lines, --table, --range and --files"));
+        return cli_fail_usage(cli, "give ARGs, or one of --lines, --table, --range and --files");
     enum grid_status status = fill_batch(&submission, cli, info, options);
     cli_progress_clear();
     cli_items_close(&submission.items);
@@ -128,13 +116,11 @@ static enum grid_status submit_batch(struct cli *cli, const struct grid_task_inf
 
 static enum grid_status note_duplicate(struct cli *cli, uint64_t id)
 {
-    struct grid_reply *reply;
-    json_t *job;
-    GRID_TRY(cli_decode(grid_job_show(cli->client, id, &reply), &reply, &job));
+    json_auto_t *job = NULL;
+    GRID_TRY(cli_fetch(&job, grid_job_show, cli->client, id));
     cli_note("nothing was submitted, as job %" PRIu64 " has this key already: it was submitted at "
              "%s, for version %s, and is %s",
              id, cli_text(job, "submitted"), cli_text(job, "version"), cli_text(job, "state"));
-    json_decref(job);
     return GRID_OK;
 }
 

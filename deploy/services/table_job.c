@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "deploy/common/files.h"
-#include "submit.h"
 
 #define DECIMAL_OPTION " --decimal "
 #define DATA_OPTION " --with "

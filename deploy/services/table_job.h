@@ -8,6 +8,11 @@
 #include "map_input.h"
 #include "module/hash.h"
 
+/* A batch's note tells grid job wait how to print its results. */
+#define CLI_NOTE_LINES "grid submit --lines"
+#define CLI_NOTE_FILES "grid submit --files"
+#define CLI_NOTE_TABLE "grid submit --table" /* and what table_job.c adds */
+
 /* A zeroed one is empty. */
 struct cli_table_copy {
     FILE *file;

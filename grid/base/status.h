@@ -13,6 +13,10 @@ enum { GRID_MESSAGE_SIZE = 4096, GRID_STATUS_COUNT = GRID_ERR_RETRY + 1 };
             return tried_;                \
     } while (0)
 
+/* Before a local variable: has `fini` called with its address as it leaves its scope, so that
+ * GRID_TRY has nothing to undo. Initialize the variable before anything can return. */
+#define GRID_CLEANUP(fini) __attribute__((cleanup(fini)))
+
 #define GRID_COUNT(array) (sizeof(array) / sizeof *(array))
 
 /* The function itself, but so that compilers and analyzers can see what it returns. */

@@ -5,13 +5,12 @@
 
 static void add_origin(struct grid_export *export)
 {
-    struct grid_buffer record = {0};
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer record = {0};
     _Static_assert(GRID_ARCHIVE_ORIGIN_ID >> GRID_RECORD_KIND_SHIFT == GRID_RECORD_STANDBY,
                    "every release leaves standbys out of a restore");
     grid_records_add(&record, (struct grid_record){GRID_ARCHIVE_ORIGIN_ID, export->cluster});
     grid_archive_add(&export->archive, GRID_ARCHIVE_RECORD, grid_buffer_bytes(&record));
     export->archive.bytes.failed |= record.failed;
-    grid_buffer_fini(&record);
 }
 
 enum grid_status grid_export_records(struct grid_export *export, struct grid_database *database)
@@ -148,46 +147,31 @@ enum grid_status grid_import_absorb(struct grid_import *import, const char *data
     return commit(import);
 }
 
-/* A page of the audit log of the store, and the same of the backup. */
-struct audit_pages {
-    uint64_t own_id, their_id;
-    struct grid_buffer own, theirs;
-    bool have_diverged;
-};
-
-static enum grid_status carry_over_page(struct grid_import *import, struct grid_database *current,
-                                        struct audit_pages *pages)
-{
-    grid_buffer_clear(&pages->own);
-    grid_buffer_clear(&pages->theirs);
-    GRID_TRY(grid_database_read_kind(current, &pages->own_id, GRID_AUDIT_PAGE, &pages->own));
-    if (!pages->have_diverged)
-        GRID_TRY(grid_database_read_kind(import->database, &pages->their_id, GRID_AUDIT_PAGE,
-                                         &pages->theirs));
-    struct grid_cursor own = grid_cursor_over(grid_buffer_bytes(&pages->own));
-    struct grid_cursor theirs = grid_cursor_over(grid_buffer_bytes(&pages->theirs));
-    for (struct grid_record record = {0}, other = {0}; grid_records_next(&own, &record);) {
-        pages->have_diverged = pages->have_diverged || !grid_records_next(&theirs, &other) ||
-                               !grid_bytes_equal(record.body, other.body);
-        if (!pages->have_diverged)
-            continue;
-        record.id = grid_record_id(GRID_RECORD_AUDIT, ++import->registry->last_serial);
-        grid_records_add(&import->records, record);
-    }
-    return pages->have_diverged ? commit(import) : GRID_OK;
-}
-
+/* Adds the store's audit log from where it differs from the backup's, a page at a time. */
 static enum grid_status carry_over_audit(struct grid_import *import, struct grid_database *current)
 {
-    uint64_t first_id = grid_record_id(GRID_RECORD_AUDIT, 0);
-    struct audit_pages pages = {first_id, first_id};
-    enum grid_status status;
-    do
-        status = carry_over_page(import, current, &pages);
-    while (status == GRID_OK && pages.own.end > 0);
-    grid_buffer_fini(&pages.own);
-    grid_buffer_fini(&pages.theirs);
-    return status;
+    uint64_t own_id = grid_record_id(GRID_RECORD_AUDIT, 0), their_id = own_id;
+    for (bool have_diverged = false;;) {
+        GRID_CLEANUP(grid_buffer_fini) struct grid_buffer own_page = {0}, their_page = {0};
+        GRID_TRY(grid_database_read_kind(current, &own_id, GRID_AUDIT_PAGE, &own_page));
+        if (own_page.end == 0)
+            return GRID_OK;
+        if (!have_diverged)
+            GRID_TRY(
+                grid_database_read_kind(import->database, &their_id, GRID_AUDIT_PAGE, &their_page));
+        struct grid_cursor own = grid_cursor_over(grid_buffer_bytes(&own_page));
+        struct grid_cursor theirs = grid_cursor_over(grid_buffer_bytes(&their_page));
+        for (struct grid_record record = {0}, other = {0}; grid_records_next(&own, &record);) {
+            have_diverged = have_diverged || !grid_records_next(&theirs, &other) ||
+                            !grid_bytes_equal(record.body, other.body);
+            if (!have_diverged)
+                continue;
+            record.id = grid_record_id(GRID_RECORD_AUDIT, ++import->registry->last_serial);
+            grid_records_add(&import->records, record);
+        }
+        if (have_diverged)
+            GRID_TRY(commit(import));
+    }
 }
 
 enum grid_status grid_import_install(struct grid_import *import, struct grid_store *store,

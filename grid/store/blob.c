@@ -65,13 +65,11 @@ enum grid_status grid_blob_save(const char *folder, const struct grid_sealed *se
 
 static enum grid_status copy_in(const char *path, int to)
 {
-    int from = open(path, O_RDONLY | O_CLOEXEC);
+    GRID_CLEANUP(grid_fd_close) int from = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t count = from >= 0 ? 1 : -1;
     for (size_t left = GRID_MODULE_MAX + 1; count > 0 && left > 0; left -= (size_t)count)
         count = sendfile(to, from, NULL, left);
-    enum grid_status status = count >= 0 ? GRID_OK : grid_fail_errno("cannot read %s", path);
-    grid_fd_close(&from);
-    return status;
+    return count >= 0 ? GRID_OK : grid_fail_errno("cannot read %s", path);
 }
 
 enum grid_status grid_blob_load(const char *folder, const struct grid_hash *hash,
@@ -115,12 +113,10 @@ enum grid_status grid_blob_read(const char *folder, const struct grid_hash *hash
     uint8_t *room = grid_buffer_reserve(out, GRID_BLOB_PIECE_SIZE);
     if (!room)
         return grid_fail_memory();
-    int fd = open(path.text, O_RDONLY | O_CLOEXEC);
+    GRID_CLEANUP(grid_fd_close) int fd = open(path.text, O_RDONLY | O_CLOEXEC);
     ssize_t size = fd >= 0 ? pread(fd, room, GRID_BLOB_PIECE_SIZE, (off_t)offset) : -1;
-    enum grid_status status = size >= 0 ? GRID_OK : fail_to_use(path.text);
     grid_buffer_commit(out, (size_t)GRID_MAX(size, 0));
-    grid_fd_close(&fd);
-    return status;
+    return size >= 0 ? GRID_OK : fail_to_use(path.text);
 }
 
 enum grid_status grid_blob_writer_add(struct grid_blob_writer *writer, const char *scratch,

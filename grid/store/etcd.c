@@ -312,13 +312,11 @@ void grid_etcd_compact(struct grid_etcd *etcd, bool waits)
 static uint64_t read_quota(const struct grid_grpc *grpc)
 {
     static const char name[] = "\netcd_server_quota_backend_bytes ";
-    struct grid_buffer page = {0};
-    bool is_read = grid_grpc_get_page(grpc, "/metrics", INSPECTION_MS, &page) == GRID_OK;
+    GRID_CLEANUP(grid_buffer_fini) struct grid_buffer page = {0};
+    if (grid_grpc_get_page(grpc, "/metrics", INSPECTION_MS, &page) != GRID_OK)
+        return 0;
     const char *line = strstr(grid_buffer_text(&page), name);
     double quota = line ? strtod(line + strlen(name), NULL) : GRID_ETCD_DEFAULT_QUOTA;
-    grid_buffer_fini(&page);
-    if (!is_read)
-        return 0;
     return quota > 0 && quota < (double)(1ULL << 50) ? (uint64_t)quota : 1ULL << 50; /* none */
 }
 

@@ -127,19 +127,14 @@ static enum grid_status make_client(struct grid_client **made)
 
 static enum grid_status target_credential(struct grid_link *link, const char *path)
 {
-    struct grid_credential credential;
+    GRID_CLEANUP(grid_credential_fini) struct grid_credential credential = {0};
     grid_file_has_changed(path, &link->credential_stamp);
     GRID_TRY(grid_credential_load(path, &credential));
     link->credential_path = realpath(path, NULL);
     memcpy(link->serial, credential.identity.serial, sizeof link->serial);
-    enum grid_status status =
-        grid_identity_check_expiry(&credential.identity, (uint64_t)time(NULL));
-    if (status == GRID_OK)
-        status = grid_endpoints_init(link, &credential);
-    if (status == GRID_OK)
-        status = grid_tls_client(&credential, &link->tls);
-    grid_credential_fini(&credential);
-    return status;
+    GRID_TRY(grid_identity_check_expiry(&credential.identity, (uint64_t)time(NULL)));
+    GRID_TRY(grid_endpoints_init(link, &credential));
+    return grid_tls_client(&credential, &link->tls);
 }
 
 void grid_link_renew(struct grid_link *link)

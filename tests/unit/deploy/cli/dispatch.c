@@ -1,7 +1,6 @@
-#include "deploy/cli/dispatch.h"
+#include "deploy/cli/commands.h"
 
 #include "check.h"
-#include "deploy/cli/commands.h"
 
 /* A mistyped name in a row would only leave the option out. */
 TEST(every_option_that_a_command_names_exists)

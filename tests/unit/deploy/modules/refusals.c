@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include "check.h"
-#include "deploy/modules/carried_libraries.h"
 #include "deploy/modules/commands.h"
 
 static void expect_misuse(cli_run *run, struct cli cli, const char *message)
