@@ -108,6 +108,11 @@ void grid_table_remove(struct grid_table *table, struct grid_table_entry *entry)
         merge(table);
 }
 
+void grid_table_prefetch(const struct grid_table *table, uint64_t key)
+{
+    __builtin_prefetch(*bucket(table, key));
+}
+
 static struct grid_table_entry *search(struct grid_table_entry *entry, uint64_t key)
 {
     while (entry && entry->key != key)
