@@ -10,7 +10,7 @@ function(grid_require name)
     endif()
 endfunction()
 
-foreach(name inih jansson libcbor libdw libelf libmicrohttpd libnghttp2 libpcre2-8 libpng
+foreach(name inih jansson libdw libelf libmicrohttpd libnghttp2 libpcre2-8 libpng
         libprotobuf-c libseccomp libsodium libuv openssl python3 sqlite3 zlib)
     grid_require(${name})
 endforeach()

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "deploy/common/progress.h"
 #include "deploy/common/terminal.h"
+#include "wire/ndarray.h"
 #include "wire/scalar.h"
 
 enum { FLUSH_SIZE = 64 << 10, QUOTED_MAX = 60 };
@@ -117,6 +118,23 @@ enum grid_status cli_results_finish(struct cli_results *results, bool is_whole)
                : cli_results_flush(results);
 }
 
+/* The result's file has the name of the item's, and so its format. */
+static bool writes_npy(const struct cli_results *results, const struct cli_item *item)
+{
+    const char *signature = results->items->signature;
+    return results->cli->out && cli_items_are_files(results->items) &&
+           grid_npy_is_name(item->label) && grid_type_is_numbers((enum grid_type)signature[0]) &&
+           (signature[0] == GRID_NDARRAY || signature[1] != GRID_BYTES);
+}
+
+static enum grid_status print_npy(struct grid_bytes result, const char *signature,
+                                  struct grid_buffer *out)
+{
+    struct grid_ndarray array;
+    GRID_TRY(grid_result_view_numbers(result, (enum grid_type)signature[0], &array));
+    return grid_npy_write(out, &array);
+}
+
 enum grid_status cli_results_add(struct cli_results *results, const struct cli_item *item,
                                  struct grid_bytes result)
 {
@@ -127,7 +145,8 @@ enum grid_status cli_results_add(struct cli_results *results, const struct cli_i
     }
     if (signature[0]) {
         grid_buffer_clear(&results->text);
-        GRID_TRY(grid_result_print(result, signature, &results->text));
+        GRID_TRY((writes_npy(results, item) ? print_npy : grid_result_print)(result, signature,
+                                                                             &results->text));
         result = grid_buffer_bytes(&results->text);
     }
     if (results->cli->out)

@@ -26,7 +26,7 @@ static enum grid_status parse_tuple(struct grid_bytes text, size_t place)
     if (values[place].kind < GRID_VALUE_ARRAY)
         return grid_fail(GRID_ERR_INVALID, "a tuple must be an array or an object");
     enum grid_status status =
-        grid_value_encode(&encoded, values[place], "the tuple", GRID_TUPLE_MAX);
+        grid_tuple_encode(&encoded, values[place], "the tuple", GRID_TUPLE_MAX);
     grid_buffer_fini(&encoded);
     return status;
 }

@@ -89,6 +89,8 @@ static enum grid_status read_task(struct grid_manifest *manifest, const struct n
     if (note->signature[0] && !grid_signature_valid(note->signature))
         return grid_fail(GRID_ERR_MODULE, "task %s has types that this release does not know",
                          note->text);
+    if (strchr(note->signature, GRID_NDARRAY))
+        manifest->level = GRID_MAX(manifest->level, 2);
     if (grid_manifest_find(manifest, grid_bytes_text(note->text)))
         return grid_fail(GRID_ERR_MODULE, "task %s is declared twice", note->text);
     if (manifest->task_count == GRID_TASK_COUNT_MAX)

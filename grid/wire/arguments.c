@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cbor.h"
 #include "json.h"
+#include "ndarray.h"
 
 #define SPACES " \t\r\n"
 
@@ -32,8 +33,25 @@ static enum grid_status encode_stdin(enum grid_type type, struct grid_buffer *in
     return status;
 }
 
+static enum grid_status encode_word_or_file(const char *word, enum grid_type type, size_t place,
+                                            struct grid_buffer *input)
+{
+    if ((type != GRID_VALUE && !grid_type_is_numbers(type)) ||
+        !grid_npy_is_name(grid_bytes_text(word)))
+        return encode_word(word, type, place, input);
+    struct grid_buffer contents = {0};
+    enum grid_status status = grid_file_read(word, GRID_BODY_MAX, &contents);
+    if (status == GRID_OK)
+        status = grid_npy_is_file(grid_buffer_bytes(&contents))
+                     ? grid_structure_parse(grid_buffer_bytes(&contents), type, input)
+                     : grid_fail(GRID_ERR_INVALID, "it is no .npy file, as numpy.save writes them");
+    grid_buffer_fini(&contents);
+    return grid_within(status, "argument %zu", place);
+}
+
+/* Only a command's own words may name files, and never what a node reads from a message. */
 static enum grid_status encode_words(const char *signature, char *const *words, size_t count,
-                                     struct grid_buffer *input)
+                                     bool may_name_files, struct grid_buffer *input)
 {
     size_t wanted = strlen(signature) - 1;
     grid_cbor_put_array(input, wanted);
@@ -46,15 +64,16 @@ static enum grid_status encode_words(const char *signature, char *const *words, 
                          grid_signature_text(signature).text, wanted, wanted == 1 ? "" : "s",
                          count);
     for (size_t i = 0; i < count; i++)
-        GRID_TRY(encode_word(words[i], (enum grid_type)signature[i + 1], i + 1, input));
-    return GRID_OK;
+        GRID_TRY((may_name_files ? encode_word_or_file : encode_word)(
+            words[i], (enum grid_type)signature[i + 1], i + 1, input));
+    return grid_buffer_status(input);
 }
 
 enum grid_status grid_input_gather(const char *signature, char *const *words, size_t count,
                                    struct grid_buffer *input)
 {
     if (signature[0]) {
-        GRID_TRY(encode_words(signature, words, count, input));
+        GRID_TRY(encode_words(signature, words, count, true, input));
     } else if (count == 1) {
         grid_buffer_append(input, grid_bytes_text(words[0]));
     } else if (count == 0) {
@@ -196,5 +215,5 @@ enum grid_status grid_arguments_read(struct grid_bytes text, bool is_file, const
         GRID_TRY(split_cells(found[0], signature, found, &count));
     else if (!takes_one_str)
         GRID_TRY(split(found[0], signature + 1, found, &count));
-    return grid_input_gather(signature, found, count, encoded);
+    return encode_words(signature, found, count, false, encoded);
 }

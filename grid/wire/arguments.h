@@ -4,8 +4,8 @@
 #include "scalar.h"
 
 /* A task's input as a command gives it: a function's arguments, a word each, or a bytes task's one
- * word. With no word, those bytes or a lone structure are all of stdin. Wrong words give
- * GRID_ERR_INVALID. */
+ * word. With no word, those bytes or a lone structure are all of stdin. An array's word may name
+ * a .npy file. Wrong words give GRID_ERR_INVALID. */
 enum grid_status grid_input_gather(const char *signature, char *const *words, size_t count,
                                    struct grid_buffer *input);
 

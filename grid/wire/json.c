@@ -7,18 +7,21 @@
 
 #include "base/text.h"
 #include "cbor.h"
+#include "ndarray.h"
 #include "scalar.h"
 #include "value.h"
 
 #define BYTES_NAME "$base64"
 #define REAL_NAME "$f64"
+#define NDARRAY_NAME "$ndarray"
 
 /* An object with one field of such a name is written with one more dollar, so as not to pass for
- * bytes or a number. */
+ * bytes, a number or an ndarray. */
 static bool is_reserved(const char *name)
 {
     const char *last = name + strspn(name, "$");
-    return last > name && (strcmp(last - 1, BYTES_NAME) == 0 || strcmp(last - 1, REAL_NAME) == 0);
+    return last > name && (strcmp(last - 1, BYTES_NAME) == 0 || strcmp(last - 1, REAL_NAME) == 0 ||
+                           strcmp(last - 1, NDARRAY_NAME) == 0);
 }
 
 static enum grid_status put_base64(struct grid_buffer *out, const json_t *text)
@@ -61,8 +64,30 @@ static void put_scalar(struct grid_buffer *out, const json_t *json)
 }
 
 /* NOLINTBEGIN(misc-no-recursion): Jansson bounds the one, and GRID_VALUE_DEPTH_MAX the other */
+static enum grid_status to_value(json_t *json, struct grid_buffer *memory,
+                                 struct grid_value *value);
+
+/* It is decoded again at once, with a copy, so its elements need no alignment. */
+static enum grid_status put_ndarray(struct grid_buffer *out, json_t *json)
+{
+    struct grid_buffer tree = {0}, elements = {0};
+    struct grid_value fields;
+    struct grid_ndarray array;
+    enum grid_status status = to_value(json, &tree, &fields);
+    if (status == GRID_OK)
+        status = grid_ndarray_from_fields(fields, &elements, &array);
+    if (status == GRID_OK)
+        status =
+            grid_encoder_put_ndarray(&(struct grid_encoder){out, "the value", SIZE_MAX}, &array);
+    grid_buffer_fini(&tree);
+    grid_buffer_fini(&elements);
+    return status;
+}
+
 static enum grid_status put(struct grid_buffer *out, json_t *json)
 {
+    if (json_object_size(json) == 1 && json_object_get(json, NDARRAY_NAME))
+        return put_ndarray(out, json_object_get(json, NDARRAY_NAME));
     if (json_object_size(json) == 1 && json_object_get(json, BYTES_NAME))
         return put_base64(out, json_object_get(json, BYTES_NAME));
     if (json_object_size(json) == 1 && json_object_get(json, REAL_NAME))
@@ -81,6 +106,16 @@ static enum grid_status put(struct grid_buffer *out, json_t *json)
         GRID_TRY(put(out, json_object_iter_value(at)));
     }
     return grid_buffer_status(out);
+}
+
+static enum grid_status to_value(json_t *json, struct grid_buffer *memory, struct grid_value *value)
+{
+    struct grid_buffer encoded = {0};
+    enum grid_status status = put(&encoded, json);
+    if (status == GRID_OK)
+        status = grid_value_decode(grid_buffer_bytes(&encoded), memory, value);
+    grid_buffer_fini(&encoded);
+    return status;
 }
 
 /* For a word that other languages take. Jansson stops just past it, or past its minus sign. */
@@ -123,17 +158,13 @@ enum grid_status grid_json_parse(struct grid_bytes text, struct grid_buffer *mem
                                  struct grid_value *value)
 {
     json_error_t error;
-    struct grid_buffer encoded = {0};
     grid_bytes_skip(&text, GRID_BYTE_ORDER_MARK);
     json_t *json = json_loadb(text.data, text.size,
                               JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
     if (!json)
         return fail_syntax(text, &error);
-    enum grid_status status = put(&encoded, json);
-    if (status == GRID_OK)
-        status = grid_value_decode(grid_buffer_bytes(&encoded), memory, value);
+    enum grid_status status = to_value(json, memory, value);
     json_decref(json);
-    grid_buffer_fini(&encoded);
     return status;
 }
 
@@ -208,6 +239,13 @@ static void print_real(struct grid_buffer *out, double real)
         grid_buffer_printf(out, ".0");
 }
 
+static void print_ndarray(struct grid_buffer *out, const struct grid_ndarray *array)
+{
+    grid_buffer_printf(out, "{\"" NDARRAY_NAME "\":");
+    grid_ndarray_print_fields(out, array);
+    grid_buffer_printf(out, "}");
+}
+
 static int by_text(const void *a, const void *b)
 {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
@@ -275,7 +313,7 @@ static enum grid_status print_items(struct printer *printer, struct grid_value v
 static enum grid_status print(struct printer *printer, struct grid_value value)
 {
     struct grid_buffer *out = printer->out;
-    if (value.kind >= GRID_VALUE_ARRAY) /* an event holds a tuple, and so is one deeper */
+    if (grid_value_has_items_(value)) /* an event holds a tuple, and so is one deeper */
         return printer->path.depth <= GRID_VALUE_DEPTH_MAX ? print_items(printer, value)
                                                            : grid_value_fail_deep();
     if (value.kind == GRID_VALUE_STR)
@@ -284,6 +322,8 @@ static enum grid_status print(struct printer *printer, struct grid_value value)
                    : refuse(printer, "its text is not UTF-8, so make it bytes, as with grid_blob");
     if (value.kind == GRID_VALUE_BYTES)
         print_bytes(out, grid_value_bytes(value));
+    else if (value.kind == GRID_VALUE_NDARRAY)
+        print_ndarray(out, value.as.ndarray);
     else if (value.kind == GRID_VALUE_F64)
         print_real(out, value.as.f64);
     else if (value.kind == GRID_VALUE_I64)

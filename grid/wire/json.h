@@ -1,4 +1,5 @@
-/* Values as JSON. What JSON lacks is written as {"$base64": "AP8="} and {"$f64": "nan"}. */
+/* Values as JSON. What JSON lacks is written as {"$base64": "AP8="}, {"$f64": "nan"} and
+ * {"$ndarray": {"dtype": "int8", "shape": [1, 2], "data": [3, 4]}}. */
 #pragma once
 
 #include <grid/value.h>

@@ -1,8 +1,7 @@
 #include "value.h"
 
 #include "base/text.h"
-#include "base/units.h"
-#include "cbor.h"
+#include "ndarray.h"
 
 enum { NAME_SHOWN = 64 };
 
@@ -34,139 +33,115 @@ enum grid_status grid_value_fail_deep(void)
                      GRID_VALUE_DEPTH_MAX);
 }
 
-static void put_head(struct grid_buffer *out, const struct grid_value *value)
+enum grid_status grid_value_fail_many(void)
 {
-    if (value->kind == GRID_VALUE_BOOL)
-        grid_cbor_put_bool(out, value->as.i64);
-    else if (value->kind == GRID_VALUE_I64)
-        grid_cbor_put_i64(out, value->as.i64);
-    else if (value->kind == GRID_VALUE_F64)
-        grid_cbor_put_f64(out, value->as.f64);
-    else if (value->kind == GRID_VALUE_STR)
-        grid_cbor_put_text(out, grid_value_bytes(*value));
-    else if (value->kind == GRID_VALUE_BYTES)
-        grid_cbor_put_bytes(out, grid_value_bytes(*value));
-    else if (value->kind == GRID_VALUE_ARRAY)
-        grid_cbor_put_array(out, value->size);
-    else if (value->kind == GRID_VALUE_OBJECT)
-        grid_cbor_put_object(out, value->size);
-    else
-        grid_cbor_put_null(out);
+    return grid_fail(GRID_ERR_LIMIT, "a value has too many items, over the limit of %zu",
+                     GRID_VALUE_ITEMS_MAX);
 }
 
-struct encoder {
-    struct grid_buffer *out;
-    size_t start, limit;
-    const char *what;
-};
-
-/* Whether what it has put so far would still be within the limit with `size` more bytes. */
-static enum grid_status check_room(const struct encoder *encoder, size_t size)
+enum grid_status grid_value_fail_malformed(void)
 {
-    size_t used = grid_buffer_size(encoder->out) - encoder->start;
-    if (used <= encoder->limit && size <= encoder->limit - used)
-        return grid_buffer_status(encoder->out);
-    return grid_fail(GRID_ERR_LIMIT, "%s is at least %zu bytes, over the limit of %zu bytes (%s)",
-                     encoder->what, used + GRID_MIN(size, SIZE_MAX - used), encoder->limit,
-                     grid_size_text(encoder->limit).text);
+    return grid_fail(GRID_ERR_INVALID, "a value is malformed");
+}
+
+static inline uint8_t *write_scalar(uint8_t *at, const struct grid_value *value)
+{
+    if (value->kind == GRID_VALUE_F64)
+        return grid_cbor_write_f64(at, value->as.f64);
+    if (value->kind == GRID_VALUE_I64)
+        return grid_cbor_write_i64(at, value->as.i64);
+    *at = value->kind != GRID_VALUE_BOOL ? GRID_CBOR_NULL
+          : value->as.i64                ? GRID_CBOR_TRUE
+                                         : GRID_CBOR_FALSE;
+    return at + 1;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): bounded by GRID_VALUE_DEPTH_MAX */
-static enum grid_status encode(const struct encoder *encoder, const struct grid_value *value,
-                               int depth)
+static enum grid_status put_compound(struct grid_encoder *encoder, const struct grid_value *value,
+                                     int depth);
+
+__attribute__((always_inline)) static inline enum grid_status
+put(struct grid_encoder *encoder, const struct grid_value *value, int depth)
 {
-    /* An item takes a byte at least. */
-    GRID_TRY(check_room(encoder, value->kind >= GRID_VALUE_STR ? value->size : 0));
-    put_head(encoder->out, value);
-    if (value->kind != GRID_VALUE_ARRAY && value->kind != GRID_VALUE_OBJECT)
-        return GRID_OK;
-    if (depth == GRID_VALUE_DEPTH_MAX)
-        return grid_value_fail_deep();
-    for (size_t i = 0; i < value->size; i++) {
-        const struct grid_value *item = &value->as.items[i];
-        if (value->kind == GRID_VALUE_OBJECT && !item->name)
+    uint8_t *at;
+    if (value->kind < GRID_VALUE_STR) {
+        GRID_TRY(grid_encoder_reserve(encoder, 0, &at));
+        return grid_encoder_commit(encoder, write_scalar(at, value));
+    }
+    if (grid_encoder_is_gone(encoder, value->as.data) &&
+        (value->size > 0 || value->kind == GRID_VALUE_NDARRAY))
+        return grid_encoder_fail_gone();
+    return value->kind == GRID_VALUE_STR ? grid_encoder_put_text(encoder, grid_value_bytes(*value))
+                                         : put_compound(encoder, value, depth);
+}
+
+static enum grid_status put_rows(struct grid_encoder *encoder, const struct grid_ndarray *array,
+                                 size_t axis, size_t *place, int depth)
+{
+    struct grid_value element;
+    if (axis == array->ndim) {
+        GRID_TRY(grid_ndarray_element(array, (*place)++, &element));
+        return put(encoder, &element, depth);
+    }
+    GRID_TRY(grid_encoder_put_list(encoder, GRID_MAJOR_ARRAY, array->shape[axis], depth));
+    for (size_t i = 0; i < array->shape[axis]; i++)
+        GRID_TRY(put_rows(encoder, array, axis + 1, place, depth + 1));
+    return GRID_OK;
+}
+
+static enum grid_status put_items(struct grid_encoder *encoder, const struct grid_value *list,
+                                  int depth)
+{
+    const struct grid_value *items = list->as.items;
+    bool is_object = list->kind == GRID_VALUE_OBJECT;
+    size_t count = list->size;
+    GRID_TRY(grid_encoder_put_list(encoder, is_object ? GRID_MAJOR_OBJECT : GRID_MAJOR_ARRAY, count,
+                                   depth));
+    for (size_t i = 0; i < count; i++) {
+        if (is_object && !items[i].name)
             return grid_value_fail_nameless();
-        if (value->kind == GRID_VALUE_OBJECT)
-            grid_cbor_field(encoder->out, item->name);
-        GRID_TRY(encode(encoder, item, depth + 1));
+        if (is_object && grid_encoder_is_gone(encoder, items[i].name))
+            return grid_encoder_fail_gone();
+        if (is_object)
+            GRID_TRY(grid_encoder_put_text(encoder, grid_bytes_text(items[i].name)));
+        GRID_TRY(put(encoder, &items[i], depth + 1));
     }
     return GRID_OK;
+}
+
+static enum grid_status put_compound(struct grid_encoder *encoder, const struct grid_value *value,
+                                     int depth)
+{
+    if (value->kind == GRID_VALUE_BYTES)
+        return grid_encoder_put_bytes(encoder, grid_value_bytes(*value));
+    if (grid_value_has_items_(*value))
+        return put_items(encoder, value, depth);
+    if (value->kind != GRID_VALUE_NDARRAY)
+        return grid_value_fail_malformed();
+    if (!encoder->lists_ndarrays)
+        return grid_encoder_put_ndarray(encoder, value->as.ndarray);
+    GRID_TRY(grid_ndarray_check(value->as.ndarray));
+    return put_rows(encoder, value->as.ndarray, 0, &(size_t){0}, depth);
+}
+/* NOLINTEND(misc-no-recursion) */
+
+enum grid_status grid_encoder_put_value(struct grid_encoder *encoder, struct grid_value value)
+{
+    grid_encoder_begin(encoder);
+    GRID_TRY(grid_value_vet(&value));
+    GRID_TRY(put(encoder, &value, 0));
+    return grid_encoder_check(encoder, 0);
 }
 
 enum grid_status grid_value_encode(struct grid_buffer *out, struct grid_value value,
                                    const char *what, size_t limit)
 {
-    const struct encoder encoder = {out, grid_buffer_size(out), limit, what};
-    GRID_TRY(grid_value_vet(&value));
-    GRID_TRY(encode(&encoder, &value, 0));
-    return check_room(&encoder, 0);
+    return grid_encoder_put_value(&(struct grid_encoder){out, what, limit}, value);
 }
 
-/* Room for a tree: its items from the front, and its texts after them. */
-struct room {
-    struct grid_cursor cursor;
-    struct grid_value *items, *items_end;
-    char *text;
-};
-
-static enum grid_status fail_malformed(void)
+enum grid_status grid_tuple_encode(struct grid_buffer *out, struct grid_value value,
+                                   const char *what, size_t limit)
 {
-    return grid_fail(GRID_ERR_INVALID, "a value is malformed");
-}
-
-static enum grid_status decode(struct room *room, struct grid_value *value, int depth);
-
-static enum grid_status decode_items(struct room *room, struct grid_value *value,
-                                     struct grid_token token, int depth)
-{
-    struct grid_value *items = room->items;
-    if (depth == GRID_VALUE_DEPTH_MAX)
-        return grid_value_fail_deep();
-    if (token.number > (size_t)(room->items_end - items))
-        return fail_malformed();
-    room->items += token.number;
-    *value = (token.kind == GRID_TOKEN_ARRAY ? grid_array : grid_object)(items, token.number);
-    for (size_t i = 0; i < token.number; i++) {
-        const char *name = NULL;
-        if (token.kind == GRID_TOKEN_OBJECT) {
-            struct grid_token field = grid_cbor_next(&room->cursor);
-            if (field.kind != GRID_TOKEN_TEXT ||
-                strlen(name = grid_bytes_place(&room->text, field.text)) != field.text.size)
-                return fail_malformed();
-        }
-        GRID_TRY(decode(room, &items[i], depth + 1));
-        items[i].name = name;
-    }
-    return GRID_OK;
-}
-
-static enum grid_status decode(struct room *room, struct grid_value *value, int depth)
-{
-    struct grid_token token = grid_cbor_next(&room->cursor);
-    if (token.kind == GRID_TOKEN_ARRAY || token.kind == GRID_TOKEN_OBJECT)
-        return decode_items(room, value, token, depth);
-    if (!grid_token_scalar(token, value))
-        return fail_malformed();
-    if (token.kind == GRID_TOKEN_TEXT || token.kind == GRID_TOKEN_BYTES)
-        value->as.data = grid_bytes_place(&room->text, token.text);
-    return GRID_OK;
-}
-/* NOLINTEND(misc-no-recursion) */
-
-/* There are fewer items than tokens, and each text has a head to make way for its terminator. */
-enum grid_status grid_value_decode(struct grid_bytes bytes, struct grid_buffer *memory,
-                                   struct grid_value *value)
-{
-    size_t count = 0;
-    struct grid_cursor tokens = grid_cursor_over(bytes);
-    while (grid_cbor_next(&tokens).kind != GRID_TOKEN_INVALID)
-        count++;
-    grid_buffer_clear(memory);
-    struct grid_value *items =
-        (void *)grid_buffer_reserve(memory, count * sizeof *items + bytes.size);
-    if (!items)
-        return grid_fail_memory();
-    struct room room = {grid_cursor_over(bytes), items, items + count, (char *)(items + count)};
-    GRID_TRY(decode(&room, value, 0));
-    return grid_cursor_done(&room.cursor) ? GRID_OK : fail_malformed();
+    return grid_encoder_put_value(&(struct grid_encoder){out, what, limit, .lists_ndarrays = true},
+                                  value);
 }

@@ -3,17 +3,57 @@
 
 #include <grid/value.h>
 
-#include "base/buffer.h"
+#include "encoder.h"
+
+/* The most items and fields in one value, at all depths. An ndarray counts as one. */
+#define GRID_VALUE_ITEMS_MAX ((size_t)64 << 20)
+
+/* Encoding (value.c) */
+
+enum grid_status grid_encoder_put_value(struct grid_encoder *encoder, struct grid_value value);
 
 /* Fails if it has added more than `limit` bytes. `what` names it in a message. */
 enum grid_status grid_value_encode(struct grid_buffer *out, struct grid_value value,
                                    const char *what, size_t limit);
 
-/* The tree and its texts, each followed by a zero, replace what `memory` held. */
+/* The same with each ndarray as nested lists, so that a template can match its elements and every
+ * release can store it. */
+enum grid_status grid_tuple_encode(struct grid_buffer *out, struct grid_value value,
+                                   const char *what, size_t limit);
+
+/* Decoding (value_decode.c). The bytes must not change meanwhile. */
+
+enum grid_ndarray_use {
+    GRID_NDARRAYS_COPIED,
+    GRID_NDARRAYS_IN_PLACE, /* those that are aligned, so the bytes must outlast the value */
+    GRID_NDARRAYS_AS_LISTS,
+    GRID_NDARRAYS_REFUSED
+};
+
+/* The tree and its texts, each followed by a zero, replace what `memory` held. The value points to
+ * the start of that, if it points to anything. */
+enum grid_status grid_value_read(struct grid_cursor *cursor, enum grid_ndarray_use use,
+                                 struct grid_buffer *memory, struct grid_value *value);
+
+/* For bytes that are one value. The first copies ndarrays, and the second refuses them. */
 enum grid_status grid_value_decode(struct grid_bytes bytes, struct grid_buffer *memory,
                                    struct grid_value *value);
+enum grid_status grid_tuple_decode(struct grid_bytes bytes, struct grid_buffer *memory,
+                                   struct grid_value *value);
+
+/* Replaces a value with one in `memory` that has nested lists for its ndarrays. */
+enum grid_status grid_value_relist(struct grid_value *value, struct grid_buffer *memory);
+
+/* Copies an ndarray to among a tree's texts, where it takes so many bytes at most. */
+size_t grid_value_ndarray_room(const struct grid_ndarray *array, bool with_elements);
+const struct grid_ndarray *grid_value_place_ndarray(char **room, const struct grid_ndarray *array,
+                                                    bool with_elements);
+
+/* Failures (value.c) */
 
 enum grid_status grid_value_fail_deep(void);
+enum grid_status grid_value_fail_many(void);
+enum grid_status grid_value_fail_malformed(void);
 enum grid_status grid_value_fail_nameless(void);
 
 /* Whether a user's value may be sent, or with NULL any arguments: not if it is missing or freed,

@@ -32,6 +32,10 @@ enum grid_status grid_host_start(struct grid_host *host, const char *path)
 {
     GRID_TRY(load(host, path));
     host->task.table = &grid_host_table;
+    bool knows_ndarrays = grid_loaded_module_find(&host->loaded, "grid_module_sdk_level");
+    for (size_t i = 0; i < GRID_ARGUMENT_MAX; i++)
+        host->arguments[i].ndarrays =
+            knows_ndarrays ? GRID_NDARRAYS_IN_PLACE : GRID_NDARRAYS_AS_LISTS;
     grid_init_hook *init = host->loaded.init;
     grid_fail(GRID_OK, "it gave no reason");
     if (init && (init(&host->task, &host->state) != GRID_OK || host->status != GRID_OK)) {
@@ -45,59 +49,17 @@ enum grid_status grid_host_start(struct grid_host *host, const char *path)
     return GRID_OK;
 }
 
-/* The part of the stack that a task used, and has returned from. */
-struct vacated {
-    uintptr_t end, size;
-};
-
-static bool lies_in(struct vacated stack, const void *pointer)
-{
-    return stack.end - (uintptr_t)pointer < stack.size;
-}
-
-/* One walk finds both flaws, since a value that holds itself has no end. */
-enum flaw { FLAW_NONE, FLAW_GONE, FLAW_TOO_DEEP };
-
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by GRID_VALUE_DEPTH_MAX */
-static enum flaw find_flaw(struct vacated stack, const struct grid_value *value, int depth)
-{
-    if (value->kind < GRID_VALUE_STR || value->size == 0)
-        return FLAW_NONE;
-    if (lies_in(stack, value->as.data))
-        return FLAW_GONE;
-    enum flaw flaw = depth > GRID_VALUE_DEPTH_MAX ? FLAW_TOO_DEEP : FLAW_NONE;
-    for (size_t i = 0; value->kind >= GRID_VALUE_ARRAY && i < value->size && !flaw; i++) {
-        const struct grid_value *item = &value->as.items[i];
-        flaw = value->kind == GRID_VALUE_OBJECT && lies_in(stack, item->name)
-                   ? FLAW_GONE
-                   : find_flaw(stack, item, depth + 1);
-    }
-    return flaw;
-}
-
-static bool is_gone(struct vacated stack, enum grid_type type, union grid_scalar result)
-{
-    if (type == GRID_VALUE)
-        return find_flaw(stack, result.value, 0) == FLAW_GONE; /* the encoder names the other */
-    if (grid_type_is_structure(type))
-        return result.bytes->size > 0 && lies_in(stack, result.bytes->data);
-    return type == GRID_STR && lies_in(stack, result.str);
-}
-
 /* The task's frames lay below `frame`. */
 static enum grid_status reply_typed(struct grid_host *host, enum grid_type type,
                                     union grid_scalar result, const void *frame)
 {
     if (type == GRID_STR && !result.str)
         return grid_task_fail(&host->task, "it returned NULL for a str");
-    struct vacated stack = {(uintptr_t)frame,
-                            GRID_MAX(host->loaded.manifest.stack, GRID_STACK_DEFAULT)};
-    if (is_gone(stack, type, result))
-        return grid_task_fail(
-            &host->task,
-            "its result lay in a local variable, which is gone: use grid_alloc or grid_keep");
+    struct grid_encoder encoder = {
+        &host->encoded, type == GRID_VALUE ? "a value" : "an array", GRID_BODY_MAX,
+        .vacated = {(uintptr_t)frame, GRID_MAX(host->loaded.manifest.stack, GRID_STACK_DEFAULT)}};
     grid_buffer_clear(&host->encoded);
-    GRID_TRY(grid_scalar_encode(&host->encoded, type, result));
+    GRID_TRY(grid_encoder_put_scalar(&encoder, type, result));
     return grid_task_reply(&host->task, grid_buffer_bytes(&host->encoded));
 }
 
@@ -110,7 +72,8 @@ static void shrink(struct grid_buffer *buffer)
 static enum grid_status call_typed(struct grid_host *host, grid_typed_entry *entry,
                                    const char *signature, struct grid_bytes input)
 {
-    union grid_structure room = {0};
+    union grid_structure room;
+    room.value = grid_null(); /* an ndarray is long, and its entry sets all of it */
     union grid_scalar arguments[GRID_ARGUMENT_MAX], result = {.structure = &room};
     enum grid_status status = grid_arguments_decode(input, signature, host->arguments, arguments);
     if (status != GRID_OK) {

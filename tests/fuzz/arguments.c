@@ -13,7 +13,8 @@ static const struct {
     {{GRID_I64, GRID_STR, GRID_STR, GRID_BYTES}, "\"a \"\"b\"\"\" c d"},
     {{GRID_I64, GRID_STR}, " all of this "},
     {{GRID_I64, GRID_F32S}, "[0.1, 16777216, {\"$f64\": \"inf\"}]"},
-    {{GRID_I64, GRID_F64S, GRID_I64S, GRID_I32S, GRID_VALUE}, "[1e-9, 2] [3] [-4] {\"a\": [5]}"}};
+    {{GRID_I64, GRID_F64S, GRID_I64S, GRID_I32S, GRID_VALUE}, "[1e-9, 2] [3] [-4] {\"a\": [5]}"},
+    {{GRID_I64, GRID_NDARRAY, GRID_NDARRAY}, "[[1, 2], [3, 4.5]] [true]"}};
 
 static bool take_signature(struct grid_bytes *input, char signature[GRID_ARGUMENT_MAX + 2])
 {

@@ -5,20 +5,36 @@
 
 #include "wire/cbor.h"
 #include "wire/json.h"
+#include "wire/ndarray.h"
 #include "wire/value.h"
 
 static const char *const samples[] = {
     "[null,true,false,0,-1,255,-65536,4294967296,-9223372036854775808]",
     "[0.1,-0.0,1e300,5e-324,3.0,{\"$f64\":\"nan\"},{\"$f64\":\"-inf\"}]",
     "{\"a\":{\"b\":[[],{}]},\"\":\"x\\u0000\\n\\ud83d\\ude00\",\"c\":{\"$base64\":\"AP8=\"}}",
+    "[{\"$ndarray\":{\"dtype\":\"complex64\",\"shape\":[1,1],\"data\":[[1,0.1]]}},"
+    "{\"$ndarray\":{\"dtype\":\"float16\",\"data\":[[1],[2]]}}]",
     "\xef\xbb\xbf \"text\"\r\n"};
+
+/* By their text, in which every NaN is the same, and so is every true. */
+static void expect_same_ndarray(const struct grid_ndarray *a, const struct grid_ndarray *b)
+{
+    struct grid_buffer texts[2] = {0};
+    grid_ndarray_print_fields(&texts[0], a);
+    grid_ndarray_print_fields(&texts[1], b);
+    assert(grid_bytes_equal(grid_buffer_bytes(&texts[0]), grid_buffer_bytes(&texts[1])));
+    grid_buffer_fini(&texts[0]);
+    grid_buffer_fini(&texts[1]);
+}
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by GRID_VALUE_DEPTH_MAX */
 static void expect_same(struct grid_value a, struct grid_value b)
 {
     assert(a.kind == b.kind && a.size == b.size);
     assert(a.name ? b.name && strcmp(a.name, b.name) == 0 : !b.name);
-    if (a.kind >= GRID_VALUE_ARRAY)
+    if (a.kind == GRID_VALUE_NDARRAY)
+        expect_same_ndarray(a.as.ndarray, b.as.ndarray);
+    else if (a.kind >= GRID_VALUE_ARRAY)
         for (size_t i = 0; i < a.size; i++)
             expect_same(a.as.items[i], b.as.items[i]);
     else if (a.kind >= GRID_VALUE_STR)

@@ -89,6 +89,16 @@ static grid_f64s gone(uint64_t count, bool grows)
 }
 GRID_FUNCTION(gone, f64s, u64, bool);
 
+static grid_ndarray column(const doubles &numbers, int64_t way)
+{
+    doubles local = numbers;
+    grid_ndarray array = {GRID_DTYPE_F64, 2, {numbers.size(), 1}, hide(local.data())};
+    if (way == 0)
+        array.data = numbers.data();
+    return way == 1 ? grid_keep(array) : array;
+}
+GRID_FUNCTION(column, array, f64s, i64);
+
 static const char *gone_text(uint64_t count)
 {
     std::string text(count, '*');

@@ -195,7 +195,7 @@ TEST(a_value_is_refused_as_soon_as_it_passes_the_limit)
     struct grid_value vast = grid_null();
     for (size_t level = 1; level < GRID_VALUE_DEPTH_MAX; level++)
         vast = GRID_ARRAY(vast, vast, vast, vast);
-    assert_fails(grid_value_check(), GRID_ERR_INVALID, "over the limit of 67108864 bytes");
+    assert_fails(grid_value_check(), GRID_ERR_INVALID, "items, over the limit of 67108864");
 }
 
 int main(void)

@@ -72,7 +72,7 @@ enum grid_status grid_tuple_keys(const struct grid_table *index, uint64_t space_
 {
     struct grid_value value;
     GRID_TRY(grid_check_size("the tuple", tuple.size, GRID_TUPLE_MAX));
-    GRID_TRY(grid_value_decode(tuple, scratch, &value));
+    GRID_TRY(grid_tuple_decode(tuple, scratch, &value));
     if (value.kind < GRID_VALUE_ARRAY)
         return grid_fail(GRID_ERR_INVALID, "a tuple must be an array or an object");
     grid_buffer_clear(keys);

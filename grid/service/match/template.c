@@ -162,7 +162,7 @@ enum grid_status grid_template_init(struct grid_template *pattern, struct grid_b
     struct grid_value value;
     *pattern = (struct grid_template){0};
     GRID_TRY(grid_check_size("the template", encoded.size, GRID_TUPLE_MAX));
-    GRID_TRY(grid_value_decode(encoded, &pattern->values, &value));
+    GRID_TRY(grid_tuple_decode(encoded, &pattern->values, &value));
     size_t most = GRID_MIN(encoded.size, pattern->values.capacity / sizeof value);
     struct compiler compiler = {
         pattern, index,

@@ -48,7 +48,7 @@ static enum grid_status encode(struct grid_buffer *list, struct grid_buffer *one
 {
     for (size_t i = 0; i < count; i++) {
         grid_buffer_clear(one);
-        GRID_TRY(grid_value_encode(one, tuples[i], "the tuple", GRID_TUPLE_MAX));
+        GRID_TRY(grid_tuple_encode(one, tuples[i], "the tuple", GRID_TUPLE_MAX));
         struct grid_bytes encoded = grid_buffer_bytes(one);
         grid_codec_append(list, "b", &encoded);
         GRID_TRY(grid_check_size("the batch", list->end, GRID_BATCH_SIZE_MAX));
@@ -152,7 +152,7 @@ static enum grid_status start_find(struct grid_client *client, struct grid_packe
 {
     struct grid_buffer encoded = {0};
     *future = NULL;
-    enum grid_status status = grid_value_encode(&encoded, pattern, "the template", GRID_TUPLE_MAX);
+    enum grid_status status = grid_tuple_encode(&encoded, pattern, "the template", GRID_TUPLE_MAX);
     request.space_find.pattern = grid_buffer_bytes(&encoded);
     if (status == GRID_OK)
         status = grid_fetch_start(client, &request, future);
@@ -318,7 +318,7 @@ enum grid_status grid_space_notify(struct grid_client *client, const char *space
 {
     struct grid_buffer encoded = {0};
     *listener = NULL;
-    enum grid_status status = grid_value_encode(&encoded, pattern, "the template", GRID_TUPLE_MAX);
+    enum grid_status status = grid_tuple_encode(&encoded, pattern, "the template", GRID_TUPLE_MAX);
     if (status == GRID_OK)
         status = grid_listener_open(
             client,

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/bytes.h"
-#include "base/status.h"
+#include "wire/value.h"
 
 /* A stamp ends in the low bits of a serial. */
 enum { SERIAL_MASK = (1 << 30) - 1, CAPACITY_MIN = 1024, LARGE_COUNT = 32 << 10 };
@@ -164,8 +164,8 @@ static enum grid_status hold_items(struct grid_value_block *block, uint64_t mark
             return grid_value_fail_freed(items[i].stamp_);
         reach += item->reach;
     }
-    if (reach > GRID_BODY_MAX) /* sharing makes that cheap to build, but not to walk */
-        return grid_check_size("a value", reach, GRID_BODY_MAX);
+    if (reach > GRID_VALUE_ITEMS_MAX) /* sharing makes that cheap to build, but not to walk */
+        return grid_value_fail_many();
     block->reach = (uint32_t)reach;
     for (size_t i = 0; i < block->item_count; i++) {
         struct grid_value_block *item =

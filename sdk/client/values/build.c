@@ -3,6 +3,7 @@
 
 #include "blocks.h"
 #include "errors.h"
+#include "wire/ndarray.h"
 #include "wire/value.h"
 
 /* What a value holds beneath it. Each text counts with its terminator. */
@@ -50,21 +51,33 @@ static enum grid_status measure_items(const struct grid_value *list, int depth,
 
 static enum grid_status measure(const struct grid_value *value, int depth, struct extent *extent)
 {
-    bool is_list = value->kind >= GRID_VALUE_ARRAY;
-    size_t *sum = is_list ? &extent->item_count : &extent->text_size;
-    if (value->size > GRID_BODY_MAX || *sum + value->size > GRID_BODY_MAX)
-        return grid_check_size("a value", GRID_MAX(value->size, *sum + value->size), GRID_BODY_MAX);
+    bool is_list = grid_value_has_items_(*value);
     if (value->size > 0 && !value->as.data)
         return grid_fail(GRID_ERR_INVALID, "a value of size %zu has NULL for its data",
                          value->size);
-    *sum += value->size + !is_list;
-    return is_list && value->size > 0 ? measure_items(value, depth, extent) : GRID_OK;
+    if (is_list && value->size > GRID_VALUE_ITEMS_MAX - extent->item_count)
+        return grid_value_fail_many();
+    if (is_list) {
+        extent->item_count += value->size;
+        return value->size > 0 ? measure_items(value, depth, extent) : GRID_OK;
+    }
+    size_t size = value->size;
+    if (value->kind == GRID_VALUE_NDARRAY) {
+        GRID_TRY(grid_ndarray_check(value->as.ndarray));
+        size = grid_value_ndarray_room(value->as.ndarray, true);
+    }
+    GRID_TRY(
+        grid_check_size("a value", GRID_MAX(size, extent->text_size + size), GRID_ENCODED_MAX));
+    extent->text_size += size + 1;
+    return GRID_OK;
 }
 
 /* Copies what the value points to, and gives where. */
 static const void *place(const struct grid_value *value, struct room *room)
 {
-    if (value->kind < GRID_VALUE_ARRAY)
+    if (value->kind == GRID_VALUE_NDARRAY)
+        return grid_value_place_ndarray(&room->text, value->as.ndarray, true);
+    if (!grid_value_has_items_(*value))
         return grid_bytes_place(&room->text, grid_bytes_of(value->as.data, value->size));
     struct grid_value *items = room->items;
     room->items += value->size;
@@ -124,7 +137,7 @@ struct grid_value grid_value_build_(uint64_t mark, enum grid_value_kind kind, co
 {
     static const struct grid_value nothing; /* which also reads as an empty text */
     struct grid_value value = grid_value_of_(kind, data, size);
-    if (size == 0)
+    if (size == 0 && kind != GRID_VALUE_NDARRAY)
         return (struct grid_value){kind, GRID_STAMP_CONSTANT_, .as.items = &nothing};
     return build(mark, &value, 0) == GRID_OK ? value : grid_value_report();
 }

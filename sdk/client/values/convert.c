@@ -9,12 +9,9 @@
 #include "wire/scalar.h"
 #include "wire/value.h"
 
-/* A lone text lies further on in its block, after the room for items. */
 static struct grid_value hand_over(struct grid_value value, struct grid_buffer *memory)
 {
-    if (value.kind == GRID_VALUE_STR || value.kind == GRID_VALUE_BYTES)
-        value.as.data = memmove(memory->memory, value.as.data, value.size + 1);
-    else if (value.kind < GRID_VALUE_STR)
+    if (value.kind < GRID_VALUE_STR)
         grid_buffer_fini(memory);
     return value;
 }
@@ -29,6 +26,8 @@ enum grid_status grid_result_read(struct grid_bytes output, enum grid_type type,
         grid_buffer_fini(&held.memory);
     else if (type == GRID_VALUE)
         *(struct grid_value *)result = hand_over(held.structure.value, &held.memory);
+    else if (type == GRID_NDARRAY)
+        *(struct grid_ndarray *)result = held.structure.ndarray;
     else if (grid_type_is_structure(type))
         memcpy(result, &held.structure.bytes, sizeof held.structure.bytes);
     else

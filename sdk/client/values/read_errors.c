@@ -8,6 +8,7 @@
 #include "blocks.h"
 #include "errors.h"
 #include "wire/json.h"
+#include "wire/ndarray.h"
 #include "wire/value.h"
 
 enum { MISS_COUNT = 64, NUMBER_MASK = (1 << 29) - 1, NAMES_SHOWN = 12, TEXT_SHOWN = 40 };
@@ -82,7 +83,7 @@ struct grid_value grid_value_note_missing_(struct grid_value list, const char *n
     miss->place = name ? SIZE_MAX : place;
     miss->list = list;
     bool could_have_it = list.kind == GRID_VALUE_NULL || list.kind == GRID_VALUE_OBJECT ||
-                         (list.kind == GRID_VALUE_ARRAY && !name);
+                         (list.kind >= GRID_VALUE_ARRAY && !name);
     return (struct grid_value){
         GRID_VALUE_NULL, (could_have_it ? GRID_STAMP_ABSENT_ : GRID_STAMP_FLAWED_) | miss->number,
         miss->name};
@@ -107,7 +108,7 @@ static void search_in(struct search *search, struct grid_value value, uint32_t s
     if (stamp == wanted.stamp_ && value.kind == wanted.kind && value.name == wanted.name &&
         value.size == wanted.size && value.as.i64 == wanted.as.i64 && search->found_count++ == 0)
         search->found = search->at;
-    for (size_t i = 0; value.kind >= GRID_VALUE_ARRAY && i < value.size; i++) {
+    for (size_t i = 0; grid_value_has_items_(value) && i < value.size; i++) {
         grid_value_path_enter(&search->at, value, i);
         search_in(search, value.as.items[i], (uint32_t)i + 1);
         search->at.depth--;
@@ -153,6 +154,9 @@ static void put_description(struct grid_buffer *out, struct grid_value value)
         grid_buffer_printf(out, "the text \"");
         grid_text_escape(out, grid_bytes_of(value.as.data, GRID_MIN(value.size, TEXT_SHOWN)), "");
         grid_buffer_printf(out, "%s\"", value.size > TEXT_SHOWN ? "..." : "");
+    } else if (value.kind == GRID_VALUE_NDARRAY) {
+        grid_buffer_printf(out, "a %u-d array of %s", value.as.ndarray->ndim,
+                           grid_dtype_name(value.as.ndarray->dtype));
     } else if (value.kind > GRID_VALUE_STR) {
         grid_buffer_printf(out, value.kind == GRID_VALUE_BYTES   ? "bytes"
                                 : value.kind == GRID_VALUE_ARRAY ? "an array"
@@ -200,7 +204,7 @@ static void put_miss(struct grid_buffer *out, const struct miss *miss)
     path.steps[path.depth++].place = miss->place;
     put_subject(out, &path, argument);
     grid_buffer_printf(out, " is missing: ");
-    if (miss->list.kind < (is_field ? GRID_VALUE_OBJECT : GRID_VALUE_ARRAY))
+    if (is_field ? miss->list.kind != GRID_VALUE_OBJECT : miss->list.kind < GRID_VALUE_ARRAY)
         put_mismatch(out, miss->list, is_field ? "an object" : "an array");
     else if (is_field)
         put_names(out, miss->list, miss->name);
@@ -240,4 +244,17 @@ void grid_value_note_misread_(struct grid_value value, const char *expected)
         fail_with(&text);
     }
     grid_value_report();
+}
+
+struct grid_value grid_value_find_element_(struct grid_value ndarray, size_t place)
+{
+    struct grid_value element;
+    if (ndarray.as.ndarray->ndim != 1) {
+        grid_value_note_misread_(ndarray, "one dimension, or else grid_value_ndarray to read it");
+        return grid_value_report();
+    }
+    if (grid_ndarray_element(ndarray.as.ndarray, place, &element) != GRID_OK)
+        return grid_value_report();
+    element.stamp_ = place < GRID_STAMP_BORROWED_ ? (uint32_t)place + 1 : GRID_STAMP_BORROWED_;
+    return element;
 }

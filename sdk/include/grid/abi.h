@@ -79,7 +79,8 @@ struct grid_task {
 
 /* Task NAME is the symbol grid_entry_NAME, of the first type if its signature is empty, else of
  * the second. Where the result is a structure, `result` comes pointing to room for it. The optional
- * hooks are grid_module_init and grid_module_teardown. */
+ * hooks are grid_module_init and grid_module_teardown. A module that lacks the constant
+ * grid_module_sdk_level knows no GRID_VALUE_NDARRAY, and is given nested lists instead. */
 typedef enum grid_status grid_bytes_entry(struct grid_task *task, struct grid_bytes input);
 typedef enum grid_status grid_typed_entry(struct grid_task *task,
                                           const union grid_scalar *arguments,

@@ -82,7 +82,7 @@ GRID_API enum grid_status grid_reply_scalar(struct grid_reply *reply, enum grid_
 /* Reads a result of any type, from a reply's bytes or a job's output, into a variable of its C
  * type. That is the caller's to free: a str or the `data` of bytes and arrays with free(), and a
  * value with grid_value_free. Another type than the result's is GRID_ERR_INVALID, though a copy of
- * the bytes no longer says which kind of array it is. */
+ * the bytes no longer tells f64s and the like apart. */
 GRID_API enum grid_status grid_result_read(struct grid_bytes output, enum grid_type type,
                                            void *result);
 

@@ -12,8 +12,9 @@
 #endif
 
 /* Names the module. The version is semantic, such as "1.4.0" or "2.0.0-rc.1". */
-#define GRID_MODULE(name, version)        \
-    struct grid_task *grid_current_task_; \
+#define GRID_MODULE(name, version)            \
+    struct grid_task *grid_current_task_;     \
+    const unsigned grid_module_sdk_level = 2; \
     GRID_NOTE_(GRID_NOTE_MODULE, GRID_ABI_VERSION, name "@" version, {0})
 
 /* GRID_TASK(function) or GRID_TASK(function, FLAGS) declares a task from bytes to bytes:
@@ -26,9 +27,10 @@
 
 /* GRID_FUNCTION(function, RESULT, ARGUMENT...) declares a plain function as a task. The types are
  * i64 (int64_t), u64 (uint64_t), f64 (double), bool, str (const char *), and bytes, f64s, f32s,
- * i64s, i32s and value (struct grid_bytes, and so on). What a result points to is copied just after
- * the function returns, so it must be static, part of an argument, a value that was built, or from
- * grid_alloc or grid_keep. In C++ it may take and return the containers of <grid/cxx.h>. */
+ * i64s, i32s and value (struct grid_bytes, and so on), and array (struct grid_ndarray). What a
+ * result points to is copied just after the function returns, so it must be static, part of an
+ * argument, a value that was built, or from grid_alloc or grid_keep. In C++ it may take and return
+ * the containers of <grid/cxx.h>. */
 #define GRID_FUNCTION(function, ...) GRID_FUNCTION_AS(function, function, __VA_ARGS__)
 
 /* The same under another name, for a qualified or overloaded C++ function. */
@@ -95,6 +97,7 @@ extern "C" {
 #endif
 
 extern __attribute__((visibility("hidden"))) struct grid_task *grid_current_task_;
+extern GRID_API const unsigned grid_module_sdk_level;
 
 /* The running task, for typed functions and other code that was not handed it. */
 static inline struct grid_task *grid_task_current(void)
@@ -109,8 +112,8 @@ static inline void *grid_alloc(size_t size)
     return grid_current_task_->table->alloc(grid_current_task_, size);
 }
 
-/* A copy of all of a value, in such memory. In C++ it also takes a std::string, for a str, or a
- * std::vector of numbers or of unsigned char. */
+/* A copy of all of a value, in such memory. In C++ it also takes a std::string, for a str, a
+ * std::vector of numbers or of unsigned char, or a grid_ndarray. */
 static inline struct grid_value grid_keep(struct grid_value value)
 {
     grid_current_task_->table->keep(grid_current_task_, &value);
@@ -135,7 +138,23 @@ static inline enum grid_status grid_task_fail(struct grid_task *task, const char
     return status;
 }
 
-/* The same for a failure that may pass: a job is run again after a backoff, while it has attempts.
+/* Whether an array has this dtype and so many dimensions, or with -1 any number of them. If not, it
+ * fails the running task, with a message that gives both. */
+static inline bool grid_ndarray_expect(struct grid_ndarray array, enum grid_dtype dtype, int ndim)
+{
+    if (array.dtype != dtype)
+        grid_task_fail(grid_current_task_, "expected an array of %s, and got one of %s",
+                       grid_dtype_name(dtype), grid_dtype_name(array.dtype));
+    else if (ndim >= 0 && array.ndim != (unsigned)ndim)
+        grid_task_fail(grid_current_task_, "expected a %d-d array, and got a %u-d one", ndim,
+                       array.ndim);
+    else
+        return true;
+    return false;
+}
+
+/* As grid_task_fail, for a failure that may pass: a job is run again after a backoff, while it has
+ * attempts.
  */
 GRID_PRINTF(2, 3)
 static inline enum grid_status grid_task_retry(struct grid_task *task, const char *format, ...)

@@ -65,7 +65,8 @@ template <> struct usual<grid_i32s> {
 
 template <typename C> using usual_t = typename usual<C>::type;
 template <typename C>
-using has_items = std::integral_constant<bool, !std::is_void<usual_t<C>>::value>;
+using has_items = std::integral_constant<bool, !std::is_void<usual_t<C>>::value ||
+                                                   std::is_same<C, grid_ndarray>::value>;
 
 /* Picking. Only a whole type selects from an overload set, so each likely one is tried in turn. A
  * style is a number whose digits say how the result, the arrays and the texts are written. */
@@ -164,19 +165,34 @@ inline bool lasts(const char *text, const void *frame)
     return text && lasts(text, SIZE_MAX, frame);
 }
 
+inline bool lasts(const grid_ndarray &array, const void *frame)
+{
+    return array.data &&
+           lasts(array.data, grid_ndarray_count(array) * grid_dtype_size(array.dtype), frame);
+}
+
 template <typename C> bool lasts(C result, const void *frame)
 {
     span items = grid_::span_of(result);
     return items.data && lasts(items.data, items.count * item_size<C>(), frame);
 }
 
+template <typename C> C copy_of(C result)
+{
+    return view<C>(keep(grid_::span_of(result), item_size<C>()));
+}
+
+inline grid_ndarray copy_of(grid_ndarray array)
+{
+    array.data = keep({array.data, grid_ndarray_count(array)}, grid_dtype_size(array.dtype)).data;
+    return array;
+}
+
 /* Each gives the result in memory that outlasts the call. Unless the arguments
  * are plain, it may point into a container that was made for one. */
 template <typename C, bool is_plain> C finish(const C &result, const void *const &frame)
 {
-    return grid_::lasts(result, frame) && !is_plain
-               ? view<C>(keep(grid_::span_of(result), item_size<C>()))
-               : result;
+    return grid_::lasts(result, frame) && !is_plain ? grid_::copy_of(result) : result;
 }
 
 template <typename C, bool is_plain, typename Container>
@@ -254,6 +270,13 @@ static auto grid_keep(const Items &items) -> decltype(grid_::c_type(items.data()
     grid_::span copy = grid_::keep<C>(items);
     __atomic_store_n(&grid_latest_copy_, copy.data, __ATOMIC_RELAXED);
     return grid_::view<C>(copy);
+}
+
+static inline auto grid_keep(const grid_ndarray &array) -> grid_ndarray
+{
+    grid_ndarray copy = grid_::copy_of(array);
+    __atomic_store_n(&grid_latest_copy_, copy.data, __ATOMIC_RELAXED);
+    return copy;
 }
 
 #endif

@@ -97,6 +97,62 @@ struct grid_i32s {
     size_t count;
 };
 
+/* The types of an array's elements, as NumPy has them. A complex number is two floats. */
+enum grid_dtype {
+    GRID_DTYPE_BOOL = 1,
+    GRID_DTYPE_I8,
+    GRID_DTYPE_I16,
+    GRID_DTYPE_I32,
+    GRID_DTYPE_I64,
+    GRID_DTYPE_U8,
+    GRID_DTYPE_U16,
+    GRID_DTYPE_U32,
+    GRID_DTYPE_U64,
+    GRID_DTYPE_F16,
+    GRID_DTYPE_F32,
+    GRID_DTYPE_F64,
+    GRID_DTYPE_C64,
+    GRID_DTYPE_C128
+};
+
+/* Of one element, in bytes. Zero for what is no dtype. */
+static inline size_t grid_dtype_size(enum grid_dtype dtype)
+{
+    static const uint8_t sizes[] = {0, 1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8, 8, 16};
+    return (size_t)dtype < sizeof sizes ? sizes[dtype] : 0;
+}
+
+/* NumPy's name for it, such as "float64". */
+static inline const char *grid_dtype_name(enum grid_dtype dtype)
+{
+    static const char names[][11] = {"?",       "bool",    "int8",    "int16",     "int32",
+                                     "int64",   "uint8",   "uint16",  "uint32",    "uint64",
+                                     "float16", "float32", "float64", "complex64", "complex128"};
+    return names[grid_dtype_size(dtype) > 0 ? (size_t)dtype : 0];
+}
+
+#define GRID_NDIM_MAX 32
+
+/* The type `array`: borrowed elements in C order, with no gaps. Those that the grid gives you are
+ * aligned to 16 bytes. With no dimensions it has one element.
+ *
+ *     struct grid_ndarray matrix = {GRID_DTYPE_F64, 2, {rows, columns}, numbers}; */
+struct grid_ndarray {
+    enum grid_dtype dtype;
+    unsigned ndim;
+    size_t shape[GRID_NDIM_MAX];
+    const void *data;
+};
+
+/* How many elements it has. */
+static inline size_t grid_ndarray_count(struct grid_ndarray array)
+{
+    size_t count = 1;
+    for (unsigned i = 0; i < array.ndim && i < GRID_NDIM_MAX; i++)
+        count *= array.shape[i];
+    return count;
+}
+
 /* A signature is a string of these codes: the result, then each argument. */
 enum grid_type {
     GRID_I64 = 'i',
@@ -109,7 +165,8 @@ enum grid_type {
     GRID_F32S = 'F',
     GRID_I64S = 'L',
     GRID_I32S = 'I',
-    GRID_VALUE = 'v'
+    GRID_VALUE = 'v',
+    GRID_NDARRAY = 'A'
 };
 
 #define GRID_ARGUMENT_MAX 12
@@ -126,8 +183,9 @@ union grid_scalar {
     struct grid_f32s *f32s;
     struct grid_i64s *i64s;
     struct grid_i32s *i32s;
+    struct grid_ndarray *ndarray;
     struct grid_value *value; /* see <grid/value.h> */
-    void *structure;          /* any of those six */
+    void *structure;          /* any of those seven */
 };
 
 /* clang-format off */
@@ -145,6 +203,7 @@ union grid_scalar {
 #define GRID_TYPE_f32s_ , (GRID_F32S, struct grid_f32s, f32s[0], struct grid_f32s)
 #define GRID_TYPE_i64s_ , (GRID_I64S, struct grid_i64s, i64s[0], struct grid_i64s)
 #define GRID_TYPE_i32s_ , (GRID_I32S, struct grid_i32s, i32s[0], struct grid_i32s)
+#define GRID_TYPE_array_ , (GRID_NDARRAY, struct grid_ndarray, ndarray[0], struct grid_ndarray)
 #define GRID_TYPE_value_ , (GRID_VALUE, struct grid_value, value[0], struct grid_value)
 #define GRID_TYPE_(type, PICK) GRID_APPLY_(PICK, GRID_TYPE_##type##_, (0, int64_t, i64, int64_t), unused)
 #define GRID_APPLY_(...) GRID_APPLY_SECOND_(__VA_ARGS__)
@@ -190,7 +249,7 @@ union grid_scalar {
 #define GRID_AND_KNOWN_(type, place) && GRID_CODE_(type) != 0
 #define GRID_CHECK_TYPES_(...) \
     GRID_STATIC_ASSERT_(GRID_CODE_(GRID_FIRST_(__VA_ARGS__)) != 0 GRID_EACH_(, GRID_AND_KNOWN_, GRID_AND_KNOWN_, __VA_ARGS__), \
-                        "the types are i64, u64, f64, bool, str, bytes, f64s, f32s, i64s, i32s and value")
+                        "the types are i64, u64, f64, bool, str, bytes, f64s, f32s, i64s, i32s, array and value")
 
 /* clang-format on */
 

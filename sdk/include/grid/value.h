@@ -25,19 +25,21 @@ enum grid_value_kind {
     GRID_VALUE_STR, /* UTF-8 */
     GRID_VALUE_BYTES,
     GRID_VALUE_ARRAY,
-    GRID_VALUE_OBJECT
+    GRID_VALUE_OBJECT,
+    GRID_VALUE_NDARRAY /* with a dtype and a shape */
 };
 
 struct grid_value {
     enum grid_value_kind kind;
     uint32_t stamp_;  /* the library's; zero in one that is filled in by hand */
     const char *name; /* of an object's field */
-    size_t size;      /* in bytes, or in items */
+    size_t size;      /* in bytes, or in items: an ndarray's are those of its first dimension */
     union {
         int64_t i64; /* also of a bool */
         double f64;
         const void *data;
-        const struct grid_value *items;
+        const struct grid_value *items; /* of an array or object */
+        const struct grid_ndarray *ndarray;
     } as;
 };
 
@@ -90,6 +92,14 @@ static inline struct grid_value grid_array(const struct grid_value *items, size_
     return grid_value_own_(GRID_NO_MARK_, grid_value_of_(GRID_VALUE_ARRAY, items, count));
 }
 
+#ifndef GRID_VALUE_VIEWS_
+static inline struct grid_value grid_value_from_ndarray(struct grid_ndarray array)
+{
+    return grid_value_own_(GRID_NO_MARK_, grid_value_of_(GRID_VALUE_NDARRAY, &array,
+                                                         array.ndim > 0 ? array.shape[0] : 0));
+}
+#endif
+
 /* Each of `fields` comes from grid_field. */
 static inline struct grid_value grid_object(const struct grid_value *fields, size_t count)
 {
@@ -113,10 +123,12 @@ static inline struct grid_value grid_field(const char *name, struct grid_value v
 /* Finding. What is not there has the kind GRID_VALUE_NULL, and remembers what was asked for. A part
  * lasts as long as the value that it was found in. */
 
+/* Also of an ndarray that has one dimension. */
 static inline struct grid_value grid_value_at(struct grid_value list, size_t place)
 {
     if (list.kind >= GRID_VALUE_ARRAY && place < list.size && grid_value_lasts_(list))
-        return grid_value_part_(list, place);
+        return grid_value_has_items_(list) ? grid_value_part_(list, place)
+                                           : grid_value_element_(list, place);
     return grid_value_missing_(list, NULL, place);
 }
 
@@ -183,10 +195,21 @@ static inline struct grid_bytes grid_value_bytes(struct grid_value value)
     return grid_bytes_of("", 0);
 }
 
-/* How many items an array has, or fields an object. */
+/* After a bad read it is an empty array of bytes. */
+static inline struct grid_ndarray grid_value_ndarray(struct grid_value value)
+{
+    struct grid_ndarray empty = {GRID_DTYPE_U8, 1, {0}, ""};
+    if (value.kind == GRID_VALUE_NDARRAY && grid_value_lasts_(value))
+        return *value.as.ndarray;
+    grid_value_misread_(value, "an array with a dtype");
+    return empty;
+}
+
+/* How many items an array has, or fields an object, or rows an ndarray. */
 static inline size_t grid_value_count(struct grid_value list)
 {
-    if (list.kind >= GRID_VALUE_ARRAY)
+    if (grid_value_has_items_(list) ||
+        (list.kind == GRID_VALUE_NDARRAY && grid_value_lasts_(list) && list.as.ndarray->ndim > 0))
         return list.size;
     grid_value_misread_(list, "an array or an object");
     return 0;
@@ -241,7 +264,7 @@ extern "C" {
 GRID_API enum grid_status grid_value_check(void);
 
 /* Text is how queues, the cache and bulletins carry values. It is JSON, with {"$base64": "AP8="}
- * for bytes and {"$f64": "nan"} for what is not finite. */
+ * for bytes, {"$f64": "nan"} for what is not finite, and {"$ndarray": {...}} for an ndarray. */
 
 /* The caller passes *text to free(). It fails, naming the field, on what JSON cannot hold: text
  * that is not UTF-8, or two fields of one name. */

@@ -31,6 +31,7 @@ GRID_API void grid_value_scope_end_(const uint64_t *mark);
 GRID_API __attribute__((pure)) bool grid_value_of_this_task_(uint32_t stamp);
 GRID_API struct grid_value grid_value_note_missing_(struct grid_value list, const char *name,
                                                     size_t place);
+GRID_API struct grid_value grid_value_find_element_(struct grid_value ndarray, size_t place);
 GRID_API __attribute__((cold)) void grid_value_note_misread_(struct grid_value value,
                                                              const char *expected);
 
@@ -44,6 +45,11 @@ static inline struct grid_value grid_value_of_(enum grid_value_kind kind, const 
     struct grid_value value = {kind, 0, NULL, size, {0}};
     value.as.data = data;
     return value;
+}
+
+static inline bool grid_value_has_items_(struct grid_value value)
+{
+    return value.kind == GRID_VALUE_ARRAY || value.kind == GRID_VALUE_OBJECT;
 }
 
 /* For the functions that a node has from level 2. This is the note of GRID_NEEDS_LEVEL(2), but in
@@ -65,6 +71,7 @@ static inline void grid_value_need_level_(void)
 #define GRID_MISREAD_F64_ 0
 #define grid_value_lasts_(value) true
 #define grid_value_missing_(list, name, place) grid_null()
+#define grid_value_element_(ndarray, place) grid_null()
 #define grid_value_misread_(value, expected) ((void)0)
 
 static inline struct grid_value grid_value_own_(uint64_t mark, struct grid_value view)
@@ -85,6 +92,7 @@ static inline struct grid_value grid_value_field_(uint64_t mark, const char *nam
 
 #define GRID_MISREAD_F64_ __builtin_nan("")
 #define grid_value_missing_(...) (grid_value_need_level_(), grid_value_note_missing_(__VA_ARGS__))
+#define grid_value_element_(...) (grid_value_need_level_(), grid_value_find_element_(__VA_ARGS__))
 #define grid_value_misread_(...) (grid_value_need_level_(), grid_value_note_misread_(__VA_ARGS__))
 
 static inline struct grid_value grid_value_own_(uint64_t mark, struct grid_value view)

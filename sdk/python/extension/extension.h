@@ -1,5 +1,5 @@
-/* The Python package's codec: Python's built-in types to and from the wire, by libgrid's own CBOR.
- * The package turns all other types into those, and words what does not fit.
+/* The Python package's codec: Python's built-in types and arrays to and from the wire, by libgrid's
+ * own CBOR. The package turns all other types into those, and words what does not fit.
  *
  * A function here that fails has set an exception, as CPython's do. */
 #pragma once
@@ -8,25 +8,47 @@
 #define Py_LIMITED_API 0x030b0000
 #include <Python.h>
 
-#include <grid/value.h>
-
-#include "base/buffer.h"
+#include "wire/scalar.h"
 
 /* Raises libgrid's last error as the package's exception for that status. Returns NULL. */
 PyObject *grid_python_raise(enum grid_status status);
 
-/* Encoding (encode.c). A value's conversion runs no Python code, so it cannot change meanwhile. */
+/* Encoding (encode.c). It may run Python code, to convert a part of a value. */
 
+struct grid_python_encoder {
+    struct grid_encoder wire;
+    PyObject *views; /* a list with a memoryview of each buffer that it refers to, or NULL */
+};
+
+bool grid_python_encode(struct grid_python_encoder *encoder, enum grid_type type,
+                        PyObject *argument);
+void grid_python_encoder_fini(struct grid_python_encoder *encoder);
+
+/* For a packet's body. libgrid refuses any that is too large, but a value may take long to encode.
+ */
+static inline size_t grid_python_body_limit(enum grid_type type)
+{
+    return type == GRID_VALUE ? GRID_BODY_MAX : GRID_ENCODED_MAX;
+}
+
+/* Appends all of one argument, for a packet's body. */
 bool grid_python_put_argument(struct grid_buffer *out, enum grid_type type, PyObject *argument);
 
 /* Decoding (decode.c) */
 
-PyObject *grid_python_from_value(const struct grid_value *value);
-
 struct grid_python_decoder {
-    enum grid_type type;       /* or zero, for a bytes task */
-    PyObject *make_array;      /* copies the numbers from a view that does not outlast the call */
-    struct grid_buffer memory; /* for a value's tree */
+    enum grid_type type;  /* or zero, for a bytes task */
+    PyObject *make_array; /* the package's */
+
+    /* What exports the result's bytes, which start at `start`. Arrays are views that keep it alive.
+     * If it is NULL, they are copies. */
+    PyObject *owner;
+    const void *start;
+
+    struct grid_python_model *models; /* decode.c's */
+    size_t model_count;
 };
 
+/* Each result's bytes must last, and what is made of them stay as it is, until the decoder ends. */
 PyObject *grid_python_decode(struct grid_python_decoder *decoder, struct grid_bytes result);
+void grid_python_decoder_fini(struct grid_python_decoder *decoder);

@@ -4,10 +4,11 @@ Neither library is imported here: whoever has one of their objects has done that
 """
 from __future__ import annotations
 
+import functools
 import itertools
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator, MappingView
+from collections.abc import Callable, Iterable, Iterator, MappingView
 from typing import Any, TypeGuard
 
 _ROWS = 1024  # that are converted at a time
@@ -79,6 +80,36 @@ def as_buffer(given: Any) -> Any:
     return _unmasked(array)
 
 
+def in_c_order(array: Any) -> Any:
+    """One of NumPy's arrays as the wire has it, or None if that has no such dtype."""
+    dtype = array.dtype
+    if dtype.char not in "?bhilqpBHILQPefdFD":
+        return None
+    if dtype.isnative and array.flags.c_contiguous:
+        return array
+    return array.astype(dtype.newbyteorder("="), "C")
+
+
+def as_ndarray_value(given: Any) -> Any:
+    """What a value holds as an ndarray, in C order, or else None."""
+    numpy = sys.modules.get("numpy")
+    if numpy is None or not isinstance(given, numpy.ndarray):
+        return None
+    if type(given) is not numpy.ndarray:
+        given = None if _is_masked(given) else numpy.asarray(given)
+    return None if given is None else in_c_order(given)
+
+
+@functools.lru_cache(maxsize=64)
+def number_type(kind: type) -> Callable[[Any], Any] | None:
+    """The built-in type that holds every number of one of NumPy's, if there is one."""
+    numpy = sys.modules.get("numpy")
+    if numpy is None or not issubclass(kind, numpy.generic):
+        return None
+    code = numpy.dtype(kind).char
+    return bool if code == "?" else float if code in "ef" else int if code in "bhilqBHI" else None
+
+
 def as_number(given: Any) -> Any:
     """NumPy would make a number of what is masked, complex, a time or an array of one item."""
     if _is_column(given) or is_table(given) or (_is_numpy(given) and given.ndim > 0):
@@ -148,7 +179,10 @@ def _numpy_value(given: Any) -> Any:
     _check_dtype(given.dtype)
     if not given.dtype.names:
         return given.tolist()
-    return list(given) if given.ndim else {name: given[name] for name in given.dtype.names}
+    if given.ndim:
+        return list(given)
+    return {name: _numpy_value(given[name]) if given.dtype[name].shape else given[name]
+            for name in given.dtype.names}
 
 
 def as_value(given: Any) -> Any:

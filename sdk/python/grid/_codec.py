@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import array
 import functools
-import importlib
 import operator
 import struct
 from collections.abc import Callable
@@ -13,11 +12,12 @@ from functools import partial
 from typing import Any
 
 from ._arrays import as_buffer, as_number
-from ._native import Bytes, extension, lib
+from ._native import Bytes, Handle, extension, lib
+from ._ndarrays import as_ndarray, make_array
 from .errors import Invalid
 from .values import UNFIT, plain
 
-_DTYPES = {"d": "f8", "f": "f4", "q": "i8", "i": "i4"}
+_VIEWED_MIN = 32 << 10  # a smaller result is copied faster than it is kept
 
 
 def _as_integer(number: Any) -> int:
@@ -57,32 +57,13 @@ def _as_array(code: str, numbers: Any) -> memoryview | bytes:
     return as_bytes(view)
 
 
-@functools.cache
-def _numpy() -> Any:
-    """Only a program that gets an array pays for importing it."""
-    try:
-        return importlib.import_module("numpy")
-    except ImportError:
-        return None
-
-
-def _make_array(code: str, contents: memoryview) -> Any:
-    """The one copy is what aligns the numbers, which follow a head."""
-    with contents:  # so that no traceback can keep a view of memory that is then freed
-        if numpy := _numpy():
-            return numpy.frombuffer(contents, _DTYPES[code]).copy()
-        numbers = array.array(code)
-        numbers.frombytes(contents)
-        return numbers
-
-
 _ARRAYS = {"D": ("f64s", "d"), "F": ("f32s", "f"), "L": ("i64s", "q"), "I": ("i32s", "i")}
 _TYPES: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "i": ("i64", _as_integer), "u": ("u64", _as_integer), "f": ("f64", _as_real),
     "b": ("bool", _as_bool), "s": ("str", lambda string: string), "y": ("bytes", as_bytes),
-    "v": ("value", plain),
+    "v": ("value", plain), "A": ("array", as_ndarray),
     **{letter: (name, partial(_as_array, code)) for letter, (name, code) in _ARRAYS.items()}}
-_BUFFERS = {"y", *_ARRAYS}
+_BUFFERS = {"y", "A", *_ARRAYS}
 
 
 class Codec:
@@ -90,14 +71,13 @@ class Codec:
 
     def __init__(self, signature: bytes) -> None:
         result, *arguments = list(signature.decode() or "\0y")
-        make_array = partial(_make_array, _ARRAYS[result][1]) if result in _ARRAYS else None
         self.signature = signature
         self.decode = partial(extension.decode, ord(result), make_array)
         self.decode_many = partial(extension.decode_many, ord(result), make_array)
         self._names = [_TYPES[letter][0] for letter in arguments]
         self._converters = [_TYPES[letter][1] for letter in arguments]
         self._takes_buffer = not _BUFFERS.isdisjoint(arguments)  # whose items must be checked
-        self._gives_buffer = result in _BUFFERS
+        self._gives_array = result in ("v", "A", *_ARRAYS)
 
     def takes_value(self, place: int) -> bool:
         return self._names[place:place + 1] == ["value"]
@@ -109,11 +89,18 @@ class Codec:
 
     def read(self, result: Bytes) -> Any:
         """Decodes a result that lies in libgrid's memory."""
-        return self.decode(result.view() if self._gives_buffer else result.read())
+        return self.decode(result.read() if result.size < _VIEWED_MIN else result.view(), False)
 
     def take(self, reply: c_void_p) -> Any:
+        """Frees the reply, or leaves that to the arrays that are views of it."""
+        result = lib.grid_reply_bytes(reply)
+        if self._gives_array and result.size >= _VIEWED_MIN:
+            view: Any = result.view()
+            view.obj.owner = Handle(lib.grid_reply_free)
+            view.obj.owner._as_parameter_ = reply
+            return self.decode(view)
         try:
-            return self.read(lib.grid_reply_bytes(reply))
+            return self.read(result)
         finally:
             lib.grid_reply_free(reply)
 
@@ -137,6 +124,20 @@ class Codec:
             return extension.encode(self.signature, tuple(converted))
         except (*UNFIT, struct.error) as cause:
             raise self._refusal(task, cause, len(converted)) from None
+
+    def encode_pieces(self, task: str, place: int, argument: Any) -> list[bytes | memoryview]:
+        """One of a typed function's arguments, of any size, with no copy of its large buffers."""
+        letter = self.signature[place + 1]
+        try:
+            if chr(letter) not in _BUFFERS:
+                try:
+                    return extension.encode_pieces(letter, argument)
+                except UNFIT as cause:
+                    if isinstance(cause, Invalid):  # it is past a limit
+                        raise
+            return extension.encode_pieces(letter, self._converters[place](argument))
+        except (*UNFIT, struct.error) as cause:
+            raise self._refusal(task, cause, place) from None
 
     def _refusal(self, task: str, cause: Exception, place: int = 0) -> TypeError:
         place = getattr(cause, "place", place)

@@ -180,7 +180,12 @@ class Extension(Protocol):
 
     def encode_value(self, value: Any, /) -> bytes: ...
 
-    def decode(self, type: int, make_array: object, result: bytes | memoryview, /) -> Any: ...
+    def encode_pieces(self, type: int, argument: Any, /) -> list[bytes | memoryview]:
+        """One argument of any size, for level 2. Its large buffers are views, and not copies."""
+
+    def decode(self, type: int, make_array: object, result: Any, is_lasting: bool = True,
+               /) -> Any:
+        """Arrays are views of a buffer that is lasting, unless it is `bytes`."""
 
     def decode_many(self, type: int, make_array: object, joined: bytes, sizes: array.array[int],
                     /) -> list[Any]: ...

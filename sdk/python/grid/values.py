@@ -1,4 +1,4 @@
-"""Values: None, bools, numbers, text, bytes, and lists and dicts of them.
+"""Values: None, bools, numbers, text, bytes, arrays, and lists and dicts of them.
 
 Tasks and spaces get them through the extension. Queues, the cache and bulletins carry them as JSON.
 """
@@ -13,16 +13,17 @@ from contextlib import contextmanager
 from ctypes import addressof, byref
 from typing import Any
 
-from ._arrays import as_value
+from ._arrays import as_ndarray_value, as_value, number_type
 from ._native import Bytes, Value, check, extension, lib
+from ._ndarrays import from_fields, to_fields
 from .errors import Invalid
 
 UNFIT = TypeError, ValueError, OverflowError  # what the extension raises for what it cannot encode
 
 
 def _is_reserved(fields: Mapping[str, Any]) -> bool:
-    """Such an object is written with one more dollar, so as not to pass for bytes or a number."""
-    return len(fields) == 1 and bool(re.fullmatch(r"\$+(base64|f64)", next(iter(fields))))
+    """Such an object is written with one more dollar, so as not to pass for another type."""
+    return len(fields) == 1 and bool(re.fullmatch(r"\$+(base64|f64|ndarray)", next(iter(fields))))
 
 
 class _Unfit(TypeError):
@@ -67,7 +68,8 @@ def _plain_items(items: Iterable[tuple[Any, Any]], escape: _Escape) -> list[Any]
 
 
 def plain(value: Any, escape: _Escape = lambda value: value) -> Any:
-    """The same in the built-in types. `escape` is given each part that JSON may not hold."""
+    """The same in the built-in types and arrays. `escape` is given each part that JSON may not
+    hold. The extension calls this for each part of a value that it does not know."""
     if isinstance(value, float):
         return value if math.isfinite(value) else escape(value)
     if isinstance(value, str):
@@ -80,6 +82,10 @@ def plain(value: Any, escape: _Escape = lambda value: value) -> Any:
         return escape(bytes(value))
     if isinstance(value, list) or type(value) is tuple:
         return _plain_items(enumerate(value), escape)
+    if as_built_in := number_type(value.__class__):
+        return plain(as_built_in(value), escape)
+    if (array := as_ndarray_value(value)) is not None:
+        return escape(array)
     if isinstance(value, Mapping):
         _check_keys(value)
         return escape(dict(zip(value, _plain_items(value.items(), escape))))
@@ -89,12 +95,14 @@ def plain(value: Any, escape: _Escape = lambda value: value) -> Any:
     return plain(simpler, escape)
 
 
-def _escape(part: float | bytes | dict[str, Any]) -> dict[str, Any]:
+def _escape(part: Any) -> dict[str, Any]:
     if isinstance(part, dict):
         return {"$" + name: item for name, item in part.items()} if _is_reserved(part) else part
     if isinstance(part, bytes):
         return {"$base64": base64.b64encode(part).decode()}
-    return {"$f64": repr(float(part))}
+    if isinstance(part, float):
+        return {"$f64": repr(float(part))}
+    return {"$ndarray": plain(to_fields(part), _escape)}
 
 
 def _revive(fields: dict[str, Any]) -> Any:
@@ -102,6 +110,8 @@ def _revive(fields: dict[str, Any]) -> Any:
         return base64.b64decode(fields["$base64"])
     if fields.keys() == {"$f64"}:
         return float(fields["$f64"])
+    if fields.keys() == {"$ndarray"}:
+        return from_fields(fields["$ndarray"])
     return {name[1:]: item for name, item in fields.items()} if _is_reserved(fields) else fields
 
 

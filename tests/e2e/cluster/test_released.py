@@ -140,6 +140,8 @@ def test_a_released_module_that_reads_and_builds_values_gives_the_same(homes):
     before = json.loads(node.out("call", "option.price", trade, 2))
     assert json.loads(switch(node, BUILD).out("call", "option.price", trade, 2)) == before
     assert 0.4 < before["delta"] < 0.6
+    spot = '{"$ndarray": {"dtype": "int8", "data": 100}}'  # which it must get as a plain number
+    assert json.loads(node.out("call", "option.price", trade.replace("100", spot), 2)) == before
 
 
 def test_this_client_works_with_a_released_node_and_names_what_that_lacks(homes, old_modules):

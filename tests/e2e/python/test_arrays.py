@@ -93,7 +93,7 @@ def carriers(client):
 def test_a_value_keeps_what_it_holds(client):
     for given, expected in (
             (MASKED, [1.0, None]), (numpy.ma.masked, None), (pandas.NA, None), (pandas.NaT, None),
-            (numpy.arange(4, dtype=">f4").reshape(2, 2).T, [[0.0, 2.0], [1.0, 3.0]]),
+            (numpy.array([["a"], ["b"]]).T, [["a", "b"]]), (numpy.int8(-7), -7),
             (numpy.array([1, "a", None], object), [1, "a", None]),
             (RECORDS, [{"n": 1, "xy": [2.0, 3.0]}, {"n": 4, "xy": [5.0, 6.0]}]),
             (numpy.ma.array([(1, 2)], dtype="i4,i4", mask=[(0, 1)]), [{"f0": 1, "f1": None}]),
@@ -113,11 +113,11 @@ def test_a_value_that_would_lose_its_meaning_is_refused_with_its_place(client):
             (DATES, "time"), (DATES[0], "time"), (numpy.timedelta64(1, "ns"), "time"),
             (pandas.Series(DATES), "Time"), (pandas.DataFrame({"at": DATES}), r"\['at'\].*Time"),
             (numpy.array([DATES[0]], object), "time"), (datetime.date(2020, 1, 1), "date"),
-            (numpy.zeros(1, [("at", "M8[ns]")]), "time"), (numpy.ones(1, complex), "complex"),
+            (numpy.zeros(1, [("at", "M8[ns]")]), "time"), (numpy.complex64(1), "complex"),
             (pandas.Series({2020: 1.0}), "index"), (pandas.Series([1.0], DATES), "index"),
             (BOOK.rename(index=str), "index"), (BOOK[["size", "size"]], "'size' is used twice"),
             (pandas.Series([1, 2], ["x", "x"]), "twice"), (pandas.DataFrame([[1]]), "keys"),
-            (numpy.array([2**63], "u8"), "64 bits"), ("caf\udce9", "not UTF-8"),
+            (numpy.uint64(2**63), "64 bits"), ("caf\udce9", "not UTF-8"),
             ({"caf\udce9": 1}, "not UTF-8")):
         for carry in carriers(client):
             with pytest.raises(TypeError, match=re.escape("at [0]['it']") + f".*{cause}"):

@@ -204,6 +204,7 @@ def test_cxx_functions_take_and_return_containers(node, compiler):
             (["total_f64s", "[1, 2]"], "3"), (["total_i32s", "[1, 2]"], "-3"),
             (["total_str", "four"], "4"), (["tail", "a" + "b" * 40], "b" * 40),
             (["tail", "ab"], "b"), (["head", "[1, 2]"], "[1.0]"),
+            (["column", "[1, 2]", 0], "[[1.0],[2.0]]"), (["column", "[1, 2]", 1], "[[1.0],[2.0]]"),
             (["through_stubs", "[1, 2]", "x"], "x-ab6"),
             (["rows", 2], '[{"0":{"unit":"USD"}},{"1":{"unit":"USD"}}]')):
         assert node.out("call", f"containers.{words[0]}", *words[1:]) == result + "\n"
@@ -211,6 +212,7 @@ def test_cxx_functions_take_and_return_containers(node, compiler):
     assert "argument 1 holds a zero byte" in node.out("call", "containers.through_stubs", "[]", "0")
 
     assert "is gone" in node.fails("call", "containers.gone_short", "a")
+    assert "is gone" in node.fails("call", "containers.column", "[1, 2]", 2)
     for count in 1, 2, 3, 20, 100, 129, 1000, 5000, 40000, 300000:
         halves = "[" + ",".join(["0.5"] * count) + "]\n"
         assert node.out("call", "containers.in_static", count) == halves
