@@ -272,7 +272,7 @@ static auto grid_keep(const Items &items) -> decltype(grid_::c_type(items.data()
     return grid_::view<C>(copy);
 }
 
-static inline auto grid_keep(const grid_ndarray &array) -> grid_ndarray
+template <typename = void> static grid_ndarray grid_keep(const grid_ndarray &array)
 {
     grid_ndarray copy = grid_::copy_of(array);
     __atomic_store_n(&grid_latest_copy_, copy.data, __ATOMIC_RELAXED);
