@@ -21,7 +21,7 @@ static enum grid_status parse_tuple(struct grid_bytes text, size_t place)
     GRID_TRY(grid_json_parse(text, &memories[place], &values[place]));
     if (values[place].kind < GRID_VALUE_ARRAY)
         return grid_fail(GRID_ERR_INVALID, "a tuple must be an array or an object");
-    return grid_value_encode(&encoded, values[place], "the tuple", GRID_TUPLE_MAX);
+    return grid_tuple_encode(&encoded, values[place], "the tuple", GRID_TUPLE_MAX);
 }
 
 static enum grid_status admit(struct grid_bytes line, size_t place)
