@@ -4,9 +4,9 @@ set(sources
     calls/call.c calls/call_all.c calls/map.c calls/result_types.c
     connection/connect.c connection/endpoints.c connection/failover.c connection/fork_handlers.c
     connection/io_driver.c connection/link.c connection/feature_level.c
-    jobs/manage.c jobs/results.c jobs/submit.c
+    jobs/manage.c jobs/results.c jobs/submit.c jobs/watch.c
     pubsub/bulletin.c pubsub/bulletin_batches.c pubsub/listener.c pubsub/subscription.c
-    queues/consumer.c queues/lease.c queues/message.c queues/queue.c
+    queues/consumer.c queues/lease.c queues/message.c queues/prefetcher.c queues/queue.c
     requests/callbacks.c requests/version_pins.c requests/future.c requests/pagination.c
     requests/transfer_window.c
     values/blocks.c values/build.c values/convert.c values/dangling_results.c values/errors.c

@@ -21,6 +21,18 @@ Figures = dict[str, float]
 Word = str | int | Path
 
 
+class Skipped(Exception):
+    """A workload lacks one of its peers."""
+
+
+def peer_program(name: str) -> Path:
+    """Of the conda environment that GRID_BENCH_PEERS names, for the peers that Debian lacks."""
+    prefix = os.environ.get("GRID_BENCH_PEERS")
+    if not prefix or not Path(prefix, "bin", name).exists():
+        raise Skipped(f"set GRID_BENCH_PEERS to a conda environment that has {name}")
+    return Path(prefix, "bin", name).absolute()
+
+
 def free_port() -> int:
     with socket.socket() as probe:
         probe.bind((HOST, 0))

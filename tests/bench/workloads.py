@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from os import sched_getaffinity
 
+import beside_valkey
 import cluster
 import fairness
 import tables
@@ -276,6 +277,11 @@ WORKLOADS = {
         "grid": partial(python_grid, module="records", driver=VALUES_DRIVER),
         "pool": lambda rig: rig.figures(*VALUES_DRIVER, "pool"),
     }, [Mark("pool", at_least=2, figure=figure) for figure in ("value", "table", "numbers")]),
+    **{f"python-{service}": Workload(unit, {
+        "grid": partial(beside_valkey.ours, service),
+        "valkey": partial(beside_valkey.theirs, service),
+    }, [Mark("valkey", at_least=2)]) for service, unit in (
+        ("queue", "messages/s"), ("cache", "puts/s"), ("bulletin", "deliveries/s"))},
     "gzip": Workload("MiB/s", {"grid": grid_gzip, "pigz": pigz}, [Mark("pigz", at_least=1 / 1.1)]),
     "push": Workload("ms", {"grid": push_to_result}, [Mark(at_most=50)]),
     "idle": Workload("MiB", {

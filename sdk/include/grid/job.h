@@ -129,6 +129,17 @@ GRID_SIZED_API(grid_job_collect,
                 const struct grid_collector *collector),
                (client, id, wait_ms, collector), collector, 1);
 
+/* For waiting on many jobs, 4,096 at most for a client. The future finishes when the job ends or
+ * wait_ms has passed, and then calls `on_done`, unless that is NULL. Nothing counts as read. */
+GRID_API enum grid_status
+grid_job_watch_start(struct grid_client *client, uint64_t id, int64_t wait_ms,
+                     void (*on_done)(void *context, struct grid_future *future), void *context,
+                     struct grid_future **future);
+
+/* Waits for one of those, and frees it. */
+GRID_API enum grid_status grid_job_watch_collect(struct grid_future *future,
+                                                 enum grid_job_state *state);
+
 /* Reads a typed function's output. */
 GRID_API enum grid_status grid_job_result_scalar(const struct grid_job_result *result,
                                                  enum grid_type type, union grid_scalar *scalar);

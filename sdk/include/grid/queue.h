@@ -147,6 +147,30 @@ GRID_API void grid_consumer_pause(struct grid_consumer *consumer, bool paused);
  * and not from the callback. */
 GRID_API void grid_consumer_cancel(struct grid_consumer *consumer);
 
+/* Prefetching: consuming in a loop of your own.
+ *
+ * It takes what the loop has lately got through in 20 ms, and gives back what has waited for 100.
+ * The leases last while the client is connected. If the program dies, only its oldest message loses
+ * an attempt. One thread reads it, and any may acknowledge and flush. */
+
+struct grid_prefetcher;
+
+/* `most` limits a take, and is 2,048 if it is zero. */
+GRID_API enum grid_status grid_prefetcher_open(struct grid_client *client, const char *channel,
+                                               size_t most, struct grid_prefetcher **prefetcher);
+
+/* As grid_queue_take, but it also fails if an earlier grid_prefetcher_ack has. */
+GRID_API enum grid_status grid_prefetcher_next(struct grid_prefetcher *prefetcher, int wait_ms,
+                                               struct grid_message **message);
+
+/* Sends an ack and frees the message, without waiting for the commit. */
+GRID_API enum grid_status grid_prefetcher_ack(struct grid_prefetcher *prefetcher,
+                                              struct grid_message *message);
+
+/* Gives back what it has fetched ahead, and waits for the acks. The second also frees it. */
+GRID_API enum grid_status grid_prefetcher_flush(struct grid_prefetcher *prefetcher);
+GRID_API void grid_prefetcher_close(struct grid_prefetcher *prefetcher);
+
 /* Looking after queues */
 
 /* The numbers are part of the store's format. Zero is each one's default. */

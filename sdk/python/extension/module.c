@@ -1,6 +1,7 @@
 /* The functions that the package calls. grid/_native.py gives their types. */
 #include "extension.h"
 
+#include "services.h"
 #include "wire/cbor.h"
 
 PyObject *grid_python_raise(enum grid_status status)
@@ -129,5 +130,8 @@ PyMODINIT_FUNC PyInit__extension(void);
 
 PyMODINIT_FUNC PyInit__extension(void)
 {
-    return PyModule_Create(&definition);
+    PyObject *module = PyModule_Create(&definition);
+    if (module && !grid_python_add_services(module))
+        Py_CLEAR(module);
+    return module;
 }

@@ -7,6 +7,7 @@ Times are in seconds. Ctrl-C ends any wait, and cancels the call that was waited
 """
 from ._mapping import Results
 from ._waiting import awaitable
+from .admin import Admin
 from .bulletins import Bulletins
 from .cache import Cache, Entry
 from .client import Client, Module
@@ -15,11 +16,12 @@ from .errors import (Cancelled, Conflict, Denied, Error, Expired, Full, Invalid,
 from .functions import Function
 from .jobs import Job, JobStatus
 from .listeners import Event, Listener
-from .queues import Message, Queue
+from .messages import Message
+from .queues import Queue
 from .spaces import Space, Taken
 from .values import Body
 
-__all__ = ["Body", "Bulletins", "Cache", "Cancelled", "Client", "Conflict", "Denied", "Entry",
-           "Error", "Event", "Expired", "Full", "Function", "Invalid", "Job", "JobStatus",
+__all__ = ["Admin", "Body", "Bulletins", "Cache", "Cancelled", "Client", "Conflict", "Denied",
+           "Entry", "Error", "Event", "Expired", "Full", "Function", "Invalid", "Job", "JobStatus",
            "Listener", "Message", "Module", "NotFound", "OutcomeUnknown", "Queue", "Results",
            "Space", "Taken", "TaskCrashed", "TaskError", "Timeout", "Unreachable", "awaitable"]

@@ -6,6 +6,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from ctypes import c_void_p
 from typing import Any
 
 from ._native import Handle, check, ms
@@ -21,15 +22,17 @@ class Lease:
     _held: dict[Lease, float] = {}  # each with the time after which it is sure to have ended
     _prune_count = 64
 
-    def __init__(self, connection: Connection, handle: Handle, seconds: float | None) -> None:
-        self._connection = connection
-        self._handle: Handle | None = handle
+    def __init__(self, handle: Handle | None) -> None:
+        self._handle = handle
         self._lock = threading.Lock()
-        self._is_settled = False
-        connection.attach(self)
-        self._hold(seconds)
+        self._is_settled = handle is None
 
-    def _hold(self, seconds: float | None) -> None:
+    def hold(self, connection: Connection, seconds: float | None) -> None:
+        self._connection = connection
+        connection.attach(self)
+        self._keep(seconds)
+
+    def _keep(self, seconds: float | None) -> None:
         now, held = time.monotonic(), Lease._held
         held[self] = math.inf if seconds is None else now + seconds + _GRACE
         if len(held) >= Lease._prune_count:
@@ -41,7 +44,7 @@ class Lease:
     def _open_handle(self) -> Handle:
         handle = self._handle
         if self._is_settled:
-            raise Invalid("it has been settled already", "invalid")
+            raise Invalid("it has been settled already, or has no lease", "invalid")
         if handle is None:
             raise Cancelled("the client is closed, which gave back all that it had taken",
                             "cancelled")
@@ -52,20 +55,33 @@ class Lease:
         that succeeded must hear of that, and one that failed has got what it wanted."""
         return not self._is_settled and (failure is None or self._handle is not None)
 
-    def settle(self, function: Callable[..., int], *arguments: Any) -> None:
-        """With a function that frees the handle."""
+    def _give_up(self) -> Handle:
         with self._lock:
             handle = self._open_handle()
             self._is_settled = True
             self.close()
-            status = function(handle.release(), *arguments)
-            handle.close()
+        return handle
+
+    def settle(self, function: Callable[..., int], *arguments: Any) -> None:
+        """With a function that frees the handle."""
+        handle = self._give_up()
+        status = function(handle.release(), *arguments)
+        handle.close()
         check(status)
+
+    @staticmethod
+    def settle_all(leases: list[Lease], function: Callable[..., int]) -> None:
+        """With a function that frees an array of handles. If any is settled already, none is."""
+        handles = [lease._open_handle() for lease in leases]
+        if len(set(handles)) < len(handles):
+            raise Invalid("the same one is given twice", "invalid")
+        pointers = (c_void_p * len(leases))(*(lease._give_up().release() for lease in leases))
+        check(function(pointers, len(pointers)))
 
     def extend(self, function: Callable[..., int], seconds: float) -> None:
         with self._lock:
             check(function(self._open_handle(), ms(seconds)))
-            self._hold(seconds)
+            self._keep(seconds)
 
     def close(self) -> None:
         """It takes no lock, as a signal's handler may close the client."""
@@ -79,4 +95,5 @@ class Lease:
             lease.close()
 
 
+SETTLED = Lease(None)
 atexit.register(Lease.close_all)

@@ -23,6 +23,7 @@ from ._codec import Codec
 from ._dispatcher import Dispatcher
 from ._native import EMPTY, OK, PENDING, CallOptions, Handle, check, error, lib, ms
 from ._output import Printer
+from ._progress import Bar, bar_for
 from ._waiting import slices
 from .errors import Cancelled, Error, Timeout, of_item
 
@@ -146,6 +147,9 @@ def _decode_batch(codec: Codec, keep_going: bool, index: int, joined: bytes,
 
 
 class Mapping:
+    total = 0  # of its items, if that is known
+    _bar: Bar | None = None
+
     def __init__(self, dispatcher: Dispatcher, name: str, codec: Codec, printer: Printer | None,
                  keep_going: bool, is_finite: bool) -> None:
         self.printer = printer
@@ -325,6 +329,8 @@ class Mapping:
 
     def _next(self, until: float | None, timeout: float | None) -> tuple[_Decode, int] | None:
         for slice_ms in slices(None if until is None else max(until - time.monotonic(), 0)):
+            if self._bar:
+                self._bar.update(self._index, self.total)
             try:
                 return self._ready.get(timeout=slice_ms / 1000)
             except queue.Empty:
@@ -332,7 +338,7 @@ class Mapping:
         raise Timeout(f"the map has not ended after {timeout} s", "timeout")
 
     def _read(self, until: float | None, timeout: float | None) -> Generator[Any, None, None]:
-        self._is_read = True
+        self._is_read, self._bar = True, bar_for(self._name)
         try:
             while ready := self._next(until, timeout):
                 decode, size = ready
@@ -343,6 +349,8 @@ class Mapping:
                 yield from decode()
         finally:
             self.close()
+            if self._bar:
+                self._bar.close()
 
 
 class Results(itertools.chain):  # type: ignore[type-arg]

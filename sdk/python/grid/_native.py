@@ -5,6 +5,7 @@ import array
 import atexit
 import ctypes
 import math
+import operator
 import os
 import shutil
 import sys
@@ -14,14 +15,20 @@ from ctypes import (CFUNCTYPE, POINTER, Structure, c_bool, c_char, c_char_p, c_i
                     c_size_t, c_uint, c_uint64, c_void_p)
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from .errors import BY_STATUS, Error, Invalid
 
 OK, CANCELLED, EMPTY, PENDING, CONFLICT = 0, 4, 9, 11, 15
 FOREVER, WHILE_CONNECTED = -1, 2**64 - 1
 PINNED_DATA_SIZE = 129
+STEP_MAX = 8192  # messages, tuples or bulletins in one request
+JOB_DONE = 4  # the first of the states that are ends
 
+Buffer = bytes | bytearray | memoryview
+T = TypeVar("T")
+
+libc = ctypes.CDLL(None, use_errno=True)
 _MFD_CLOEXEC = 1
 _Memory = c_char * 2**40
 
@@ -112,20 +119,6 @@ class GetOptions(Structure):
     _fields_ = _fields(loader=c_char_p, ttl_ms=c_uint64, timeout_ms=c_uint64)
 
 
-class PutOptions(Structure):
-    _fields_ = _fields(ttl_ms=c_uint64, stamp=c_uint64, condition=c_int, expected=Bytes)
-
-
-class SendOptions(Structure):
-    _fields_ = _fields(ordered=c_bool, reply_to=c_char_p)
-
-
-class Event(Structure):
-    _fields_ = _fields(kind=c_int, sequence=c_uint64, missed=c_uint64, channel=c_char_p,
-                       reply_to=c_char_p, body=Bytes, key=Bytes, older_than=c_uint64, id=c_uint64,
-                       tuple=Value)
-
-
 class WriteOptions(Structure):
     _fields_ = _fields(ttl_ms=c_uint64, is_volatile=c_bool)
 
@@ -136,6 +129,11 @@ class FindOptions(Structure):
 
 class Tuple(Structure):
     _fields_ = _fields(value=Value, id=c_uint64, attempts=c_uint)
+
+
+class Failure(Structure):
+    _fields_ = _fields(module=c_char_p, version=c_char_p, hash=c_char_p, task=c_char_p,
+                       data=c_char_p, reason=c_char_p, input=Bytes, timeout_ms=c_uint64)
 
 
 OnTuple = CFUNCTYPE(c_int, c_void_p, POINTER(Tuple))
@@ -153,17 +151,27 @@ _PROTOTYPES = """
     submit ipsbpp  batch_open ipspp  batch_add ipbs  batch_submit ipp  batch_discard -p
     job_collect ipnlp  job_cancel ipn  job_retry ipn?p  job_remove ipn
     jobs_cancel ipssnp  jobs_retry ipssn?p  jobs_remove ipssnp
-    queue_put_batch ipspn  queue_take ipspp  queue_request ipsplp  queue_bind ipss
+    job_show ipnp  job_list_since ipssnnp  job_watch_start ipnlppp  job_watch_collect ipp
+    queue_take_batch ipsppnp  queue_request ipsplp  queue_bind ipss  queue_set ipsin
+    queue_stats ipsp  queue_peek ips?pnp  queue_purge ips?p  queue_requeue ipsnp
+    prefetcher_open ipsnp  prefetcher_flush ip  prefetcher_close -p
     message_ack ip  message_release ipn  message_fail ips  message_reject ips  message_reply ipb
-    message_extend ipn  message_free -p
-    cache_get ipsbpp  cache_get_start ipsbpp  cache_collect ipp  cache_extract ipsbp  entry_free -p
-    cache_put ipsbbp  cache_invalidate ipsbn  cache_clear ips  cache_keep_near ipsn
-    cache_listen ipspp  bulletin_send ipsbp  bulletin_listen ipspp  bulletin_ask ipsbpp
-    listener_next ipip  listener_cancel -p
+    message_extend ipn  message_free -p  message_ack_batch ipn  message_ack_and_put ipsp
+    cache_get_start ipsbpp  cache_collect ipp  cache_extract ipsbp  entry_free -p
+    cache_stats ipsp  cache_invalidate ipsbn  cache_clear ips  cache_keep_near ipsn
+    cache_listen ipspp  bulletin_listen ipspp  bulletin_ask ipsbpp  listener_cancel -p
     space_write ipsvpp  space_renew ipsnn  space_cancel ipsn  space_read_start ipsvpnp
     space_take_start ipsvpnp  space_collect ippp  space_read_all ipsvpp  space_count ipsvp
     space_notify ipsvupp  tuple_confirm ip  tuple_confirm_and_write ipsvp  tuple_release ip
-    tuple_extend ipn  tuple_free -p  data_put_and_pin ipsip
+    tuple_extend ipn  tuple_free -p  tuple_confirm_batch ipn  space_write_batch ipspnpp
+    space_list ipp  data_put_and_pin ipsip  data_get ipsi  data_list ipp  data_remove ips
+    connect_local isp  cluster_status ipp  cluster_figures ipp  node_status ipp  failure_fetch ipsp
+    module_list ipp  module_show ipsp  module_get ipsi  module_push ipbbip
+    module_push_canary ipbbunp  module_activate ipss  module_rollback ips  module_remove ipss
+    trust_list ipp  trust_add ipbs  trust_revoke ips  access_list ipp  access_add ipb
+    access_revoke ips  audit_list ipnp  store_backup ipi  store_check ip  store_restore ipi
+    node_drain ipsp  node_resume ips  node_stop_at ips  node_forget ips  node_forget_by_force ips
+    node_log ipspp
     thread_interrupt_by -p""".split()
 
 # These structures have grown, so their functions are told their size, as <grid/sized.h> explains.
@@ -172,7 +180,60 @@ _SIZED: dict[str, type[Structure]] = {"encoded_start": CallOptions, "map_open": 
                                       "job_collect": Collector}
 
 
-class Extension(Protocol):
+class MessageBase:
+    """The types of the extension's class Message."""
+
+    body: bytes
+    id: int
+    priority: int
+    attempts: int
+    _connection: Any
+    _details: tuple[int, bytes, bytes, bytes] | None  # status, reason, reply_to, correlation
+    _prefetcher: Handle | None
+    _detach: Callable[[], int]  # hands over libgrid's message, or gives zero
+
+    def __enter__(self: T) -> T:
+        return self
+
+    def __exit__(self, *_: object) -> None: ...
+
+
+class Services(Protocol):
+    """The extension's hot paths. They raise as `check` does, and take times in milliseconds."""
+
+    def queue_put(self, client: Handle, channel: bytes | None, bodies: list[Buffer], priority: int,
+                  delay: int, ttl: int, key: bytes | None, reply_to: bytes | None,
+                  correlation: bytes | None, /) -> list[int]: ...
+
+    def make_messages(self, kind: type[T], connection: object, natives: ctypes.Array[c_void_p],
+                      count: int, /) -> list[T]: ...
+
+    def prefetcher_next(self, kind: type[T], connection: object, prefetcher: Handle, wait: int,
+                        /) -> T | None: ...
+
+    def cache_get(self, make: Callable[[bytes, int], T], client: Handle, channel: bytes | None,
+                  key: bytes, /) -> T | None: ...
+
+    def cache_get_many(self, make: Callable[[bytes, int], T], client: Handle, channel: bytes | None,
+                       keys: list[bytes], loader: bytes | None, ttl: int, timeout: int,
+                       /) -> list[T | None]: ...
+
+    def cache_put(self, client: Handle, channel: bytes | None, key: bytes, value: Buffer, ttl: int,
+                  stamp: int, condition: int, expected: bytes, /) -> bool: ...
+
+    def cache_put_many(self, client: Handle, channel: bytes | None, keys: list[bytes],
+                       values: list[Buffer], ttl: int, stamp: int, /) -> None: ...
+
+    def bulletin_send(self, client: Handle, channel: bytes | None, bodies: list[Buffer],
+                      ordered: bool, reply_to: bytes | None, /) -> None: ...
+
+    def listener_next(self, listener: Handle, wait: int, /) -> tuple[Any, ...] | None:
+        """The arguments of an Event."""
+
+    def read_report(self, reply: Handle, /) -> Any: ...
+
+
+class Extension(Services, Protocol):
     """The codec in C, for the built-in types. A type is a signature's letter, or zero for bytes."""
 
     def encode(self, signature: bytes, arguments: tuple[Any, ...], /) -> bytes:
@@ -188,10 +249,12 @@ class Extension(Protocol):
     def from_native(self, address: int, /) -> Any: ...
 
 
+COMMAND = os.path.realpath(found) if (found := shutil.which("grid")) else "grid"
+
+
 def _find(library: str) -> str:
     """The libraries are those of the grid command on PATH."""
-    command = shutil.which("grid")
-    return str(Path(command).resolve().parents[1] / "lib" / library) if command else library
+    return str(Path(COMMAND).parents[1] / "lib" / library) if found else library
 
 
 def _load_extension() -> Extension:
@@ -268,6 +331,20 @@ def check(status: int, unless: int = OK) -> bool:
     return status == OK
 
 
+def report(function: Callable[..., int], *arguments: Any) -> Any:
+    """What a function gives as its last argument, in dicts and lists."""
+    reply = Handle(lib.grid_reply_free)
+    check(function(*arguments, reply.out))
+    return extension.read_report(reply)
+
+
+def counted(function: Callable[..., int], *arguments: Any) -> int:
+    """The same for a count."""
+    count = c_uint64()
+    check(function(*arguments, ctypes.byref(count)))
+    return count.value
+
+
 class Callback:
     """One that is told of a structure and says whether to go on. ctypes would drop what it raises.
     """
@@ -292,7 +369,7 @@ class Callback:
 
 def memfd() -> int:
     """Conda's builds of Python lack os.memfd_create."""
-    fd: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"data", _MFD_CLOEXEC)
+    fd: int = libc.memfd_create(b"data", _MFD_CLOEXEC)
     if fd < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return fd
@@ -315,6 +392,13 @@ def whole(number: int, bits: int, signed: bool = False) -> int:
     return number
 
 
+def positive(number: int) -> int:
+    """For where libgrid would take a zero as its default, or as all."""
+    if number < 1:
+        raise Invalid(f"{number} is not a positive number", "invalid")
+    return whole(operator.index(number), 64)
+
+
 def ms(seconds: float | None) -> int:
     """None is libgrid's zero, for no limit or the default."""
     if seconds is None:
@@ -335,6 +419,12 @@ class Handle:
     def __init__(self, free: Callable[[c_void_p], None], owner: object = None) -> None:
         self._as_parameter_ = c_void_p()
         self._free, self._owner = free, owner
+
+    @classmethod
+    def of(cls, address: int, free: Callable[[c_void_p], None], owner: object = None) -> Handle:
+        handle = cls(free, owner)
+        handle._as_parameter_.value = address
+        return handle
 
     @property
     def out(self) -> Any:

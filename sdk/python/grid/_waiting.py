@@ -9,6 +9,7 @@ import asyncio
 import contextvars
 import ctypes
 import math
+import os
 import queue
 import threading
 import time
@@ -18,6 +19,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, ParamSpec, Protocol, TypeVar
 
 from ._native import OK, Handle, IsInterrupted, check, lib, text, wait_ms
+from ._progress import tick
 from .errors import Cancelled
 
 SLICE_MS = 100
@@ -121,7 +123,8 @@ class Connection:
         self._attached: weakref.WeakSet[Closable] = weakref.WeakSet()
         self._local = threading.local()
         self._handle: Handle | None = Handle(lib.grid_disconnect)
-        check(lib.grid_connect(text(credential), self._handle.out))
+        connect = lib.grid_connect_local if os.path.isdir(credential or "") else lib.grid_connect
+        check(connect(text(credential), self._handle.out))
 
     @property
     def handle(self) -> Handle:
@@ -167,6 +170,7 @@ class Connection:
         """The same as `slices`, for a wait that closing ends."""
         for slice_ms in slices(wait):
             if self.handle and check(OK):
+                tick()
                 yield slice_ms
 
     def finish(self, start: Callable[..., int], *arguments: Any) -> ctypes.c_void_p:
@@ -220,8 +224,10 @@ class Connection:
 
 
 def _give_back(outcome: Future[Any]) -> None:
-    if not outcome.cancelled() and not outcome.exception() and isinstance(outcome.result(), Held):
-        outcome.result()._lease.close()
+    got = None if outcome.cancelled() or outcome.exception() else outcome.result()
+    for one in got if isinstance(got, list) else [got]:
+        if isinstance(one, Held):
+            one._lease.close()
 
 
 async def awaitable(function: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:

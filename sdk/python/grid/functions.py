@@ -9,9 +9,11 @@ from concurrent.futures import Future
 from ctypes import byref, c_bool, c_uint64, c_void_p, pointer
 from typing import Any
 
+from . import _progress
 from ._arrays import is_table, items_of, snapshot
 from ._codec import Codec, codec_of
 from ._dispatcher import Call, Dispatcher
+from ._introspection import Computed, task_help, task_signature
 from ._mapping import Mapping, Results
 from ._native import Bytes, CallOptions, Handle, JobOptions, TaskInfo, check, lib, ms, text, whole
 from ._output import Output, Printer, to_stderr
@@ -46,6 +48,9 @@ class _Options:
 
 class Function:
     """A typed function takes its arguments. A bytes task takes one buffer or str, or nothing."""
+
+    __doc__ = Computed(lambda self: task_help(self._connection, self.name), __doc__)  # type: ignore
+    __signature__ = Computed(lambda self: task_signature(self._connection, self.name))
 
     def __init__(self, connection: Connection, dispatcher: Callable[[], Dispatcher],
                  name: str) -> None:
@@ -115,8 +120,14 @@ class Function:
     def _call(self, codec: Codec, encoded: bytes) -> Any:
         reply, options, printer = c_void_p(), self._options.for_call(), self._options.printer()
         listener = printer and printer.listen(options)
-        future = self._connection.finish(lib.grid_encoded_start, self._task, codec.signature,
-                                         Bytes.of(encoded), byref(options))
+        if has_bar := _progress.begin_call(self.name):
+            options.on_progress = _progress.ON_PROGRESS
+        try:
+            future = self._connection.finish(lib.grid_encoded_start, self._task, codec.signature,
+                                             Bytes.of(encoded), byref(options))
+        finally:
+            if has_bar:
+                _progress.end_call()
         if printer and listener:
             printer.finish()
         check(lib.grid_future_collect(future, byref(reply)))
@@ -183,16 +194,17 @@ class Function:
         pinned, codec = self._describe(self._connection)
         mapping = Mapping(self._dispatcher(), self.name, codec, self._options.printer(), keep_going,
                           is_finite=any(isinstance(one, Sized) for one in iterables))
+        mapping.total = _progress.count_of(iterables)
         return mapping.start(pinned, self._options.for_call(),
                              self._arguments(codec, map(snapshot, iterables)), timeout)
 
     def _job_options(self, priority: int, delay: float | None, attempts: int, key: str | None,
-                     keep: float | None) -> JobOptions:
+                     keep: float | None, *texts: str | None) -> JobOptions:
         self._options.refuse_deadline("a job")
         if self._options.node:
             raise Invalid("a job cannot name its node: give the module a tag", "invalid")
         return JobOptions(whole(priority, 16, True), ms(delay), whole(attempts, 16),
-                          self._options.timeout_ms, self._options.fresh, text(key),
+                          self._options.timeout_ms, self._options.fresh, *map(text, (key, *texts)),
                           data=self._options.data, keep_ms=ms(keep), is_repeat=pointer(c_bool()))
 
     def _submitted(self, number: c_uint64, options: JobOptions) -> Job:
@@ -204,9 +216,12 @@ class Function:
         return job
 
     def job(self, *arguments: Any, priority: int = 0, delay: float | None = None,
-            attempts: int = 3, key: str | None = None, keep: float | None = None) -> Job:
+            attempts: int = 3, key: str | None = None, keep: float | None = None,
+            reply_to: str | None = None, correlation: str | None = None,
+            note: str | None = None) -> Job:
         """A call that the grid keeps until it has run."""
-        options = self._job_options(priority, delay, attempts, key, keep)
+        options = self._job_options(priority, delay, attempts, key, keep, reply_to, correlation,
+                                    note)
         (pinned, codec), number = self._describe(self._connection), c_uint64()
         check(lib.grid_submit(self._connection.handle, pinned,
                               Bytes.of(codec.encode(self.name, arguments)), byref(options),
@@ -214,9 +229,12 @@ class Function:
         return self._submitted(number, options)
 
     def batch(self, *iterables: Iterable[Any], priority: int = 0, delay: float | None = None,
-              attempts: int = 3, key: str | None = None, keep: float | None = None) -> Job:
+              attempts: int = 3, key: str | None = None, keep: float | None = None,
+              reply_to: str | None = None, correlation: str | None = None,
+              note: str | None = None) -> Job:
         """A map as one job. None of it runs unless all of it is submitted."""
-        options = self._job_options(priority, delay, attempts, key, keep)
+        options = self._job_options(priority, delay, attempts, key, keep, reply_to, correlation,
+                                    note)
         (pinned, codec), number = self._describe(self._connection), c_uint64()
         batch = Handle(lib.grid_batch_discard, self._connection.handle)
         check(lib.grid_batch_open(self._connection.handle, pinned, byref(options), batch.out))

@@ -3,14 +3,12 @@ from __future__ import annotations
 
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
-from ctypes import POINTER, byref
 from functools import partial
 from typing import Any
 
-from . import _native
-from ._native import EMPTY, Handle, check, lib
+from ._native import Handle, check, extension, lib
 from ._waiting import Connection, awaitable, async_call
-from .values import Body, body_of, from_native
+from .values import Body, bytes_of
 
 KINDS = {"gap": 0, "bulletin": 1, "invalidation": 2, "write": 4, "take": 8, "expiry": 16,
          "renewal": 32, "cancel": 64, "return": 128}
@@ -20,23 +18,23 @@ _NAMES = {number: name for name, number in KINDS.items()}
 class Event(Body):
     """`kind` says which fields count. A "gap" stands for `missed` events, or an unknown number."""
 
-    def __init__(self, connection: Connection, native: _native.Event) -> None:
-        super().__init__(native.body.read())
-        self._connection, self._reply_to = connection, native.reply_to
-        self.kind = _NAMES[native.kind]
-        self.sequence: int = native.sequence
-        self.missed: int = native.missed
-        self.channel: str = native.channel.decode(errors="backslashreplace")
-        self.key: bytes = native.key.read()
-        self.older_than: int = native.older_than
-        self.id: int = native.id
-        self.tuple = from_native(native.tuple) if native.kind >= KINDS["write"] else None
+    def __init__(self, connection: Connection, body: bytes, kind: int, sequence: int, missed: int,
+                 channel: bytes, reply_to: bytes, key: bytes, older_than: int, id: int,
+                 tuple: Any) -> None:
+        self._connection, self._reply_to = connection, reply_to
+        self.body, self.kind, self.sequence, self.missed = body, _NAMES[kind], sequence, missed
+        self.channel = channel.decode("utf-8", "backslashreplace")
+        self.key, self.older_than, self.id, self.tuple = key, older_than, id, tuple
+
+    @property
+    def reply_to(self) -> str | None:
+        return self._reply_to.decode(errors="backslashreplace") or None
 
     def answer(self, body: Any) -> None:
         """Does nothing unless the bulletin is a question."""
         if self._reply_to:
-            check(lib.grid_bulletin_send(self._connection.handle, self._reply_to, body_of(body),
-                                         None))
+            extension.bulletin_send(self._connection.handle, self._reply_to, [bytes_of(body)],
+                                    False, None)
 
 
 class Listener:
@@ -51,15 +49,18 @@ class Listener:
         connection.attach(self)
 
     def _read(self, wait_ms: int) -> Event | None:
-        handle, event = self._handle, POINTER(_native.Event)()
+        handle = self._handle
         if self._unread:
             return self._unread.pop()
-        if handle and check(lib.grid_listener_next(handle, wait_ms, byref(event)), EMPTY):
-            return Event(self._connection, event[0])
-        return None
+        fields = None if handle is None else extension.listener_next(handle, wait_ms)
+        return Event(self._connection, *fields) if fields else None
 
     def next(self, wait: float | None = None) -> Event | None:
         own = async_call.get()
+        if not own:  # most have arrived already, and need no slices
+            with self._lock:
+                if event := self._read(0):
+                    return event
         for wait_ms in self._connection.slices(wait):
             if not self._handle:
                 break

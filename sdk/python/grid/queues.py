@@ -1,106 +1,98 @@
 """Durable queues. Each message is delivered at least once."""
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from ctypes import byref
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from ctypes import Array, byref, c_size_t, c_void_p
 from typing import Any
 
 from . import _native
-from ._arrays import items_of
 from ._leases import Lease
-from ._native import (EMPTY, WHILE_CONNECTED, Handle, TakeOptions, check, error, lib, ms, text,
-                      wait_ms, whole)
-from ._waiting import Connection, Emit, Held
-from .values import Body, body_of
+from ._native import (EMPTY, STEP_MAX, WHILE_CONNECTED, Handle, TakeOptions, check, counted,
+                      extension, lib, ms, positive, report, text, wait_ms, whole)
+from ._waiting import Connection, Emit
+from .messages import Message, Prefetcher
+from .values import Body, bodies_of, body_of, bytes_of
+
+# In the order of their numbers.
+_SETTINGS: dict[str, Callable[[Any], int]] = {
+    "max_count": positive, "max_size": positive, "attempts": positive, "backoff": ms, "ttl": ms,
+    "key_window": ms, "volatile": bool, "paused": bool}
 
 
-class Message(Body, Held):
-    """One that is taken. A `with` block acknowledges it, or if an exception ends that, fails it."""
-
-    def __init__(self, connection: Connection, handle: Handle, lease: float | None) -> None:
-        native = handle.view(_native.Message)
-        super().__init__(native.body.read())
-        self.id: int = native.id
-        self.priority: int = native.priority
-        self.attempts: int = native.attempts
-        self.failure = error(native.status, native.reason) if native.status else None
-        self._lease: Lease = Lease(connection, handle, lease)
-
-    def ack(self) -> None:
-        self._lease.settle(lib.grid_message_ack)
-
-    def reply(self, body: Any) -> None:
-        """Acknowledges it and answers its request, in one commit."""
-        self._lease.settle(lib.grid_message_reply, body_of(body))
-
-    def release(self, delay: float | None = None) -> None:
-        """Gives it back, at no cost of an attempt."""
-        self._lease.settle(lib.grid_message_release, ms(delay))
-
-    def fail(self, reason: str) -> None:
-        """It comes again after a backoff, until it is out of attempts."""
-        self._lease.settle(lib.grid_message_fail, reason.encode(errors="backslashreplace"))
-
-    def reject(self, reason: str) -> None:
-        """It becomes a dead letter."""
-        self._lease.settle(lib.grid_message_reject, reason.encode(errors="backslashreplace"))
-
-    def extend(self, lease: float) -> None:
-        self._lease.extend(lib.grid_message_extend, lease)
-
-    def __enter__(self) -> Message:
-        return self
-
-    def __exit__(self, _: object, failure: BaseException | None, trace: object) -> None:
-        if not self._lease.is_due(failure):
-            return
-        if isinstance(failure, Exception):
-            self.fail(f"{type(failure).__name__}: {failure}")
-        else:
-            self.release() if failure else self.ack()
+@contextmanager
+def _room(count: int) -> Iterator[Array[c_void_p]]:
+    """For messages. Any that are left in it are given back."""
+    room = (c_void_p * min(positive(count), STEP_MAX))()
+    try:
+        yield room
+    except BaseException:
+        for address in room:
+            lib.grid_message_free(address)
+        raise
 
 
 class Queue:
-    """Iterating takes messages for ever."""
+    """Iterating takes messages for ever, as `consume` does."""
 
     def __init__(self, connection: Connection, channel: str) -> None:
         self._connection, self._channel = connection, text(channel)
 
-    def _put(self, messages: list[_native.Message]) -> list[int]:
-        batch = (_native.Message * len(messages))(*messages)
-        check(lib.grid_queue_put_batch(self._connection.handle, self._channel, batch, len(batch)))
-        return [message.id for message in batch]
-
     def put(self, body: Any, *, priority: int = 0, delay: float | None = None,
-            ttl: float | None = None, key: str | None = None) -> int:
+            ttl: float | None = None, key: str | None = None, reply_to: str | None = None,
+            correlation: str | None = None) -> int:
         """Returns its id, once it is durable. A second put with the same key adds nothing."""
-        return self._put([_native.Message(body_of(body), whole(priority, 16, True), ms(delay),
-                                          ms(ttl), text(key))])[0]
+        return extension.queue_put(self._connection.handle, self._channel, [bytes_of(body)],
+                                   whole(priority, 16, True), ms(delay), ms(ttl), text(key),
+                                   text(reply_to), text(correlation))[0]
 
-    def put_many(self, bodies: Iterable[Any], *, priority: int = 0) -> list[int]:
+    def put_many(self, bodies: Iterable[Any], *, priority: int = 0, delay: float | None = None,
+                 ttl: float | None = None, reply_to: str | None = None) -> list[int]:
         """All are stored, or none."""
-        if isinstance(bodies, (str, bytes, dict)):
-            raise TypeError("put_many takes a list of bodies, and put takes one")
-        return self._put([_native.Message(body_of(body), whole(priority, 16, True))
-                          for body in items_of(bodies)])
+        return extension.queue_put(self._connection.handle, self._channel, bodies_of(bodies, "put"),
+                                   whole(priority, 16, True), ms(delay), ms(ttl), None,
+                                   text(reply_to), None)
 
-    def take(self, wait: float | None = 0, *, lease: float | None = None) -> Message | None:
+    def _fetch(self, function: Callable[..., int], how: object, most: int) -> list[Message]:
+        with _room(most) as room:
+            count = c_size_t()
+            check(function(self._connection.handle, self._channel, how, room, len(room),
+                           byref(count)), EMPTY)
+            return extension.make_messages(Message, self._connection, room, count.value)
+
+    def take_many(self, most: int, wait: float | None = 0, *, lease: float | None = None,
+                  confirm: bool = False, correlation: str | None = None) -> list[Message]:
+        """As `take`. It waits only for the first, and may give fewer though more are ready."""
+        options = TakeOptions(0, ms(lease) or WHILE_CONNECTED, confirm, text(correlation))
+        for options.wait_ms in self._connection.slices(wait):
+            if taken := self._fetch(lib.grid_queue_take_batch, byref(options), most):
+                for message in taken:
+                    lib.grid_message_free(message._detach()) if confirm else message._hold(lease)
+                return taken
+        return []
+
+    def take(self, wait: float | None = 0, *, lease: float | None = None, confirm: bool = False,
+             correlation: str | None = None) -> Message | None:
         """A wait of None has no end. It is held until it is settled, the lease ends, if it has one,
-        or the client closes."""
-        options = TakeOptions(lease_ms=ms(lease) or WHILE_CONNECTED)
-        taken = Handle(lib.grid_message_free, self._connection.handle)
-        try:
-            for options.wait_ms in self._connection.slices(wait):
-                if check(lib.grid_queue_take(self._connection.handle, self._channel, byref(options),
-                                             taken.out), EMPTY):
-                    return Message(self._connection, taken, lease)
-        except BaseException:
-            taken.close()
-            raise
-        return None
+        or the client closes. With `confirm` it is deleted at once, and lost if this program fails.
+        With `correlation`, only a reply that carries that is taken."""
+        taken = self.take_many(1, wait, lease=lease, confirm=confirm, correlation=correlation)
+        return taken[0] if taken else None
+
+    def ack_many(self, messages: Iterable[Message]) -> None:
+        """Returns once that is durable."""
+        Lease.settle_all([message._lease for message in messages], lib.grid_message_ack_batch)
+
+    def consume(self, wait: float | None = None, *,
+                prefetch: int | None = None) -> Generator[Message, None, None]:
+        """Takes messages until none has come for `wait` seconds. It fetches ahead as many as the
+        loop gets through in a moment, up to `prefetch`. The end of a `with` block sends its ack
+        without waiting, and the end of the loop waits until all of those are durable."""
+        most = 0 if prefetch is None else positive(prefetch)
+        return Prefetcher(self._connection, self._channel, most).messages(wait)
 
     def __iter__(self) -> Iterator[Message]:
-        return iter(lambda: self.take(None), None)
+        return self.consume()
 
     def request(self, body: Any, timeout: float | None = None) -> Body:
         """Puts a message, and waits for the reply of its taker or its bound task. If the wait is
@@ -118,3 +110,40 @@ class Queue:
     def bind(self, task: str | None) -> None:
         """Has the grid run a task for each message, or with None stop doing so."""
         check(lib.grid_queue_bind(self._connection.handle, self._channel, text(task)))
+
+    def set(self, **settings: float | None) -> None:
+        """Takes max_count, max_size, attempts, backoff, ttl, key_window, volatile and paused.
+        None resets one."""
+        if unknown := settings.keys() - _SETTINGS:
+            raise TypeError(f"a queue has no setting {min(unknown)}, only {', '.join(_SETTINGS)}")
+        changes = [(number, 0 if settings[name] is None else convert(settings[name]))
+                   for number, (name, convert) in enumerate(_SETTINGS.items()) if name in settings]
+        for change in changes:
+            check(lib.grid_queue_set(self._connection.handle, self._channel, *change))
+
+    def pause(self) -> None:
+        """Nothing can be taken until `resume`. Puts go on."""
+        self.set(paused=True)
+
+    def resume(self) -> None:
+        self.set(paused=False)
+
+    def stats(self) -> dict[str, Any]:
+        """Its counts and settings, as `grid queue stats --json` gives them."""
+        return dict(report(lib.grid_queue_stats, self._connection.handle, self._channel))
+
+    def peek(self, most: int = 10, *, dead: bool = False) -> list[Message]:
+        """Copies of the next ready messages, or dead letters."""
+        copies = self._fetch(lib.grid_queue_peek, dead, most)
+        for message in copies:
+            lib.grid_message_free(message._detach())
+        return copies
+
+    def purge(self, *, dead: bool = False) -> int:
+        """Deletes the ready and delayed messages, or else the dead letters. Says how many."""
+        return counted(lib.grid_queue_purge, self._connection.handle, self._channel, dead)
+
+    def requeue(self, id: int | None = None) -> int:
+        """Makes a dead letter ready again, or all of them. Says how many."""
+        return counted(lib.grid_queue_requeue, self._connection.handle, self._channel,
+                       0 if id is None else positive(id))

@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from ctypes import addressof, byref
 from typing import Any
 
-from ._arrays import as_value
-from ._native import Bytes, Value, check, extension, lib
+from ._arrays import as_value, items_of
+from ._native import Buffer, Bytes, Value, check, extension, lib
 from .errors import Invalid
 
 UNFIT = TypeError, ValueError, OverflowError  # what the extension raises for what it cannot encode
@@ -133,12 +133,25 @@ def from_native(native: Value) -> Any:
     return extension.from_native(addressof(native))
 
 
+def bytes_of(body: Any) -> Buffer:
+    """Bytes go with no copy, text as it is, and anything else as a value."""
+    if isinstance(body, (bytes, bytearray)):
+        return body
+    if isinstance(body, memoryview):
+        return body.cast("B") if body.c_contiguous and body.nbytes else bytes(body)
+    return body.encode() if isinstance(body, str) else dump(body)
+
+
 def body_of(body: Any) -> Bytes:
-    """Bytes and text go as they are, and anything else as a value."""
-    if isinstance(body, str):
-        return Bytes.of(body.encode())
-    is_bytes = isinstance(body, (bytes, bytearray, memoryview))
-    return Bytes.of(bytes(body) if is_bytes else dump(body))
+    return Bytes.of(bytes(bytes_of(body)))
+
+
+def bodies_of(bodies: Iterable[Any], verb: str) -> list[Buffer]:
+    """A buffer that an iterator gives is copied, as it may be filled again for the next."""
+    if isinstance(bodies, (str, bytes, dict)):
+        raise TypeError(f"{verb}_many takes a list of bodies, and {verb} takes one")
+    made = map(bytes_of, items_of(bodies))
+    return list(made if isinstance(bodies, (list, tuple)) else map(bytes, made))
 
 
 class Body:

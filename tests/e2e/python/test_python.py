@@ -19,7 +19,7 @@ from harness import BUILD, wait_for
 
 
 def test_the_structures_are_laid_out_as_the_headers_say(home):
-    source = "".join(f"#include <grid/{name}.h>\n" for name in "job cache bulletin space".split())
+    source = "".join(f"#include <grid/{name}.h>\n" for name in "admin job cache space".split())
     for name, kind in vars(package._native).items():
         if isinstance(kind, type) and ctypes.Structure in kind.__bases__:
             tag = "struct grid" + "".join(f"_{c.lower()}" if c.isupper() else c for c in name)

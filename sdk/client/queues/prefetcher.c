@@ -1,0 +1,251 @@
+/* A prefetcher takes as many messages at a time as its reader gets through in a moment. Each ack is
+ * written at once, so that a crash cannot lose it, and they share the node's commits. A thread
+ * gives back what a reader that has slowed down leaves waiting. */
+#include "message.h"
+
+#include <stdlib.h>
+
+enum {
+    DEFAULT_MOST = 2048,
+    MOST_MAX = 8192,
+    GROWTH = 16,            /* a few quick messages say little of the next thousand */
+    WORK_NS = 20000000,     /* what one take should last for */
+    WAIT_MAX_NS = 100000000 /* after which the rest of it is given back */
+};
+
+/* An ack or a release that is under way. */
+struct settling {
+    struct grid_message *message;
+    struct grid_future *future;
+};
+
+struct grid_prefetcher {
+    struct grid_client *client;
+    char channel[GRID_CHANNEL_MAX + 1];
+    size_t most;
+    pthread_t thread;
+    bool has_thread;
+
+    /* Under this lock, which is never held through a wait for the node. */
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool is_closed;
+    struct grid_buffer settlings;
+    struct grid_outcome failure; /* the first of theirs that is yet to be told */
+    uint64_t taken_ns;
+    size_t given_count, count; /* while they are equal, the messages are the reader's to fill in */
+    struct grid_message *messages[];
+};
+
+static enum grid_status lock(struct grid_prefetcher *prefetcher)
+{
+    if (prefetcher->client->fork_count != grid_fork_count)
+        return grid_client_lock(prefetcher->client); /* which says why not */
+    pthread_mutex_lock(&prefetcher->lock);
+    return GRID_OK;
+}
+
+/* From here on, the static functions are called with the lock. */
+
+static enum grid_status settle(struct grid_prefetcher *prefetcher, struct grid_message *message,
+                               enum grid_ack_mode mode)
+{
+    struct settling settling = {message};
+    enum grid_status status = grid_buffer_reserve(&prefetcher->settlings, sizeof settling)
+                                  ? grid_settle_start(message, mode, NULL, &settling.future)
+                                  : grid_fail_memory();
+    prefetcher->settlings.failed = false; /* what it held is intact */
+    if (status == GRID_OK)
+        grid_buffer_append(&prefetcher->settlings, grid_bytes_of(&settling, sizeof settling));
+    else
+        grid_message_drop(message, status);
+    return status;
+}
+
+static void give_back(struct grid_prefetcher *prefetcher)
+{
+    for (size_t i = prefetcher->given_count; i < prefetcher->count; i++)
+        settle(prefetcher, prefetcher->messages[i], GRID_ACK_MODE_RELEASE);
+    prefetcher->count = prefetcher->given_count;
+}
+
+/* Once a wait has been interrupted, the rest go on with nobody waiting for them. */
+static void await_settlings(struct grid_prefetcher *prefetcher)
+{
+    struct grid_buffer due = prefetcher->settlings;
+    struct grid_outcome first = {GRID_OK};
+    bool is_interrupted = false;
+    prefetcher->settlings = (struct grid_buffer){0};
+    pthread_mutex_unlock(&prefetcher->lock);
+    for (size_t i = 0; i < due.end / sizeof(struct settling); i++) {
+        const struct settling *settling = (const struct settling *)(void *)due.memory + i;
+        enum grid_status status = GRID_OK;
+        if (is_interrupted)
+            grid_future_free(settling->future);
+        else
+            status = grid_future_collect(settling->future, NULL);
+        is_interrupted |= status == GRID_ERR_CANCELLED;
+        if (status != GRID_OK && first.status == GRID_OK)
+            grid_outcome_keep(&first, grid_within(status, "an earlier message"));
+        grid_message_drop(settling->message, status);
+    }
+    grid_buffer_fini(&due);
+    pthread_mutex_lock(&prefetcher->lock);
+    if (prefetcher->failure.status == GRID_OK)
+        prefetcher->failure = first;
+}
+
+static enum grid_status tell_failure(struct grid_prefetcher *prefetcher)
+{
+    if (prefetcher->failure.status == GRID_OK)
+        return GRID_OK;
+    enum grid_status status = grid_outcome_raise(&prefetcher->failure);
+    prefetcher->failure.status = GRID_OK;
+    return status;
+}
+
+static void *watch_reader(void *argument)
+{
+    struct grid_prefetcher *prefetcher = argument;
+    pthread_mutex_lock(&prefetcher->lock);
+    while (!prefetcher->is_closed) {
+        uint64_t due_ns = prefetcher->taken_ns + WAIT_MAX_NS;
+        struct timespec due = {(time_t)(due_ns / 1000000000), (long)(due_ns % 1000000000)};
+        if (prefetcher->given_count == prefetcher->count)
+            pthread_cond_wait(&prefetcher->changed, &prefetcher->lock);
+        else if (grid_now_ns() < due_ns)
+            pthread_cond_clockwait(&prefetcher->changed, &prefetcher->lock, CLOCK_MONOTONIC, &due);
+        else
+            give_back(prefetcher);
+    }
+    pthread_mutex_unlock(&prefetcher->lock);
+    return NULL;
+}
+
+/* By the pace of the last take's messages. With no thread to watch them, there is only one. */
+static size_t count_to_take(struct grid_prefetcher *prefetcher)
+{
+    uint64_t spent_ns = grid_now_ns() - prefetcher->taken_ns + 1;
+    uint64_t count = GRID_MIN(prefetcher->given_count * WORK_NS / spent_ns,
+                              GRID_MIN(prefetcher->given_count * GROWTH, prefetcher->most));
+    if (count > 1 && !prefetcher->has_thread)
+        prefetcher->has_thread =
+            grid_thread_start(&prefetcher->thread, watch_reader, prefetcher) == GRID_OK;
+    return count > 1 && prefetcher->has_thread ? count : 1;
+}
+
+static enum grid_status take(struct grid_prefetcher *prefetcher, int wait_ms)
+{
+    struct grid_packet request = {
+        GRID_QUEUE_TAKE, .queue_take = {.count = count_to_take(prefetcher),
+                                        .wait_ms = wait_ms < 0 ? GRID_NEVER : (uint64_t)wait_ms,
+                                        .lease_ms = GRID_WHILE_CONNECTED,
+                                        .flags = GRID_TAKE_IN_ORDER,
+                                        .channel = grid_bytes_text(prefetcher->channel)}};
+    struct grid_future *future;
+    size_t count;
+    GRID_TRY(grid_fetch_start(prefetcher->client, &request, &future));
+    await_settlings(prefetcher);
+    if (prefetcher->failure.status != GRID_OK) {
+        grid_future_free(future);
+        return tell_failure(prefetcher);
+    }
+    pthread_mutex_unlock(&prefetcher->lock);
+    enum grid_status status =
+        grid_fetch_collect(&future, grid_message_make, prefetcher->messages, &count);
+    pthread_mutex_lock(&prefetcher->lock);
+    prefetcher->given_count = 0;
+    prefetcher->count = count;
+    prefetcher->taken_ns = grid_now_ns();
+    if (count > 1)
+        pthread_cond_signal(&prefetcher->changed);
+    return status;
+}
+
+enum grid_status grid_prefetcher_open(struct grid_client *client, const char *channel, size_t most,
+                                      struct grid_prefetcher **made)
+{
+    struct grid_bytes name = grid_bytes_text(channel);
+    *made = NULL;
+    most = most ? most : DEFAULT_MOST;
+    GRID_TRY(grid_check_size("the channel's name", name.size, GRID_CHANNEL_MAX));
+    if (most > MOST_MAX)
+        return grid_fail(GRID_ERR_INVALID, "invalid prefetch %zu: expected %d at most", most,
+                         MOST_MAX);
+    GRID_TRY(grid_client_lock(client));
+    struct grid_prefetcher *prefetcher = *made =
+        malloc(sizeof *prefetcher + most * sizeof(struct grid_message *));
+    client->future_count += prefetcher != NULL;
+    grid_client_unlock(client);
+    if (!prefetcher)
+        return grid_fail_memory();
+    *prefetcher = (struct grid_prefetcher){.client = client,
+                                           .most = most,
+                                           .lock = PTHREAD_MUTEX_INITIALIZER,
+                                           .changed = PTHREAD_COND_INITIALIZER};
+    grid_bytes_to_text(name, prefetcher->channel, sizeof prefetcher->channel);
+    return GRID_OK;
+}
+
+enum grid_status grid_prefetcher_next(struct grid_prefetcher *prefetcher, int wait_ms,
+                                      struct grid_message **message)
+{
+    *message = NULL;
+    GRID_TRY(lock(prefetcher));
+    enum grid_status status =
+        prefetcher->given_count < prefetcher->count ? GRID_OK : take(prefetcher, wait_ms);
+    if (status == GRID_OK && prefetcher->given_count == prefetcher->count)
+        status = grid_fail_malformed();
+    if (status == GRID_OK)
+        *message = prefetcher->messages[prefetcher->given_count++];
+    pthread_mutex_unlock(&prefetcher->lock);
+    return status;
+}
+
+enum grid_status grid_prefetcher_ack(struct grid_prefetcher *prefetcher,
+                                     struct grid_message *message)
+{
+    GRID_TRY(lock(prefetcher));
+    enum grid_status status = settle(prefetcher, message, GRID_ACK_MODE_ACK);
+    pthread_mutex_unlock(&prefetcher->lock);
+    return status;
+}
+
+enum grid_status grid_prefetcher_flush(struct grid_prefetcher *prefetcher)
+{
+    GRID_TRY(lock(prefetcher));
+    give_back(prefetcher);
+    await_settlings(prefetcher);
+    enum grid_status status = tell_failure(prefetcher);
+    pthread_mutex_unlock(&prefetcher->lock);
+    return status;
+}
+
+static void destroy(struct grid_prefetcher *prefetcher)
+{
+    struct grid_client *client = prefetcher->client;
+    if (prefetcher->has_thread)
+        pthread_join(prefetcher->thread, NULL);
+    pthread_cond_destroy(&prefetcher->changed);
+    grid_buffer_fini(&prefetcher->settlings);
+    free(prefetcher);
+    pthread_mutex_lock(&client->lock);
+    client->future_count--;
+    grid_client_unlock(client);
+}
+
+/* This is often called on the way out with an error. */
+void grid_prefetcher_close(struct grid_prefetcher *prefetcher)
+{
+    struct grid_outcome earlier;
+    grid_outcome_keep(&earlier, GRID_ERR_TASK);
+    if (prefetcher && lock(prefetcher) == GRID_OK) {
+        prefetcher->is_closed = true;
+        pthread_cond_signal(&prefetcher->changed);
+        give_back(prefetcher);
+        await_settlings(prefetcher);
+        pthread_mutex_unlock(&prefetcher->lock);
+        destroy(prefetcher);
+    }
+    grid_outcome_raise(&earlier);
+}
