@@ -202,11 +202,25 @@ enum grid_status grid_prefetcher_next(struct grid_prefetcher *prefetcher, int wa
     return status;
 }
 
+static bool has_unwritten(struct grid_client *client)
+{
+    pthread_mutex_lock(&client->lock);
+    bool has_any = !grid_list_empty(&client->queued) || grid_buffer_size(&client->link.outbox) ||
+                   grid_channel_blocked(&client->link.end.channel);
+    pthread_mutex_unlock(&client->lock);
+    return has_any;
+}
+
+/* An ack that the socket has not taken would die with the program, so the reader waits for it. */
 enum grid_status grid_prefetcher_ack(struct grid_prefetcher *prefetcher,
                                      struct grid_message *message)
 {
     GRID_TRY(lock(prefetcher));
     enum grid_status status = settle(prefetcher, message, GRID_ACK_MODE_ACK);
+    if (status == GRID_OK && has_unwritten(prefetcher->client)) {
+        await_settlings(prefetcher);
+        status = tell_failure(prefetcher);
+    }
     pthread_mutex_unlock(&prefetcher->lock);
     return status;
 }

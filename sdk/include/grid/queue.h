@@ -163,7 +163,7 @@ GRID_API enum grid_status grid_prefetcher_open(struct grid_client *client, const
 GRID_API enum grid_status grid_prefetcher_next(struct grid_prefetcher *prefetcher, int wait_ms,
                                                struct grid_message **message);
 
-/* Sends an ack and frees the message, without waiting for the commit. */
+/* Sends an ack and frees the message. It waits for the commit only if the node is behind. */
 GRID_API enum grid_status grid_prefetcher_ack(struct grid_prefetcher *prefetcher,
                                               struct grid_message *message);
 

@@ -83,6 +83,20 @@ for message in loop:
     assert left(queue) == [(1500, attempts)] + [(number, 1) for number in range(1501, 3000)]
 
 
+def test_a_loop_does_not_run_ahead_of_the_acks_that_it_could_send(client, grid):
+    client.queue("q").put_many(range(8000))
+    done = run_program(grid, f"""
+import grid, os, signal
+for count, message in enumerate(grid.Client().queue("q"), 1):
+    with message:
+        if count == 2500:
+            os.kill({grid.pid}, signal.SIGSTOP)
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
+    os.write(1, b".")""", status=-signal.SIGALRM)
+    os.kill(grid.pid, signal.SIGCONT)
+    wait_for(lambda: client.queue("q").stats()["acked"] >= len(done.out) >= 2499)
+
+
 def test_a_loop_that_slows_down_gives_back_and_then_takes_one_at_a_time(client):
     queue = client.queue("q")
     queue.put_many(range(1, 8000))
