@@ -8,9 +8,10 @@
 enum {
     DEFAULT_MOST = 2048,
     MOST_MAX = 8192,
-    GROWTH = 16,            /* a few quick messages say little of the next thousand */
-    WORK_NS = 20000000,     /* what one take should last for */
-    WAIT_MAX_NS = 100000000 /* after which the rest of it is given back */
+    GROWTH = 64,             /* a few quick messages say little of the next thousand */
+    EARLY_SHARE = 4,         /* the next take starts once a quarter of this one's are given */
+    WORK_NS = 20000000,      /* what one take should last for */
+    WAIT_MAX_NS = 100000000, /* after which the rest of it is given back */
 };
 
 /* An ack or a release that is under way. */
@@ -32,6 +33,8 @@ struct grid_prefetcher {
     bool is_closed;
     struct grid_buffer settlings;
     struct grid_outcome failure; /* the first of theirs that is yet to be told */
+    struct grid_future *next_take;
+    size_t asked_count; /* by the latest take */
     uint64_t taken_ns;
     size_t given_count, count; /* while they are equal, the messages are the reader's to fill in */
     struct grid_message *messages[];
@@ -45,7 +48,7 @@ static enum grid_status lock(struct grid_prefetcher *prefetcher)
     return GRID_OK;
 }
 
-/* From here on, the static functions are called with the lock. */
+/* From here to grid_prefetcher_open, each function has the lock, and drops it while it waits. */
 
 static enum grid_status settle(struct grid_prefetcher *prefetcher, struct grid_message *message,
                                enum grid_ack_mode mode)
@@ -62,37 +65,90 @@ static enum grid_status settle(struct grid_prefetcher *prefetcher, struct grid_m
     return status;
 }
 
+static void release_all(struct grid_prefetcher *prefetcher, struct grid_message **messages,
+                        size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        settle(prefetcher, messages[i], GRID_ACK_MODE_RELEASE);
+}
+
+static enum grid_status collect_take(struct grid_prefetcher *prefetcher, struct grid_future *take,
+                                     struct grid_message **messages, size_t *count)
+{
+    pthread_mutex_unlock(&prefetcher->lock);
+    enum grid_status status = grid_fetch_collect(&take, grid_message_make, messages, count);
+    pthread_mutex_lock(&prefetcher->lock);
+    return status;
+}
+
 static void give_back(struct grid_prefetcher *prefetcher)
 {
-    for (size_t i = prefetcher->given_count; i < prefetcher->count; i++)
-        settle(prefetcher, prefetcher->messages[i], GRID_ACK_MODE_RELEASE);
+    struct grid_future *take = prefetcher->next_take;
+    size_t count = prefetcher->count - prefetcher->given_count;
+    release_all(prefetcher, prefetcher->messages + prefetcher->given_count, count);
     prefetcher->count = prefetcher->given_count;
+    prefetcher->next_take = NULL;
+    struct grid_message **taken =
+        take ? malloc(prefetcher->most * sizeof(struct grid_message *)) : NULL;
+    if (!taken)
+        grid_future_free(take); /* which leaves its messages to a reclaim */
+    else if (collect_take(prefetcher, take, taken, &count) == GRID_OK)
+        release_all(prefetcher, taken, count);
+    free(taken);
+}
+
+static struct settling oldest_settling(const struct grid_prefetcher *prefetcher)
+{
+    struct settling oldest = {0};
+    if (grid_buffer_size(&prefetcher->settlings) > 0)
+        memcpy(&oldest, grid_buffer_bytes(&prefetcher->settlings).data, sizeof oldest);
+    return oldest;
+}
+
+/* These say, under the client's lock, whether to go on to the oldest settling. */
+
+static bool always(const struct grid_future *future)
+{
+    (void)future;
+    return true;
+}
+
+static bool is_answered(const struct grid_future *future)
+{
+    return future->state == GRID_FUTURE_ANSWERED;
+}
+
+static bool is_socket_behind(const struct grid_future *future)
+{
+    const struct grid_client *client = future->client;
+    return !grid_list_empty(&client->queued) || grid_buffer_size(&client->link.outbox) > 0 ||
+           grid_channel_blocked(&client->link.end.channel);
 }
 
 /* Once a wait has been interrupted, the rest go on with nobody waiting for them. */
-static void await_settlings(struct grid_prefetcher *prefetcher)
+static void collect_settlings(struct grid_prefetcher *prefetcher,
+                              bool (*goes_on)(const struct grid_future *))
 {
-    struct grid_buffer due = prefetcher->settlings;
-    struct grid_outcome first = {GRID_OK};
     bool is_interrupted = false;
-    prefetcher->settlings = (struct grid_buffer){0};
-    pthread_mutex_unlock(&prefetcher->lock);
-    for (size_t i = 0; i < due.end / sizeof(struct settling); i++) {
-        const struct settling *settling = (const struct settling *)(void *)due.memory + i;
+    for (struct settling oldest; (oldest = oldest_settling(prefetcher)).future;) {
+        pthread_mutex_lock(&prefetcher->client->lock);
+        bool is_due = goes_on(oldest.future);
+        pthread_mutex_unlock(&prefetcher->client->lock);
+        if (!is_due)
+            return;
+        grid_buffer_consume(&prefetcher->settlings, sizeof oldest);
+        pthread_mutex_unlock(&prefetcher->lock);
         enum grid_status status = GRID_OK;
         if (is_interrupted)
-            grid_future_free(settling->future);
+            grid_future_free(oldest.future);
         else
-            status = grid_future_collect(settling->future, NULL);
+            status = grid_future_collect(oldest.future, NULL);
+        grid_message_drop(oldest.message, status);
+        pthread_mutex_lock(&prefetcher->lock);
         is_interrupted |= status == GRID_ERR_CANCELLED;
-        if (status != GRID_OK && first.status == GRID_OK)
-            grid_outcome_keep(&first, grid_within(status, "an earlier message"));
-        grid_message_drop(settling->message, status);
+        if (status != GRID_OK && prefetcher->failure.status == GRID_OK)
+            grid_outcome_keep(&prefetcher->failure, grid_within(status, "an earlier message"));
     }
-    grid_buffer_fini(&due);
-    pthread_mutex_lock(&prefetcher->lock);
-    if (prefetcher->failure.status == GRID_OK)
-        prefetcher->failure = first;
 }
 
 static enum grid_status tell_failure(struct grid_prefetcher *prefetcher)
@@ -111,7 +167,7 @@ static void *watch_reader(void *argument)
     while (!prefetcher->is_closed) {
         uint64_t due_ns = prefetcher->taken_ns + WAIT_MAX_NS;
         struct timespec due = {(time_t)(due_ns / 1000000000), (long)(due_ns % 1000000000)};
-        if (prefetcher->given_count == prefetcher->count)
+        if (prefetcher->given_count == prefetcher->count && !prefetcher->next_take)
             pthread_cond_wait(&prefetcher->changed, &prefetcher->lock);
         else if (grid_now_ns() < due_ns)
             pthread_cond_clockwait(&prefetcher->changed, &prefetcher->lock, CLOCK_MONOTONIC, &due);
@@ -134,32 +190,52 @@ static size_t count_to_take(struct grid_prefetcher *prefetcher)
     return count > 1 && prefetcher->has_thread ? count : 1;
 }
 
-static enum grid_status take(struct grid_prefetcher *prefetcher, int wait_ms)
+static enum grid_status start_take(struct grid_prefetcher *prefetcher, int wait_ms)
 {
-    struct grid_packet request = {
-        GRID_QUEUE_TAKE, .queue_take = {.count = count_to_take(prefetcher),
-                                        .wait_ms = wait_ms < 0 ? GRID_NEVER : (uint64_t)wait_ms,
-                                        .lease_ms = GRID_WHILE_CONNECTED,
-                                        .flags = GRID_TAKE_IN_ORDER,
-                                        .channel = grid_bytes_text(prefetcher->channel)}};
-    struct grid_future *future;
+    prefetcher->asked_count = count_to_take(prefetcher);
+    return grid_fetch_start(
+        prefetcher->client,
+        GRID_PACKET(GRID_QUEUE_TAKE,
+                    .queue_take = {.count = prefetcher->asked_count,
+                                   .wait_ms = wait_ms < 0 ? GRID_NEVER : (uint64_t)wait_ms,
+                                   .lease_ms = GRID_WHILE_CONNECTED,
+                                   .flags = GRID_TAKE_IN_ORDER,
+                                   .channel = grid_bytes_text(prefetcher->channel)}),
+        &prefetcher->next_take);
+}
+
+static enum grid_status finish_take(struct grid_prefetcher *prefetcher)
+{
+    struct grid_future *take = prefetcher->next_take;
     size_t count;
-    GRID_TRY(grid_fetch_start(prefetcher->client, &request, &future));
-    await_settlings(prefetcher);
-    if (prefetcher->failure.status != GRID_OK) {
-        grid_future_free(future);
-        return tell_failure(prefetcher);
-    }
-    pthread_mutex_unlock(&prefetcher->lock);
-    enum grid_status status =
-        grid_fetch_collect(&future, grid_message_make, prefetcher->messages, &count);
-    pthread_mutex_lock(&prefetcher->lock);
+    prefetcher->next_take = NULL;
+    enum grid_status status = collect_take(prefetcher, take, prefetcher->messages, &count);
     prefetcher->given_count = 0;
     prefetcher->count = count;
     prefetcher->taken_ns = grid_now_ns();
     if (count > 1)
         pthread_cond_signal(&prefetcher->changed);
     return status;
+}
+
+static enum grid_status refill(struct grid_prefetcher *prefetcher, int wait_ms)
+{
+    enum grid_status status = prefetcher->next_take ? finish_take(prefetcher) : GRID_ERR_EMPTY;
+    if (status == GRID_ERR_EMPTY && (status = start_take(prefetcher, wait_ms)) == GRID_OK)
+        status = finish_take(prefetcher);
+    if (status != GRID_OK && status != GRID_ERR_EMPTY)
+        return status;
+    collect_settlings(prefetcher, is_answered);
+    GRID_TRY(tell_failure(prefetcher));
+    return status;
+}
+
+/* After a take that was full, the next is committed while the reader is still busy. */
+static void take_early(struct grid_prefetcher *prefetcher)
+{
+    if (prefetcher->count == prefetcher->asked_count &&
+        prefetcher->given_count == prefetcher->count / EARLY_SHARE && !prefetcher->next_take)
+        start_take(prefetcher, 0);
 }
 
 enum grid_status grid_prefetcher_open(struct grid_client *client, const char *channel, size_t most,
@@ -192,23 +268,15 @@ enum grid_status grid_prefetcher_next(struct grid_prefetcher *prefetcher, int wa
 {
     *message = NULL;
     GRID_TRY(lock(prefetcher));
-    enum grid_status status =
-        prefetcher->given_count < prefetcher->count ? GRID_OK : take(prefetcher, wait_ms);
-    if (status == GRID_OK && prefetcher->given_count == prefetcher->count)
-        status = grid_fail_malformed();
-    if (status == GRID_OK)
+    enum grid_status status = GRID_OK;
+    while (status == GRID_OK && prefetcher->given_count == prefetcher->count)
+        status = refill(prefetcher, wait_ms);
+    if (status == GRID_OK) {
         *message = prefetcher->messages[prefetcher->given_count++];
+        take_early(prefetcher);
+    }
     pthread_mutex_unlock(&prefetcher->lock);
     return status;
-}
-
-static bool has_unwritten(struct grid_client *client)
-{
-    pthread_mutex_lock(&client->lock);
-    bool has_any = !grid_list_empty(&client->queued) || grid_buffer_size(&client->link.outbox) ||
-                   grid_channel_blocked(&client->link.end.channel);
-    pthread_mutex_unlock(&client->lock);
-    return has_any;
 }
 
 /* An ack that the socket has not taken would die with the program, so the reader waits for it. */
@@ -217,8 +285,8 @@ enum grid_status grid_prefetcher_ack(struct grid_prefetcher *prefetcher,
 {
     GRID_TRY(lock(prefetcher));
     enum grid_status status = settle(prefetcher, message, GRID_ACK_MODE_ACK);
-    if (status == GRID_OK && has_unwritten(prefetcher->client)) {
-        await_settlings(prefetcher);
+    if (status == GRID_OK) {
+        collect_settlings(prefetcher, is_socket_behind);
         status = tell_failure(prefetcher);
     }
     pthread_mutex_unlock(&prefetcher->lock);
@@ -229,7 +297,7 @@ enum grid_status grid_prefetcher_flush(struct grid_prefetcher *prefetcher)
 {
     GRID_TRY(lock(prefetcher));
     give_back(prefetcher);
-    await_settlings(prefetcher);
+    collect_settlings(prefetcher, always);
     enum grid_status status = tell_failure(prefetcher);
     pthread_mutex_unlock(&prefetcher->lock);
     return status;
@@ -240,6 +308,7 @@ static void destroy(struct grid_prefetcher *prefetcher)
     struct grid_client *client = prefetcher->client;
     if (prefetcher->has_thread)
         pthread_join(prefetcher->thread, NULL);
+    grid_prefetcher_flush(prefetcher);
     pthread_cond_destroy(&prefetcher->changed);
     grid_buffer_fini(&prefetcher->settlings);
     free(prefetcher);
@@ -256,8 +325,6 @@ void grid_prefetcher_close(struct grid_prefetcher *prefetcher)
     if (prefetcher && lock(prefetcher) == GRID_OK) {
         prefetcher->is_closed = true;
         pthread_cond_signal(&prefetcher->changed);
-        give_back(prefetcher);
-        await_settlings(prefetcher);
         pthread_mutex_unlock(&prefetcher->lock);
         destroy(prefetcher);
     }
