@@ -1,6 +1,8 @@
 /* The functions that the package calls. grid/_native.py gives their types. */
 #include "extension.h"
 
+#include "services.h"
+
 PyObject *grid_python_raise(enum grid_status status)
 {
     /* First, as an import may run code that sets another error. */
@@ -191,5 +193,8 @@ PyMODINIT_FUNC PyInit__extension(void);
 
 PyMODINIT_FUNC PyInit__extension(void)
 {
-    return PyModule_Create(&definition);
+    PyObject *module = PyModule_Create(&definition);
+    if (module && !grid_python_add_services(module))
+        Py_CLEAR(module);
+    return module;
 }
