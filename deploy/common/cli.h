@@ -38,7 +38,7 @@ struct cli {
     const char *lines, *range, *files, *out, *failures;
     const char *table, *columns, *decimal;
     uint64_t block_size;
-    bool keep_going, label;
+    bool keep_going, label, unordered;
     const char *task;
 
     const char *priority, *reply_to, *correlation, *state;

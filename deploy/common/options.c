@@ -16,6 +16,7 @@ const struct grid_option cli_options[] = {
     {"files", GRID_OPTION_TEXT, AT(files), "DIR_OR_LIST", "One item a file, below a folder or named in a list"},
     {"out", GRID_OPTION_TEXT, AT(out), "DIR", "Write one result file an item"},
     {"label", GRID_OPTION_FLAG, AT(label), NULL, "Put the line or number and a tab before each result"},
+    {"unordered", GRID_OPTION_FLAG, AT(unordered), NULL, "Give each result as it finishes, with its label"},
     {"keep-going", GRID_OPTION_FLAG, AT(keep_going), NULL, "Go on after an item fails"},
     {"failures", GRID_OPTION_TEXT, AT(failures), "FILE", "Keep going, and save the failed items for a rerun"},
     {"timeout", GRID_OPTION_DURATION, AT(timeout_ms), "D", "Give up on a call, or a map's item, after this long"},

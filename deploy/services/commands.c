@@ -9,7 +9,7 @@ const struct cli_command cli_call_commands[] = {
      "to stderr, and Ctrl-C cancels it. Put -- before an ARG that starts with a dash.",
      "grid call demo.add 3 4"},
     {"map", "MODULE.TASK --lines FILE | --table FILE | --range A:B | --files DIR | --blocks SIZE < FILE", 1, 1, cli_map, CLI_CONNECTS,
-     "lines table columns decimal range blocks files out label keep-going failures timeout fresh with node",
+     "lines table columns decimal range blocks files out label unordered keep-going failures timeout fresh with node",
      "Call a task for each of many items, results in order",
      "Give one of --lines, --table, --range, --blocks and --files. A FILE or list of - is stdin. A\n"
      "line's arguments are separated by tabs, or else by spaces, and may stand in double quotes. A\n"

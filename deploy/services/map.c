@@ -1,5 +1,7 @@
-/* grid map: feeds items to a map as it has room, and passes on the results in order. */
+/* grid map: feeds items to a map as it has room, and passes on their results. */
 #include "commands.h"
+
+#include <grid/binding.h>
 
 #include <inttypes.h>
 
@@ -8,53 +10,77 @@
 #include "deploy/common/progress.h"
 #include "deploy/common/terminal.h"
 #include "results.h"
-#include "wire/codec.h"
 
-/* What is remembered of an item until its result is due. One that failed here never went to the
- * node. */
-#define PENDING(NUMBER, BYTES) \
-    NUMBER(number) NUMBER(position) NUMBER(status) BYTES(label) BYTES(message)
-
+/* What is remembered of an item until it is done, and so are all before it. */
 struct pending_item {
-    GRID_MEMBERS(PENDING)
+    uint64_t number, position;
+    uint64_t label_at; /* among all the labels since the start */
+    uint32_t label_size;
+    bool is_taken, is_done;
 };
 
-enum { PENDING_ITEMS_SIZE_MAX = 32 << 20, STRIDE = 1024, HOLD_MS = 1000 };
+enum { PENDING_SIZE_MAX = 32 << 20, STRIDE = 1024, BATCH_SIZE = 64 << 10, HOLD_MS = 1000 };
 
 struct map_state {
     struct cli *cli;
     struct cli_items items;
     struct cli_results results;
     struct grid_map *map;
-    struct grid_buffer pending_items;
+    struct grid_buffer pending_items, labels;
+    uint64_t first_pending, first_label_at; /* where those two begin */
 
     bool fed;                                 /* no more items will be put */
     bool starved;                             /* the input has nothing for now */
     struct grid_outcome feed_outcome;         /* why feeding ended early */
-    struct grid_buffer last_label, last_name; /* of the last item that is dealt with */
+    struct grid_buffer last_label, last_name; /* of the item before the pending ones */
     uint64_t last_number;
     uint64_t held_ms; /* for which a table's rows have waited for nothing but the input */
-    uint64_t done_count, failed_count, position;
+    uint64_t put_count, taken_count, done_count, failed_count, position;
     enum grid_status first_failure;
 };
+
+static struct pending_item *pending_at(const struct map_state *state, uint64_t index)
+{
+    struct pending_item *first = (void *)grid_buffer_bytes(&state->pending_items).data;
+    return first + (index - state->first_pending);
+}
+
+static struct cli_item item_of(const struct map_state *state, const struct pending_item *pending)
+{
+    const char *labels = grid_buffer_bytes(&state->labels).data;
+    return (struct cli_item){
+        .label = {labels + (pending->label_at - state->first_label_at), pending->label_size},
+        .number = pending->number};
+}
+
+static bool has_more(const struct map_state *state)
+{
+    return !state->fed || state->taken_count < state->put_count;
+}
 
 static bool has_room(const struct map_state *state)
 {
     return !state->fed && !grid_map_full(state->map) &&
-           grid_buffer_size(&state->pending_items) < PENDING_ITEMS_SIZE_MAX;
+           grid_buffer_size(&state->pending_items) + grid_buffer_size(&state->labels) <
+               PENDING_SIZE_MAX;
 }
 
 static enum grid_status put_item(struct map_state *state)
 {
     struct cli_item item;
     GRID_TRY(cli_items_next(&state->items, &item));
-    if (item.status == GRID_OK)
-        GRID_TRY(grid_map_put(state->map, item.input));
-    struct pending_item pending = {item.number, item.position, item.status, item.label,
-                                   item.status == GRID_OK ? GRID_NO_BYTES
-                                                          : grid_bytes_text(grid_last_error())};
-    grid_codec_append(&state->pending_items, GRID_LAYOUT(PENDING), &pending);
-    return grid_buffer_status(&state->pending_items);
+    struct pending_item pending = {item.number, item.position,
+                                   state->first_label_at + grid_buffer_size(&state->labels),
+                                   (uint32_t)item.label.size};
+    grid_buffer_append(&state->labels, item.label);
+    grid_buffer_append(&state->pending_items, grid_bytes_of(&pending, sizeof pending));
+    GRID_TRY(grid_buffer_status(&state->labels));
+    GRID_TRY(grid_buffer_status(&state->pending_items));
+    GRID_TRY(item.status == GRID_OK
+                 ? grid_map_put(state->map, item.input)
+                 : grid_map_put_failure(state->map, item.status, grid_last_error()));
+    state->put_count++;
+    return GRID_OK;
 }
 
 /* The items before a bad spot in the input still get their results. */
@@ -81,50 +107,81 @@ static enum grid_status record_failure(struct map_state *state, const struct cli
     if (state->cli->keep_going || state->cli->failures)
         return GRID_OK;
     state->cli->reported = true;
-    if (state->items.kind != CLI_BLOCKS &&
-        (!state->fed || grid_buffer_size(&state->pending_items) > 0))
+    if (state->items.kind != CLI_BLOCKS && has_more(state))
         cli_note("stopped there; --keep-going goes on past a failed item");
     return status;
 }
 
-/* Returns GRID_ERR_PENDING if the oldest item has no result yet. */
-static enum grid_status take_result(struct map_state *state)
+/* The body is its result, or the message of its failure. */
+static enum grid_status deal_with(struct map_state *state, uint64_t index, enum grid_status status,
+                                  struct grid_bytes body)
 {
-    struct grid_cursor cursor = grid_cursor_over(grid_buffer_bytes(&state->pending_items));
-    struct pending_item pending;
-    grid_codec_get(&cursor, GRID_LAYOUT(PENDING), &pending);
-    struct grid_reply *reply = NULL;
-    enum grid_status status =
-        pending.status ? (enum grid_status)pending.status : grid_map_next(state->map, 0, &reply);
-    if (status == GRID_ERR_PENDING || status == GRID_ERR_UNREACHABLE)
-        return status;
-
-    grid_buffer_consume(&state->pending_items,
-                        grid_buffer_size(&state->pending_items) - cursor.left);
-    struct cli_item item = {.label = pending.label, .number = pending.number};
-    status =
-        status == GRID_OK
-            ? cli_results_add(&state->results, &item, grid_reply_bytes(reply))
-            : record_failure(state, &item, status,
-                             pending.status ? pending.message : grid_bytes_text(grid_last_error()));
-    grid_reply_free(reply);
-    GRID_TRY(status);
+    struct pending_item *pending = pending_at(state, index);
+    struct cli_item item = item_of(state, pending);
+    pending->is_taken = true;
+    state->taken_count++;
+    GRID_TRY(status == GRID_OK ? cli_results_add(&state->results, &item, body)
+                               : record_failure(state, &item, status, body));
+    pending->is_done = true;
     state->done_count++;
-    state->position = pending.position;
-    state->last_number = pending.number;
-    grid_buffer_clear(&state->last_label);
-    grid_buffer_append(&state->last_label, pending.label);
     return GRID_OK;
+}
+
+/* For a failure or a large result. If there is neither, this reads what the node has sent. */
+static enum grid_status take_one(struct map_state *state)
+{
+    uint64_t index = state->taken_count;
+    struct grid_reply *reply;
+    enum grid_status status = state->cli->unordered
+                                  ? grid_map_next_unordered(state->map, 0, &index, &reply)
+                                  : grid_map_next(state->map, 0, &reply);
+    if (status == GRID_ERR_PENDING || status == GRID_ERR_EMPTY)
+        return GRID_OK;
+    if (status == GRID_ERR_UNREACHABLE)
+        return status;
+    status = deal_with(state, index, status,
+                       reply ? grid_reply_bytes(reply) : grid_bytes_text(grid_last_error()));
+    grid_reply_free(reply);
+    return status;
+}
+
+static enum grid_status take_many(struct map_state *state)
+{
+    char room[BATCH_SIZE], *at = room;
+    size_t sizes[STRIDE];
+    uint64_t found[STRIDE], *indices = state->cli->unordered ? found : NULL;
+    size_t count = grid_map_take_unordered(state->map, room, sizeof room, sizes, indices, STRIDE);
+    for (size_t i = 0; i < count; at += sizes[i++])
+        GRID_TRY(deal_with(state, indices ? indices[i] : state->taken_count, GRID_OK,
+                           grid_bytes_of(at, sizes[i])));
+    return count > 0 ? GRID_OK : take_one(state);
+}
+
+/* Forgets the items before the oldest that is not done, but for the name of the last. */
+static void retire(struct map_state *state)
+{
+    uint64_t end = state->first_pending;
+    while (end < state->put_count && pending_at(state, end)->is_done)
+        end++;
+    if (end == state->first_pending)
+        return;
+    const struct pending_item *last = pending_at(state, end - 1);
+    state->position = last->position;
+    state->last_number = last->number;
+    grid_buffer_clear(&state->last_label);
+    grid_buffer_append(&state->last_label, item_of(state, last).label);
+    size_t labels_size = last->label_at + last->label_size - state->first_label_at;
+    grid_buffer_consume(&state->labels, labels_size);
+    state->first_label_at += labels_size;
+    grid_buffer_consume(&state->pending_items, (end - state->first_pending) * sizeof *last);
+    state->first_pending = end;
 }
 
 static enum grid_status drain(struct map_state *state)
 {
-    for (size_t count = 0; count < STRIDE && grid_buffer_size(&state->pending_items) > 0; count++) {
-        enum grid_status status = take_result(state);
-        if (status != GRID_OK)
-            return status == GRID_ERR_PENDING ? GRID_OK : status;
-    }
-    return GRID_OK;
+    enum grid_status status = take_many(state);
+    retire(state);
+    return status;
 }
 
 /* A table's rows are held until all their fields are known, but not for a pipe that keeps the map
@@ -132,7 +189,7 @@ static enum grid_status drain(struct map_state *state)
 static enum grid_status await_progress(struct map_state *state)
 {
     bool is_kept_waiting = state->results.table.held_count > 0 && state->starved &&
-                           grid_buffer_size(&state->pending_items) == 0;
+                           state->taken_count == state->put_count;
     uint64_t start_ms = is_kept_waiting ? grid_now_ms() : 0;
     cli_wait(state->cli->client, state->starved ? state->items.reader.fd : -1);
     if (is_kept_waiting && (state->held_ms += grid_now_ms() - start_ms) >= HOLD_MS)
@@ -142,14 +199,13 @@ static enum grid_status await_progress(struct map_state *state)
 
 static enum grid_status pump(struct map_state *state)
 {
-    while (!state->fed || grid_buffer_size(&state->pending_items) > 0) {
+    while (has_more(state)) {
         uint64_t done_before = state->done_count;
         bool put_any = feed(state);
         GRID_TRY(drain(state));
         if (cli_interruption())
             return grid_fail(GRID_ERR_CANCELLED, "interrupted");
-        bool idle = !put_any && state->done_count == done_before &&
-                    (!state->fed || grid_buffer_size(&state->pending_items) > 0);
+        bool idle = !put_any && state->done_count == done_before && has_more(state);
         if (idle)
             GRID_TRY(cli_results_flush(&state->results));
         uint64_t total = state->items.total;
@@ -164,23 +220,36 @@ static enum grid_status pump(struct map_state *state)
 /* With a list, an earlier result stays in --out until its item is reached, and these never were. */
 static enum grid_status skip_rest(struct map_state *state)
 {
-    struct grid_cursor cursor = grid_cursor_over(grid_buffer_bytes(&state->pending_items));
     GRID_TRY(cli_items_stop(&state->items));
-    for (struct pending_item pending; grid_codec_next(&cursor, GRID_LAYOUT(PENDING), &pending);)
-        GRID_TRY(cli_out_folder_skip(&state->results.folder,
-                                     &(struct cli_item){.label = pending.label}));
+    for (uint64_t index = state->first_pending; index < state->put_count; index++) {
+        struct cli_item item = item_of(state, pending_at(state, index));
+        if (!pending_at(state, index)->is_taken)
+            GRID_TRY(cli_out_folder_skip(&state->results.folder, &item));
+    }
     for (struct cli_item item; cli_items_skip(&state->items, &item);)
         GRID_TRY(cli_out_folder_skip(&state->results.folder, &item));
     return GRID_OK;
+}
+
+static enum grid_status fail_unfinished(struct map_state *state, const struct grid_outcome *cause)
+{
+    struct cli_item last = {.label = grid_buffer_bytes(&state->last_label),
+                            .number = state->last_number};
+    if (state->first_pending > 0) {
+        grid_buffer_printf(&state->last_name, " after ");
+        cli_item_name(&state->items, &last, &state->last_name);
+    }
+    return grid_fail(state->failed_count > 0 ? state->first_failure : cause->status,
+                     "%s\nThe map is unfinished: %s items%s have no result%s", cause->message,
+                     state->done_count > state->first_pending ? "some" : "the",
+                     grid_buffer_text(&state->last_name),
+                     state->cli->failures ? ", and are not among the saved failures" : "");
 }
 
 static enum grid_status finish(struct map_state *state, enum grid_status status)
 {
     struct grid_outcome outcome;
     grid_outcome_keep(&outcome, status);
-    struct cli_item last = {.label = grid_buffer_bytes(&state->last_label),
-                            .number = state->last_number};
-    cli_item_name(&state->items, &last, &state->last_name);
     cli_progress_clear();
     if (status != GRID_OK && state->results.folder.adds && state->results.folder.has_earlier &&
         skip_rest(state) != GRID_OK)
@@ -188,10 +257,7 @@ static enum grid_status finish(struct map_state *state, enum grid_status status)
     if (cli_interruption() != SIGPIPE)
         GRID_TRY(cli_results_finish(&state->results, status == GRID_OK));
     if (status != GRID_OK && state->done_count > 0 && !state->cli->reported)
-        return grid_fail(state->failed_count > 0 ? state->first_failure : status,
-                         "%s\nThe map is unfinished: the items after %s have no result%s",
-                         outcome.message, grid_buffer_text(&state->last_name),
-                         state->cli->failures ? ", and are not among the saved failures" : "");
+        return fail_unfinished(state, &outcome);
     if (status != GRID_OK || state->failed_count == 0)
         return grid_outcome_raise(&outcome);
     const char *failures = state->cli->failures;
@@ -232,6 +298,7 @@ enum grid_status cli_map(struct cli *cli)
     cli_results_close(&state.results);
     cli_items_close(&state.items);
     grid_buffer_fini(&state.pending_items);
+    grid_buffer_fini(&state.labels);
     grid_buffer_fini(&state.last_label);
     grid_buffer_fini(&state.last_name);
     return status;

@@ -419,6 +419,18 @@ static enum grid_status next_raw(struct cli_items *items, struct cli_item *item)
     }
 }
 
+/* A range's number need not be read back from its text. */
+static enum grid_status encode(struct cli_items *items, const struct cli_item *item)
+{
+    if (items->kind == CLI_TABLE)
+        return cli_table_encode(&items->table, &items->encoded);
+    if (items->kind == CLI_RANGE && items->signature[1] == GRID_I64)
+        return grid_arguments_encode(&items->encoded, items->signature,
+                                     &(union grid_scalar){.i64 = items->next - !items->ended});
+    return grid_arguments_read(item->input, cli_items_are_files(items), items->signature,
+                               &items->words, &items->encoded);
+}
+
 enum grid_status cli_items_next(struct cli_items *items, struct cli_item *item)
 {
     *item = (struct cli_item){.number = items->count + 1, .position = items->count + 1};
@@ -426,10 +438,7 @@ enum grid_status cli_items_next(struct cli_items *items, struct cli_item *item)
     items->count++;
     if (item->status == GRID_OK && (items->signature[0] || items->kind == CLI_TABLE)) {
         grid_buffer_clear(&items->encoded);
-        item->status = items->kind == CLI_TABLE
-                           ? cli_table_encode(&items->table, &items->encoded)
-                           : grid_arguments_read(item->input, cli_items_are_files(items),
-                                                 items->signature, &items->words, &items->encoded);
+        item->status = encode(items, item);
         item->input = grid_buffer_bytes(&items->encoded);
     }
     if (item->status == GRID_OK)

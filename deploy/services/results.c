@@ -52,6 +52,10 @@ enum grid_status cli_results_open_job(struct cli_results *results, struct cli *c
             grid_fail(GRID_ERR_INVALID,
                       "blocks are joined as they are, so --label and --failures do not apply, and "
                       "--keep-going would leave a hole unless there is --out"));
+    if (items->kind == CLI_BLOCKS && cli->unordered && !cli->out)
+        return cli_misuse(cli, grid_fail(GRID_ERR_INVALID,
+                                         "blocks are joined as they are, so --unordered would "
+                                         "shuffle them unless there is --out"));
     if (prints_table(results))
         GRID_TRY(cli_table_output_open(&results->table, &items->table, items->signature));
     return open_outputs(results, cli, items);
@@ -133,7 +137,7 @@ enum grid_status cli_results_add(struct cli_results *results, const struct cli_i
     if (results->cli->out)
         return cli_out_folder_write(&results->folder, item, result);
 
-    if (results->cli->label || cli_items_are_files(results->items)) {
+    if (results->cli->label || results->cli->unordered || cli_items_are_files(results->items)) {
         size_t start = grid_buffer_size(&results->pending);
         cli_label_show(results->items,
                        signature[0] && !cli_items_are_files(results->items)

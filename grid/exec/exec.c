@@ -1,5 +1,8 @@
 #include "internal.h"
 
+/* How long results may wait for others: as far as can be foreseen, and in any case. */
+enum { GATHER_NS = 100000, GATHER_MS = 2, GATHER_BACKLOG_MIN = 32 };
+
 unsigned grid_core_count(void)
 {
     return uv_available_parallelism();
@@ -58,21 +61,34 @@ uint64_t grid_exec_idle_wait_ms(const struct grid_exec *exec)
 static bool needs_collecting(const struct grid_worker *worker)
 {
     const struct grid_ring_control *control = worker->ring.control;
-    return grid_ring_head_state(&worker->ring) == GRID_ENTRY_DONE ||
-           (!worker->serving && control->phase == GRID_RING_SERVING) ||
+    return (!worker->serving && control->phase == GRID_RING_SERVING) ||
            control->progress_entry != 0 || (control->retiring && !worker->single_use);
+}
+
+/* Waking costs as much as a hundred quick tasks, so the node lets the results of a backlog gather.
+ * The rest of it keeps the worker busy meanwhile. */
+static uint64_t unawaited_count(const struct grid_worker *worker)
+{
+    size_t backlog = grid_worker_entry_count(worker);
+    return backlog < GATHER_BACKLOG_MIN
+               ? 0
+               : GRID_MIN(backlog / 2, GATHER_NS / GRID_MAX(worker->task_ns, 1));
 }
 
 uint64_t grid_exec_before_sleep(struct grid_exec *exec)
 {
+    uint64_t due_ms = exec->is_held ? GRID_NEVER : exec->recheck_ms;
     grid_list_each (worker, &exec->busy, struct grid_worker, state_link) {
         if (worker->dead)
             continue;
-        grid_ring_node_sleeps(&worker->ring);
-        if (needs_collecting(worker) && !worker->leaving)
+        uint64_t count = unawaited_count(worker);
+        bool may_sleep = grid_ring_node_sleeps(&worker->ring, worker->ring.head + count);
+        if ((!may_sleep || needs_collecting(worker)) && !worker->leaving)
             return 0;
+        if (count > 0) /* in case one of them is slow */
+            due_ms = GRID_MIN(due_ms, grid_exec_now_ms(exec) + GATHER_MS);
     }
-    return exec->is_held ? GRID_NEVER : exec->recheck_ms;
+    return due_ms;
 }
 
 void grid_exec_after_sleep(struct grid_exec *exec)

@@ -163,6 +163,14 @@ struct grid_call {
     bool has_transient_failure; /* of a child, which a retry might not meet */
 };
 
+/* A map's window of calls is larger than a core's cache, and waiting for one to be fetched takes
+ * longer than all that is done with it. So each loop over calls asks for a later one's memory. */
+static inline void grid_prefetch(const void *memory, size_t size)
+{
+    for (size_t at = 0; at < size + 63; at += 64)
+        __builtin_prefetch((const char *)memory + at, 1);
+}
+
 /* Set the owner's callbacks first. The settings and timers are borrowed. */
 enum grid_status grid_exec_init(struct grid_exec *exec, uv_loop_t *loop, struct grid_timers *timers,
                                 const struct grid_exec_settings *settings);

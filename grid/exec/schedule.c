@@ -106,6 +106,7 @@ static uint64_t budget_ns(const struct grid_exec *exec, const struct grid_worker
 
 static bool give(struct grid_worker *worker, struct grid_call *call)
 {
+    grid_prefetch(GRID_OWNER(call->link.next, struct grid_call, link), sizeof *call);
     if (!grid_worker_offer(worker, call))
         return false;
     grid_call_dequeue(call);

@@ -9,6 +9,7 @@
 enum {
     STOP_GRACE_MS = 500, /* between the cancel flag and the kill */
     ESTIMATE_MIN_NS = 20,
+    PREFETCH_AHEAD = 4,
     OUTPUT_PIECE_SIZE = 32 << 10,
     IDLE_EXTRA_MAX = 16
 };
@@ -183,6 +184,9 @@ static const struct grid_manifest_task *finish_head(struct grid_worker *worker,
 {
     struct grid_call **place = grid_worker_call(worker, worker->ring.head++);
     struct grid_call *call = *place;
+    const struct grid_call *later = *grid_worker_call(worker, worker->ring.head + PREFETCH_AHEAD);
+    if (later) /* and what its owner keeps after it */
+        grid_prefetch(later, sizeof *later + 64);
     *place = NULL;
     worker->served_count++;
     if (!call)

@@ -179,6 +179,15 @@ void grid_ring_wake_worker(struct grid_ring *ring)
         futex(&ring->control->worker_asleep, FUTEX_WAKE, 1, NULL);
 }
 
+bool grid_ring_node_sleeps(struct grid_ring *ring, uint64_t awaited)
+{
+    atomic_store_explicit(&ring->control->awaited, awaited, memory_order_relaxed);
+    atomic_store(&ring->control->node_asleep, 1);
+    return grid_ring_head_state(ring) != GRID_ENTRY_DONE ||
+           (atomic_load(&entry_of(ring, awaited)->word) != word_of(awaited, GRID_ENTRY_DONE) &&
+            !atomic_load(&ring->control->wants_room));
+}
+
 void grid_ring_describe_task(const struct grid_ring *ring, struct grid_buffer *out)
 {
     const struct grid_ring_control *control = ring->control;
@@ -269,6 +278,7 @@ uint8_t *grid_ring_reserve(struct grid_ring *ring, size_t size)
 {
     if (!has_room(ring, size)) {
         atomic_store(&ring->control->wants_room, 1);
+        grid_ring_wake_node(ring);
         sleep_until(ring, has_room, size);
         atomic_store(&ring->control->wants_room, 0);
     }
@@ -282,8 +292,9 @@ void grid_ring_finish(struct grid_ring *ring, enum grid_status status, size_t si
     atomic_store_explicit(
         &entry->result, offset | (uint64_t)size << FIELD_BITS | (uint64_t)status << 2 * FIELD_BITS,
         memory_order_relaxed);
-    atomic_store(&entry->word, word_of(ring->head++, GRID_ENTRY_DONE));
-    grid_ring_wake_node(ring);
+    atomic_store(&entry->word, word_of(ring->head, GRID_ENTRY_DONE));
+    if (ring->head++ >= atomic_load(&ring->control->awaited))
+        grid_ring_wake_node(ring);
 }
 
 void grid_ring_wake_node(struct grid_ring *ring)

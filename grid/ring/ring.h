@@ -56,6 +56,7 @@ struct grid_ring_entry {
 struct grid_ring_control {
     _Alignas(64) _Atomic uint32_t worker_asleep; /* a futex */
     _Alignas(64) _Atomic uint32_t node_asleep;
+    _Atomic uint64_t awaited;                /* the results of entries below this do not wake it */
     _Alignas(64) _Atomic uint64_t collected; /* entries below this have given up their results */
 
     _Alignas(64) _Atomic uint64_t cancelled; /* the entry that should stop */
@@ -128,11 +129,9 @@ void grid_ring_release(struct grid_ring *ring);
 /* Wakes the worker if it sleeps. Call after offers, and after setting `retiring`. */
 void grid_ring_wake_worker(struct grid_ring *ring);
 
-/* Asks to be woken. Look at the ring once more after this, and before sleeping. */
-static inline void grid_ring_node_sleeps(struct grid_ring *ring)
-{
-    atomic_store(&ring->control->node_asleep, 1);
-}
+/* Asks to be woken, though not for a result until that of the entry `awaited`. Returns false if
+ * that has come already. Look at the rest of the ring once more after this, and before sleeping. */
+bool grid_ring_node_sleeps(struct grid_ring *ring, uint64_t awaited);
 
 static inline void grid_ring_node_wakes(struct grid_ring *ring)
 {

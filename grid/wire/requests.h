@@ -12,6 +12,7 @@
       NUMBER(flags) NUMBER(map) BYTES(task) BYTES(signature) BYTES(data) BYTES(node) BYTES(input))\
     X(33, MAP, map, USE, HERE, ALWAYS,                                                            \
       NUMBER(flags) NUMBER(item_timeout_ms) BYTES(task) BYTES(data) BYTES(node))                  \
+    X(150, CHUNK, chunk, USE, ANYWHERE, IF_IDEMPOTENT, NUMBER(map) BYTES(skipped) BYTES(inputs))  \
     X(34, DESCRIBE, describe, LOOK, HERE, ALWAYS, BYTES(task) BYTES(data))                        \
     X(35, STATUS, status, LOOK, HERE, ALWAYS, NUMBER(only_here) NUMBER(in_detail))                \
     X(36, NODE_CONTROL, node_control, STOP, HERE, NEVER,                                          \
@@ -131,6 +132,8 @@
     X(16, REPLY, reply, ORDERED, NUMBER(sequence) NUMBER(status) BYTES(body))                     \
     X(17, ITEM, item, ORDERED,                                                                    \
       NUMBER(stream) NUMBER(index) NUMBER(kind) NUMBER(subject) BYTES(body))                      \
+    X(151, RESULTS, results, ORDERED, NUMBER(sequence) NUMBER(place) BYTES(list))                 \
+    X(152, OUTCOME, outcome, ORDERED, NUMBER(sequence) NUMBER(place) NUMBER(status) BYTES(body))  \
     X(18, CREDIT, credit, ORDERED, NUMBER(stream) NUMBER(limit))                                  \
     X(19, CANCEL, cancel, ORDERED, NUMBER(sequence))                                              \
     X(20, WAIT, wait, ORDERED, NUMBER(waiting) NUMBER(received))                                  \
@@ -145,13 +148,13 @@
     X(27, LEAVING, leaving, ORDERED, )                                                            \
     X(28, PACK, pack, ORDERED, NUMBER(sequence) NUMBER(parent) BYTES(channel) BYTES(keys))        \
     X(29, FOUND, found, ORDERED, NUMBER(sequence) BYTES(lookups))                                 \
-    X(30, PAUSE, pause, ORDERED, NUMBER(map) NUMBER(awaited))
+    X(30, PAUSE, pause, ORDERED, NUMBER(map) NUMBER(awaited) NUMBER(place))
 
 /* The packets that came after the first level. A packet gains a field by a tag: see tail.h. */
-#define GRID_PACKET_LEVELS(X) X(BIND, 2) X(PAUSE, 2) X(JOB_REMOVE, 2)
+#define GRID_PACKET_LEVELS(X) X(BIND, 2) X(PAUSE, 2) X(JOB_REMOVE, 2) X(CHUNK, 2) X(RESULTS, 2) X(OUTCOME, 2)
 
-/* A PAUSE has a map start no item after the one that is `awaited`, until a PAUSE that awaits none
- * or the end of the connection. */
+/* A PAUSE has a map start no item after the one at `place` in the request that is `awaited`, until
+ * a PAUSE that awaits none or the end of the connection. */
 
 /* A request's identity and context. The client id is the session's. `parent` is the ring entry of
  * the task that asks. If a node which is now lost may have seen it, `resent` is one more than the
@@ -268,6 +271,13 @@ enum { GRID_BATCH_SIZE_MAX = 4 << 20 };
 /* The most in a batch of cache keys, pairs or values. */
 enum { GRID_CACHE_BATCH_SIZE = 256 << 10 };
 
+/* A CHUNK has a list of a map's inputs, whose places count from 0. `skipped` has a bit for each,
+ * low bits first, which is set if it is not to run. A RESULTS has a list of the results from
+ * `place` on, and an OUTCOME is one item's reply. The chunk's own reply comes last, and if that is
+ * a failure, it stands for every item that has had no answer. An input or a result of
+ * GRID_CHUNK_ITEM_SIZE or more is sent by itself. */
+enum { GRID_CHUNK_MAX = 1024, GRID_CHUNK_ITEM_SIZE = 16 << 10, GRID_CHUNK_LEVEL = 2 };
+
 /* A PACK stands for a CACHE_GET of each of its keys, numbered from `sequence` on. A FOUND stands
  * for the replies to some consecutive ones among them. */
 enum { GRID_PACK_MAX = 256 };
@@ -313,5 +323,6 @@ enum grid_call_flag {
     GRID_CALL_FILLING = 64    /* within a node: it is a cache loader, or nested in one */
 };
 
-/* An item's subject is the sequence number of the call that it is about. */
+/* An item's subject is the sequence number of the call that it is about, or for a chunk's calls
+ * that of their map. */
 enum grid_item_kind { GRID_ITEM_OUTPUT = 1, GRID_ITEM_PROGRESS = 2 };

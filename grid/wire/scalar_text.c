@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fenv.h>
 #include <float.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -73,17 +72,26 @@ static void print_f64(struct grid_buffer *out, double value)
     grid_buffer_append(out, grid_bytes_text(text));
 }
 
+/* snprintf takes longer over a number than a map does to run a small task. */
+static void print_whole(struct grid_buffer *out, uint64_t magnitude, bool is_negative)
+{
+    char text[24], *end = text + sizeof text, *at = end;
+    do
+        *--at = (char)('0' + magnitude % 10);
+    while ((magnitude /= 10) > 0);
+    if (is_negative)
+        *--at = '-';
+    grid_buffer_append(out, grid_bytes_of(at, (size_t)(end - at)));
+}
+
 void grid_scalar_print(struct grid_buffer *out, enum grid_type type, union grid_scalar scalar)
 {
-    char digits[24];
     switch (type) {
     case GRID_I64:
-        snprintf(digits, sizeof digits, "%" PRId64, scalar.i64);
-        grid_buffer_append(out, grid_bytes_text(digits));
+        print_whole(out, scalar.i64 < 0 ? -scalar.u64 : scalar.u64, scalar.i64 < 0);
         break;
     case GRID_U64:
-        snprintf(digits, sizeof digits, "%" PRIu64, scalar.u64);
-        grid_buffer_append(out, grid_bytes_text(digits));
+        print_whole(out, scalar.u64, false);
         break;
     case GRID_F64:
         print_f64(out, scalar.f64);

@@ -153,7 +153,7 @@ void grid_host_assign_output(struct grid_host *host, uint64_t entry)
     grid_loaded_module_flush(&host->loaded);
     if (host->output_fd >= 0 && grid_may_have_printed())
         grid_ring_await_output(&host->ring, host->output_fd);
-    atomic_store(&host->ring.control->output_entry, entry);
+    atomic_store_explicit(&host->ring.control->output_entry, entry, memory_order_release);
 }
 
 static void begin(struct grid_host *host, struct grid_order order)

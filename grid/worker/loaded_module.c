@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -122,6 +123,9 @@ void grid_loaded_module_flush(const struct grid_loaded_module *loaded)
 {
     if (loaded->cout && *(void **)loaded->cout) /* constructed */
         loaded->flush_stream(loaded->cout);
-    fflush(stdout);
-    fflush(stderr);
+    /* Their locks would cost more than a small task does. */
+    if (__fpending(stdout))
+        fflush(stdout);
+    if (__fpending(stderr))
+        fflush(stderr);
 }

@@ -72,6 +72,7 @@ struct grid_future {
     struct grid_list unsettled_link;
     struct grid_list parts; /* zeroed, unless it is a shared request */
     size_t bulletin_count;  /* in a shared request */
+    size_t item_count;      /* of a chunk, each of which costs the node as a request does */
     uint64_t end_offset;    /* of its frame, among the bytes for this connection */
     struct grid_waiter *waiter;
     struct grid_call_options options;
@@ -300,6 +301,16 @@ bool grid_failover_is_handed_back(const struct grid_future *future, enum grid_st
 bool grid_failover_holds_requests(const struct grid_client *client);
 bool grid_failover_is_due(const struct grid_client *client);
 
+/* calls/chunks.c. A chunk is the owner of its request's future. */
+
+struct grid_chunk;
+
+/* It is about to be sent, perhaps not for the first time. On failure it is not to be. */
+enum grid_status grid_chunk_write_request(struct grid_chunk *chunk);
+
+/* For a RESULTS or an OUTCOME. */
+enum grid_status grid_chunk_receive(struct grid_chunk *chunk, const struct grid_packet *packet);
+
 /* cache/coalesced_gets.c */
 
 /* Encodes a pack of the gets at the front of the queue, and returns how many, which may be none.
@@ -311,6 +322,20 @@ size_t grid_packing_encode(struct grid_client *client);
 /* A future for this request, not yet on its way. */
 enum grid_status grid_future_new(struct grid_client *client, const struct grid_packet *request,
                                  struct grid_future **future);
+
+/* One that needs no request, since its outcome is known. */
+enum grid_status grid_future_new_answered(struct grid_client *client, enum grid_status status,
+                                          struct grid_bytes body, struct grid_future **future);
+
+/* Replaces the fields of a chunk that is queued. */
+enum grid_status grid_future_rewrite(struct grid_future *future, const struct grid_packet *request,
+                                     size_t item_count);
+
+/* Whether it runs tasks: it is a CALL or a CHUNK. */
+static inline bool grid_future_is_call(const struct grid_future *future)
+{
+    return grid_packet_kinds[future->type].route == GRID_ROUTE_ANYWHERE;
+}
 
 /* Queues it for the next flush. A timeout of zero is none. */
 void grid_future_queue(struct grid_future *future, uint64_t timeout_ms);

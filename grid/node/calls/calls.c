@@ -1,6 +1,7 @@
 #include "calls.h"
 
 #include "capacity_requests.h"
+#include "chunks.h"
 #include "crashes.h"
 #include "inbound.h"
 #include "maps.h"
@@ -10,11 +11,17 @@
 #include "version_pins.h"
 
 static const struct grid_route routes[] = {
-    {GRID_CALL, grid_handle_call},       {GRID_MAP, grid_handle_map},
-    {GRID_PAUSE, grid_handle_pause},     {GRID_DESCRIBE, grid_handle_describe},
-    {GRID_BIND, grid_handle_bind},       {GRID_CRASH_CASE, grid_handle_crash_case},
-    {GRID_PREPARE, grid_handle_prepare}, {GRID_RUN, grid_handle_run},
-    {GRID_ROOM, grid_handle_room},       {0},
+    {GRID_CALL, grid_handle_call},
+    {GRID_MAP, grid_handle_map},
+    {GRID_PAUSE, grid_handle_pause},
+    {GRID_DESCRIBE, grid_handle_describe},
+    {GRID_BIND, grid_handle_bind},
+    {GRID_CRASH_CASE, grid_handle_crash_case},
+    {GRID_PREPARE, grid_handle_prepare},
+    {GRID_RUN, grid_handle_run},
+    {GRID_ROOM, grid_handle_room},
+    {GRID_CHUNK, grid_handle_chunk},
+    {0},
 };
 
 static struct grid_calls *owner_of(struct grid_session_observer *observer)
@@ -60,6 +67,7 @@ enum grid_status grid_calls_init(struct grid_calls *calls, struct grid_modules *
     calls->server->bind = (struct grid_route){.handle = grid_bindings_serve, .layer = calls};
     grid_list_init(&calls->spare_calls);
     grid_list_init(&calls->canary_maps);
+    grid_chunks_init(calls);
     grid_crashes_init(calls);
     GRID_TRY(grid_placement_init(calls));
     return grid_inbound_init(calls);

@@ -29,6 +29,15 @@ struct grid_crashes {
     size_t count, size; /* the second is of their inputs */
 };
 
+/* Results of consecutive items of one chunk, which are about to be sent together. */
+struct grid_results {
+    struct grid_chunk *chunk; /* NULL if there are none */
+    size_t first, next;       /* places in that */
+    struct grid_timer timer;
+    size_t size;
+    uint8_t list[4 * GRID_CHUNK_ITEM_SIZE];
+};
+
 struct grid_calls {
     struct grid_runtime *runtime;
     struct grid_server *server;
@@ -46,6 +55,7 @@ struct grid_calls {
     struct grid_placement placement;
     struct grid_inbound inbound;
     struct grid_crashes crashes;
+    struct grid_results results;
 };
 
 /* This layer's part of a session. */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "chunks.h"
 #include "node/modules/loaded.h"
 #include "task_names.h"
 
@@ -33,11 +34,18 @@ struct grid_open_map *grid_maps_find(const struct grid_session *session, uint64_
                : NULL;
 }
 
+static bool is_awaited(const struct grid_client_call *item, uint64_t sequence)
+{
+    const struct grid_open_map *map = item->map;
+    return sequence < map->awaited ||
+           (sequence == map->awaited && item->place <= map->awaited_place);
+}
+
 enum grid_status grid_maps_submit_item(struct grid_client_call *item, uint64_t sequence)
 {
     struct grid_open_map *map = item->map;
     GRID_TRY(grid_call_submit(
-        &item->call, sequence <= map->awaited ? &map->awaited_caller : &map->caller, map->pool));
+        &item->call, is_awaited(item, sequence) ? &map->awaited_caller : &map->caller, map->pool));
     grid_list_append(&map->items, &item->link);
     map->item_count++;
     return GRID_OK;
@@ -117,8 +125,9 @@ enum grid_status grid_handle_pause(struct grid_incoming *incoming)
     if (!map)
         return GRID_OK;
     map->awaited = incoming->packet.pause.awaited;
+    map->awaited_place = incoming->packet.pause.place;
     grid_list_each (item, &map->items, struct grid_client_call, link) {
-        if (item->request.entry.key > map->awaited)
+        if (!is_awaited(item, (item->chunk ? &item->chunk->request : &item->request)->entry.key))
             break;
         grid_call_transfer(&item->call, &map->awaited_caller);
     }

@@ -1,17 +1,19 @@
 /* Maps. A MAP request stays open, holds its module, and is the stream for its items' output. Each
- * item is a CALL that names it. */
+ * item comes as a CALL that names it, or in a CHUNK that does. */
 #pragma once
 
 #include "calls.h"
 #include "node/modules/canaries.h"
 
 struct grid_client_call {
-    struct grid_request request;
+    struct grid_request request; /* this and the input are unused if it came in a chunk */
+    struct grid_buffer input;
     struct grid_calls *calls;
     struct grid_call call;
-    struct grid_buffer input;
     struct grid_list link;     /* among its map's items, or the spare */
     struct grid_open_map *map; /* or NULL */
+    struct grid_chunk *chunk;  /* or NULL */
+    size_t place;              /* in that */
     bool is_handed_back;
     bool listens; /* for output itself, and not only on behalf of the call that made it */
 };
@@ -32,7 +34,7 @@ struct grid_open_map {
      * its client awaits meanwhile go on, so they wait apart from the rest. */
     struct grid_list session_link;
     struct grid_caller caller, awaited_caller;
-    uint64_t awaited; /* as in a PAUSE */
+    uint64_t awaited, awaited_place; /* as in a PAUSE */
 
     /* Where the session's replies stood at the last two times that its results had filled a few
      * MiB, and how many bytes they have filled since. */

@@ -3,7 +3,7 @@
 
 #include "calls.h"
 
-grid_handler grid_handle_call;
+grid_handler grid_handle_call, grid_handle_chunk;
 
 /* Answers those of its calls that no worker or other node has with GRID_ERR_NODE_LEAVING. */
 void grid_calls_hand_back(struct grid_session *session);

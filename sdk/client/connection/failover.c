@@ -24,7 +24,8 @@ void grid_failover_begin(struct grid_client *client)
 
 bool grid_failover_parks(const struct grid_future *future)
 {
-    return future->client->link.is_leaving && (future->type == GRID_CALL || is_final_take(future));
+    return future->client->link.is_leaving &&
+           (grid_future_is_call(future) || is_final_take(future));
 }
 
 /* What can be asked again is not cancelled just because the node has gone. */
@@ -32,7 +33,7 @@ bool grid_failover_is_handed_back(const struct grid_future *future, enum grid_st
 {
     if (!future->client->link.is_leaving)
         return false;
-    if (future->type == GRID_CALL)
+    if (grid_future_is_call(future))
         return status == GRID_ERR_NODE_LEAVING;
     return status == GRID_ERR_CANCELLED &&
            (future->is_safe_to_repeat || future->type == GRID_MAP || is_final_take(future));
@@ -43,7 +44,7 @@ bool grid_failover_holds_requests(const struct grid_client *client)
     if (!client->link.is_leaving)
         return false;
     grid_list_each (future, &client->sent, struct grid_future, link)
-        if (future->type == GRID_CALL && !future->is_parked)
+        if (grid_future_is_call(future) && !future->is_parked)
             return false;
     return true;
 }

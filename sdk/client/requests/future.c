@@ -59,11 +59,9 @@ static bool is_safe_to_repeat(const struct grid_packet *request)
     }
 }
 
-static enum grid_status make(struct grid_client *client, enum grid_packet_type type,
-                             struct grid_future **future)
+static enum grid_status allocate(struct grid_client *client, enum grid_packet_type type,
+                                 struct grid_future **future)
 {
-    if (client->closed)
-        return grid_fail(GRID_ERR_CANCELLED, "the client is disconnected");
     struct grid_future *made = grid_list_pop(&client->spare, struct grid_future, link);
     if (made) {
         client->spare_count--;
@@ -80,6 +78,29 @@ static enum grid_status make(struct grid_client *client, enum grid_packet_type t
     grid_list_init(&made->unsettled_link);
     *future = made;
     return GRID_OK;
+}
+
+static enum grid_status make(struct grid_client *client, enum grid_packet_type type,
+                             struct grid_future **future)
+{
+    return client->closed ? grid_fail(GRID_ERR_CANCELLED, "the client is disconnected")
+                          : allocate(client, type, future);
+}
+
+enum grid_status grid_future_new_answered(struct grid_client *client, enum grid_status status,
+                                          struct grid_bytes body, struct grid_future **future)
+{
+    GRID_TRY(allocate(client, GRID_REPLY, future));
+    struct grid_future *made = *future;
+    made->state = GRID_FUTURE_ANSWERED;
+    made->status = status;
+    grid_buffer_append(&made->bytes, body);
+    if (!made->bytes.failed) {
+        made->bytes.memory[body.size] = '\0';
+        return GRID_OK;
+    }
+    recycle(made);
+    return grid_fail_memory();
 }
 
 enum grid_status grid_future_new(struct grid_client *client, const struct grid_packet *request,
@@ -109,7 +130,19 @@ void grid_future_recycle_if_unused(struct grid_future *future)
 
 static size_t cost(const struct grid_future *future)
 {
-    return grid_buffer_size(&future->bytes) + GRID_REQUEST_OVERHEAD;
+    return grid_buffer_size(&future->bytes) + (1 + future->item_count) * GRID_REQUEST_OVERHEAD;
+}
+
+enum grid_status grid_future_rewrite(struct grid_future *future, const struct grid_packet *request,
+                                     size_t item_count)
+{
+    assert(future->state == GRID_FUTURE_QUEUED && future->type == request->type);
+    future->client->queued_cost -= cost(future);
+    grid_buffer_clear(&future->bytes);
+    grid_fields_append(&future->bytes, request);
+    future->item_count = item_count;
+    future->client->queued_cost += cost(future);
+    return grid_buffer_status(&future->bytes);
 }
 
 static void unlist(struct grid_future *future)
@@ -189,7 +222,7 @@ static void conclude(struct grid_future *future, enum grid_status status, struct
                                                         future->status == GRID_ERR_NO_MEMORY);
     if (future->on_answered)
         future->on_answered(future->owner, future);
-    if (is_shared) {
+    if (future->abandoned) { /* it is shared, or its owner has just let go of it */
         recycle(future);
         return;
     }
@@ -358,6 +391,12 @@ static size_t transmit_next(struct grid_future *first)
     return GRID_MAX(count, 1);
 }
 
+/* Its map may have been closed. */
+static bool has_chunk(const struct grid_future *future)
+{
+    return future->type == GRID_CHUNK && future->on_answered;
+}
+
 void grid_requests_transmit(struct grid_client *client)
 {
     struct grid_future *future;
@@ -368,9 +407,16 @@ void grid_requests_transmit(struct grid_client *client)
     size_t count = 0;
     while ((future = grid_list_first(&client->queued, struct grid_future, link)) &&
            grid_buffer_size(&client->link.outbox) < OUTBOX_TARGET &&
-           client->sent_cost + cost(future) <= GRID_BUFFER_MAX &&
-           (!future->needs_level || client->link.level > 0))
-        count += transmit_next(future);
+           (!future->needs_level || client->link.level > 0)) {
+        enum grid_status status =
+            has_chunk(future) ? grid_chunk_write_request(future->owner) : GRID_OK;
+        if (status != GRID_OK)
+            answer_unsent(future, status, grid_last_error());
+        else if (client->sent_cost + cost(future) <= GRID_BUFFER_MAX)
+            count += transmit_next(future);
+        else
+            break;
+    }
     if (count > 0)
         client->burst_count = count;
 }
@@ -427,11 +473,24 @@ static enum grid_status receive_found(struct grid_client *client, const struct g
     return GRID_OK;
 }
 
+static enum grid_status receive_for_chunk(struct grid_client *client, uint64_t sequence,
+                                          const struct grid_packet *packet)
+{
+    struct grid_future *future = find_sent(client, sequence);
+    if (future && future->type != GRID_CHUNK)
+        return grid_fail_stray(packet);
+    return future && has_chunk(future) ? grid_chunk_receive(future->owner, packet) : GRID_OK;
+}
+
 enum grid_status grid_requests_receive(struct grid_client *client, const struct grid_packet *packet)
 {
     switch (packet->type) {
     case GRID_ITEM:
         return receive_item(client, packet);
+    case GRID_RESULTS:
+        return receive_for_chunk(client, packet->results.sequence, packet);
+    case GRID_OUTCOME:
+        return receive_for_chunk(client, packet->outcome.sequence, packet);
     case GRID_FOUND:
         return receive_found(client, packet);
     case GRID_RECLAIM:

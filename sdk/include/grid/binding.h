@@ -33,6 +33,16 @@ GRID_API enum grid_status grid_map_put_many(struct grid_map *map, const void *in
 GRID_API size_t grid_map_take_ready(struct grid_map *map, void *room, size_t room_size,
                                     size_t *sizes, size_t capacity);
 
+/* The same for any items that have finished, with the index of each. If `indices` is NULL, it takes
+ * them in order. */
+GRID_API size_t grid_map_take_unordered(struct grid_map *map, void *room, size_t room_size,
+                                        size_t *sizes, uint64_t *indices, size_t capacity);
+
+/* Puts an item that has failed already, as when it could not be encoded, so that it keeps its place
+ * and its index. Taking it gives this status and message. */
+GRID_API enum grid_status grid_map_put_failure(struct grid_map *map, enum grid_status failure,
+                                               const char *message);
+
 #ifdef __cplusplus
 }
 #endif

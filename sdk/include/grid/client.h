@@ -190,7 +190,8 @@ GRID_SIZED_API(grid_describe,
                (struct grid_client *client, const char *task, struct grid_task_info *info),
                (client, task, info), info, 1);
 
-/* Every item runs on the version that `task` names now. options->on_done is not used. */
+/* Every item runs on the version that `task` names now. options->on_done is not used. One thread
+ * may put items while another takes them. */
 GRID_SIZED_API(grid_map_open,
                (struct grid_client *client, const char *task,
                 const struct grid_call_options *options, struct grid_map **map),
@@ -208,6 +209,11 @@ GRID_API enum grid_status grid_map_put_arguments(struct grid_map *map, const cha
  * Returns GRID_ERR_PENDING if wait_ms passes first, and GRID_ERR_EMPTY if no item is left. */
 GRID_API enum grid_status grid_map_next(struct grid_map *map, int wait_ms,
                                         struct grid_reply **reply);
+
+/* The same for any item that has finished, so that a slow one holds up no other. *index says which,
+ * even if it has failed: items count from 0, in the order in which they were put. */
+GRID_API enum grid_status grid_map_next_unordered(struct grid_map *map, int wait_ms,
+                                                  uint64_t *index, struct grid_reply **reply);
 
 /* Cancels the items that are left and frees the map. */
 GRID_API void grid_map_close(struct grid_map *map);

@@ -15,6 +15,9 @@
 /* Raises libgrid's last error as the package's exception for that status. Returns NULL. */
 PyObject *grid_python_raise(enum grid_status status);
 
+/* Gives the module what feeds a map and takes its results (map.c). */
+bool grid_python_add_map(PyObject *module);
+
 /* Encoding (encode.c). A value's conversion runs no Python code, so it cannot change meanwhile. */
 
 bool grid_python_put_argument(struct grid_buffer *out, enum grid_type type, PyObject *argument);

@@ -129,5 +129,8 @@ PyMODINIT_FUNC PyInit__extension(void);
 
 PyMODINIT_FUNC PyInit__extension(void)
 {
-    return PyModule_Create(&definition);
+    PyObject *module = PyModule_Create(&definition);
+    if (module && !grid_python_add_map(module))
+        Py_CLEAR(module);
+    return module;
 }

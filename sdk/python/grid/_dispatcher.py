@@ -16,7 +16,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from ctypes import byref, c_void_p, create_string_buffer
+from ctypes import byref, c_void_p
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol
@@ -94,7 +94,6 @@ class Dispatcher:
         self._bell, self._ringer = socket.socketpair()
         self._ringer.setblocking(False)
         self._pid = os.getpid()
-        self.room = create_string_buffer(1 << 18)  # for a batch of any map's results
         self.callbacks = Callbacks(client, self.wake)
         self._thread = client.start_thread("grid futures", self._serve)
         atexit.register(self._close_at_exit)

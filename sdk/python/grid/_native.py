@@ -1,7 +1,6 @@
 """libgrid as ctypes sees it, and the extension. The structures follow the headers' own."""
 from __future__ import annotations
 
-import array
 import atexit
 import ctypes
 import math
@@ -148,8 +147,7 @@ _PROTOTYPES = """
     client_step -p  describe ipsp  encoded_start ipssbpp  future_wait ?pi  future_collect ipp
     future_cancel -p  future_free -p  reply_bytes bp  reply_free -p  result_read ibip
     value_free -v
-    map_open ipspp  map_full ?p  map_put_many ipppnp  map_next ipip
-    map_take_ready nppnpn  map_close -p
+    map_open ipspp  map_next_unordered ipipp  map_close -p
     submit ipsbpp  batch_open ipspp  batch_add ipbs  batch_submit ipp  batch_discard -p
     job_collect ipnlp  job_cancel ipn  job_retry ipn?p  job_remove ipn
     jobs_cancel ipssnp  jobs_retry ipssn?p  jobs_remove ipssnp
@@ -172,6 +170,20 @@ _SIZED: dict[str, type[Structure]] = {"encoded_start": CallOptions, "map_open": 
                                       "job_collect": Collector}
 
 
+class Feeder(Protocol):
+    """Puts the items of the map at an address."""
+
+    def feed(self, convert: Callable[[int, tuple[Any, ...]], bytes | None], /,
+             *iterators: object) -> int:
+        """Puts some, and says how it stands. `convert` is given the index and the arguments of each
+        item that is not of the built-in types, and gives None if that one is to fail."""
+
+    def stop(self) -> None: ...
+
+    def refused_index(self) -> int | None:
+        """Of the item, if it was the map that made `feed` raise."""
+
+
 class Extension(Protocol):
     """The codec in C, for the built-in types. A type is a signature's letter, or zero for bytes."""
 
@@ -182,8 +194,13 @@ class Extension(Protocol):
 
     def decode(self, type: int, make_array: object, result: bytes | memoryview, /) -> Any: ...
 
-    def decode_many(self, type: int, make_array: object, joined: bytes, sizes: array.array[int],
+    def decode_many(self, type: int, make_array: object, joined: bytes, sizes: bytes,
                     /) -> list[Any]: ...
+
+    Feeder: Callable[[int, bytes], Feeder]
+
+    def take_results(self, map: int, is_unordered: bool, /) -> tuple[bytes, bytes, bytes]:
+        """Those that are ready, end to end; and arrays of their sizes, and perhaps indices."""
 
     def from_native(self, address: int, /) -> Any: ...
 
@@ -340,8 +357,12 @@ class Handle:
     def out(self) -> Any:
         return ctypes.byref(self._as_parameter_)
 
+    @property
+    def address(self) -> int:
+        return self._as_parameter_.value or 0
+
     def view(self, structure: type[Structure]) -> Any:
-        return structure.from_address(self._as_parameter_.value or 0)
+        return structure.from_address(self.address)
 
     def release(self) -> c_void_p:
         """For a function that frees it."""

@@ -114,6 +114,11 @@ class Client(Executor):
             raise ValueError("chunksize must be >= 1.")
         return self.function(task).map(*iterables, timeout=timeout, keep_going=keep_going)
 
+    def map_unordered(self, task: str | Function, *iterables: Iterable[Any],
+                      timeout: float | None = None, keep_going: bool = False) -> Results:
+        """See Function.map_unordered."""
+        return self.function(task).map_unordered(*iterables, timeout=timeout, keep_going=keep_going)
+
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Closes it. Futures and maps run to their end, unless they are cancelled. After that,
         whatever is taken and not settled is given back."""

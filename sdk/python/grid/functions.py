@@ -158,9 +158,8 @@ class Function:
         """The call, to be awaited."""
         return asyncio.wrap_future(self._start(arguments, is_awaited=True))
 
-    def _arguments(self, codec: Codec,
-                   iterables: Iterable[Iterable[Any]]) -> Iterator[tuple[Any, ...]]:
-        """Each item's. A DataFrame gives a value its rows, and otherwise stands for its columns."""
+    def _columns(self, codec: Codec, iterables: Iterable[Iterable[Any]]) -> list[Iterator[Any]]:
+        """One for each argument. A DataFrame gives a value its rows, or else is its columns."""
         columns: list[Iterable[Any]] = []
         for given in iterables:
             if is_table(given) and not codec.takes_value(len(columns)):
@@ -170,7 +169,16 @@ class Function:
         if not columns:
             raise TypeError(f"give an iterable for each argument of {self.name}")
         codec.check_count(self.name, len(columns))
-        return zip(*columns)
+        return [iter(column) for column in columns]
+
+    def _map(self, iterables: tuple[Iterable[Any], ...], timeout: float | None, keep_going: bool,
+             is_unordered: bool) -> Results:
+        self._options.refuse_deadline("a map")
+        pinned, codec = self._describe(self._connection)
+        mapping = Mapping(self._dispatcher(), self.name, codec, self._options.printer(), keep_going,
+                          is_unordered, is_finite=any(isinstance(one, Sized) for one in iterables))
+        return mapping.start(pinned, self._options.for_call(),
+                             self._columns(codec, map(snapshot, iterables)), timeout)
 
     def map(self, *iterables: Iterable[Any], timeout: float | None = None,
             keep_going: bool = False) -> Results:
@@ -179,12 +187,12 @@ class Function:
         `timeout` counts from now, and limits the waits for results. With `keep_going`, an item's
         failure is yielded, not raised. The iterables are read on another thread, as there is room.
         """
-        self._options.refuse_deadline("a map")
-        pinned, codec = self._describe(self._connection)
-        mapping = Mapping(self._dispatcher(), self.name, codec, self._options.printer(), keep_going,
-                          is_finite=any(isinstance(one, Sized) for one in iterables))
-        return mapping.start(pinned, self._options.for_call(),
-                             self._arguments(codec, map(snapshot, iterables)), timeout)
+        return self._map(iterables, timeout, keep_going, is_unordered=False)
+
+    def map_unordered(self, *iterables: Iterable[Any], timeout: float | None = None,
+                      keep_going: bool = False) -> Results:
+        """As map, but it gives a pair of the index and the result as each item finishes."""
+        return self._map(iterables, timeout, keep_going, is_unordered=True)
 
     def _job_options(self, priority: int, delay: float | None, attempts: int, key: str | None,
                      keep: float | None) -> JobOptions:
@@ -221,7 +229,7 @@ class Function:
         batch = Handle(lib.grid_batch_discard, self._connection.handle)
         check(lib.grid_batch_open(self._connection.handle, pinned, byref(options), batch.out))
         try:
-            for index, arguments in enumerate(self._arguments(codec, iterables)):
+            for index, arguments in enumerate(zip(*self._columns(codec, iterables))):
                 try:
                     encoded = codec.encode(self.name, arguments)
                 except TypeError as failure:
