@@ -13,6 +13,7 @@ from os import sched_getaffinity
 
 import cluster
 import fairness
+import maps
 import tables
 from rig import BUILD, GRID, HOST, MODULES, ROOT, Figures, Rig, Word, cpu_ms, status_mib
 
@@ -264,6 +265,15 @@ WORKLOADS = {
         "nats-bare": partial(peer_calls, "nats_bare", nats_server, 16384),
     }, [Mark(peer, ratio, of=name) for name in ("ordinary", "carrying")
         for peer, ratio in (("demo", 0.95), ("nats-bare", 1.5))]),
+    "map": Workload("items/s", {
+        "command": maps.from_command,
+        "c": partial(maps.from_c, 64),
+        "c-two-nodes": partial(maps.from_c, 64, node_count=2),
+        "nats-bare": partial(peer_calls, "nats_bare", nats_server, 16384),
+    }, [Mark("nats-bare", at_least=3)]),
+    "map-sizes": Workload("items/s", {
+        f"{size}B": partial(maps.from_c, size) for size in (64, 1000, 10_000, 100_000)
+    }, [Mark("64B", at_least=1, figure="mib_per_s", of="100000B")]),
     "table": Workload("rows/s", {
         "table": partial(tables.map_pairs, "table", 10_000_000),
         "lines": partial(tables.map_pairs, "lines", 10_000_000),

@@ -3,6 +3,7 @@
 #include "fuzz.h"
 
 #include <grid/admin.h>
+#include <grid/binding.h>
 #include <grid/bulletin.h>
 #include <grid/cache.h>
 #include <grid/job.h>
@@ -29,6 +30,7 @@ struct node {
     int listening_fd;
     struct grid_channel channel;
     struct grid_cursor sayings;
+    struct grid_bytes status; /* its report, which gives its level */
 };
 
 static atomic_bool has_said_all;
@@ -88,8 +90,9 @@ static void converse(struct node *node, uint64_t session)
             fuzz_must(grid_packet_decode(frame, GRID_LANE_ORDERED, &packet));
             if (packet.type == GRID_NOTHING || packet.type == GRID_STATUS) /* as it connects */
                 send_packet(node,
-                            (struct grid_packet){GRID_REPLY, .reply = {packet.envelope.sequence}});
-            else if (grid_packet_kinds[packet.type].right)
+                            (struct grid_packet){GRID_REPLY, .reply = {packet.envelope.sequence,
+                                                                       GRID_OK, node->status}});
+            else if (grid_packet_kinds[packet.type].right && packet.type != GRID_MAP)
                 answer(node, packet.envelope.sequence);
         }
     }
@@ -226,11 +229,35 @@ static enum grid_status listen_once(struct grid_client *client)
     return status;
 }
 
-enum request { CALL, DESCRIBE, PUT, TAKE, FIND, GET, GET_PACKED, COLLECT, LISTEN };
+/* Each item has one outcome, whatever is said of it. */
+static enum grid_status map_items(struct grid_client *client)
+{
+    struct grid_map *map;
+    size_t count = 0;
+    unsigned taken = 0;
+    GRID_TRY(
+        grid_map_open(client, "m.t", &(struct grid_call_options){.on_output = on_output}, &map));
+    enum grid_status status = grid_map_put_many(map, "abcd", (size_t[]){1, 1, 1, 1}, 4, &count);
+    for (size_t i = 0; i < count; i++) {
+        struct grid_reply *reply;
+        uint64_t index = count;
+        enum grid_status outcome = grid_map_next_unordered(map, GRID_FOREVER, &index, &reply);
+        assert(index < count && !(taken >> index & 1));
+        taken |= 1U << index;
+        touch(reply ? grid_reply_bytes(reply) : GRID_NO_BYTES);
+        grid_reply_free(reply);
+        status = status == GRID_OK ? outcome : status;
+    }
+    grid_map_close(map);
+    return status;
+}
+
+enum request { CALL, DESCRIBE, PUT, TAKE, FIND, GET, GET_PACKED, COLLECT, LISTEN, MAP };
 
 static enum grid_status (*const requests[])(struct grid_client *) = {
-    [CALL] = call, [DESCRIBE] = describe, [PUT] = put,         [TAKE] = take,         [FIND] = find,
-    [GET] = get,   [GET_PACKED] = get,    [COLLECT] = collect, [LISTEN] = listen_once};
+    [CALL] = call,          [DESCRIBE] = describe, [PUT] = put,        [TAKE] = take,
+    [FIND] = find,          [GET] = get,           [GET_PACKED] = get, [COLLECT] = collect,
+    [LISTEN] = listen_once, [MAP] = map_items};
 
 static bool check_replies(struct grid_bytes input)
 {
@@ -239,6 +266,7 @@ static bool check_replies(struct grid_bytes input)
     struct grid_client *client;
     pthread_t thread;
     has_said_all = false;
+    node.status = grid_bytes_text(request == MAP ? "\xa1\x65level\2" : "");
     assert(pthread_create(&thread, NULL, serve, &node) == 0);
     fuzz_must(grid_connect_local(fuzz_folder(), &client));
     enum grid_status status = requests[request](client);
@@ -273,6 +301,20 @@ static void write_sayings(enum request request, struct grid_buffer *seed, struct
         break;
     case DESCRIBE:
         ADD(body, GRID_DESCRIPTION, grid_description, grid_bytes_text("m@1.0.0.t"));
+        break;
+    case MAP:
+        ADD(body, GRID_DESCRIPTION, grid_description, grid_bytes_text("m@1.0.0.t"), .slots = 1);
+        say(seed, 0, body);
+        grid_fields_append(
+            body, &(struct grid_packet){GRID_ITEM, .item = {4, 0, GRID_ITEM_OUTPUT, 4, text}});
+        say(seed, GRID_ITEM, body);
+        grid_fields_append(
+            body,
+            &(struct grid_packet){GRID_RESULTS, .results = {5, 1, grid_bytes_text("\1b\1c\1d")}});
+        say(seed, GRID_RESULTS, body);
+        grid_fields_append(body,
+                           &(struct grid_packet){GRID_OUTCOME, .outcome = {5, 0, GRID_OK, text}});
+        say(seed, GRID_OUTCOME, body);
         break;
     case PUT:
         ADD(body, GRID_ACCEPTED, grid_accepted, 1);

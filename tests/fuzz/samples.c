@@ -89,13 +89,14 @@ static void append_bytes_for(struct grid_buffer *out, const char *name)
     static const struct {
         const char *names, *text;
     } texts[] = {
-        {"signature data node address after expected loader state prefix scores attempts", ""},
+        {"signature data node address after expected loader state prefix scores attempts skipped",
+         ""},
         {"task", "demo.echo"},
         {"name", "demo"},
         {"version", "1.0.0"},
         {"key_id", "0123456789ABCDEF"},
         {"client_id serial", "sixteen bytes id"},
-        {"items pairs", "\1a\1b"},
+        {"items pairs inputs list", "\1a\1b"},
         {"keys bodies", "\1a"},
         {"tokens open_takes", "\1\2"},
         {"fields", "\1a\1a\1\1a"},
@@ -149,7 +150,7 @@ static void stock(struct grid_buffer *script, const char *request)
     static const struct {
         enum grid_packet_type type;
         const char *requests;
-    } makers[] = {{GRID_MAP, "call cancel credit"},
+    } makers[] = {{GRID_MAP, "call chunk pause cancel credit"},
                   {GRID_QUEUE_PUT, "queue_take queue_peek queue_sweep"},
                   {GRID_CACHE_PUT, "cache_get cache_gets cache_extract cache_invalidate shard"},
                   {GRID_LISTEN, "send poll"},

@@ -31,6 +31,12 @@ static double add(double x, double y)
 }
 GRID_FUNCTION(add, f64, f64, f64);
 
+static int64_t successor(int64_t number)
+{
+    return number + 1;
+}
+GRID_FUNCTION(successor, i64, i64);
+
 static int64_t count_lines(const char *folder, const char *name)
 {
     FILE *file = chdir(folder) == 0 ? fopen(name, "r") : NULL;

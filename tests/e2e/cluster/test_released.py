@@ -154,6 +154,19 @@ def test_this_client_works_with_a_released_node_and_names_what_that_lacks(homes,
     assert {client.collect(number) for number in range(40)} == {("ok", "@1000000")}
 
 
+def test_a_map_in_chunks_moves_to_a_released_node_and_nothing_fails_or_runs_twice(homes, old_modules):
+    cluster = found(homes, RELEASED, old_modules)
+    cluster.homes = homes
+    newer = cluster.join()
+    user = cluster.user("user", "client", newer, cluster.founder)
+    (user.folder / "naps").write_text("5\n" * 200)
+    mapping = user.start(BUILD / "bin/grid", "map", "roamer.noted", "--lines", "naps")
+    assert mapping.stdout.readline()
+    newer.run("down")
+    assert len(mapping.stdout.readlines()) == 199 and mapping.wait(30) == 0
+    assert user.json("queue", "stats", "began")["ready"] == 200
+
+
 @pytest.mark.parametrize("first, second", [(BUILD, RELEASED), (RELEASED, BUILD)],
                          ids=["new coordinator", "old coordinator"])
 def test_a_mixed_cluster_serves_all_but_the_new_level(homes, old_modules, first, second):

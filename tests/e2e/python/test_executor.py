@@ -103,6 +103,32 @@ def test_a_failure_in_a_clients_block_cancels_its_maps(client, grid):
     wait_for(lambda: not grid.node()["busy"])
 
 
+def test_an_unordered_map_gives_each_index_once_and_goes_past_a_slow_item(client):
+    rng = random.Random(os.environ.get("SEED", 1))
+    numbers = [rng.choice([2 * n] * 300 + [1, "text"]) for n in range(20_000)]
+    pairs = list(client.probe.halve.map_unordered(iter(numbers), keep_going=True))
+    assert sorted(index for index, _ in pairs) == list(range(len(numbers)))
+    for index, result in pairs:
+        if numbers[index] in (1, "text"):
+            assert isinstance(result, package.Error if numbers[index] == 1 else TypeError)
+            assert result.index == index
+        else:
+            assert result == numbers[index] // 2
+
+    results = client.map_unordered("probe.which", [b"60000", "0", b"0"])
+    assert sorted([next(results), next(results)]) == [(1, b"1.0.0"), (2, b"1.0.0")]
+    results.close()
+    with pytest.raises(package.Error, match=r"item 2 \(index 1\): .*3 is odd"):
+        list(client.map_unordered("probe.halve", [2, 3, 4]))
+
+
+def test_a_map_that_is_closed_gives_no_more(client):
+    results = client.map("probe.square", range(5000))
+    assert list(itertools.islice(results, 1000))[-1] == 999**2
+    results.close()
+    assert not list(results)
+
+
 def test_a_maps_timeout_counts_from_its_start_and_spares_results_that_are_ready(client, grid):
     results = client.map("probe.nap", ["0", "60000"], timeout=0.05, chunksize=7)
     wait_for(lambda: not results._mapping._ready.empty())

@@ -1,1 +1,1 @@
-grid_unit_tests(reconnects out_of_memory SOURCES fake_node.c USES grid_client)
+grid_unit_tests(maps reconnects out_of_memory SOURCES fake_node.c USES grid_client)

@@ -73,6 +73,29 @@ TEST(mapping)
     fail_each(map_three);
 }
 
+/* There are more than may start at first, so a chunk is split. */
+static enum grid_status map_small(struct grid_client *client)
+{
+    struct grid_map *map;
+    enum grid_status status = grid_map_open(client, "echo", NULL, &map);
+    for (uint32_t i = 0; i < 300 && status == GRID_OK; i++)
+        status = grid_map_put(map, grid_bytes_of(&(uint32_t){i % 90}, 4));
+    for (uint32_t i = 0; i < 300 && status == GRID_OK; i++) {
+        struct grid_reply *reply;
+        if ((status = grid_map_next(map, GRID_FOREVER, &reply)) == GRID_OK)
+            assert_memory_equal(grid_reply_bytes(reply).data, &(uint32_t){i % 90}, 4);
+        grid_reply_free(reply);
+    }
+    grid_map_close(map);
+    return status;
+}
+
+TEST(mapping_in_chunks)
+{
+    fake_node_plan((struct fake_plan){0});
+    fail_each(map_small);
+}
+
 static enum grid_status take_and_ack(struct grid_client *client)
 {
     struct grid_message *message;
@@ -117,8 +140,9 @@ TEST(submitting_a_batch)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {NODE_TEST(connecting_and_calling), NODE_TEST(mapping),
-                                       NODE_TEST(taking_and_acking), NODE_TEST(sending_bulletins),
-                                       NODE_TEST(submitting_a_batch)};
+    const struct CMUnitTest tests[] = {
+        NODE_TEST(connecting_and_calling), NODE_TEST(mapping),
+        NODE_TEST(mapping_in_chunks),      NODE_TEST(taking_and_acking),
+        NODE_TEST(sending_bulletins),      NODE_TEST(submitting_a_batch)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -94,6 +94,74 @@ TEST(a_node_that_is_leaving_hands_back_only_what_has_not_started)
     assert_int_equal(rig.runtime.exec.call_count, 1);
 }
 
+static uint64_t open_map(const char *task)
+{
+    return rig_send(&client, PACKET(GRID_MAP, .map.task = name(task)));
+}
+
+#define CHUNK(map, skipped, inputs) PACKET(GRID_CHUNK, .chunk = {map, TEXT(skipped), TEXT(inputs)})
+
+/* Up to a chunk's reply, marks each place with its result's size, L if that is large, or !. */
+static enum grid_status receive_answers(char *letters)
+{
+    for (;;) {
+        struct grid_packet packet = rig_receive(&client);
+        if (packet.type == GRID_REPLY)
+            return (enum grid_status)packet.reply.status;
+        if (packet.type == GRID_OUTCOME)
+            letters[packet.outcome.place] = packet.outcome.status ? '!' : 'L';
+        struct grid_cursor list =
+            grid_cursor_over(packet.type == GRID_RESULTS ? packet.results.list : GRID_NO_BYTES);
+        for (struct grid_bytes result; grid_codec_next(&list, "b", &result);)
+            letters[packet.results.place++] = (char)('0' + result.size);
+    }
+}
+
+TEST(a_chunk_runs_all_but_its_skipped_items_and_answers_a_large_result_by_itself)
+{
+    char letters[] = "-----";
+    rig_send(&client, CHUNK(open_map("zeros"), "\2", "\0011\0012\00520000\0014\0015"));
+    assert_ok(receive_answers(letters));
+    assert_string_equal(letters, "1-L45");
+}
+
+TEST(a_chunk_that_is_malformed_resent_or_of_no_map_runs_nothing)
+{
+    char many[2 * GRID_CHUNK_MAX + 3] = "";
+    uint64_t map = open_map("nap");
+    struct grid_packet resent = *CHUNK(map, "", "\1a");
+    resent.envelope.resent = 1;
+    memset(many, 1, sizeof many - 1);
+    assert_fails(rig_request(&client, CHUNK(map, "", "\1a\2b"), NULL), GRID_ERR_INVALID, "a list");
+    assert_fails(rig_request(&client, CHUNK(map, "", many), NULL), GRID_ERR_INVALID, "up to 1024");
+    assert_fails(rig_request(&client, CHUNK(0, "", "\1a"), NULL), GRID_ERR_NOT_FOUND, "not open");
+    assert_fails(rig_request(&client, &resent, NULL), GRID_ERR_UNKNOWN, "GRID_IDEMPOTENT");
+    assert_int_equal(rig.runtime.exec.started_count, 0);
+}
+
+TEST(a_pause_within_a_chunk_holds_the_rest_of_it_which_can_be_handed_back)
+{
+    char letters[] = "----";
+    uint64_t map = open_map("zeros");
+    rig_send(&client, PACKET(GRID_PAUSE, .pause = {map, map + 1, 1}));
+    rig_send(&client, CHUNK(map, "", "\0011\0012\0013\0014"));
+    rig_run_until(rig.runtime.exec.finished_count == 2 && rig.runtime.exec.busy_count == 0);
+    grid_calls_hand_back(client.session);
+    assert_int_equal(receive_answers(letters), GRID_ERR_RETRY);
+    assert_string_equal(letters, "12--");
+}
+
+TEST(cancelling_a_chunk_ends_each_of_its_items)
+{
+    char letters[] = "----";
+    uint64_t chunk = rig_send(&client, CHUNK(open_map("patient"), "", "\1a\1b\1c\1d"));
+    rig_run_until(rig.runtime.exec.slots_used > 0);
+    rig_send(&client, PACKET(GRID_CANCEL, .cancel = {chunk}));
+    assert_ok(receive_answers(letters));
+    assert_string_equal(letters, "!!!!");
+    assert_int_equal(rig.runtime.exec.call_count, 0);
+}
+
 TEST(a_call_that_has_no_memory_is_refused_and_leaves_nothing)
 {
     struct grid_incoming incoming = {client.session, &calls, *CALL("echo", "hello")};
@@ -120,6 +188,16 @@ int main(void)
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_call_that_has_no_memory_is_refused_and_leaves_nothing,
                                         set_up, tear_down),
+        cmocka_unit_test_setup_teardown(
+            a_chunk_runs_all_but_its_skipped_items_and_answers_a_large_result_by_itself, set_up,
+            tear_down),
+        cmocka_unit_test_setup_teardown(a_chunk_that_is_malformed_resent_or_of_no_map_runs_nothing,
+                                        set_up, tear_down),
+        cmocka_unit_test_setup_teardown(
+            a_pause_within_a_chunk_holds_the_rest_of_it_which_can_be_handed_back, set_up,
+            tear_down),
+        cmocka_unit_test_setup_teardown(cancelling_a_chunk_ends_each_of_its_items, set_up,
+                                        tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

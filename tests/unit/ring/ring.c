@@ -72,8 +72,8 @@ static bool sleep_until_done(void)
 {
     eventfd_t count;
     grid_ring_wake_worker(&node);
-    grid_ring_node_sleeps(&node, node.head);
-    bool woken = node.head == node.tail || grid_ring_head_state(&node) == GRID_ENTRY_DONE ||
+    bool woken = node.head == node.tail ||
+                 !grid_ring_node_sleeps(&node, node.head + random_below(node.tail - node.head)) ||
                  poll(&(struct pollfd){worker.wake_fd, POLLIN, 0}, 1, 30000) == 1;
     eventfd_read(worker.wake_fd, &count);
     grid_ring_node_wakes(&node);
