@@ -134,7 +134,10 @@ enum grid_status grid_data_get(struct grid_client *client, const char *name, int
 
 enum grid_status grid_module_get(struct grid_client *client, const char *hash, int fd)
 {
-    return get(client, GRID_MODULE_GET, hash, fd);
+    /* As a pinned name, since later pieces are asked for by one, and two hashes would not fit. */
+    char name[GRID_PINNED_DATA_SIZE];
+    snprintf(name, sizeof name, "@%s", hash ? hash : "");
+    return get(client, GRID_MODULE_GET, name, fd);
 }
 
 enum grid_status grid_data_list(struct grid_client *client, struct grid_reply **report)
