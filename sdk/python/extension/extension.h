@@ -13,6 +13,9 @@
 /* Raises libgrid's last error as the package's exception for that status. Returns NULL. */
 PyObject *grid_python_raise(enum grid_status status);
 
+/* Gives the module what feeds a map and takes its results (map.c). */
+bool grid_python_add_map(PyObject *module);
+
 /* Encoding (encode.c). It may run Python code, to convert a part of a value. */
 
 struct grid_python_encoder {

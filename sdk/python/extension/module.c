@@ -194,7 +194,7 @@ PyMODINIT_FUNC PyInit__extension(void);
 PyMODINIT_FUNC PyInit__extension(void)
 {
     PyObject *module = PyModule_Create(&definition);
-    if (module && !grid_python_add_services(module))
+    if (module && !(grid_python_add_services(module) && grid_python_add_map(module)))
         Py_CLEAR(module);
     return module;
 }

@@ -162,6 +162,11 @@ class Client(Executor):
             raise ValueError("chunksize must be >= 1.")
         return self.function(task).map(*iterables, timeout=timeout, keep_going=keep_going)
 
+    def map_unordered(self, task: str | Function, *iterables: Iterable[Any],
+                      timeout: float | None = None, keep_going: bool = False) -> Results:
+        """See Function.map_unordered."""
+        return self.function(task).map_unordered(*iterables, timeout=timeout, keep_going=keep_going)
+
     def call_all(self, task: str | Function, /, *arguments: Any,
                  keep_going: bool = False) -> dict[str, Any]:
         """Calls it on each node that serves, all at once, and gives the results by the nodes'
