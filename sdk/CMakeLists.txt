@@ -1,10 +1,11 @@
 set(sources
     admin/admin.c admin/data_sets.c admin/failure_records.c
     cache/batches.c cache/cache.c cache/near_cache.c cache/packs.c
-    calls/call.c calls/call_all.c calls/chunks.c calls/map.c calls/result_types.c
+    calls/call.c calls/call_all.c calls/chunks.c calls/input.c calls/map.c calls/result_types.c
     connection/connect.c connection/endpoints.c connection/failover.c connection/fork_handlers.c
     connection/io_driver.c connection/link.c connection/feature_level.c
     jobs/manage.c jobs/results.c jobs/submit.c jobs/watch.c
+    objects/inputs.c objects/ref.c objects/results.c objects/transfer.c
     pubsub/bulletin.c pubsub/bulletin_batches.c pubsub/listener.c pubsub/subscription.c
     queues/consumer.c queues/lease.c queues/message.c queues/prefetcher.c queues/queue.c
     requests/callbacks.c requests/version_pins.c requests/future.c requests/pagination.c

@@ -57,6 +57,8 @@ struct grid_exec {
     enum grid_status (*on_worker_started)(struct grid_exec *exec, struct grid_worker *worker,
                                           int fd, void **owner);
     void (*on_worker_ended)(void *owner);
+    /* Optional. Makes the worker's descriptor socket, whose end *fd the executor then closes. */
+    enum grid_status (*open_descriptor_socket)(struct grid_exec *exec, void *owner, int *fd);
     void (*on_recall)(void *outbound); /* its call is ending without it */
     /* Optional. It may add to the cause, which the call is about to fail with. */
     void (*on_crash)(struct grid_exec *exec, const struct grid_call *call,
@@ -148,6 +150,7 @@ struct grid_call {
     uint64_t tree;               /* zero for its caller's */
     uint64_t destination;        /* the only other node that may run it, or zero */
     struct grid_attempt attempt; /* that it is, or is part of */
+    struct grid_call_objects *objects; /* or NULL */
 
     struct grid_pool *pool;
     struct grid_flow *flow;
@@ -304,6 +307,9 @@ enum grid_status grid_call_submit_trial(struct grid_call *call, struct grid_pool
 
 /* Ends the call before it returns: with its own outcome if it had finished, else as cancelled. */
 void grid_call_cancel(struct grid_call *call);
+
+/* Lets one that waits in its flow start on any node. Returns false if there is no memory. */
+bool grid_call_drop_destination(struct grid_call *call);
 
 /* Makes it another caller's, wherever it is. If there is no memory, it stays as it was. */
 void grid_call_transfer(struct grid_call *call, struct grid_caller *caller);

@@ -215,6 +215,20 @@ bool grid_call_set_aside(struct grid_call *call)
     return true;
 }
 
+bool grid_call_drop_destination(struct grid_call *call)
+{
+    assert(grid_list_linked(&call->link) && call->destination);
+    struct grid_flow_key key = call->flow->key;
+    key.destination = 0;
+    struct grid_flow *flow = grid_flow_provide(&key);
+    if (!flow)
+        return false;
+    grid_flow_leave(call);
+    call->destination = 0;
+    grid_flow_enter(flow, call);
+    return true;
+}
+
 void grid_call_transfer(struct grid_call *call, struct grid_caller *caller)
 {
     struct grid_flow *old = call->flow;

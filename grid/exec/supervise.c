@@ -294,8 +294,8 @@ static void on_wake(void *owner, int events)
         grid_worker_kill(worker, GRID_ERR_SYSTEM, "was killed: its wake-ups cannot be read");
 }
 
-/* `fds` gets the worker's ends of the ring and the socket, which are the caller's to close. */
-static enum grid_status launch(struct grid_worker *worker, int fds[2])
+/* `fds` gets the worker's ends of the ring and the sockets, which are the caller's to close. */
+static enum grid_status launch(struct grid_worker *worker, int fds[3])
 {
     struct grid_exec *exec = worker->pool->exec;
     int sockets[2];
@@ -306,11 +306,13 @@ static enum grid_status launch(struct grid_worker *worker, int fds[2])
         return grid_fail_errno("cannot make a worker's descriptors");
     fds[1] = sockets[1];
     GRID_TRY(exec->on_worker_started(exec, worker, sockets[0], &worker->owner));
+    if (exec->open_descriptor_socket)
+        GRID_TRY(exec->open_descriptor_socket(exec, worker->owner, &fds[2]));
     GRID_TRY(
         grid_poller_new(exec->loop, worker->ring.wake_fd, on_wake, worker, &worker->wake_poller));
     GRID_TRY(grid_scratch_new(worker, &worker->scratch));
     GRID_TRY(grid_child_start_worker(
-        worker, (int[]){worker->pool->fd, fds[0], worker->ring.wake_fd, fds[1]},
+        worker, (int[]){worker->pool->fd, fds[0], worker->ring.wake_fd, fds[2], fds[1]},
         grid_scratch_path(worker->scratch), on_worker_exit));
     return grid_poller_new(exec->loop, worker->child.output_fd, grid_worker_on_output, worker,
                            &worker->output_poller);
@@ -335,10 +337,10 @@ static enum grid_status start(struct grid_pool *pool, unsigned slots, struct gri
     exec->started_count++;
     pool->hold_count++;
 
-    int fds[2] = {-1, -1};
+    int fds[3] = {-1, -1, -1};
     enum grid_status status = launch(worker, fds);
-    grid_fd_close(&fds[0]);
-    grid_fd_close(&fds[1]);
+    for (size_t i = 0; i < GRID_COUNT(fds); i++)
+        grid_fd_close(&fds[i]);
     if (status != GRID_OK) {
         destroy(worker);
         return status;

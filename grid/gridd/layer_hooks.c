@@ -17,6 +17,7 @@
 #include "node/modules/canaries.h"
 #include "node/modules/loaded.h"
 #include "node/modules/push.h"
+#include "node/objects/descriptor_sockets.h"
 #include "node/pubsub/peer_subscriptions.h"
 
 #define NODE_OF(layer) GRID_OWNER(layer, struct grid_node, layer)
@@ -39,6 +40,11 @@ static void on_worker_ended(void *session)
     grid_session_end(session, GRID_OK);
 }
 
+static enum grid_status open_descriptor_socket(struct grid_exec *exec, void *session, int *fd)
+{
+    return grid_descriptor_socket_open(&node_of_exec(exec)->objects, session, fd);
+}
+
 static void on_crash(struct grid_exec *exec, const struct grid_call *call,
                      struct grid_buffer *cause)
 {
@@ -49,6 +55,7 @@ void grid_node_connect_exec(struct grid_exec *exec)
 {
     exec->on_worker_started = on_worker_started;
     exec->on_worker_ended = on_worker_ended;
+    exec->open_descriptor_socket = open_descriptor_socket;
     exec->on_crash = on_crash;
 }
 

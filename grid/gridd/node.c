@@ -10,6 +10,7 @@
 #include "node/calls/inbound.h"
 #include "node/cluster/revocation.h"
 #include "node/modules/canaries.h"
+#include "node/objects/descriptor_sockets.h"
 #include "node/pubsub/listeners.h"
 #include "node/pubsub/peer_subscriptions.h"
 #include "node/runtime/credential.h"
@@ -64,6 +65,7 @@ static void begin_closing(struct grid_node *node)
 
 static void close_handles(struct grid_node *node)
 {
+    grid_objects_fini(&node->objects);
     grid_modules_fini(&node->modules);
     grid_forwarder_fini(&node->forwarder);
     grid_cluster_fini(&node->cluster);
@@ -87,7 +89,8 @@ static bool advance_stop(struct grid_node *node)
 {
     struct grid_runtime *runtime = &node->runtime;
     bool has_no_calls = runtime->exec.call_count == 0;
-    node->driver.is_sealed |= has_no_calls && grid_handover_is_over(&node->calls);
+    node->driver.is_sealed |= has_no_calls && !grid_objects_are_in_transit(&node->objects) &&
+                              grid_handover_is_over(&node->calls);
     bool is_settled = node->blobs.writer_count == 0 && grid_list_empty(&node->replica.changes) &&
                       grid_committer_is_idle(&node->driver);
     node->server.is_closed_to_requests |= is_settled && node->driver.is_sealed && has_no_calls;
@@ -96,7 +99,7 @@ static bool advance_stop(struct grid_node *node)
         begin_closing(node);
     if (runtime->state != GRID_NODE_CLOSING || !grid_exec_wind_down(&runtime->exec) ||
         !is_settled || !grid_store_wind_down(&node->replica.store) ||
-        node->blobs.thread.open_count > 0 || node->cluster.connections.resolver.open_count > 0)
+        !grid_objects_wind_down(&node->objects) || node->blobs.thread.open_count > 0 || node->cluster.connections.resolver.open_count > 0)
         return false;
     close_handles(node);
     return true;
@@ -164,6 +167,7 @@ static void on_signal(uv_signal_t *handle, int number)
 
 static enum grid_status open_to_clients(struct grid_node *node)
 {
+    GRID_TRY(grid_descriptor_sockets_listen(&node->objects));
     GRID_TRY(grid_server_open(&node->server));
     GRID_TRY(grid_config_remember(node->runtime.config, node->runtime.credential));
     return grid_config_remember_settings(node->runtime.config);
@@ -225,7 +229,8 @@ static enum grid_status start(struct grid_node *node, const struct grid_config *
     grid_replica_init(&node->replica, &node->forwarder, &grid_node_replica_hooks);
     GRID_TRY(grid_blobs_init(&node->blobs, &node->replica, &grid_node_blobs_hooks));
     grid_modules_init(&node->modules, &node->blobs);
-    GRID_TRY(grid_calls_init(&node->calls, &node->modules));
+    GRID_TRY(grid_objects_init(&node->objects, &node->cluster));
+    GRID_TRY(grid_calls_init(&node->calls, &node->modules, &node->objects));
     GRID_TRY(grid_broker_driver_init(&node->driver, &node->calls));
     GRID_TRY(grid_pubsub_init(&node->pubsub, &node->cluster));
     GRID_TRY(grid_caching_init(&node->caching, &node->calls, &node->pubsub));

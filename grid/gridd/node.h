@@ -13,6 +13,7 @@ struct grid_node {
     struct grid_replica replica;
     struct grid_blobs blobs;
     struct grid_modules modules;
+    struct grid_objects objects;
     struct grid_calls calls;
     struct grid_broker_driver driver;
     struct grid_pubsub pubsub;

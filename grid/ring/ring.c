@@ -221,9 +221,11 @@ static void sleep_until(struct grid_ring *ring, bool (*ready)(struct grid_ring *
                         size_t size)
 {
     while (!ready(ring, size)) {
+        int ms = ring->on_idle ? grid_timeout_until(ring->on_idle(ring), grid_now_ms()) : -1;
         atomic_exchange(&ring->control->worker_asleep, 1);
         if (!ready(ring, size))
-            futex(&ring->control->worker_asleep, FUTEX_WAIT, 1, NULL);
+            futex(&ring->control->worker_asleep, FUTEX_WAIT, 1,
+                  ms < 0 ? NULL : &(struct timespec){ms / 1000, ms % 1000 * 1000000L});
         atomic_store_explicit(&ring->control->worker_asleep, 0, memory_order_relaxed);
     }
 }

@@ -20,7 +20,7 @@ enum {
 };
 
 /* The descriptors that a worker starts with. */
-enum { GRID_FD_MODULE = 3, GRID_FD_RING, GRID_FD_WAKE, GRID_FD_CLIENT, GRID_FD_COUNT };
+enum { GRID_FD_MODULE = 3, GRID_FD_RING, GRID_FD_WAKE, GRID_FD_OBJECTS, GRID_FD_CLIENT, GRID_FD_COUNT };
 
 enum grid_entry_state { GRID_ENTRY_EMPTY, GRID_ENTRY_QUEUED, GRID_ENTRY_RUNNING, GRID_ENTRY_DONE };
 
@@ -92,6 +92,8 @@ struct grid_ring {
     uint64_t tail; /* the node's next entry; the oldest that may hold a result of the worker's */
     int wake_fd;   /* an eventfd that wakes the node; borrowed */
     bool calls_are_close;
+    /* The worker's, and optional. It runs before a sleep, and says until when that may last. */
+    uint64_t (*on_idle)(struct grid_ring *ring);
 };
 
 void grid_ring_fini(struct grid_ring *ring);

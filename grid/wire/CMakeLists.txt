@@ -1,5 +1,6 @@
 grid_layer(wire
     SOURCES address.c archive.c arguments.c cbor.c channel.c client_end.c credential.c discovery.c
+            descriptors.c encoded.c reference.c segments.c
             encoder.c identity.c json.c ndarray.c ndarray_text.c npy.c packet.c role.c scalar.c
             scalar_decode.c scalar_text.c structure_text.c tail.c tls.c value.c value_decode.c
     USES base

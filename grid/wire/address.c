@@ -85,11 +85,10 @@ bool grid_addresses_next(struct grid_bytes *lines, struct grid_address *address)
     return grid_address_split(line, address);
 }
 
-struct sockaddr_un grid_address_local(int folder_fd)
+struct sockaddr_un grid_address_in_folder(int folder_fd, const char *name)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" GRID_SOCKET_NAME,
-             folder_fd);
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", folder_fd, name);
     return address;
 }
 

@@ -32,7 +32,12 @@ void grid_address_of(const struct sockaddr *socket_address, socklen_t size,
 
 /* Names the socket in an open folder by way of /proc, since a socket's path may be only 107 bytes
  * and the folder's may be longer. */
-struct sockaddr_un grid_address_local(int folder_fd);
+struct sockaddr_un grid_address_in_folder(int folder_fd, const char *name);
+
+static inline struct sockaddr_un grid_address_local(int folder_fd)
+{
+    return grid_address_in_folder(folder_fd, GRID_SOCKET_NAME);
+}
 
 /* Turns Nagle's delay off, and has the kernel notice a peer that has vanished. */
 void grid_socket_tune(int fd);

@@ -115,7 +115,15 @@
     X(137, CACHE_FORWARD, cache_forward, SERVE, HERE, NEVER,                                      \
       NUMBER(epoch) NUMBER(view) NUMBER(round) NUMBER(type) BYTES(fields))                        \
     X(138, SUBSCRIBE, subscription, SERVE, HERE, NEVER,                                           \
-      NUMBER(kind) NUMBER(opening) NUMBER(wait_ms))
+      NUMBER(kind) NUMBER(opening) NUMBER(wait_ms))                                               \
+    X(140, OBJECT_CREATE, object_create, USE, HERE, ALWAYS, NUMBER(size))                         \
+    X(141, OBJECT_WRITE, object_write, USE, HERE, ALWAYS, NUMBER(hold) NUMBER(offset) BYTES(piece))\
+    X(142, OBJECT_READ, object_read, USE_OR_SERVE, HERE, ALWAYS,                                  \
+      NUMBER(offset) NUMBER(size) BYTES(reference))                                               \
+    X(143, OBJECT_HOLD, object_hold, USE_OR_SERVE, HERE, ALWAYS, BYTES(reference))                \
+    X(144, OBJECT_RELEASE, object_release, USE_OR_SERVE, HERE, ALWAYS,                            \
+      NUMBER(hold) NUMBER(is_unmapped))                                                           \
+    X(145, OBJECT_WATCH, object_watch, SERVE, HERE, NEVER, BYTES(reference))
 
 /* The other packets. A CONTROL one belongs to the connection and overtakes what is queued; an
  * ORDERED one belongs to the session, as requests do. Columns: number, name, lane, fields. */
@@ -153,8 +161,9 @@
     X(30, PAUSE, pause, ORDERED, NUMBER(map) NUMBER(awaited) NUMBER(place))
 
 /* The packets that came after the first level. A packet gains a field by a tag: see tail.h. */
-#define GRID_PACKET_LEVELS(X) X(BIND, 2) X(PAUSE, 2) X(JOB_REMOVE, 2) X(PUT_PACK, 2)               \
-    X(CHUNK, 2) X(RESULTS, 2) X(OUTCOME, 2)
+#define GRID_PACKET_LEVELS(X) X(BIND, 2) X(PAUSE, 2) X(JOB_REMOVE, 2) X(PUT_PACK, 2)              \
+    X(CHUNK, 2) X(RESULTS, 2) X(OUTCOME, 2) X(OBJECT_CREATE, 2) X(OBJECT_WRITE, 2)                \
+    X(OBJECT_READ, 2) X(OBJECT_HOLD, 2) X(OBJECT_RELEASE, 2) X(OBJECT_WATCH, 2)
 
 /* A PAUSE has a map start no item after the one at `place` in the request that is `awaited`, until
  * a PAUSE that awaits none or the end of the connection. */
@@ -317,10 +326,18 @@ enum grid_call_flag {
     GRID_CALL_OUTPUT = 2,     /* stream what the task prints */
     GRID_CALL_PROGRESS = 4,   /* and its progress */
     GRID_CALL_UNSCORED = 8,   /* where it runs, it does not count towards its build's score */
-    GRID_CALL_FLAGS = 15,     /* those that cross the wire */
     GRID_CALL_PLACED = 16,    /* within a node: it is not to be offloaded */
     GRID_CALL_BY_CHANCE = 32, /* within a node: it fell to a canary, and another build would do */
-    GRID_CALL_FILLING = 64    /* within a node: it is a cache loader, or nested in one */
+    GRID_CALL_FILLING = 64,   /* within a node: it is a cache loader, or nested in one */
+
+    /* A node of level 1 ignores these two. */
+    GRID_CALL_BY_REFERENCE = 128, /* a large result may be an object, if that saves copying it */
+    GRID_CALL_LAZY = 256,         /* and should be in any case, as its caller may never read it */
+
+    GRID_CALL_REMOTE = 512,          /* within a node: its caller is on another machine */
+    GRID_CALL_HAS_REFERENCES = 1024, /* within a node: its input ends in them; see reference.h */
+    GRID_CALL_PREFERS = 2048,        /* within a node: its destination only has its inputs */
+    GRID_CALL_FLAGS = 15 | GRID_CALL_BY_REFERENCE | GRID_CALL_LAZY /* those that cross the wire */
 };
 
 /* An item's subject is the sequence number of the call that it is about, or for a chunk's calls

@@ -20,7 +20,8 @@ enum grid_right {
     GRID_RIGHT_PUSH = 4,
     GRID_RIGHT_ADMIN = 8,
     GRID_RIGHT_SERVE = 16,
-    GRID_RIGHT_STOP = 32
+    GRID_RIGHT_STOP = 32,
+    GRID_RIGHT_USE_OR_SERVE = GRID_RIGHT_USE | GRID_RIGHT_SERVE
 };
 
 const char *grid_role_name(enum grid_role role);

@@ -76,6 +76,10 @@ enum grid_status grid_result_view_numbers(struct grid_bytes bytes, enum grid_typ
 enum grid_status grid_result_hold(struct grid_bytes bytes, enum grid_type type,
                                   struct grid_holding *held, union grid_scalar *result);
 
+/* Sets a variable of the type's C type to what was held. */
+void grid_holding_export(const struct grid_holding *held, enum grid_type type,
+                         union grid_scalar scalar, void *variable);
+
 /* Each has a holder of its own. */
 enum grid_status grid_arguments_decode(struct grid_bytes bytes, const char *signature,
                                        struct grid_holding *held, union grid_scalar *arguments);

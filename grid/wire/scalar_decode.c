@@ -155,6 +155,19 @@ enum grid_status grid_result_hold(struct grid_bytes bytes, enum grid_type type,
     return status == GRID_ERR_INVALID ? fail_result(type) : status;
 }
 
+void grid_holding_export(const struct grid_holding *held, enum grid_type type,
+                         union grid_scalar scalar, void *variable)
+{
+    if (type == GRID_VALUE)
+        *(struct grid_value *)variable = held->structure.value;
+    else if (type == GRID_NDARRAY)
+        *(struct grid_ndarray *)variable = held->structure.ndarray;
+    else if (grid_type_is_structure(type))
+        memcpy(variable, &held->structure.bytes, sizeof held->structure.bytes);
+    else
+        memcpy(variable, &scalar, type == GRID_BOOL ? sizeof scalar.boolean : sizeof scalar);
+}
+
 enum grid_status grid_arguments_decode(struct grid_bytes bytes, const char *signature,
                                        struct grid_holding *held, union grid_scalar *arguments)
 {

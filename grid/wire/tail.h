@@ -24,7 +24,9 @@
     X(10, FROM, 2, false)     /* of a listing: one more than where its page begins */              \
     X(11, SINCE, 2, false)    /* of a JOB_LIST: only those submitted within these milliseconds */  \
     X(12, NEXT, 2, false)     /* of a page: one more than where the next begins */                 \
-    X(13, REQUEST, 2, false)  /* of a QUEUE_TAKE: the message to withdraw if it gives up */
+    X(13, REQUEST, 2, false)  /* of a QUEUE_TAKE: the message to withdraw if it gives up */ \
+    X(20, INPUTS, 2, true)    /* of a CALL or a RUN: the objects that stand in its input */        \
+    X(21, REFERENCE, 2, true) /* of the reply to either: its body is a reference, of this type */
 
 #define GRID_TAG_(number, NAME, level, is_needed) GRID_TAG_##NAME = (number) << 1 | (is_needed),
 enum grid_tag { GRID_TAGS(GRID_TAG_) };

@@ -6,7 +6,7 @@ grid_layer(worker
     LINKS PkgConfig::libdw ${CMAKE_DL_LIBS})
 
 add_executable(grid-worker
-    confine.c confine_calls.c confine_files.c crash_handler.c host.c intercept.c main.c
+    confine.c confine_calls.c confine_files.c crash_handler.c host.c intercept.c main.c objects.c
     process_state.c reexec.c reset.c standalone.c syscall_dispatch.c syscall_stubs.c task.c)
 target_compile_definitions(grid-worker PRIVATE
     GRID_MULTIARCH_FOLDER="/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}")

@@ -10,6 +10,7 @@
 
 #include "intercept.h"
 #include "linking.h"
+#include "objects.h"
 #include "ring/blame.h"
 #include "seed.h"
 #include "syscall_dispatch.h"
@@ -49,6 +50,11 @@ enum grid_status grid_host_start(struct grid_host *host, const char *path)
     return GRID_OK;
 }
 
+static enum grid_status share(struct grid_pieces pieces, const struct grid_source *source)
+{
+    return grid_reply_with_object(source->context, pieces);
+}
+
 /* The task's frames lay below `frame`. */
 static enum grid_status reply_typed(struct grid_host *host, enum grid_type type,
                                     union grid_scalar result, const void *frame)
@@ -56,11 +62,15 @@ static enum grid_status reply_typed(struct grid_host *host, enum grid_type type,
     if (type == GRID_STR && !result.str)
         return grid_task_fail(&host->task, "it returned NULL for a str");
     struct grid_encoder encoder = {
-        &host->encoded, type == GRID_VALUE ? "a value" : "an array", GRID_BODY_MAX,
+        &host->encoded, type == GRID_VALUE ? "a value" : "an array",
+        host->order.flags & GRID_CALL_BY_REFERENCE ? GRID_ENCODED_MAX : GRID_BODY_MAX,
         .vacated = {(uintptr_t)frame, GRID_MAX(host->loaded.manifest.stack, GRID_STACK_DEFAULT)}};
     grid_buffer_clear(&host->encoded);
-    GRID_TRY(grid_encoder_put_scalar(&encoder, type, result));
-    return grid_task_reply(&host->task, grid_buffer_bytes(&host->encoded));
+    bool is_shared;
+    GRID_TRY(grid_source_encode(&encoder, &(struct grid_source){type, &result, NULL, share, host},
+                                &is_shared));
+    struct grid_bytes encoded = grid_buffer_bytes(&host->encoded);
+    return is_shared ? GRID_OK : grid_host_reply(host, (struct grid_pieces){&encoded, 1});
 }
 
 static void shrink(struct grid_buffer *buffer)
@@ -69,18 +79,39 @@ static void shrink(struct grid_buffer *buffer)
     grid_buffer_trim(buffer, KEPT_BUFFER_SIZE);
 }
 
+/* The input has a null for each object, which passes for a value. */
+static enum grid_status decode_with_objects(struct grid_host *host, const char *signature,
+                                            struct grid_bytes input,
+                                            const struct grid_bytes *values,
+                                            union grid_scalar *arguments)
+{
+    char types[GRID_ARGUMENT_MAX + 2] = {0};
+    for (size_t place = 0; signature[place]; place++)
+        types[place] = (char)(place > 0 && values[place].data ? GRID_VALUE : signature[place]);
+    GRID_TRY(grid_arguments_decode(input, types, host->arguments, arguments));
+    for (size_t place = 1; signature[place]; place++)
+        if (values[place].data)
+            GRID_TRY(grid_within(
+                grid_encoded_as_argument(values[place], (enum grid_type)signature[place],
+                                         &host->arguments[place - 1], &arguments[place - 1]),
+                "argument %zu", place));
+    return GRID_OK;
+}
+
+/* `values` is NULL unless there are objects. */
 static enum grid_status call_typed(struct grid_host *host, grid_typed_entry *entry,
-                                   const char *signature, struct grid_bytes input)
+                                   const char *signature, struct grid_bytes input,
+                                   const struct grid_bytes *values)
 {
     union grid_structure room;
     room.value = grid_null(); /* an ndarray is long, and its entry sets all of it */
     union grid_scalar arguments[GRID_ARGUMENT_MAX], result = {.structure = &room};
-    enum grid_status status = grid_arguments_decode(input, signature, host->arguments, arguments);
+    enum grid_status status = values ? decode_with_objects(host, signature, input, values, arguments) : grid_arguments_decode(input, signature, host->arguments, arguments);
     if (status != GRID_OK) {
         grid_task_fail(&host->task, "%s", grid_last_error());
         host->status = status == GRID_ERR_INVALID ? status : GRID_ERR_TASK;
     } else if ((status = entry(&host->task, arguments, &result)) == GRID_OK &&
-               host->status == GRID_OK) {
+               host->status == GRID_OK && !host->has_final_result) {
         status =
             reply_typed(host, (enum grid_type)signature[0], result, __builtin_frame_address(0));
     }
@@ -98,17 +129,38 @@ static void free_blocks(struct grid_host *host)
     grid_buffer_fini(&host->blocks);
 }
 
-static enum grid_status call(struct grid_host *host)
+static enum grid_status enter(struct grid_host *host, struct grid_bytes input,
+                              const struct grid_bytes *values)
 {
     const struct grid_order *order = &host->order;
-    if (order->task == GRID_RING_NO_TASK)
-        return GRID_OK;
-    struct grid_bytes input = {host->ring.inputs + order->offset, order->size};
     const char *signature = host->loaded.manifest.tasks[order->task].signature;
     void (*entry)(void) = host->loaded.entries[order->task];
     errno = 0; /* a crash with ENOMEM in it is put down to a lack of memory */
-    return signature[0] ? call_typed(host, (grid_typed_entry *)entry, signature, input)
+    return signature[0] ? call_typed(host, (grid_typed_entry *)entry, signature, input, values)
                         : ((grid_bytes_entry *)entry)(&host->task, input);
+}
+
+static enum grid_status enter_with_objects(struct grid_host *host, struct grid_bytes input)
+{
+    struct grid_bytes values[GRID_PLACE_COUNT] = {0};
+    if (grid_inputs_map(host, &input, values) != GRID_OK)
+        return grid_host_fail(host, GRID_ERR_LIMIT);
+    if (values[0].data && grid_encoded_contents(values[0], &input) != GRID_OK)
+        return grid_host_fail(host, grid_within(GRID_ERR_INVALID, "the argument"));
+    return enter(host, input, values);
+}
+
+static enum grid_status call(struct grid_host *host)
+{
+    const struct grid_order *order = &host->order;
+    struct grid_bytes input = {host->ring.inputs + order->offset, order->size};
+    if (order->task == GRID_RING_NO_TASK)
+        return GRID_OK;
+    if (!(order->flags & GRID_CALL_HAS_REFERENCES))
+        return enter(host, input, NULL);
+    enum grid_status status = enter_with_objects(host, input);
+    grid_inputs_unmap(host);
+    return status;
 }
 
 void grid_host_assign_output(struct grid_host *host, uint64_t entry)
@@ -123,7 +175,7 @@ static void begin(struct grid_host *host, struct grid_order order)
 {
     host->order = order;
     host->status = GRID_OK;
-    host->replied = false;
+    host->replied = host->has_final_result = false;
     atomic_store_explicit(&host->progress_due_ms, 0, memory_order_relaxed);
     if (host->ring.control->denials.count != host->denials_at_load.count)
         host->ring.control->denials = host->denials_at_load;

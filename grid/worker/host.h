@@ -7,6 +7,7 @@
 #include "ring/ring.h"
 #include "thread_pools.h"
 #include "wire/scalar.h"
+#include "wire/segments.h"
 
 struct grid_host {
     struct grid_task task; /* what the module is handed */
@@ -15,7 +16,8 @@ struct grid_host {
     const char *scratch;
     unsigned slots; /* of each of its tasks */
     bool checks_linking;
-    enum grid_status (*connect)(struct grid_client **client);
+    enum grid_status (*connect)(struct grid_host *host);
+    struct grid_segments segments;
 
     void *state;
     struct grid_thread_pools thread_pools;
@@ -33,6 +35,8 @@ struct grid_host {
     enum grid_status status;
     size_t result_size;
     bool replied;
+    bool has_final_result; /* so what a function returns is ignored */
+    struct grid_mapping inputs[GRID_PLACE_COUNT];
     bool has_run_short;        /* of what the machine should have, so the worker ends after it */
     struct grid_buffer blocks; /* a pointer to each that it has from grid_alloc or grid_keep */
     _Atomic uint64_t progress_due_ms;
@@ -49,5 +53,13 @@ void grid_host_assign_output(struct grid_host *host, uint64_t entry);
 
 void grid_host_tear_down(struct grid_host *host);
 
-/* The grid_task_* functions (task.c). */
+/* task.c */
+
+/* Replies with a plain result, which is copied to the ring. */
+enum grid_status grid_host_reply(struct grid_host *host, struct grid_pieces result);
+
+/* Fails the task with the last error, and a status that the ring can carry. */
+enum grid_status grid_host_fail(struct grid_host *host, enum grid_status status);
+
+/* The grid_task_* functions. */
 extern const struct grid_task_table grid_host_table;

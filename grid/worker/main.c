@@ -9,6 +9,7 @@
 #include "confine.h"
 #include "crash_handler.h"
 #include "host.h"
+#include "objects.h"
 #include "reexec.h"
 #include "reset.h"
 #include "ring/blame.h"
@@ -18,9 +19,9 @@
 #define MODULE_PATH "/proc/self/fd/3"
 _Static_assert(GRID_FD_MODULE == 3, "the path names the module's descriptor");
 
-static enum grid_status connect_to_node(struct grid_client **client)
+static enum grid_status connect_to_node(struct grid_host *host)
 {
-    return grid_host_connect(GRID_FD_CLIENT, client);
+    return grid_host_connect(GRID_FD_CLIENT, &host->segments, &host->client);
 }
 
 /* None of the module's code runs here. */
@@ -34,6 +35,7 @@ static enum grid_status prepare(struct grid_host *host, const struct grid_launch
     host->slots = (unsigned)launch->slots;
     host->checks_linking = launch->checks_linking;
     host->connect = connect_to_node;
+    host->ring.on_idle = grid_objects_on_idle;
     grid_trap_set(&host->ring.control->crash, MODULE_PATH, NULL);
     return grid_confine(launch, &host->ring.control->denials);
 }
@@ -66,7 +68,7 @@ static void run_tasks(struct grid_host *host, struct grid_baseline *baseline)
 
 static int serve(const struct grid_launch *launch)
 {
-    static struct grid_host host = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    static struct grid_host host = {.lock = PTHREAD_MUTEX_INITIALIZER, .segments = {PTHREAD_MUTEX_INITIALIZER, GRID_FD_OBJECTS, -1}};
     static struct grid_baseline baseline;
     if (grid_ring_attach(&host.ring, GRID_FD_RING, GRID_FD_WAKE) != GRID_OK) {
         fprintf(stderr, "grid-worker: %s\n", grid_last_error());

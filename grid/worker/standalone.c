@@ -47,9 +47,9 @@ static void on_crash(const siginfo_t *end)
     execv(local.program.text, words);
 }
 
-static enum grid_status connect_to_any(struct grid_client **client)
+static enum grid_status connect_to_any(struct grid_host *host)
 {
-    return grid_connect(NULL, client);
+    return grid_connect(NULL, &host->client);
 }
 
 static enum grid_status inspect(const char *path, const char *task)

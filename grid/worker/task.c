@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/list.h"
 #include "data.h"
+#include "objects.h"
 #include "threads.h"
 #include "wire/requests.h"
 
@@ -25,18 +26,18 @@ static struct grid_host *host_of(struct grid_task *task)
 
 /* The first failure stands. Hooks have no entry, so nothing of theirs goes into the ring. */
 static enum grid_status conclude(struct grid_host *host, enum grid_status status,
-                                 struct grid_bytes body)
+                                 struct grid_pieces body)
 {
     pthread_mutex_lock(&host->lock);
     if (host->status == GRID_OK && host->serving) {
-        uint8_t *room = grid_ring_reserve(&host->ring, body.size);
-        if (body.size > 0)
-            memcpy(room, body.data, body.size);
-        host->result_size = body.size;
+        host->result_size = grid_pieces_size(body);
+        uint8_t *room = grid_ring_reserve(&host->ring, host->result_size);
+        for (size_t i = 0; i < body.count; i++)
+            room = grid_cbor_copy(room, body.items[i]);
         host->replied = true;
         if (status != GRID_OK) /* in case it now crashes or never ends */
             snprintf(host->ring.control->failure, sizeof host->ring.control->failure, "%.*s",
-                     GRID_SHOW(body));
+                     GRID_SHOW(body.items[0]));
     }
     if (host->status == GRID_OK)
         host->status = status;
@@ -45,12 +46,34 @@ static enum grid_status conclude(struct grid_host *host, enum grid_status status
     return status;
 }
 
+static enum grid_status conclude_with(struct grid_host *host, enum grid_status status,
+                                      struct grid_bytes body)
+{
+    return conclude(host, status, (struct grid_pieces){&body, 1});
+}
+
+enum grid_status grid_host_fail(struct grid_host *host, enum grid_status status)
+{
+    return conclude_with(host, status, grid_bytes_text(grid_last_error()));
+}
+
+enum grid_status grid_host_reply(struct grid_host *host, struct grid_pieces result)
+{
+    uint64_t size = grid_pieces_size(result);
+    return size <= GRID_BODY_MAX
+               ? conclude(host, GRID_OK, result)
+               : grid_host_fail(host, grid_check_size("the result", size, GRID_BODY_MAX));
+}
+
 static enum grid_status reply(struct grid_task *task, struct grid_bytes output)
 {
-    if (output.size <= GRID_BODY_MAX)
-        return conclude(host_of(task), GRID_OK, output);
-    enum grid_status status = grid_check_size("the result", output.size, GRID_BODY_MAX);
-    return conclude(host_of(task), status, grid_bytes_text(grid_last_error()));
+    struct grid_host *host = host_of(task);
+    struct grid_encoded_bytes room;
+    enum grid_status status = output.size < GRID_OBJECT_MIN
+                                  ? GRID_ERR_EMPTY
+                                  : grid_reply_with_object(host, grid_encode_bytes(&room, output));
+    return status == GRID_ERR_EMPTY ? grid_host_reply(host, (struct grid_pieces){&output, 1})
+                                    : status;
 }
 
 GRID_PRINTF(3, 0)
@@ -65,7 +88,7 @@ static enum grid_status fail_as(struct grid_task *task, enum grid_status status,
         grid_buffer_printf(&explained, "%.*s", GRID_MESSAGE_SIZE / 2, text); /* so that they fit */
         grid_denials_describe(denials, &explained);
     }
-    status = conclude(host_of(task), grid_fail(status, "%s", text),
+    status = conclude_with(host_of(task), grid_fail(status, "%s", text),
                       explained.end ? grid_buffer_bytes(&explained) : grid_bytes_text(text));
     grid_buffer_fini(&explained);
     return status;
@@ -191,7 +214,7 @@ static enum grid_status connect_named(struct grid_host *host)
     char name[16];
     prctl(PR_GET_NAME, name);
     prctl(PR_SET_NAME, GRID_OWN_THREAD_NAME);
-    enum grid_status status = host->connect(&host->client);
+    enum grid_status status = host->connect(host);
     prctl(PR_SET_NAME, name);
     if (status == GRID_ERR_SYSTEM) /* there is no thread or descriptor to be had */
         note_shortage(host, EAGAIN);
@@ -247,4 +270,5 @@ const struct grid_task_table grid_host_table = {.reply = reply,
                                                 .keep = keep,
                                                 .job = job,
                                                 .item = item,
-                                                .attempt = attempt};
+                                                .attempt = attempt,
+ .reply_ref = grid_reply_with_ref};

@@ -22,6 +22,7 @@
 #include "wire/cbor.h"
 #include "wire/client_end.h"
 #include "wire/credential.h"
+#include "wire/segments.h"
 #include "wire/stream.h"
 
 /* A callback that is due: an item of a stream, or with kind zero the future's on_done. */
@@ -85,6 +86,12 @@ struct grid_future {
     struct grid_stream_receiver stream;
     struct grid_callback done_callback;
     struct grid_typed_result result;
+
+    /* See objects/ref.h. Each is NULL unless the call uses references. */
+    struct grid_inputs *inputs;
+    struct grid_ref *ref; /* to its result */
+    struct grid_loaded_result *loaded;
+    bool is_by_reference; /* its result is that reference's value, and not in `bytes` */
 };
 
 /* A reply is a future that succeeded. */
@@ -161,7 +168,7 @@ struct grid_client {
     struct grid_table sent_by_sequence;
     struct grid_heap timers;
     size_t queued_cost, sent_cost, spare_count;
-    size_t future_count;    /* with messages and batches; each keeps this struct alive */
+    size_t future_count;    /* with messages, batches and references; each keeps this struct alive */
     uint64_t flush_ms;      /* when held-back requests must leave, or GRID_NEVER */
     uint64_t holding_count; /* how often any were held back */
     size_t burst_count;     /* how many last left together */
@@ -172,6 +179,11 @@ struct grid_client {
     bool has_taken, owes_reclaim;
     uint64_t outage_began_ms, outage_seen_ms; /* of the store, as waits for jobs have met it */
     bool has_connection_tuples;               /* tuples that last only while it is connected */
+
+    struct grid_segments own_segments, *segments; /* a task's client has its worker's */
+    struct grid_list due; /* calls whose references are no longer pending */
+    bool is_resolving;    /* those */
+    size_t hold_count, mapped_count;
 
     struct grid_bulletin_sender sender;
     struct grid_list nears;
@@ -212,6 +224,9 @@ struct grid_client {
 
 /* Rises in each forked child, which must not use the parent's lock and socket. */
 extern unsigned grid_fork_count;
+
+/* How often this process has forked. */
+unsigned grid_forks_made(void);
 
 /* From when a client is made until it is disconnected. */
 void grid_forks_watch(struct grid_client *client);
@@ -345,6 +360,12 @@ static inline bool grid_future_is_call(const struct grid_future *future)
 /* Queues it for the next flush. A timeout of zero is none. */
 void grid_future_queue(struct grid_future *future, uint64_t timeout_ms);
 
+/* Ends one that has not been queued. */
+void grid_future_answer(struct grid_future *future, enum grid_status status, const char *text);
+
+/* Has it end as GRID_ERR_TIMEOUT unless it is answered by then. */
+void grid_future_set_timeout(struct grid_future *future, uint64_t timeout_ms);
+
 /* Makes a new one a shared request, which others can join. It is freed after its on_answered. */
 void grid_future_make_shared(struct grid_future *shared);
 
@@ -366,7 +387,8 @@ void grid_future_cancel_now(struct grid_future *future);
 /* The owner is done with it. This may release the lock, to wait for a callback that is running. */
 void grid_future_release(struct grid_future *future);
 
-/* Turns a finished future into its outcome, and releases it unless it becomes *reply. */
+/* Turns a finished future into its outcome, and releases it unless it becomes *reply. This releases
+ * the lock to read a result that is an object. */
 enum grid_status grid_future_settle(struct grid_future *future, struct grid_reply **reply);
 
 /* Frees the future, or keeps it for reuse, if nothing refers to it any more. */
@@ -394,13 +416,13 @@ static inline bool grid_requests_pending(const struct grid_client *client)
     return !grid_list_empty(&client->queued) || !grid_list_empty(&client->sent);
 }
 
-/* Leases, open batches and some tuples last only while their client stays connected. */
+/* Leases, objects, open batches and some tuples last only while their client stays connected. */
 static inline bool grid_link_wanted(const struct grid_client *client)
 {
     return grid_requests_pending(client) ||
            (!client->is_in_task &&
             (!grid_list_empty(&client->leases) || !grid_list_empty(&client->uncollected) ||
-             client->batch_count > 0 || client->has_connection_tuples));
+             client->batch_count > 0 || client->hold_count > 0 || client->has_connection_tuples));
 }
 
 /* connection/io_driver.c */
@@ -479,6 +501,7 @@ static inline enum grid_status grid_fail_malformed(void)
 enum grid_status grid_call_prepare(struct grid_packet *request, const char *task,
                                    const char *signature, struct grid_bytes input,
                                    const struct grid_call_options *options);
+enum grid_status grid_call_check_signature(const char *signature);
 enum grid_status grid_call_encode_arguments(struct grid_buffer *out, const char *signature,
                                             const union grid_scalar *arguments);
 uint64_t grid_call_flags(const struct grid_call_options *options);

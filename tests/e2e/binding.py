@@ -26,8 +26,10 @@ def connected(grid, monkeypatch):
     signal.signal(signal.SIGINT, inherited)
 
 
+PROGRAM_ENV = {**{name: os.environ[name] for name in ("LD_PRELOAD", "ASAN_OPTIONS") if SANITIZED},
+               "PYTHONPATH": ROOT / "sdk/python"}
+
+
 def run_program(grid, script, **how):
     """In an interpreter of its own."""
-    return grid.shell(sys.executable, "-Bc", script, **how, env={
-        **{name: os.environ[name] for name in ("LD_PRELOAD", "ASAN_OPTIONS") if SANITIZED},
-        "PYTHONPATH": ROOT / "sdk/python"})
+    return grid.shell(sys.executable, "-Bc", script, **how, env=PROGRAM_ENV)

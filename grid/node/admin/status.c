@@ -193,6 +193,8 @@ void grid_report_node(struct grid_admin *admin, bool in_detail, struct grid_buff
     grid_cbor_field_u64(out, "workers_started", exec->started_count);
     grid_cbor_field_u64(out, "connections", admin->server->connection_count);
     grid_cbor_field_u64(out, "buffered", admin->server->buffered);
+    grid_cbor_field(out, "objects");
+    grid_objects_report(admin->calls->objects, out);
     grid_cbor_field_texts(out, "tags", config->exec.tags.items, config->exec.tags.count);
     grid_cbor_field_u64(out, "time", (uint64_t)time(NULL));
     grid_cbor_field_limit(out, "credential_expires",

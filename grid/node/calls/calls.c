@@ -52,13 +52,14 @@ static void on_session_ended(struct grid_session_observer *observer, struct grid
     grid_bindings_drop(owner_of(observer), session, UINT64_MAX);
 }
 
-enum grid_status grid_calls_init(struct grid_calls *calls, struct grid_modules *modules)
+enum grid_status grid_calls_init(struct grid_calls *calls, struct grid_modules *modules, struct grid_objects *objects)
 {
     calls->runtime = modules->runtime;
     calls->server = modules->cluster->server;
     calls->cluster = modules->cluster;
     calls->forwarder = modules->forwarder;
     calls->modules = modules;
+    calls->objects = objects;
     calls->sessions =
         (struct grid_session_observer){sizeof(struct grid_calls_session), on_session_opened,
                                        on_session_changed, on_session_ended, on_session_flushed};

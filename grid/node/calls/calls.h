@@ -3,6 +3,7 @@
 #pragma once
 
 #include "node/modules/modules.h"
+#include "node/objects/call_objects.h"
 
 struct grid_placement {
     struct grid_peer_observer peers;
@@ -44,6 +45,7 @@ struct grid_calls {
     struct grid_cluster *cluster;
     struct grid_forwarder *forwarder;
     struct grid_modules *modules;
+    struct grid_objects *objects;
     struct grid_session_observer sessions;
 
     struct grid_list spare_calls;
@@ -79,7 +81,8 @@ static inline struct grid_calls_session *grid_calls_session(const struct grid_ca
 }
 
 /* Starts from zeroed memory. */
-enum grid_status grid_calls_init(struct grid_calls *calls, struct grid_modules *modules);
+enum grid_status grid_calls_init(struct grid_calls *calls, struct grid_modules *modules,
+ struct grid_objects *objects);
 void grid_calls_fini(struct grid_calls *calls);
 
 /* Each turn of the loop, once this node's own slots have been filled. */

@@ -15,6 +15,7 @@ struct crash {
     struct grid_list link;
     char id[16];
     uint64_t at;
+    bool has_input;
     struct grid_failure_record facts;
     struct grid_delivery delivery; /* the cause and the input */
     char bytes[];
@@ -29,7 +30,7 @@ static void forget_oldest(struct grid_crashes *crashes)
     free(oldest);
 }
 
-static struct crash *note(const struct grid_call *call, struct grid_bytes cause)
+static struct crash *note(const struct grid_call *call, struct grid_bytes cause, struct grid_bytes input)
 {
     const struct grid_pool *pool = call->pool;
     struct crash model = {
@@ -40,7 +41,7 @@ static struct crash *note(const struct grid_call *call, struct grid_bytes cause)
                   grid_bytes_text(call->task->name),
                   grid_bytes_text(pool->data.text),
                   call->run_limit_ms},
-        .delivery = {.status = GRID_ERR_CRASHED, .reason = cause, .body = call->input}};
+        .delivery = {.status = GRID_ERR_CRASHED, .reason = cause, .body = input}};
     size_t size = grid_codec_bound(GRID_LAYOUT(GRID_FAILURE_RECORD), &model.facts) +
                   grid_codec_bound(GRID_LAYOUT(GRID_DELIVERY), &model.delivery);
     struct crash *crash = malloc(sizeof *crash + size);
@@ -58,23 +59,36 @@ static struct crash *note(const struct grid_call *call, struct grid_bytes cause)
     return crash;
 }
 
+static struct crash *add(struct grid_crashes *crashes, const struct grid_call *call,
+                         struct grid_bytes cause, struct grid_bytes input)
+{
+    /* A message that has been turned into arguments may be over the limit all by itself. */
+    while (crashes->count == CRASHES_MAX ||
+           (crashes->count > 0 && crashes->size + input.size > GRID_BODY_MAX))
+        forget_oldest(crashes);
+    struct crash *crash = note(call, cause, input);
+    if (!crash)
+        return NULL;
+    grid_list_append(&crashes->list, &crash->link);
+    crashes->count++;
+    crashes->size += input.size;
+    return crash;
+}
+
 /* A module that was never pushed is not kept, so its crash gets no advice. */
 void grid_crashes_add(struct grid_calls *calls, const struct grid_call *call,
                       struct grid_buffer *cause)
 {
-    struct grid_crashes *crashes = &calls->crashes;
-    /* A message that has been turned into arguments may be over the limit all by itself. */
-    while (crashes->count == CRASHES_MAX ||
-           (crashes->count > 0 && crashes->size + call->input.size > GRID_BODY_MAX))
-        forget_oldest(crashes);
+    struct grid_buffer whole = {0};
+    bool has_references = call->flags & GRID_CALL_HAS_REFERENCES;
+    bool has_input = !has_references || grid_call_inline_inputs(call, &whole) == GRID_OK;
     cause->end = GRID_MIN(cause->end, GRID_MESSAGE_SIZE - GRID_TASK_NAME_MAX - HINT_MAX);
-    struct crash *crash = note(call, grid_buffer_bytes(cause));
-    if (!crash)
-        return;
-    grid_list_append(&crashes->list, &crash->link);
-    crashes->count++;
-    crashes->size += call->input.size;
-    if (grid_build_find(calls->runtime->registry, &call->pool->hash))
+    struct crash *crash = add(&calls->crashes, call, grid_buffer_bytes(cause),
+                              !has_input       ? GRID_NO_BYTES
+                              : has_references ? grid_buffer_bytes(&whole)
+                                               : call->input);
+    grid_buffer_fini(&whole);
+    if (crash && (crash->has_input = has_input) && grid_build_find(calls->runtime->registry, &call->pool->hash))
         grid_buffer_printf(cause, "\nto run it again here: grid replay %s", crash->id);
 }
 
@@ -110,6 +124,10 @@ static enum grid_status recall(void *layer, struct grid_bytes id, struct grid_bu
     const struct grid_calls *calls = layer;
     grid_list_each (crash, &calls->crashes.list, struct crash, link) {
         if (grid_bytes_are(id, crash->id)) {
+            if (!crash->has_input)
+                return grid_fail(GRID_ERR_LIMIT,
+                                 "the crash %s cannot be replayed, as its arguments were over 64MiB "
+                                 "or on disk, and so were not kept", crash->id);
             grid_codec_append(out, GRID_LAYOUT(GRID_FAILURE_RECORD), &crash->facts);
             grid_codec_append(out, GRID_LAYOUT(GRID_DELIVERY), &crash->delivery);
             return GRID_OK;
@@ -127,7 +145,7 @@ static enum grid_status choose(void *layer, const struct grid_gather *gather,
     const struct grid_gather_part *found = gather->parts;
     (void)layer;
     grid_gather_each (part, gather)
-        found = part->status == GRID_OK ? part : found;
+        found = part->status == GRID_OK || part->status == GRID_ERR_LIMIT ? part : found;
     grid_buffer_append(out, grid_buffer_bytes(&found->body));
     return grid_fail_with(found->status, grid_buffer_bytes(&found->body));
 }

@@ -47,6 +47,7 @@ static void destroy(struct inbound *inbound)
     }
     assert(!inbound->request.session && grid_timer_time(&inbound->timer) == GRID_NEVER);
     calls->inbound.kept_size -= inbound->is_done ? KEPT_OVERHEAD + inbound->bytes.end : 0;
+    grid_call_objects_free(&inbound->call);
     grid_buffer_fini(&inbound->bytes);
     free(inbound);
 }
@@ -55,9 +56,16 @@ static void report(struct inbound *inbound, enum grid_status status, struct grid
                    uint64_t task_ns)
 {
     struct grid_session *session = inbound->request.session;
+    struct grid_reference reference;
+    unsigned type = inbound->call.objects
+                        ? grid_call_objects_end(&inbound->call, session, inbound->request.entry.key,
+                                                &status, &body, &reference)
+                        : 0;
     if (session)
-        grid_session_send(session, GRID_REQUEST(GRID_RAN, .ran = {inbound->request.entry.key,
-                                                                  status, body, task_ns}));
+        grid_session_send(session,
+                          GRID_REQUEST(GRID_RAN,
+                                       .ran = {inbound->request.entry.key, status, body, task_ns},
+                                       .tail = GRID_NUMBER_TAIL(GRID_TAG_REFERENCE, type)));
     grid_request_close(&inbound->request);
 }
 
@@ -191,7 +199,7 @@ static enum grid_status submit(struct inbound *inbound, struct grid_incoming *in
                                        .task = &pool->manifest.tasks[packet->run.task],
                                        .input = grid_buffer_bytes(&inbound->bytes),
                                        .flags = ((unsigned)packet->run.flags & GRID_CALL_FLAGS) |
-                                                GRID_CALL_PLACED,
+                                                GRID_CALL_PLACED | GRID_CALL_REMOTE,
                                        .depth = grid_incoming_depth(incoming),
                                        .run_limit_ms = packet->run.run_limit_ms,
                                        .work = packet->run.work,
@@ -199,6 +207,8 @@ static enum grid_status submit(struct inbound *inbound, struct grid_incoming *in
     struct grid_cursor attempt = grid_cursor_over(grid_tail_find(packet->tail, GRID_TAG_ATTEMPT));
     if (attempt.left > 0)
         grid_codec_get(&attempt, GRID_ATTEMPT_LAYOUT, &inbound->call.attempt);
+    GRID_TRY(grid_call_take_inputs(inbound->calls->objects, &inbound->call, packet->tail,
+                                   &inbound->bytes));
     return grid_call_submit(
         &inbound->call,
         packet->run.work ? &inbound->calls->inbound.job_caller : &incoming->session->caller, pool);

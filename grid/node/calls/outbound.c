@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "node/objects/copies.h"
+
 enum {
     CALL_NS = 1000, /* the least that a call counts for */
     BYTE_NS = 4     /* and for each byte of its input */
@@ -26,10 +28,13 @@ static struct grid_call *close_outbound(struct outbound *outbound)
     return call;
 }
 
+/* The cancel may cross a reply that gives this node a hold. */
 static void on_recall(void *recalled)
 {
     struct outbound *outbound = recalled;
     grid_rpc_cancel(&outbound->rpc);
+    if (outbound->call->flags & GRID_CALL_BY_REFERENCE)
+        grid_peer_release(outbound->remote->peer, outbound->rpc.entry.key);
     close_outbound(outbound);
 }
 
@@ -60,14 +65,18 @@ static void on_reply(struct grid_rpc *rpc, enum grid_status status, struct grid_
         /* A result counts for a nanosecond a byte at least, which bounds what is on its way. */
         grid_pool_note_task_ns(call->pool, call->task,
                                reply->ran.task_ns ? GRID_MAX(reply->ran.task_ns, body.size) : 0);
+        if (reply->tail.size > 0 && grid_tail_number(reply->tail, GRID_TAG_REFERENCE) &&
+            (status = grid_call_adopt_result(remote->calls->objects, call, remote->peer,
+                                             reply->ran.sequence, &body)) != GRID_OK)
+            body = grid_bytes_text(grid_last_error());
         grid_call_end(call, status, body);
     } else if (!reply && status == GRID_ERR_UNKNOWN) {
         on_lost(call, body);
-    } else if (call->destination && status == GRID_ERR_PENDING) {
+    } else if (call->destination && !(call->flags & GRID_CALL_PREFERS) && status == GRID_ERR_PENDING) {
         remote->free_slots = 0;
         call->return_count++;
         grid_call_take_back(call);
-    } else if (call->flags & GRID_CALL_PLACED) {
+    } else if ((call->flags & GRID_CALL_PLACED) || (call->objects && status == GRID_ERR_EXPIRED)) {
         grid_call_end(call, call->work ? GRID_ERR_UNKNOWN : status, body);
     } else {
         remote->is_full |= status == GRID_ERR_PENDING;
@@ -113,30 +122,31 @@ uint64_t grid_outbound_estimate_ns(const struct grid_call *call)
 
 uint64_t grid_outbound_cost_ns(const struct grid_remote *remote, const struct grid_call *call)
 {
-    uint64_t cost_ns = CALL_NS + grid_outbound_estimate_ns(call) + BYTE_NS * call->input.size;
+    uint64_t size = call->input.size + (call->objects ? call->objects->input_size : 0);
+    uint64_t cost_ns = CALL_NS + grid_outbound_estimate_ns(call) + BYTE_NS * size;
     return GRID_MIN(cost_ns, GRID_REMOTE_WINDOW_NS) * grid_remote_slots(remote, call->task);
 }
 
-static struct grid_bytes make_tail(struct grid_remote *remote, const struct grid_call *call)
+static void make_tail(struct grid_remote *remote, const struct grid_call *call)
 {
     struct grid_buffer *tail = &remote->peer->connection.tail;
     uint8_t attempt[3 * GRID_VARINT_MAX];
     grid_buffer_clear(tail);
     if (grid_member_level(&remote->peer->member) < 2)
-        return GRID_NO_BYTES;
+        return;
     if (call->attempt.number)
         grid_tail_add(tail, GRID_TAG_ATTEMPT,
                       grid_bytes_of(attempt, (size_t)(grid_codec_put(attempt, GRID_ATTEMPT_LAYOUT,
                                                                      &call->attempt) -
                                                       attempt)));
     grid_tail_add_number(tail, GRID_TAG_CALLER, call->tree);
-    return grid_buffer_bytes(tail);
 }
 
-bool grid_outbound_send(struct grid_remote *remote, struct grid_call *call, uint64_t max_wait_ms)
+static bool send_run(struct grid_remote *remote, struct grid_call *call, uint64_t max_wait_ms,
+                 struct grid_bytes input)
 {
     const struct grid_pool *pool = call->pool;
-    struct grid_bytes tail = make_tail(remote, call);
+    struct grid_bytes tail = grid_buffer_bytes(&remote->peer->connection.tail);
     struct outbound *outbound =
         remote->peer->connection.tail.failed ? NULL : malloc(sizeof *outbound);
     if (!outbound)
@@ -156,8 +166,40 @@ bool grid_outbound_send(struct grid_remote *remote, struct grid_call *call, uint
                                         max_wait_ms,
                                         call->work,
                                         call->work ? remote->calls->cluster->epoch : 0,
-                                        call->input}));
+                                        input}));
     return true;
+}
+
+/* What is used only once goes with the call, which spares the peer a round trip. So does all that
+ * goes to a peer that knows no objects. */
+static bool send_with_objects(struct grid_remote *remote, struct grid_call *call,
+                              uint64_t max_wait_ms)
+{
+    struct grid_buffer whole = {0};
+    enum grid_status status =
+        grid_level_check(grid_tag_level(GRID_TAG_INPUTS), grid_member_level(&remote->peer->member),
+                         remote->peer->connection.address.text);
+    bool is_whole = (status != GRID_OK || grid_call_has_only_arguments(call)) &&
+                    grid_call_inline_inputs(call, &whole) == GRID_OK;
+    bool is_gone = true;
+    if (is_whole || status == GRID_OK)
+        is_gone = send_run(remote, call, max_wait_ms,
+                       is_whole ? grid_buffer_bytes(&whole)
+                                : grid_call_add_references(call, &remote->peer->connection.tail));
+    else if (call->destination || call->pool->unschedulable.status != GRID_OK)
+        grid_call_end(call, status, grid_bytes_text("its objects cannot go to the node that would "
+                                                    "run it: upgrade that node"));
+    else
+        is_gone = false;
+    grid_buffer_fini(&whole);
+    return is_gone;
+}
+
+bool grid_outbound_send(struct grid_remote *remote, struct grid_call *call, uint64_t max_wait_ms)
+{
+    make_tail(remote, call);
+    return call->flags & GRID_CALL_HAS_REFERENCES ? send_with_objects(remote, call, max_wait_ms)
+                                                  : send_run(remote, call, max_wait_ms, call->input);
 }
 
 void grid_outbound_adopt(struct grid_calls *calls, struct grid_peer *peer, struct grid_call *call)

@@ -146,9 +146,31 @@ static bool send_to_destination(struct grid_calls *calls, struct grid_call *call
     return has_free_slots(remote, call) && offload_into_room(remote, call, START_LIMIT_MS);
 }
 
+/* Whether moving its inputs would take longer than it has waited so far. */
+static bool stays_with_inputs(const struct grid_calls *calls, const struct grid_call *call)
+{
+    return call->objects && grid_runtime_now_ms(calls->runtime) < call->objects->stays_until_ms;
+}
+
+/* It goes to the node that has its inputs, unless that stays busy or cannot run it. */
+static bool send_to_holder(struct grid_calls *calls, struct grid_call *call)
+{
+    struct grid_peer *peer = grid_peer_find(calls->cluster, call->destination);
+    struct grid_remote *remote = peer ? grid_remote_of(calls, peer) : NULL;
+    struct grid_remote_search search = {call->pool, 1};
+    bool is_ready = remote && grid_remote_is_ready(remote, &search);
+    bool may_wait = stays_with_inputs(calls, call);
+    if (is_ready && has_room(remote, call) && (may_wait || call->return_count == 0))
+        return offload_into_room(remote, call, START_LIMIT_MS);
+    look_again(calls, 1);
+    return !(search.has_candidate && may_wait) && grid_call_drop_destination(call);
+}
+
 static bool is_worth_offloading(struct grid_calls *calls, const struct grid_call *call,
                                 size_t queued_count)
 {
+    if (stays_with_inputs(calls, call))
+        return false;
     return queued_count * grid_outbound_estimate_ns(call) >=
                WORTH_NS * calls->runtime->exec.settings->slots ||
            grid_exec_is_stalled(&calls->runtime->exec);
@@ -160,7 +182,7 @@ static bool offload_somewhere(void *context, struct grid_call *call, size_t queu
     struct grid_remote_search search = {call->pool, queued_count};
     bool is_unschedulable = call->pool->unschedulable.status != GRID_OK;
     if (call->destination)
-        return send_to_destination(calls, call);
+        return (call->flags & GRID_CALL_PREFERS ? send_to_holder : send_to_destination)(calls, call);
     if ((call->flags & GRID_CALL_PLACED) || calls->cluster->other_count == 0)
         return is_unschedulable ? fail_unschedulable(call, &search, false)
                                 : fail_for_fault(calls, call);

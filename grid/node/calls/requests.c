@@ -48,12 +48,42 @@ static void leave_chunk(struct grid_client_call *item, enum grid_status status,
                         struct grid_bytes body)
 {
     struct grid_chunk *chunk = item->chunk;
+    struct grid_reference reference;
+    unsigned type =
+        item->call.objects
+            ? grid_call_objects_end(&item->call, chunk->request.session,
+                                    grid_item_hold(chunk->request.entry.key, item->place), &status,
+                                    &body, &reference)
+            : 0;
     if (item->is_handed_back)
         chunk->has_handed_back = true;
+    else if (type)
+        grid_session_send(
+            chunk->request.session,
+            GRID_REQUEST(GRID_OUTCOME,
+                         .outcome = {chunk->request.entry.key, item->place, status, body},
+                         .tail = GRID_NUMBER_TAIL(GRID_TAG_REFERENCE, type)));
     else
         grid_chunk_answer(chunk, item->place, status, body);
     chunk->items[item->place] = NULL;
     grid_chunk_release(chunk);
+}
+
+static void reply(struct grid_client_call *call, enum grid_status status, struct grid_bytes body)
+{
+    struct grid_request *request = &call->request;
+    struct grid_reference reference;
+    if (!call->call.objects) {
+        grid_request_reply(request, status, body);
+        return;
+    }
+    unsigned type = grid_call_objects_end(&call->call, request->session, request->entry.key,
+                                          &status, &body, &reference);
+    if (request->session)
+        grid_session_send(request->session,
+                          GRID_REQUEST(GRID_REPLY, .reply = {request->entry.key, status, body},
+                                       .tail = GRID_NUMBER_TAIL(GRID_TAG_REFERENCE, type)));
+    grid_request_close(request);
 }
 
 static void on_done(struct grid_call *finished, enum grid_status status, struct grid_bytes body)
@@ -65,8 +95,7 @@ static void on_done(struct grid_call *finished, enum grid_status status, struct 
     if (call->chunk)
         leave_chunk(call, status, body);
     else
-        grid_request_reply(&call->request, call->is_handed_back ? GRID_ERR_NODE_LEAVING : status,
-                           body);
+        reply(call, call->is_handed_back ? GRID_ERR_NODE_LEAVING : status, body);
     recycle(call->calls, call);
 }
 
@@ -157,6 +186,7 @@ struct target {
     struct grid_open_map *map;
     struct grid_call *parent;
     struct grid_peer *peer; /* if it names a node */
+    bool is_remote;         /* its session is */
 };
 
 static enum grid_status find_task(struct grid_incoming *incoming, const struct grid_packet *packet,
@@ -181,6 +211,7 @@ static enum grid_status find_target(struct grid_incoming *incoming,
 {
     struct grid_calls *calls = incoming->layer;
     struct grid_session *session = incoming->session;
+    target->is_remote = session->is_remote;
     if (session->worker) {
         target->parent = grid_incoming_parent(incoming);
         if (!target->parent || !target->parent->task)
@@ -245,8 +276,8 @@ static void describe_call(struct grid_client_call *call, const struct grid_packe
     call->listens = flags & GRID_CALL_OUTPUT;
     call->call.task = target->task;
     call->call.input = call->chunk ? packet->call.input : grid_buffer_bytes(&call->input);
-    call->call.flags =
-        flags | (parent ? parent->flags & (GRID_CALL_OUTPUT | GRID_CALL_FILLING) : 0);
+    call->call.flags = flags | (target->is_remote ? GRID_CALL_REMOTE : 0) |
+                       (parent ? parent->flags & (GRID_CALL_OUTPUT | GRID_CALL_FILLING) : 0);
     /* What works for a fill of the cache stays on its node, which can so tell if fills wait for
      * each other. */
     if (target->peer ||
@@ -266,6 +297,15 @@ static void describe_call(struct grid_client_call *call, const struct grid_packe
                                  : 0;
 }
 
+static enum grid_status take_inputs(struct grid_client_call *call, struct grid_bytes tail)
+{
+    GRID_TRY(grid_call_take_inputs(call->calls->objects, &call->call, tail, &call->input));
+    if (call->call.objects && !(call->call.flags & GRID_CALL_PLACED) &&
+        (call->call.destination = grid_call_find_holder(&call->call)))
+        call->call.flags |= GRID_CALL_PREFERS;
+    return GRID_OK;
+}
+
 enum grid_status grid_handle_call(struct grid_incoming *incoming)
 {
     struct grid_calls *calls = incoming->layer;
@@ -282,10 +322,13 @@ enum grid_status grid_handle_call(struct grid_incoming *incoming)
         grid_calls_is_by_chance(calls, session, packet->call.task, &target.pool->hash))
         call->call.flags |= GRID_CALL_BY_CHANCE;
     enum grid_status status = grid_buffer_status(&call->input);
+    if (status == GRID_OK && packet->tail.size > 0)
+        status = take_inputs(call, packet->tail);
     if (status == GRID_OK)
         status = target.map ? grid_maps_submit_item(call, packet->envelope.sequence)
                             : grid_call_submit(&call->call, &session->caller, target.pool);
     if (status != GRID_OK) {
+        grid_call_objects_free(&call->call);
         recycle(calls, call);
         return status;
     }

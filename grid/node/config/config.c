@@ -32,6 +32,8 @@ static void set_resources(struct grid_config *config, const struct grid_settings
         or_default(settings->memory, GRID_MIN(GRID_MIN(2ULL << 30, memory / 2), exec->max_memory));
     config->max_buffered = or_default(settings->max_buffered, GRID_MIN(2ULL << 30, memory / 4));
     config->cache_size = or_default(settings->cache_size, GRID_MIN(256 << 20, memory / 16));
+    config->object_memory = or_default(settings->object_memory, memory / 3);
+    config->object_disk = or_default(settings->object_disk, 4 * memory);
     broker->backlog_size = or_default(settings->backlog_size, memory / 4);
     broker->volatile_size = or_default(settings->volatile_size, GRID_MIN(1 << 30, memory / 8));
     broker->space_size = or_default(settings->space_size, GRID_MIN(2ULL << 30, memory / 8));
@@ -78,6 +80,7 @@ static enum grid_status set_folders(struct grid_config *config, const char *data
     GRID_TRY(grid_check_size("the data folder's path", strlen(config->data.text),
                              PATH_MAX - FILE_NAME_MAX - 1));
     config->scratch = grid_config_path(config, "scratch");
+    config->objects = grid_config_path(config, "objects");
     GRID_TRY(grid_path_installed(&config->worker, GRID_WORKER_PATH));
     config->exec.scratch_folder = config->scratch.text;
     config->exec.worker_path = config->worker.text;

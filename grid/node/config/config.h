@@ -10,10 +10,11 @@
 enum { GRID_SLOTS_MAX = 4096 };
 
 struct grid_config {
-    struct grid_path data, blobs, scratch, worker;
+    struct grid_path data, blobs, scratch, objects, worker;
     struct grid_exec_settings exec;
     struct grid_broker_settings broker;
     uint64_t max_buffered, cache_size, drain_timeout_ms, cut_off_timeout_ms, data_idle_ms;
+    uint64_t object_memory, object_disk;
 
     bool listens;
     struct grid_address listen;

@@ -13,9 +13,9 @@
 #include "connection.h"
 #include "node/runtime/credential.h"
 
-enum { ACCEPTS_A_TURN = 32, FDS_A_WORKER = 4, FDS_SPARE = 64 };
+enum { ACCEPTS_A_TURN = 32, FDS_A_WORKER = 5, FDS_SPARE = 64 };
 
-static bool is_from_owner(int fd)
+bool grid_socket_is_from_owner(int fd)
 {
     struct ucred peer;
     return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
@@ -39,7 +39,7 @@ static void on_acceptable(void *owner, int events)
         }
         if (fd < 0)
             return;
-        if (is_remote || is_from_owner(fd))
+        if (is_remote || grid_socket_is_from_owner(fd))
             grid_connection_accept(server, fd, is_remote ? server->runtime->server_tls : NULL);
         else
             close(fd);
@@ -47,9 +47,9 @@ static void on_acceptable(void *owner, int events)
 }
 
 static enum grid_status bind_to(struct grid_acceptor *acceptor, const struct sockaddr *address,
-                                socklen_t size, const char *name)
+                                socklen_t size, int type, const char *name)
 {
-    acceptor->fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    acceptor->fd = socket(address->sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (acceptor->fd < 0 ||
         setsockopt(acceptor->fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
         bind(acceptor->fd, address, size) != 0)
@@ -57,25 +57,22 @@ static enum grid_status bind_to(struct grid_acceptor *acceptor, const struct soc
     return GRID_OK;
 }
 
-static enum grid_status start_listening(struct grid_server *server, struct grid_acceptor *acceptor,
-                                        const char *name)
+static enum grid_status start_accepting(struct grid_server *server, struct grid_acceptor *acceptor)
 {
     acceptor->server = server;
-    if (listen(acceptor->fd, SOMAXCONN) != 0)
-        return grid_fail_errno("cannot listen on %s", name);
     return grid_poller_new(&server->runtime->loop, acceptor->fd, on_acceptable, acceptor,
                            &acceptor->poller);
 }
 
-static enum grid_status listen_locally(struct grid_server *server)
+enum grid_status grid_acceptor_listen_locally(struct grid_acceptor *acceptor,
+                                              const struct grid_runtime *runtime, const char *name,
+                                              int type)
 {
-    struct sockaddr_un address = grid_address_local(server->runtime->folder_fd);
-    unlinkat(server->runtime->folder_fd, GRID_SOCKET_NAME, 0); /* left by a node that was killed */
-    GRID_TRY(
-        bind_to(&server->local, (struct sockaddr *)&address, sizeof address, GRID_SOCKET_NAME));
-    GRID_TRY(start_listening(server, &server->local, GRID_SOCKET_NAME));
-    if (fchmodat(server->runtime->folder_fd, GRID_SOCKET_NAME, 0600, 0) != 0)
-        return grid_fail_errno("cannot protect " GRID_SOCKET_NAME);
+    struct sockaddr_un address = grid_address_in_folder(runtime->folder_fd, name);
+    unlinkat(runtime->folder_fd, name, 0); /* left by a node that was killed */
+    GRID_TRY(bind_to(acceptor, (struct sockaddr *)&address, sizeof address, type, name));
+    if (fchmodat(runtime->folder_fd, name, 0600, 0) != 0 || listen(acceptor->fd, SOMAXCONN) != 0)
+        return grid_fail_errno("cannot listen on %s", name);
     return GRID_OK;
 }
 
@@ -126,7 +123,7 @@ enum grid_status grid_acceptors_bind(struct grid_server *server)
 
     GRID_TRY(grid_address_resolve(&config->listen, &found));
     enum grid_status status =
-        bind_to(&server->remote, found->ai_addr, found->ai_addrlen, config->listen.text);
+        bind_to(&server->remote, found->ai_addr, found->ai_addrlen, SOCK_STREAM, config->listen.text);
     freeaddrinfo(found);
     GRID_TRY(status);
 
@@ -155,8 +152,10 @@ enum grid_status grid_acceptors_open(struct grid_server *server)
 {
     server->connection_max = connection_max(&server->runtime->config->exec);
     if (server->runtime->config->listens)
-        GRID_TRY(start_listening(server, &server->remote, server->bound.text));
-    return listen_locally(server);
+        GRID_TRY(start_accepting(server, &server->remote));
+    GRID_TRY(grid_acceptor_listen_locally(&server->local, server->runtime, GRID_SOCKET_NAME,
+                                          SOCK_STREAM));
+    return start_accepting(server, &server->local);
 }
 
 static void stop_listening(struct grid_acceptor *acceptor)

@@ -10,3 +10,9 @@ void grid_acceptors_close(struct grid_server *server);
 
 /* After running out of descriptors. */
 void grid_acceptors_resume(struct grid_server *server);
+
+/* Listens on a Unix socket in the data folder, for the node's own user. */
+enum grid_status grid_acceptor_listen_locally(struct grid_acceptor *acceptor,
+                                              const struct grid_runtime *runtime, const char *name,
+                                              int type);
+bool grid_socket_is_from_owner(int fd);

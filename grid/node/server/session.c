@@ -99,7 +99,7 @@ void grid_session_end(struct grid_session *session, enum grid_status status)
     free(session);
 }
 
-static struct grid_session *find(struct grid_server *server, struct grid_bytes client_id)
+struct grid_session *grid_session_find(struct grid_server *server, struct grid_bytes client_id)
 {
     const struct grid_table *table = &server->sessions_by_client;
     for (struct grid_table_entry *entry = grid_table_find(table, grid_table_key(table, client_id));
@@ -114,7 +114,7 @@ static struct grid_session *find(struct grid_server *server, struct grid_bytes c
 
 bool grid_session_is_resumable(struct grid_server *server, const struct grid_packet *hello)
 {
-    const struct grid_session *session = find(server, hello->hello.client_id);
+    const struct grid_session *session = grid_session_find(server, hello->hello.client_id);
     return session && session->token == hello->hello.session;
 }
 
@@ -126,7 +126,7 @@ enum grid_status grid_session_find_or_make(struct grid_server *server,
     struct grid_bytes client_id = hello->hello.client_id;
     if (client_id.size != GRID_CLIENT_ID_SIZE)
         return grid_fail(GRID_ERR_PROTOCOL, "the client id is not %d bytes", GRID_CLIENT_ID_SIZE);
-    struct grid_session *old = *session = find(server, client_id);
+    struct grid_session *old = *session = grid_session_find(server, client_id);
     if (old && memcmp(old->identity.serial, identity->serial, sizeof identity->serial) != 0)
         return grid_fail(GRID_ERR_DENIED, "the client id belongs to another credential");
     if (old && old->token == hello->hello.session) {

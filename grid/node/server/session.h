@@ -116,6 +116,7 @@ enum grid_status grid_session_open_for_worker(struct grid_server *server,
 enum grid_status grid_session_make(struct grid_server *server, const struct grid_identity *identity,
                                    struct grid_session **made);
 
+struct grid_session *grid_session_find(struct grid_server *server, struct grid_bytes client_id);
 bool grid_session_is_resumable(struct grid_server *server, const struct grid_packet *hello);
 
 /* Resumes the session that a greeting names, or else starts a new one. */

@@ -28,6 +28,7 @@ struct grid_settings {
     uint64_t max_waiting, max_buffered;
     uint64_t start_timeout_ms, idle_timeout_ms, drain_timeout_ms;
     uint64_t results_ttl_ms, results_size, backlog_size, volatile_size, space_size, cache_size;
+    uint64_t object_memory, object_disk;
     const char *log_level, *log_format;
 };
 

@@ -6,7 +6,8 @@
 
 #include <stdlib.h>
 
-#include "wire/scalar.h"
+#include "input.h"
+#include "objects/ref.h"
 
 static enum grid_status new_limited(struct grid_client *client, struct grid_packet call,
                                     uint64_t run_limit_ms, struct grid_future **future)
@@ -25,28 +26,52 @@ static int result_type(const struct grid_packet *call)
     return call->call.input.size > 0 && (*input & CBOR_KIND) == CBOR_ARRAY ? 0 : GRID_OF_BYTES_TASK;
 }
 
-static enum grid_status queue(struct grid_client *client, const struct grid_packet *request,
-                              const struct grid_call_options *options, struct grid_future **future)
+/* The timeout covers the wait for the arguments too. */
+static enum grid_status queue_with_refs(struct grid_future *future, struct grid_ref *const *refs)
 {
+    enum grid_status status = grid_inputs_attach(future, refs);
+    if (status != GRID_OK) {
+        future->options.on_done = NULL;
+        grid_future_release(future);
+        return status;
+    }
+    if (future->options.timeout_ms)
+        grid_future_set_timeout(future, future->options.timeout_ms);
+    grid_inputs_start(future);
+    return GRID_OK;
+}
+
+/* `refs` is NULL unless it is a call that has some. */
+static enum grid_status queue(struct grid_client *client, const struct grid_packet *request,
+                              struct grid_ref *const *refs, const struct grid_call_options *options,
+                              bool is_awaited, struct grid_future **future)
+{
+    struct grid_future *made;
     GRID_TRY(options && options->run_limit_ms
-                 ? new_limited(client, *request, options->run_limit_ms, future)
-                 : grid_future_new(client, request, future));
+                 ? new_limited(client, *request, options->run_limit_ms, &made)
+                 : grid_future_new(client, request, &made));
     if (request->type == GRID_CALL)
-        (*future)->result.type = result_type(request);
+        made->result.type = result_type(request);
     if (options)
-        (*future)->options = *options;
-    grid_future_queue(*future, options ? options->timeout_ms : 0);
+        made->options = *options;
+    if (is_awaited)
+        made->options.on_done = NULL; /* there is no future for it to be given */
+    if (refs)
+        GRID_TRY(queue_with_refs(made, refs));
+    else
+        grid_future_queue(made, made->options.timeout_ms);
+    *future = made;
     return GRID_OK;
 }
 
 static enum grid_status exchange(struct grid_client *client, const struct grid_packet *request,
+                                 struct grid_ref *const *refs,
                                  const struct grid_call_options *options, struct grid_reply **reply)
 {
     struct grid_future *future;
     GRID_TRY(grid_client_lock(client));
-    enum grid_status status = queue(client, request, options, &future);
+    enum grid_status status = queue(client, request, refs, options, true, &future);
     if (status == GRID_OK) {
-        future->options.on_done = NULL; /* there is no future for it to be given */
         grid_drive_await(future, GRID_FOREVER);
         status = grid_future_settle(future, reply);
     }
@@ -59,29 +84,36 @@ enum grid_status grid_request(struct grid_client *client, const struct grid_pack
 {
     if (reply)
         *reply = NULL;
-    return exchange(client, request, NULL, reply);
+    return exchange(client, request, NULL, NULL, reply);
 }
 
-enum grid_status grid_request_start(struct grid_client *client, const struct grid_packet *request,
-                                    const struct grid_call_options *options,
-                                    struct grid_future **future)
+static enum grid_status start(struct grid_client *client, const struct grid_packet *request,
+                              struct grid_ref *const *refs, const struct grid_call_options *options,
+                              struct grid_future **future)
 {
     GRID_TRY(grid_client_lock(client));
-    enum grid_status status = queue(client, request, options, future);
+    enum grid_status status = queue(client, request, refs, options, false, future);
     if (status == GRID_OK) {
         grid_drive_send_soon(client);
-        if (options && options->timeout_ms)
+        if (refs || (options && options->timeout_ms))
             grid_drive_wake(client);
     }
     grid_client_unlock(client);
     return status;
 }
 
+enum grid_status grid_request_start(struct grid_client *client, const struct grid_packet *request,
+                                    const struct grid_call_options *options,
+                                    struct grid_future **future)
+{
+    return start(client, request, NULL, options, future);
+}
+
 uint64_t grid_call_flags(const struct grid_call_options *options)
 {
     if (!options)
-        return 0;
-    return (options->fresh ? GRID_CALL_FRESH : 0) | (options->on_output ? GRID_CALL_OUTPUT : 0) |
+        return GRID_CALL_BY_REFERENCE;
+    return GRID_CALL_BY_REFERENCE | (options->lazy ? GRID_CALL_LAZY : 0) | (options->fresh ? GRID_CALL_FRESH : 0) | (options->on_output ? GRID_CALL_OUTPUT : 0) |
            (options->on_progress ? GRID_CALL_PROGRESS : 0);
 }
 
@@ -104,14 +136,52 @@ enum grid_status grid_call_prepare(struct grid_packet *request, const char *task
     return grid_check_size("the argument", input.size, GRID_BODY_MAX);
 }
 
+/* Starts the call, or with no `future` makes it and waits. */
+static enum grid_status send_call(struct grid_client *client, const char *task,
+                                  const char *signature, struct grid_bytes input,
+                                  struct grid_ref *const *refs,
+                                  const struct grid_call_options *options,
+                                  struct grid_future **future, struct grid_reply **reply)
+{
+    struct grid_packet request;
+    GRID_TRY(grid_call_prepare(&request, task, signature, input, options));
+    for (size_t place = 0; refs && future && place < GRID_PLACE_COUNT; place++)
+        request.call.flags |= refs[place] && !refs[place]->is_argument ? GRID_CALL_LAZY : 0;
+    return future ? start(client, &request, refs, options, future)
+                  : exchange(client, &request, refs, options, reply);
+}
+
+/* `status` is that of making the input, which this frees. */
+static enum grid_status send_input(struct grid_call_input *input, enum grid_status status,
+                                   const char *signature, const struct grid_call_options *options,
+                                   struct grid_future **future, struct grid_reply **reply)
+{
+    if (status == GRID_OK)
+        status = send_call(input->client, input->task, signature, input->bytes,
+                           grid_call_input_has_refs(input) ? input->refs : NULL, options, future,
+                           reply);
+    grid_call_input_fini(input);
+    return status;
+}
+
+static enum grid_status send_bytes(struct grid_client *client, const char *task,
+                                   const char *signature, struct grid_bytes bytes,
+                                   const struct grid_call_options *options,
+                                   struct grid_future **future, struct grid_reply **reply)
+{
+    if (bytes.size < GRID_OBJECT_MIN && !(options && options->refs))
+        return send_call(client, task, signature, bytes, NULL, options, future, reply);
+    struct grid_call_input input = {client, task};
+    return send_input(&input, grid_call_input_of_bytes(&input, signature, bytes, options),
+                      signature, options, future, reply);
+}
+
 enum grid_status grid_call(struct grid_client *client, const char *task, struct grid_bytes input,
                            const struct grid_call_options *options, struct grid_reply **reply)
 {
-    struct grid_packet request;
     if (reply)
         *reply = NULL;
-    GRID_TRY(grid_call_prepare(&request, task, NULL, input, options));
-    return exchange(client, &request, options, reply);
+    return send_bytes(client, task, NULL, input, options, NULL, reply);
 }
 
 enum grid_status grid_encoded_start(struct grid_client *client, const char *task,
@@ -119,10 +189,8 @@ enum grid_status grid_encoded_start(struct grid_client *client, const char *task
                                     const struct grid_call_options *options,
                                     struct grid_future **future)
 {
-    struct grid_packet request;
     *future = NULL;
-    GRID_TRY(grid_call_prepare(&request, task, signature, arguments, options));
-    return grid_request_start(client, &request, options, future);
+    return send_bytes(client, task, signature, arguments, options, future, NULL);
 }
 
 enum grid_status grid_call_start(struct grid_client *client, const char *task,
@@ -132,25 +200,21 @@ enum grid_status grid_call_start(struct grid_client *client, const char *task,
     return grid_encoded_start(client, task, NULL, input, options, future);
 }
 
+enum grid_status grid_call_check_signature(const char *signature)
+{
+    if (signature && grid_signature_valid(signature))
+        return GRID_OK;
+    return grid_fail(
+        GRID_ERR_INVALID,
+        "invalid signature '%s': expected a grid_type for the result and for each argument",
+        signature ? signature : "");
+}
+
 enum grid_status grid_call_encode_arguments(struct grid_buffer *out, const char *signature,
                                             const union grid_scalar *arguments)
 {
-    if (!signature || !grid_signature_valid(signature))
-        return grid_fail(
-            GRID_ERR_INVALID,
-            "invalid signature '%s': expected a grid_type for the result and for each argument",
-            signature ? signature : "");
+    GRID_TRY(grid_call_check_signature(signature));
     return grid_arguments_encode(out, signature, arguments);
-}
-
-/* The request's input lies in `encoded`. */
-static enum grid_status prepare_function(struct grid_packet *request, struct grid_buffer *encoded,
-                                         const char *task, const char *signature,
-                                         const union grid_scalar *arguments,
-                                         const struct grid_call_options *options)
-{
-    GRID_TRY(grid_call_encode_arguments(encoded, signature, arguments));
-    return grid_call_prepare(request, task, signature, grid_buffer_bytes(encoded), options);
 }
 
 enum grid_status grid_function_start(struct grid_client *client, const char *task,
@@ -158,32 +222,24 @@ enum grid_status grid_function_start(struct grid_client *client, const char *tas
                                      const struct grid_call_options *options,
                                      struct grid_future **future)
 {
-    struct grid_packet request;
-    struct grid_buffer encoded = {0};
+    struct grid_call_input input = {client, task};
     *future = NULL;
-    enum grid_status status =
-        prepare_function(&request, &encoded, task, signature, arguments, options);
-    if (status == GRID_OK)
-        status = grid_request_start(client, &request, options, future);
-    grid_buffer_fini(&encoded);
-    return status;
+    return send_input(&input, grid_call_input_of_scalars(&input, signature, arguments, options),
+                      signature, options, future, NULL);
 }
 
 enum grid_status grid_function_call(struct grid_client *client, const char *task,
                                     const char *signature, const union grid_scalar *arguments,
                                     const struct grid_call_options *options, void *result)
 {
-    struct grid_packet request;
-    struct grid_buffer encoded = {0};
+    struct grid_call_input input = {client, task};
     struct grid_reply *reply = NULL;
     enum grid_status status =
-        prepare_function(&request, &encoded, task, signature, arguments, options);
-    if (status == GRID_OK)
-        status = exchange(client, &request, options, &reply);
+        send_input(&input, grid_call_input_of_scalars(&input, signature, arguments, options),
+                   signature, options, NULL, &reply);
     if (status == GRID_OK)
         status = grid_result_read(grid_reply_bytes(reply), (enum grid_type)signature[0], result);
     grid_reply_free(reply);
-    grid_buffer_fini(&encoded);
     return status;
 }
 
@@ -213,9 +269,9 @@ static void cancel_or_release(struct grid_future *future, void (*how)(struct gri
     struct grid_client *client = future ? future->client : NULL;
     if (!client || grid_client_lock(client) != GRID_OK)
         return;
-    bool unanswered = future->state != GRID_FUTURE_ANSWERED;
+    bool tells_node = future->state != GRID_FUTURE_ANSWERED || future->ref;
     how(future);
-    if (unanswered || (client->owes_reclaim && !client->closed))
+    if (tells_node || (client->owes_reclaim && !client->closed))
         grid_drive_send_soon(client);
     grid_client_unlock(client);
 }
@@ -234,11 +290,6 @@ void grid_reply_free(struct grid_reply *reply)
 {
     if (reply)
         grid_future_free(&reply->future);
-}
-
-struct grid_bytes grid_reply_bytes(const struct grid_reply *reply)
-{
-    return grid_buffer_bytes(&reply->future.bytes);
 }
 
 enum grid_status grid_reply_read(struct grid_reply *reply, const char *layout, void *fields)

@@ -8,6 +8,8 @@
 #include <poll.h>
 #include <stdlib.h>
 
+#include "objects/ref.h"
+
 enum { CHUNK_SIZE = 64 << 10 };
 
 static bool is_answered(const struct grid_chunk *chunk, size_t place)
@@ -51,7 +53,7 @@ static void await_output(const struct grid_map *map, struct grid_future *future)
 static void add_run(struct grid_chunk *chunk, size_t place, struct grid_run *run)
 {
     run->input_size = mark_answered(chunk, place, run->count);
-    chunk->map->result_size += grid_buffer_size(&run->future->bytes);
+    chunk->map->result_size += grid_map_result_size(run->future);
     grid_heap_set(&chunk->map->runs, &run->entry, chunk->first + place);
 }
 
@@ -83,7 +85,7 @@ static void end_chunk(struct grid_chunk *chunk)
         grid_buffer_append(&future->bytes, grid_bytes_text("the node left the item unanswered"));
     }
     grid_list_remove(&chunk->link);
-    expect_result(map, grid_buffer_size(&future->bytes));
+    expect_result(map, grid_map_result_size(future));
     await_output(map, future);
     add_rest(chunk);
 }
@@ -235,12 +237,30 @@ enum grid_status grid_chunks_add_input(struct grid_map *map, struct grid_bytes i
     return GRID_OK;
 }
 
-enum grid_status grid_chunks_add_call(struct grid_map *map, struct grid_packet *call)
+/* An object that was made for this item counts as its input. */
+static enum grid_status attach(struct grid_chunk *chunk, struct grid_ref *const *refs)
+{
+    for (size_t place = 0; place < GRID_PLACE_COUNT; place++)
+        chunk->input_size +=
+            refs[place] && refs[place]->is_argument ? refs[place]->reference.size : 0;
+    GRID_TRY(grid_inputs_attach(chunk->future, refs));
+    return grid_inputs_encode(chunk->future);
+}
+
+enum grid_status grid_chunks_add_call(struct grid_map *map, struct grid_packet *call,
+                                      struct grid_ref *const *refs)
 {
     struct grid_chunk *chunk;
     GRID_TRY(new_call(map, call, map->put, &map->held, &chunk));
+    enum grid_status status = refs ? attach(chunk, refs) : GRID_OK;
+    if (status != GRID_OK) {
+        drop(chunk);
+        return status == GRID_ERR_NO_MEMORY
+                   ? status
+                   : grid_chunks_add_failure(map, status, grid_bytes_text(grid_last_error()));
+    }
     map->open = NULL;
-    note_put(map, call->call.input.size);
+    note_put(map, chunk->input_size);
     return GRID_OK;
 }
 
@@ -336,15 +356,20 @@ enum grid_status grid_chunk_receive(struct grid_chunk *chunk, const struct grid_
     struct grid_future *future;
     GRID_TRY(grid_future_new_answered(map->client, (enum grid_status)status, body, &future));
     struct grid_run *run = malloc(sizeof *run);
-    if (!run) {
+    enum grid_status taken = run ? GRID_OK : grid_fail_memory();
+    if (run && !is_list && status == GRID_OK)
+        taken = grid_result_take_reference(map->client, future, body, packet->tail,
+                                           grid_item_hold(packet->outcome.sequence, place));
+    if (taken != GRID_OK) {
+        free(run);
         grid_future_release(future);
-        return grid_fail_memory();
+        return taken;
     }
     *run = (struct grid_run){.count = count, .future = future};
     if (is_list)
         run->results = grid_cursor_over(grid_buffer_bytes(&future->bytes));
     else
-        expect_result(map, body.size);
+        expect_result(map, grid_map_result_size(future));
     await_output(map, future);
     add_run(chunk, place, run);
     map->answered += count;
@@ -372,7 +397,7 @@ bool grid_run_advance(struct grid_map *map, struct grid_run *run, size_t count)
     if ((run->count -= count) > 0)
         return false;
     if (run->future)
-        map->result_size -= grid_buffer_size(&run->future->bytes);
+        map->result_size -= grid_map_result_size(run->future);
     if (run->chunk && run->chunk->unanswered_count > 0) {
         grid_heap_remove(&map->runs, &run->entry);
         add_rest(run->chunk);

@@ -11,6 +11,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "input.h"
+#include "objects/ref.h"
+
 enum {
     WINDOW = 8192,
     INPUT_BUDGET = 16 << 20,
@@ -130,6 +133,9 @@ enum grid_status grid_map_open(struct grid_client *client, const char *task,
     struct grid_pins pins;
     *map = NULL;
     GRID_TRY(grid_call_describe(client, task, options ? options->data : NULL, &pins));
+    for (size_t i = 0; options && options->refs && i < GRID_MAX(strlen(pins.info.signature), 2) - 1;
+         i++)
+        GRID_TRY(options->refs[i] ? grid_ref_await(options->refs[i]) : GRID_OK);
     struct grid_map *made = calloc(1, sizeof *made);
     if (!made)
         return grid_fail_memory();
@@ -181,54 +187,78 @@ static enum grid_status check_room(const struct grid_map *map)
 
 /* An item with another signature than the task's goes alone too, for the node to refuse. */
 static enum grid_status add_item(struct grid_map *map, const char *signature,
-                                 struct grid_bytes input)
+                                 struct grid_bytes input, struct grid_ref *const *refs)
 {
     struct grid_packet call;
     GRID_TRY(check_room(map));
-    if (input.size < GRID_CHUNK_ITEM_SIZE && node_has_chunks(map) &&
+    if (!refs && input.size < GRID_CHUNK_ITEM_SIZE && node_has_chunks(map) &&
         (!signature || strcmp(signature, map->task.signature) == 0)) {
         GRID_TRY(grid_chunks_add_input(map, input));
     } else {
         GRID_TRY(grid_call_prepare(&call, NULL, signature, input, NULL));
-        GRID_TRY(grid_chunks_add_call(map, &call));
+        GRID_TRY(grid_chunks_add_call(map, &call, refs));
     }
     update_is_full(map);
     return GRID_OK;
 }
 
-static enum grid_status put(struct grid_map *map, const char *signature, struct grid_bytes input)
+static enum grid_status put(struct grid_map *map, const char *signature, struct grid_bytes input,
+                            struct grid_ref *const *refs)
 {
     GRID_TRY(grid_client_lock(map->client));
-    enum grid_status status = add_item(map, signature, input);
+    enum grid_status status = add_item(map, signature, input, refs);
     grid_client_unlock(map->client);
+    return status;
+}
+
+/* `status` is that of making the input. */
+static enum grid_status put_input(struct grid_map *map, const char *signature,
+                                  const struct grid_call_input *input, enum grid_status status)
+{
+    GRID_TRY(status);
+    return put(map, signature, input->bytes, grid_call_input_has_refs(input) ? input->refs : NULL);
+}
+
+enum grid_status grid_map_put_encoded(struct grid_map *map, struct grid_bytes bytes,
+                                      struct grid_ref *const *refs)
+{
+    if (bytes.size < GRID_OBJECT_MIN && !refs)
+        return put(map, NULL, bytes, NULL);
+    struct grid_call_input input = {map->client, map->task.pinned_name};
+    enum grid_status status =
+        put_input(map, map->task.signature, &input,
+                  grid_call_input_of_bytes(&input, map->task.signature, bytes,
+                                           &(struct grid_call_options){.refs = refs}));
+    grid_call_input_fini(&input);
     return status;
 }
 
 enum grid_status grid_map_put(struct grid_map *map, struct grid_bytes input)
 {
-    return put(map, NULL, input);
+    return grid_map_put_encoded(map, input, map->options.refs);
 }
 
 enum grid_status grid_map_put_arguments(struct grid_map *map, const char *signature,
                                         const union grid_scalar *arguments)
 {
     grid_buffer_clear(&map->arguments);
-    GRID_TRY(grid_call_encode_arguments(&map->arguments, signature, arguments));
-    return put(map, signature, grid_buffer_bytes(&map->arguments));
+    struct grid_call_input input = {map->client, map->task.pinned_name, .encoded = map->arguments};
+    enum grid_status status =
+        put_input(map, signature, &input,
+                  grid_call_input_of_scalars(&input, signature, arguments, &map->options));
+    map->arguments = input.encoded;
+    input.encoded = (struct grid_buffer){0};
+    grid_call_input_fini(&input);
+    return status;
 }
 
 enum grid_status grid_map_put_many(struct grid_map *map, const void *inputs, const size_t *sizes,
                                    size_t count, size_t *put_count)
 {
     const char *at = inputs;
-    enum grid_status status = GRID_OK;
-    *put_count = 0;
-    GRID_TRY(grid_client_lock(map->client));
-    while (*put_count < count && !grid_map_full(map) &&
-           (status = add_item(map, NULL, grid_bytes_of(at, sizes[*put_count]))) == GRID_OK)
-        at += sizes[(*put_count)++];
-    grid_client_unlock(map->client);
-    return status;
+    for (*put_count = 0; *put_count < count && !grid_map_full(map); at += sizes[(*put_count)++])
+        GRID_TRY(grid_map_put(map, grid_bytes_of(at, sizes[*put_count])));
+    return GRID_OK;
 }
 
 enum grid_status grid_map_put_failure(struct grid_map *map, enum grid_status failure,
@@ -297,7 +327,7 @@ static enum grid_status make_reply(struct grid_map *map, struct grid_run *run,
     if (grid_codec_next(&run->results, "b", &result)) {
         GRID_TRY(grid_future_new_answered(map->client, GRID_OK, result, &future));
     } else {
-        map->result_size -= grid_buffer_size(&future->bytes);
+        map->result_size -= grid_map_result_size(future);
         run->future = NULL;
     }
     future->result.type = grid_result_type_of(map->task.signature);
@@ -361,7 +391,8 @@ static bool add_to_batch(struct batch *batch, struct grid_bytes result, uint64_t
 /* Returns how many. */
 static size_t copy_results(struct grid_run *run, struct batch *batch)
 {
-    if (!grid_future_finished(run->future) || run->future->status != GRID_OK)
+    if (!grid_future_finished(run->future) || run->future->status != GRID_OK ||
+        run->future->is_by_reference)
         return 0;
     if (run->results.left == 0)
         return add_to_batch(batch, grid_buffer_bytes(&run->future->bytes), run->entry.key);

@@ -4,6 +4,8 @@
 
 #include "internal.h"
 
+#include <grid/binding.h>
+
 /* Consecutive items that have been answered together, and are not all taken. */
 struct grid_run {
     struct grid_heap_entry entry; /* its key is the index of the next to be taken */
@@ -33,7 +35,7 @@ struct grid_map {
     struct grid_future *news; /* is no request: it finishes whenever items have been answered */
     struct grid_call_options options;
     struct grid_task_info task;
-    struct grid_buffer arguments;
+    struct grid_buffer arguments; /* in which an item is encoded */
     uint64_t floor; /* so many items may run whatever their size, to keep every slot busy */
 
     struct grid_list running, held; /* chunks, in order; the second has those yet to be started */
@@ -50,6 +52,12 @@ struct grid_map {
     _Atomic bool is_full; /* read without the lock */
 };
 
+/* What a run's future counts for until it is taken. An object waits on its node. */
+static inline size_t grid_map_result_size(const struct grid_future *future)
+{
+    return grid_buffer_size(&future->bytes) + grid_future_object_size(future);
+}
+
 /* map.c */
 
 /* After items have been answered: starts what now fits, and tells whoever waits. */
@@ -60,7 +68,8 @@ void grid_map_note_answers(struct grid_map *map);
 /* These three give the map its next item. The first is for a small input with nothing more to say,
  * and the second for any other. The third is for an item that has failed without a request. */
 enum grid_status grid_chunks_add_input(struct grid_map *map, struct grid_bytes input);
-enum grid_status grid_chunks_add_call(struct grid_map *map, struct grid_packet *call);
+enum grid_status grid_chunks_add_call(struct grid_map *map, struct grid_packet *call,
+                                      struct grid_ref *const *refs);
 enum grid_status grid_chunks_add_failure(struct grid_map *map, enum grid_status status,
                                          struct grid_bytes message);
 

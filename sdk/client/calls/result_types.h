@@ -6,20 +6,13 @@
 #pragma once
 
 #include "base/table.h"
-
-/* Besides a grid_type. Zero is for a type that is not known. */
-enum { GRID_OF_BYTES_TASK = 1 };
+#include "wire/encoded.h"
 
 struct grid_typed_result {
     struct grid_table_entry entry;
     int type;
     bool is_listed;
 };
-
-static inline int grid_result_type_of(const char *signature)
-{
-    return signature[0] ? signature[0] : GRID_OF_BYTES_TASK;
-}
 
 /* Lists it, if its bytes could pass for another type. */
 void grid_result_list(struct grid_typed_result *result, struct grid_bytes output);

@@ -15,6 +15,8 @@
 #include "queues/lease.h"
 #include "wire/tls.h"
 
+enum { DESCRIPTOR_TIMEOUT_MS = 2000 }; /* after which large values go by the connection */
+
 enum grid_status grid_client_lock(struct grid_client *client)
 {
     if (!client)
@@ -40,6 +42,7 @@ void grid_client_unlock(struct grid_client *client)
 static void close_descriptors(struct grid_client *client)
 {
     grid_fd_close(&client->link.end.channel.fd);
+    grid_fd_close(&client->own_segments.fd);
     grid_fd_close(&client->driver_wake);
     grid_fd_close(&client->helper_wake);
     grid_fd_close(&client->loop_wake);
@@ -71,6 +74,7 @@ void grid_disconnect(struct grid_client *client)
     }
     grid_forks_forget(client);
     close_descriptors(client);
+    grid_segments_trim(&client->own_segments, 0);
     grid_table_fini(&client->sent_by_sequence);
     grid_buffer_fini(&client->packed_items);
     SSL_CTX_free(client->link.tls);
@@ -107,6 +111,8 @@ static enum grid_status make_client(struct grid_client **made)
                                    .callback_over = PTHREAD_COND_INITIALIZER,
                                    .fork_count = grid_fork_count,
                                    .last_sequence = GRID_LEVEL_SEQUENCE,
+                                   .own_segments = {PTHREAD_MUTEX_INITIALIZER, -1, DESCRIPTOR_TIMEOUT_MS},
+                                   .segments = &client->own_segments,
                                    .flush_ms = GRID_NEVER,
                                    .loop_watch.fd = -1};
     grid_link_init(&client->link);
@@ -118,6 +124,7 @@ static enum grid_status make_client(struct grid_client **made)
     grid_list_init(&client->leases);
     grid_list_init(&client->uncollected);
     grid_list_init(&client->sender.held);
+    grid_list_init(&client->due);
     grid_list_init(&client->nears);
     grid_list_init(&client->callbacks);
     grid_list_init(&client->waiters);
@@ -231,11 +238,12 @@ enum grid_status grid_connect(const char *credential_path, struct grid_client **
     return grid_connect_local(folder.text, client);
 }
 
-enum grid_status grid_host_connect(int fd, struct grid_client **client)
+enum grid_status grid_host_connect(int fd, struct grid_segments *segments, struct grid_client **client)
 {
     GRID_TRY(start_helper(client, make_client(client)));
     pthread_mutex_lock(&(*client)->lock);
     (*client)->is_in_task = true;
+    (*client)->segments = segments;
     grid_link_adopt(*client, fd);
     pthread_mutex_unlock(&(*client)->lock);
     return GRID_OK;

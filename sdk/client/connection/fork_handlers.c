@@ -6,6 +6,7 @@
 
 unsigned grid_fork_count;
 
+static _Atomic unsigned made_count;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct grid_list clients = {&clients, &clients};
 
@@ -19,6 +20,17 @@ void grid_forks_release(void)
     pthread_mutex_unlock(&lock);
 }
 
+unsigned grid_forks_made(void)
+{
+    return made_count;
+}
+
+static void on_fork(void)
+{
+    grid_forks_hold();
+    made_count++;
+}
+
 static void on_fork_in_child(void)
 {
     grid_fork_count++;
@@ -30,7 +42,7 @@ static void on_fork_in_child(void)
 
 static void install_handlers(void)
 {
-    pthread_atfork(grid_forks_hold, grid_forks_release, on_fork_in_child);
+    pthread_atfork(on_fork, grid_forks_release, on_fork_in_child);
 }
 
 void grid_forks_watch(struct grid_client *client)

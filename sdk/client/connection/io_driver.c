@@ -33,6 +33,10 @@ static short wait_on(struct grid_client *client, struct grid_watch watch, int wa
     struct pollfd fds[] = {{watch.fd, watch.events, 0}, {wake_fd, POLLIN, 0}};
     int count = 0;
     pthread_mutex_unlock(&client->lock);
+    if (wake_fd == client->helper_wake) {
+        uint64_t trim_ms = grid_segments_trim(&client->own_segments, UINT64_MAX);
+        watch.until_ms = GRID_MIN(watch.until_ms, trim_ms);
+    }
     while (count == 0 && spin_ns && grid_spin_on(&client->spin, spin_ns))
         count = poll(fds, GRID_COUNT(fds), 0);
     if (count == 0)

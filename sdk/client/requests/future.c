@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/units.h"
+#include "objects/ref.h"
 
 enum {
     SPARE_MAX = 8192,
@@ -20,6 +21,8 @@ static void recycle(struct grid_future *future)
     struct grid_client *client = future->client;
     if (future->result.is_listed)
         grid_result_unlist(&future->result);
+    if (future->ref || future->loaded)
+        grid_result_fini(future);
     client->future_count--;
     if (client->closed || client->spare_count == SPARE_MAX) {
         grid_buffer_fini(&future->bytes);
@@ -53,6 +56,11 @@ static bool is_safe_to_repeat(const struct grid_packet *request)
     case GRID_POLL:
     case GRID_SPACE_NOTIFY:
     case GRID_SPACE_POLL:
+    case GRID_OBJECT_CREATE:
+    case GRID_OBJECT_WRITE:
+    case GRID_OBJECT_READ:
+    case GRID_OBJECT_HOLD:
+    case GRID_OBJECT_RELEASE:
         return true;
     default:
         return grid_packet_kinds[request->type].right == GRID_RIGHT_LOOK;
@@ -173,11 +181,15 @@ void grid_future_queue(struct grid_future *future, uint64_t timeout_ms)
     grid_list_append(&client->queued, &future->link);
     if (grid_packet_kinds[future->type].resend == GRID_RESEND_ONCE)
         grid_list_append(&client->unsettled, &future->unsettled_link);
-    if (timeout_ms > 0) {
-        future->deadline_ms = grid_deadline(grid_now_ms(), timeout_ms);
-        grid_heap_set(&client->timers, &future->timer,
-                      grid_deadline(future->deadline_ms, TIMEOUT_GRACE_MS));
-    }
+    if (timeout_ms > 0)
+        grid_future_set_timeout(future, timeout_ms);
+}
+
+void grid_future_set_timeout(struct grid_future *future, uint64_t timeout_ms)
+{
+    future->deadline_ms = grid_deadline(grid_now_ms(), timeout_ms);
+    grid_heap_set(&future->client->timers, &future->timer,
+                  grid_deadline(future->deadline_ms, TIMEOUT_GRACE_MS));
 }
 
 void grid_future_make_shared(struct grid_future *shared)
@@ -201,6 +213,15 @@ enum grid_status grid_future_join(struct grid_future *shared, size_t size, uint8
     return GRID_OK;
 }
 
+static void settle_references(struct grid_future *future, enum grid_status status,
+                              struct grid_bytes body)
+{
+    if (future->ref)
+        grid_result_resolve(future, status, body);
+    if (future->inputs)
+        grid_inputs_release(future);
+}
+
 static void conclude(struct grid_future *future, enum grid_status status, struct grid_bytes body)
 {
     bool is_shared = future->parts.next;
@@ -210,6 +231,7 @@ static void conclude(struct grid_future *future, enum grid_status status, struct
     grid_heap_remove(&future->client->timers, &future->timer);
     future->state = GRID_FUTURE_ANSWERED;
     if (future->abandoned && !is_shared) {
+        settle_references(future, status, body);
         future->client->owes_reclaim |=
             status == GRID_OK ? future->is_take : future->type == GRID_SETTLE;
         grid_future_recycle_if_unused(future);
@@ -225,6 +247,7 @@ static void conclude(struct grid_future *future, enum grid_status status, struct
         grid_list_append(&future->client->uncollected, &future->link);
     future->client->owes_reclaim |= future->is_take && (future->status == GRID_ERR_UNKNOWN ||
                                                         future->status == GRID_ERR_NO_MEMORY);
+    settle_references(future, future->status, grid_buffer_bytes(&future->bytes));
     if (future->on_answered)
         future->on_answered(future->owner, future);
     if (future->abandoned) { /* it is shared, or its owner has just let go of it */
@@ -242,6 +265,12 @@ static void answer(struct grid_future *future, enum grid_status status, struct g
          future->parts.next && (part = grid_list_pop(&future->parts, struct grid_future, link));)
         conclude(part, status, status == GRID_OK ? GRID_NO_BYTES : body);
     conclude(future, status, body);
+}
+
+void grid_future_answer(struct grid_future *future, enum grid_status status, const char *text)
+{
+    assert(future->state == GRID_FUTURE_NEW);
+    answer(future, status, grid_bytes_text(text));
 }
 
 static void answer_unknown(struct grid_future *future, const char *cause)
@@ -297,7 +326,8 @@ void grid_future_release(struct grid_future *future)
         pthread_cond_wait(&client->callback_over, &client->lock);
     future->abandoned = true;
     if (future->state != GRID_FUTURE_ANSWERED) {
-        grid_future_request_cancel(future);
+        if (!future->ref || future->ref->use_count == 1)
+            grid_future_request_cancel(future);
         return;
     }
     client->owes_reclaim |= grid_list_linked(&future->link);
@@ -308,14 +338,19 @@ void grid_future_release(struct grid_future *future)
 enum grid_status grid_future_settle(struct grid_future *future, struct grid_reply **reply)
 {
     enum grid_status status = future->status;
+    if (status == GRID_OK && reply && future->is_by_reference &&
+        (status = grid_result_load(future)) != GRID_OK) {
+        grid_future_release(future);
+        return status;
+    }
     if (status == GRID_OK && reply) {
+        *reply = GRID_OWNER(future, struct grid_reply, future);
         future->options.on_done =
             NULL; /* freeing a reply must not wait for the callback that made it */
         future->options.on_output = NULL;
         future->options.on_progress = NULL;
         if (future->result.type)
-            grid_result_list(&future->result, grid_buffer_bytes(&future->bytes));
-        *reply = GRID_OWNER(future, struct grid_reply, future);
+            grid_result_list(&future->result, grid_reply_bytes(*reply));
         return GRID_OK;
     }
     if (future->bytes.failed)
@@ -423,6 +458,8 @@ void grid_requests_transmit(struct grid_client *client)
     while ((future = grid_list_first(&client->queued, struct grid_future, link)) &&
            grid_buffer_size(&client->link.outbox) < OUTBOX_TARGET &&
            (!future->needs_level || client->link.level > 0)) {
+        if (future->inputs)
+            grid_inputs_refresh(future);
         enum grid_status status =
             has_chunk(future) ? grid_chunk_write_request(future->owner) : GRID_OK;
         if (status != GRID_OK)
@@ -518,7 +555,12 @@ static enum grid_status receive_for_chunk(struct grid_client *client, uint64_t s
     struct grid_future *future = find_sent(client, sequence);
     if (future && future->type != GRID_CHUNK)
         return grid_fail_stray(packet);
-    return future && has_chunk(future) ? grid_chunk_receive(future->owner, packet) : GRID_OK;
+    if (future && has_chunk(future))
+        return grid_chunk_receive(future->owner, packet);
+    return packet->type == GRID_OUTCOME
+               ? grid_result_take_reference(client, NULL, packet->outcome.body, packet->tail,
+                                            grid_item_hold(sequence, packet->outcome.place))
+               : GRID_OK;
 }
 
 enum grid_status grid_requests_receive(struct grid_client *client, const struct grid_packet *packet)
@@ -553,6 +595,10 @@ enum grid_status grid_requests_receive_reply(struct grid_client *client,
     /* With no future, it is the late reply to a request that timed out here. */
     struct grid_future *future = find_numbered(client, packet->reply.sequence);
     enum grid_status status = (enum grid_status)packet->reply.status;
+    if (packet->tail.size > 0 && status == GRID_OK)
+        GRID_TRY(
+            grid_result_take_reference(client, future && future->type == GRID_CALL ? future : NULL,
+                                       packet->reply.body, packet->tail, packet->reply.sequence));
     if (future && !grid_failover_is_handed_back(future, status))
         answer_numbered(future, packet->reply.sequence, status, packet->reply.body);
     else if (future && future->cancelled)
@@ -564,9 +610,13 @@ enum grid_status grid_requests_receive_reply(struct grid_client *client,
 
 void grid_requests_expire(struct grid_client *client, uint64_t now_ms)
 {
-    for (struct grid_heap_entry *due; (due = grid_heap_pop_due(&client->timers, now_ms));)
-        answer(GRID_OWNER(due, struct grid_future, timer), GRID_ERR_TIMEOUT,
-               grid_bytes_text("timed out with no answer from the node"));
+    for (struct grid_heap_entry *due; (due = grid_heap_pop_due(&client->timers, now_ms));) {
+        struct grid_future *future = GRID_OWNER(due, struct grid_future, timer);
+        answer(future, GRID_ERR_TIMEOUT,
+               grid_bytes_text(future->state == GRID_FUTURE_NEW
+                                   ? "timed out while it waited for an argument"
+                                   : "timed out with no answer from the node"));
+    }
 }
 
 static struct grid_future *last_sent(struct grid_client *client)

@@ -21,6 +21,12 @@ enum grid_status grid_window_send(struct grid_window *window, struct grid_client
     return status;
 }
 
+enum grid_status grid_window_take(struct grid_window *window, struct grid_reply **oldest)
+{
+    *oldest = NULL;
+    return collect(&window->futures[window->count++ % GRID_PIECES_IN_FLIGHT], oldest);
+}
+
 enum grid_status grid_window_drain(struct grid_window *window)
 {
     for (size_t i = 0; i < GRID_PIECES_IN_FLIGHT; i++)

@@ -17,6 +17,9 @@ struct grid_window {
 enum grid_status grid_window_send(struct grid_window *window, struct grid_client *client,
                                   const struct grid_packet *request, struct grid_reply **oldest);
 
+/* The same with no request to follow. */
+enum grid_status grid_window_take(struct grid_window *window, struct grid_reply **oldest);
+
 /* Waits for them all, up to the first failure. */
 enum grid_status grid_window_drain(struct grid_window *window);
 

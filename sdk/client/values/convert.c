@@ -26,12 +26,8 @@ enum grid_status grid_result_read(struct grid_bytes output, enum grid_type type,
         grid_buffer_fini(&held.memory);
     else if (type == GRID_VALUE)
         *(struct grid_value *)result = hand_over(held.structure.value, &held.memory);
-    else if (type == GRID_NDARRAY)
-        *(struct grid_ndarray *)result = held.structure.ndarray;
-    else if (grid_type_is_structure(type))
-        memcpy(result, &held.structure.bytes, sizeof held.structure.bytes);
     else
-        memcpy(result, &scalar, type == GRID_BOOL ? sizeof scalar.boolean : sizeof scalar);
+        grid_holding_export(&held, type, scalar, result);
     return status;
 }
 

@@ -48,6 +48,7 @@ enum grid_task_flag {
 #define GRID_ALL_SLOTS 0xffff
 
 struct grid_client;
+struct grid_ref;
 struct grid_task;
 
 /* The worker's side of each grid_task_* function. It grows only at its end, and a module that uses
@@ -71,6 +72,7 @@ struct grid_task_table {
     uint64_t (*job)(struct grid_task *task);
     uint64_t (*item)(struct grid_task *task);
     unsigned (*attempt)(struct grid_task *task);
+    enum grid_status (*reply_ref)(struct grid_task *task, struct grid_ref *ref);
 };
 
 struct grid_task {

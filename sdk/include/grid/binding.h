@@ -16,6 +16,29 @@ GRID_SIZED_API(grid_encoded_start,
                 struct grid_future **future),
                (client, task, signature, arguments, options, future), options, 1);
 
+/* As grid_ref_put, with the value encoded, in pieces of which the first has its head. An array
+ * of numbers must be encoded as the type `array` is. */
+GRID_API enum grid_status grid_encoded_put(struct grid_client *client, enum grid_type type,
+                                           const struct grid_bytes *pieces, size_t count,
+                                           struct grid_ref **ref);
+
+/* The same for an argument of one call of `task`. If that is better sent with the call, and has at
+ * most `size_max` bytes, *ref is NULL. */
+GRID_API enum grid_status grid_encoded_share(struct grid_client *client, const char *task,
+                                             const struct grid_bytes *pieces, size_t count,
+                                             size_t size_max, struct grid_ref **ref);
+
+/* Of a future that has finished: the size of its result if that is an object, and otherwise zero.
+ */
+GRID_API uint64_t grid_future_object_size(const struct grid_future *future);
+
+/* The type of a result that came by reference, or zero for a bytes task's. */
+GRID_API enum grid_type grid_reply_type(const struct grid_reply *reply);
+
+/* As grid_map_put, with references for this item alone. None of them may be pending. */
+GRID_API enum grid_status grid_map_put_encoded(struct grid_map *map, struct grid_bytes input,
+                                               struct grid_ref *const *refs);
+
 /* From now on, whenever this thread has waited on a node for 300 ms, it asks `is_interrupted`, and
  * if so gives up: the request ends as GRID_ERR_CANCELLED, though it may have run. NULL ends that.
  */

@@ -24,6 +24,7 @@ struct grid_client;
 struct grid_future;
 struct grid_reply;
 struct grid_map;
+struct grid_ref;
 
 /* As the time to wait: until it is done. */
 #define GRID_FOREVER (-1)
@@ -51,6 +52,12 @@ struct grid_call_options {
     const char *node;
     /* How long the task may run once it has started, for a call and for a map's items alike. */
     uint64_t run_limit_ms;
+    /* One for each argument, or one for a bytes task's input. Each that is not NULL stands in place
+     * of that argument, for a map in every item: see <grid/ref.h>. */
+    struct grid_ref *const *refs;
+    /* Unless zero, a large result stays on its node until it is read, as suits one that is for
+     * another call. So it does for any future that has `refs`. */
+    uint64_t lazy;
 };
 
 /* Connecting */
@@ -85,6 +92,10 @@ GRID_API enum grid_status grid_reply_scalar(struct grid_reply *reply, enum grid_
  * the bytes no longer tells f64s and the like apart. */
 GRID_API enum grid_status grid_result_read(struct grid_bytes output, enum grid_type type,
                                            void *result);
+
+/* The same with no copy of a large result: what it gives is valid until the reply is freed. */
+GRID_API enum grid_status grid_reply_view(struct grid_reply *reply, enum grid_type type,
+                                          void *result);
 
 GRID_API void grid_reply_free(struct grid_reply *reply);
 

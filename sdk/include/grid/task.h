@@ -127,6 +127,14 @@ static inline enum grid_status grid_task_reply(struct grid_task *task, struct gr
     return task->table->reply(task, output);
 }
 
+/* Makes the value of a reference (see <grid/ref.h>) the result, with no copy if it is an object. It
+ * waits for that value. What a typed function then returns is ignored. It needs level 2. */
+static inline enum grid_status grid_task_reply_ref(struct grid_task *task, struct grid_ref *ref)
+{
+    grid_value_need_level_();
+    return task->table->reply_ref(task, ref);
+}
+
 /* Makes the task fail with this message, whatever it then returns. */
 GRID_PRINTF(2, 3)
 static inline enum grid_status grid_task_fail(struct grid_task *task, const char *format, ...)

@@ -13,6 +13,15 @@
 /* Raises libgrid's last error as the package's exception for that status. Returns NULL. */
 PyObject *grid_python_raise(enum grid_status status);
 
+/* For a tuple, or a part of a report. */
+PyObject *grid_python_from_value(const struct grid_value *value);
+
+/* Makes a class, which lasts for ever, and gives it to the module. NULL on failure. */
+PyTypeObject *grid_python_add_type(PyObject *module, PyType_Spec *spec);
+
+/* The last step of freeing an instance of such a class, or of a subclass. */
+void grid_python_free(PyObject *instance);
+
 /* Gives the module what feeds a map and takes its results (map.c). */
 bool grid_python_add_map(PyObject *module);
 

@@ -1,6 +1,6 @@
 /* A map's loops over its items. One draws each from its iterables, encodes it and puts it, and the
  * other takes the results that are ready. Neither waits for the node, so both keep the GIL. */
-#include "extension.h"
+#include "calls.h"
 
 #include <grid/binding.h>
 
@@ -23,14 +23,18 @@ struct feeder {
     char signature[GRID_ARGUMENT_MAX + 2];
     struct grid_buffer encoded;
     uint64_t index;  /* of the next item */
+    size_t size;     /* of what this turn has put */
     bool is_refused; /* by the map, which ends the feeding */
 };
 
-/* The package checks the items of any buffer but bytes. */
+/* The package checks the items of any buffer but bytes, and sees to references and futures. */
 static bool is_plain(enum grid_type type, PyObject *argument)
 {
-    return type == GRID_BYTES ? PyBytes_CheckExact(argument)
-                              : type == GRID_VALUE || !grid_type_is_structure(type);
+    return type == GRID_BYTES   ? PyBytes_CheckExact(argument)
+           : type != GRID_VALUE ? !grid_type_is_structure(type)
+                                : PyDict_CheckExact(argument) ||
+                                      !(PyObject_TypeCheck(argument, grid_python_ref_type) ||
+                                        PyObject_TypeCheck(argument, grid_python_call_type));
 }
 
 static struct grid_bytes bytes_of(PyObject *bytes)
@@ -60,53 +64,62 @@ static bool encode(struct feeder *feeder, PyObject *const *arguments, Py_ssize_t
     return !feeder->encoded.failed;
 }
 
-static PyObject *call_convert(PyObject *convert, uint64_t index, PyObject *const *arguments,
-                              Py_ssize_t count)
+static bool note_put(struct feeder *feeder, enum grid_status status, size_t size)
 {
-    PyObject *tuple = PyTuple_New(count);
-    for (Py_ssize_t place = 0; tuple && place < count; place++)
-        PyTuple_SetItem(tuple, place, Py_NewRef(arguments[place]));
-    return tuple ? PyObject_CallFunction(convert, "KN", (unsigned long long)index, tuple) : NULL;
-}
-
-/* With no input, it is an item that does not fit the types. */
-static bool put(struct feeder *feeder, const struct grid_bytes *input, size_t *size)
-{
-    if (!feeder->map)
-        return false;
-    enum grid_status status = input ? grid_map_put(feeder->map, *input)
-                                    : grid_map_put_failure(feeder->map, GRID_ERR_INVALID, "");
     if ((feeder->is_refused = status != GRID_OK))
         return grid_python_raise(status);
-    *size += input ? input->size : 0;
+    feeder->size += size;
     feeder->index++;
     return true;
 }
 
+/* For an item that the package has converted. Copying a large argument lets other threads run. */
+static PyObject *put_converted(PyObject *self, PyObject *given)
+{
+    struct feeder *feeder = (struct feeder *)self;
+    struct grid_python_input input = {0};
+    const char *signature;
+    PyObject *arguments;
+    bool is_put =
+        PyArg_ParseTuple(given, "O&yyO!", grid_python_pointer, &input.client, &input.task,
+                         &signature, &PyTuple_Type, &arguments) &&
+        grid_python_input_fill(&input, signature, arguments) &&
+        (!feeder->map || note_put(feeder,
+                                  grid_map_put_encoded(feeder->map, input.bytes,
+                                                       input.has_refs ? input.refs : NULL),
+                                  input.bytes.size));
+    grid_python_input_fini(&input);
+    return is_put ? Py_NewRef(Py_None) : NULL;
+}
+
 static bool put_item(struct feeder *feeder, PyObject *convert, PyObject *const *arguments,
-                     Py_ssize_t count, size_t *size)
+                     Py_ssize_t count)
 {
     struct grid_bytes input;
     if (encode(feeder, arguments, count, &input))
-        return put(feeder, &input, size);
-    PyObject *converted = call_convert(convert, feeder->index, arguments, count);
-    if (!converted)
-        return false;
-    input = PyBytes_Check(converted) ? bytes_of(converted) : GRID_NO_BYTES;
-    bool is_put = put(feeder, PyBytes_Check(converted) ? &input : NULL, size);
-    Py_DECREF(converted);
+        return feeder->map && note_put(feeder, grid_map_put(feeder->map, input), input.size);
+    PyObject *tuple = PyTuple_New(count);
+    for (Py_ssize_t place = 0; tuple && place < count; place++)
+        PyTuple_SetItem(tuple, place, Py_NewRef(arguments[place]));
+    PyObject *fits =
+        tuple ? PyObject_CallFunction(convert, "KN", (unsigned long long)feeder->index, tuple)
+              : NULL;
+    bool is_put = fits && feeder->map &&
+                  (fits == Py_True ||
+                   note_put(feeder, grid_map_put_failure(feeder->map, GRID_ERR_INVALID, ""), 0));
+    Py_XDECREF(fits);
     return is_put;
 }
 
 /* As zip does, it ends with the first iterable that ends. Then it sets no exception. */
 static bool feed_item(struct feeder *feeder, PyObject *const *iterators, Py_ssize_t count,
-                      PyObject *convert, size_t *size)
+                      PyObject *convert)
 {
     PyObject *arguments[GRID_ARGUMENT_MAX];
     Py_ssize_t drawn = 0;
     while (drawn < count && (arguments[drawn] = PyIter_Next(iterators[drawn])))
         drawn++;
-    bool is_put = drawn == count && put_item(feeder, convert, arguments, count, size);
+    bool is_put = drawn == count && put_item(feeder, convert, arguments, count);
     while (drawn > 0)
         Py_DECREF(arguments[--drawn]);
     return is_put;
@@ -127,11 +140,11 @@ static PyObject *feed(PyObject *self, PyObject *const *given, Py_ssize_t given_c
     if (!are_fit(feeder, given + 1, given_count - 1))
         return PyErr_Format(PyExc_TypeError, "expected a function, and an iterator for each type");
     enum feeding state = MORE;
-    for (size_t count = 0, size = 0; state == MORE && count < TURN_COUNT && size < TURN_SIZE;
-         count++)
+    feeder->size = 0;
+    for (size_t count = 0; state == MORE && count < TURN_COUNT && feeder->size < TURN_SIZE; count++)
         if (feeder->map && grid_map_full(feeder->map))
             state = FULL;
-        else if (!feeder->map || !feed_item(feeder, given + 1, given_count - 1, given[0], &size))
+        else if (!feeder->map || !feed_item(feeder, given + 1, given_count - 1, given[0]))
             state = ENDED;
     grid_buffer_clear(&feeder->encoded);
     grid_buffer_trim(&feeder->encoded, state == ENDED ? 0 : KEPT_SIZE);
@@ -170,10 +183,8 @@ static PyObject *make(PyTypeObject *type, PyObject *given, PyObject *keywords)
 static void destroy(PyObject *self)
 {
     struct feeder *feeder = (struct feeder *)self;
-    PyTypeObject *type = Py_TYPE(self);
     grid_buffer_fini(&feeder->encoded);
-    PyObject_Free(self);
-    Py_DECREF(type);
+    grid_python_free(self);
 }
 
 static PyObject *take_results(PyObject *module, PyObject *given)
@@ -204,6 +215,7 @@ bool grid_python_add_map(PyObject *module)
 {
     static PyMethodDef functions[] = {{"take_results", take_results, METH_VARARGS}, {0}};
     static PyMethodDef methods[] = {{"feed", (PyCFunction)(void (*)(void))feed, METH_FASTCALL},
+                                    {"put", put_converted, METH_VARARGS},
                                     {"stop", stop, METH_NOARGS},
                                     {"refused_index", refused_index, METH_NOARGS},
                                     {0}};
@@ -213,8 +225,5 @@ bool grid_python_add_map(PyObject *module)
                                   {0}};
     static PyType_Spec spec = {"grid._extension.Feeder", sizeof(struct feeder),
                                .flags = Py_TPFLAGS_DEFAULT, .slots = slots};
-    PyObject *type = PyType_FromSpec(&spec);
-    bool is_added = type && PyModule_AddObjectRef(module, "Feeder", type) == 0;
-    Py_XDECREF(type);
-    return is_added && PyModule_AddFunctions(module, functions) == 0;
+    return grid_python_add_type(module, &spec) && PyModule_AddFunctions(module, functions) == 0;
 }

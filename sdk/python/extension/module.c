@@ -1,7 +1,5 @@
 /* The functions that the package calls. grid/_native.py gives their types. */
-#include "extension.h"
-
-#include "services.h"
+#include "calls.h"
 
 PyObject *grid_python_raise(enum grid_status status)
 {
@@ -15,6 +13,19 @@ PyObject *grid_python_raise(enum grid_status status)
     Py_XDECREF(native);
     Py_XDECREF(message);
     return NULL;
+}
+
+PyTypeObject *grid_python_add_type(PyObject *module, PyType_Spec *spec)
+{
+    PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
+    return type && PyModule_AddType(module, type) == 0 ? type : NULL;
+}
+
+void grid_python_free(PyObject *instance)
+{
+    PyTypeObject *type = Py_TYPE(instance);
+    (__extension__(freefunc) PyType_GetSlot(type, Py_tp_free))(instance);
+    Py_DECREF(type);
 }
 
 static void discard(struct grid_python_encoder *encoder)
@@ -44,20 +55,7 @@ static bool put_in_body(struct grid_python_encoder *encoder, enum grid_type type
     return grid_python_encode(encoder, type, argument);
 }
 
-/* Gives the exception that is being raised the attribute `place`. */
-static void note_place(Py_ssize_t place)
-{
-    PyObject *type, *error, *traceback;
-    PyErr_Fetch(&type, &error, &traceback);
-    PyErr_NormalizeException(&type, &error, &traceback);
-    PyObject *number = PyLong_FromSsize_t(place);
-    if (number)
-        PyObject_SetAttrString(error, "place", number);
-    Py_XDECREF(number);
-    PyErr_Restore(type, error, traceback);
-}
-
-/* It is called for each item of a map, so it takes its arguments as they lie on the stack. */
+/* It is called for each item of a batch, so it takes its arguments as they lie on the stack. */
 static PyObject *encode(PyObject *module, PyObject *const *given, Py_ssize_t given_count)
 {
     (void)module;
@@ -72,7 +70,7 @@ static PyObject *encode(PyObject *module, PyObject *const *given, Py_ssize_t giv
            put_in_body(&encoder, (enum grid_type)types[place], PyTuple_GetItem(given[1], place)))
         place++;
     if (place < count)
-        note_place(place);
+        grid_python_note_place(place);
     return finish(&encoder, place == count);
 }
 
@@ -82,36 +80,6 @@ static PyObject *encode_value(PyObject *module, PyObject *value)
     struct grid_buffer out = {0};
     struct grid_python_encoder encoder = {{&out, "it", .refers = true}};
     return finish(&encoder, put_in_body(&encoder, GRID_VALUE, value));
-}
-
-static PyObject *list_pieces(const struct grid_python_encoder *encoder)
-{
-    Py_ssize_t count = (Py_ssize_t)grid_encoder_piece_count(&encoder->wire);
-    PyObject *pieces = encoder->wire.out->failed ? PyErr_NoMemory() : PyList_New(count);
-    for (Py_ssize_t i = 0; pieces && i < count; i++) {
-        struct iovec piece = grid_encoder_piece(&encoder->wire, i);
-        PyObject *made = i % 2
-                             ? Py_XNewRef(PyList_GetItem(encoder->views, i / 2))
-                             : PyBytes_FromStringAndSize(piece.iov_base, (Py_ssize_t)piece.iov_len);
-        if (!made || PyList_SetItem(pieces, i, made) != 0)
-            Py_CLEAR(pieces);
-    }
-    return pieces;
-}
-
-static PyObject *encode_pieces(PyObject *module, PyObject *given)
-{
-    (void)module;
-    struct grid_buffer out = {0};
-    struct grid_python_encoder encoder = {
-        {&out, "it", GRID_ENCODED_MAX, .refers = true, .aligns_numbers = true}};
-    enum grid_type type;
-    PyObject *argument;
-    if (!PyArg_ParseTuple(given, "iO", &type, &argument))
-        return NULL;
-    PyObject *pieces = grid_python_encode(&encoder, type, argument) ? list_pieces(&encoder) : NULL;
-    discard(&encoder);
-    return pieces;
 }
 
 /* A view of bytes could not be changed, so their arrays are copied. */
@@ -160,14 +128,10 @@ static PyObject *decode_many(PyObject *module, PyObject *given)
     return results;
 }
 
-static PyObject *from_native(PyObject *module, PyObject *address)
+PyObject *grid_python_from_value(const struct grid_value *value)
 {
-    (void)module;
-    const struct grid_value *value = PyLong_AsVoidPtr(address);
     struct grid_python_decoder decoder = {GRID_VALUE};
     struct grid_buffer encoded = {0};
-    if (!value)
-        return NULL;
     enum grid_status status = grid_tuple_encode(&encoded, *value, "the tuple", GRID_BODY_MAX);
     PyObject *made = status == GRID_OK ? grid_python_decode(&decoder, grid_buffer_bytes(&encoded))
                                        : grid_python_raise(status);
@@ -176,10 +140,16 @@ static PyObject *from_native(PyObject *module, PyObject *address)
     return made;
 }
 
+static PyObject *from_native(PyObject *module, PyObject *address)
+{
+    (void)module;
+    const struct grid_value *value = PyLong_AsVoidPtr(address);
+    return value ? grid_python_from_value(value) : NULL;
+}
+
 static PyMethodDef functions[] = {
     {"encode", (PyCFunction)(void (*)(void))encode, METH_FASTCALL},
     {"encode_value", encode_value, METH_O},
-    {"encode_pieces", encode_pieces, METH_VARARGS},
     {"decode", decode, METH_VARARGS},
     {"decode_many", decode_many, METH_VARARGS},
     {"from_native", from_native, METH_O},
@@ -194,7 +164,8 @@ PyMODINIT_FUNC PyInit__extension(void);
 PyMODINIT_FUNC PyInit__extension(void)
 {
     PyObject *module = PyModule_Create(&definition);
-    if (module && !(grid_python_add_services(module) && grid_python_add_map(module)))
+    if (module && !(grid_python_add_services(module) && grid_python_add_map(module) &&
+                    grid_python_add_refs(module) && grid_python_add_calls(module)))
         Py_CLEAR(module);
     return module;
 }

@@ -18,10 +18,12 @@ from .jobs import Job, JobStatus
 from .listeners import Event, Listener
 from .messages import Message
 from .queues import Queue
+from .refs import Ref
 from .spaces import Space, Taken
 from .values import Body
 
 __all__ = ["Admin", "Body", "Bulletins", "Cache", "Cancelled", "Client", "Conflict", "Denied",
            "Entry", "Error", "Event", "Expired", "Full", "Function", "Invalid", "Job", "JobStatus",
-           "Listener", "Message", "Module", "NotFound", "OutcomeUnknown", "Queue", "Results",
-           "Space", "Taken", "TaskCrashed", "TaskError", "Timeout", "Unreachable", "awaitable"]
+           "Listener", "Message", "Module", "NotFound", "OutcomeUnknown", "Queue", "Ref",
+           "Results", "Space", "Taken", "TaskCrashed", "TaskError", "Timeout", "Unreachable",
+           "awaitable"]

@@ -9,15 +9,17 @@ import struct
 from collections.abc import Callable
 from ctypes import c_void_p
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from ._arrays import as_buffer, as_number
-from ._native import Bytes, Handle, extension, lib
+from ._native import Bytes, Reference, extension
 from ._ndarrays import as_ndarray, make_array
 from .errors import Invalid
 from .values import UNFIT, plain
 
-_VIEWED_MIN = 32 << 10  # a smaller result is copied faster than it is kept
+T = TypeVar("T")
+
+_VIEWED_MIN = 32 << 10  # a smaller result is copied faster than it is viewed
 
 
 def _as_integer(number: Any) -> int:
@@ -77,7 +79,7 @@ class Codec:
         self._names = [_TYPES[letter][0] for letter in arguments]
         self._converters = [_TYPES[letter][1] for letter in arguments]
         self._takes_buffer = not _BUFFERS.isdisjoint(arguments)  # whose items must be checked
-        self._gives_array = result in ("v", "A", *_ARRAYS)
+        self._result_type = ord(result)
 
     def takes_value(self, place: int) -> bool:
         return self._names[place:place + 1] == ["value"]
@@ -93,51 +95,44 @@ class Codec:
 
     def take(self, reply: c_void_p) -> Any:
         """Frees the reply, or leaves that to the arrays that are views of it."""
-        result = lib.grid_reply_bytes(reply)
-        if self._gives_array and result.size >= _VIEWED_MIN:
-            view: Any = result.view()
-            view.obj.owner = Handle(lib.grid_reply_free)
-            view.obj.owner._as_parameter_ = reply
-            return self.decode(view)
-        try:
-            return self.read(result)
-        finally:
-            lib.grid_reply_free(reply)
+        return extension.take_reply(self._result_type, make_array, reply.value or 0)
 
-    def encode(self, task: str, arguments: tuple[Any, ...]) -> bytes:
+    def apply(self, task: str, arguments: tuple[Any, ...], action: Callable[..., T],
+              *first: Any) -> T:
+        """Has the extension encode them, by `action(*first, signature, arguments)`."""
         if not self._takes_buffer:
             try:
-                return extension.encode(self.signature, arguments)
-            except Invalid as cause:  # it is past a limit, which converting it would not mend
-                raise self._refusal(task, cause) from None
-            except UNFIT:
-                pass
+                return action(*first, self.signature, arguments)
+            except UNFIT as cause:
+                if not hasattr(cause, "place"):
+                    raise
+                if isinstance(cause, Invalid):  # it is past a limit, which converting cannot mend
+                    raise self._refusal(task, cause) from None
+        converted = self._convert(task, arguments)
+        try:
+            return action(*first, self.signature, converted)
+        except UNFIT as cause:
+            raise (self._refusal(task, cause) if hasattr(cause, "place") else cause) from None
+
+    def _convert(self, task: str, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         if len(arguments) != len(self._names):
             self.check_count(task, len(arguments))
-            return b""
+            return (b"",)
         converted: list[Any] = []
         try:
             for convert, argument in zip(self._converters, arguments):
-                converted.append(convert(argument))
-            if not self.signature:
-                return bytes(converted[0])
-            return extension.encode(self.signature, tuple(converted))
+                converted.append(argument if isinstance(argument, Reference) else convert(argument))
         except (*UNFIT, struct.error) as cause:
             raise self._refusal(task, cause, len(converted)) from None
+        return tuple(converted)
 
-    def encode_pieces(self, task: str, place: int, argument: Any) -> list[bytes | memoryview]:
-        """One of a typed function's arguments, of any size, with no copy of its large buffers."""
-        letter = self.signature[place + 1]
-        try:
-            if chr(letter) not in _BUFFERS:
-                try:
-                    return extension.encode_pieces(letter, argument)
-                except UNFIT as cause:
-                    if isinstance(cause, Invalid):  # it is past a limit
-                        raise
-            return extension.encode_pieces(letter, self._converters[place](argument))
-        except (*UNFIT, struct.error) as cause:
-            raise self._refusal(task, cause, place) from None
+    def encode(self, task: str, arguments: tuple[Any, ...]) -> bytes:
+        """As one body, for work that is stored."""
+        if not self.signature:
+            return bytes(self._convert(task, arguments)[0])
+        if len(arguments) != len(self._names):
+            self.check_count(task, len(arguments))
+        return self.apply(task, arguments, extension.encode)
 
     def _refusal(self, task: str, cause: Exception, place: int = 0) -> TypeError:
         place = getattr(cause, "place", place)

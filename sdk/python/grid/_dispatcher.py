@@ -13,55 +13,24 @@ import select
 import socket
 import sys
 import threading
-from collections import deque
+import weakref
 from collections.abc import Callable
-from concurrent.futures import Future
-from ctypes import byref, c_void_p
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from ._callbacks import Callbacks
-from ._codec import Codec, codec_of
-from ._native import OK, Bytes, CallOptions, OnDone, OnOutput, check, error, lib
+from ._calls import Call
+from ._native import CallOptions, Handle, OnOutput, extension, lib
+from ._ndarrays import make_array
 from ._output import Printer
 from ._waiting import Connection
 from .errors import Cancelled, Error
 
+T = TypeVar("T")
+
 OUTPUT_MAX = 16 << 20  # that may wait for slow callbacks, before the tasks are made to wait
 CATCH_UP = 1.0  # seconds
 PIECE_SIZE = 256  # what it takes to keep a piece of that, besides its text
-
-
-class _Future(Future[Any]):
-    _done_callbacks: list[object]
-    on_end: Callable[[Callable[[], None] | None], None]
-
-    def _invoke_callbacks(self) -> None:
-        """Future calls this once, on the thread that ends it."""
-        invoke = super()._invoke_callbacks  # type: ignore[misc]
-        self.__dict__.pop("on_end")(invoke if self._done_callbacks else None)
-
-
-@dataclass(eq=False)
-class Call:
-    task: bytes
-    codec: Codec
-    options: CallOptions
-    mend: Callable[[Connection, Codec, Error], tuple[Codec, bytes]]  # for another try, or it raises
-    printer: Printer | None
-    is_awaited: bool  # its only callback is asyncio's, which never waits
-    future: _Future = field(default_factory=_Future)
-    native: c_void_p = field(default_factory=c_void_p)
-
-    def settle(self, how: Callable[[Any], None], outcome: Any) -> None:
-        has_ended = self.future.done() and not self.future.cancelled()
-        if not has_ended and self.future.set_running_or_notify_cancel():
-            how(outcome)
-
-    def fail(self, failure: Exception) -> None:
-        if not self.future.done():
-            self.settle(self.future.set_exception, failure)
 
 
 class Map(Protocol):
@@ -84,11 +53,12 @@ class Dispatcher:
         self._fd = lib.grid_client_fd(self.connection.handle)  # so its helper runs no callbacks
         self._lock = threading.RLock()  # the collector may close it from anywhere
         self._numbers = itertools.count(1)
-        self._calls: dict[int, Call] = {}
+        self._calls: set[Call] = set()
         self._maps: dict[int, Map] = {}
-        self._answered: deque[int] = deque()
-        self._on_done = OnDone(lambda number, _: self._answered.append(number))
-        self._on_output = OnOutput(self._hear)
+        self.finished = extension.Finished()
+        self.unread: weakref.WeakSet[Call] = weakref.WeakSet()  # whose results are on the grid
+        self._on_output = OnOutput(
+            lambda number, piece: self.hear(self._maps.get(number), piece.read()))
         self.is_closing = self._is_refusing = False
         self._when_quiet: list[Callable[[], None]] = []
         self._bell, self._ringer = socket.socketpair()
@@ -102,52 +72,55 @@ class Dispatcher:
         with contextlib.suppress(OSError):  # it has been woken enough, or has ended
             self._ringer.send(b"!")
 
-    def _admit(self, options: CallOptions, printer: Printer | None) -> int:
+    def _check_open(self) -> None:
         """While it closes, callbacks and sources may still add what they need in order to end."""
         if self._is_refusing or (self.is_closing and not self.client.is_own_thread()):
             raise Cancelled("the client is closed", "cancelled")
-        options.context = number = next(self._numbers)
-        if printer:
-            options.on_output = self._on_output
-        return number
 
-    def start(self, call: Call, arguments: bytes) -> Future[Any]:
-        call.options.on_done = self._on_done
+    @property
+    def handle(self) -> Handle:
+        self._check_open()
+        return self.connection.handle
+
+    def start(self, call: Call, send: Callable[..., T], *arguments: Any) -> T:
+        """`send` sends the call on this connection, or raises."""
         with self._lock:
-            number = self._admit(call.options, call.printer)
-            call.future.on_end = partial(self._on_end, number, call.is_awaited)
-            self._send(call, arguments)
-        return call.future
+            self._check_open()
+            self._calls.add(call)
+        call.dispatcher = self
+        try:
+            return send(*arguments)
+        except BaseException:
+            self._calls.discard(call)
+            self.wake()
+            raise
+        finally:
+            if self._is_refusing and call.cancelled():
+                call._stop()
 
     def catch_up(self) -> None:
         """Gives the node time to hear of every call that has been started, so that a change by
         another connection cannot overtake one. A call of no task is refused in its turn. If that
         takes long, the calls wait for room, and libgrid has had the node bind them."""
-        def give_up(_connection: Connection, _codec: Codec, failure: Error) -> tuple[Codec, bytes]:
-            raise failure
-
         if self._calls:
-            marker = self.start(Call(b"", codec_of(b""), CallOptions(), give_up, None, False), b"")
+            marker = Call()
+            self.start(marker, marker._send, self.connection.handle, b"",
+                       (0, False, None, None, 0, False), 0, self.finished, b"", (b"",))
             concurrent.futures.wait([marker], timeout=CATCH_UP)
             marker.cancel()
 
     def add(self, map: Map, options: CallOptions) -> None:
         with self._lock:
-            self._maps[self._admit(options, map.printer)] = map
+            self._check_open()
+            options.context = number = next(self._numbers)
+            self._maps[number] = map
+        if map.printer:
+            options.on_output = self._on_output
 
-    def _send(self, call: Call, arguments: bytes) -> None:
-        check(lib.grid_encoded_start(self.connection.handle, call.task, call.codec.signature,
-                                     Bytes.of(arguments), byref(call.options), byref(call.native)))
-        self._calls[call.options.context] = call
-
-    def _on_end(self, number: int, is_awaited: bool,
-                invoke_callbacks: Callable[[], None] | None) -> None:
-        with self._lock:
-            if number in self._calls:
-                lib.grid_future_cancel(self._calls[number].native)
-        if invoke_callbacks and not is_awaited and threading.current_thread() is self._thread:
-            self.callbacks.add(number, invoke_callbacks)
-        elif invoke_callbacks:
+    def invoke(self, call: Call, invoke_callbacks: Callable[[], None]) -> None:
+        if not call.is_awaited and threading.current_thread() is self._thread:
+            self.callbacks.add(invoke_callbacks, invoke_callbacks)
+        else:
             invoke_callbacks()
 
     def close(self, wait: bool, cancel: bool, then: Callable[[], None] = lambda: None) -> None:
@@ -158,12 +131,12 @@ class Dispatcher:
         with self._lock:
             self.is_closing = True
             self._is_refusing |= cancel
-            calls, maps = list(self._calls.values()), list(self._maps.values())
+            calls, maps = list(self._calls), list(self._maps.values())
             self._when_quiet += then, is_quiet.set
         for map in maps if cancel else []:
             map.fail(Cancelled("the client was closed, which cancelled the map", "cancelled"))
         for call in calls if cancel else []:
-            call.future.cancel()
+            call.cancel()
         self.wake()
         if self._bell.fileno() < 0:
             self._tell_quiet()
@@ -175,6 +148,7 @@ class Dispatcher:
             raise
 
     def _close_at_exit(self) -> None:
+        self.unread.clear()
         self.close(True, cancel=isinstance(getattr(sys, "last_value", None), KeyboardInterrupt))
 
     def _tell_quiet(self) -> None:
@@ -211,6 +185,7 @@ class Dispatcher:
             if self._bell.fileno() in dict((bell if is_behind else everything).poll(wait_ms)):
                 self._bell.recv(4096)
         atexit.unregister(self._close_at_exit)
+        self._read_unread()
         self.callbacks.close()
         self.connection.close()
         self._ringer.close()
@@ -225,17 +200,13 @@ class Dispatcher:
             due_ms.append(map.advance())
             if map.has_ended:
                 del self._maps[number]
-        while self._answered:
-            with self._lock:
-                call = self._calls.pop(self._answered.popleft())
+        for call in self.finished:
             self._settle(call)
         return [*due_ms, lib.grid_client_timeout(self.connection.handle)]
 
-    def _hear(self, number: int, piece: Bytes) -> None:
-        with self._lock:
-            work = self._calls.get(number) or self._maps.get(number)
-        if work and (printer := work.printer) and (text := printer.decode(piece.read())):
-            self.callbacks.add(work, partial(self._print, work, text), piece.size + PIECE_SIZE)
+    def hear(self, work: Call | Map | None, piece: bytes) -> None:
+        if work and (printer := work.printer) and (text := printer.decode(piece)):
+            self.callbacks.add(work, partial(self._print, work, text), len(piece) + PIECE_SIZE)
 
     def finish_output(self, work: Call | Map) -> None:
         if (printer := work.printer) and (text := printer.remainder()):
@@ -250,22 +221,50 @@ class Dispatcher:
             work.printer = None
             work.fail(failure)
 
-    def _send_again(self, call: Call, failure: Error) -> None:
-        call.codec, arguments = call.mend(self.connection, call.codec, failure)
-        with self._lock:
-            if call.future.done():  # its cancel found nothing to stop
-                raise failure
-            self._send(call, arguments)
-
     def _settle(self, call: Call) -> None:
-        reply = c_void_p()
-        status = lib.grid_future_collect(call.native, byref(reply))
-        how: Callable[[Any], None] = call.future.set_result
+        how: Callable[[Any], None] = call.set_result
         try:
-            if status != OK:
-                return self._send_again(call, error(status))
-            outcome = call.codec.take(reply)
+            try:
+                outcome = call.take_result(make_array)
+            except Error as failure:
+                if not call.resend or call.done():
+                    raise
+                call.resend(call, failure)
+                return call._stop() if call.done() else None  # its cancel found nothing to stop
         except Exception as failure:
-            outcome, how = failure, call.future.set_exception
+            outcome, how = failure, call.set_exception
         self.finish_output(call)
         self.callbacks.after(call, partial(call.settle, how, outcome))
+        self._calls.discard(call)
+
+    def _read_unread(self) -> None:
+        """A future's result outlasts its client, unless it was for other calls."""
+        for call in list(self.unread):
+            with contextlib.suppress(Error, MemoryError):
+                if not call.is_argument:
+                    call.result(0)
+
+
+class Dispatchers:
+    """Makes a client's dispatcher when it is first needed, since many programs only block."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._lock = connection, threading.Lock()
+        self.made: Dispatcher | None = None
+
+    def __call__(self) -> Dispatcher:
+        if not self.made:
+            with self._lock:
+                if not self.made and self._connection.handle:
+                    self.made = Dispatcher(self._connection)
+        assert self.made
+        return self.made
+
+    def catch_up(self) -> None:
+        """Before a change that must not overtake the work that has been submitted."""
+        if self.made:
+            self.made.catch_up()
+
+    def __del__(self) -> None:
+        if self.made:
+            self.made.close(wait=False, cancel=False)

@@ -5,6 +5,7 @@ The loops over items are the extension's. The code here deals in batches of them
 """
 from __future__ import annotations
 
+import copy
 import itertools
 import logging
 import queue
@@ -18,7 +19,8 @@ from typing import Any, cast
 
 from ._codec import Codec
 from ._dispatcher import Dispatcher
-from ._native import EMPTY, OK, PENDING, CallOptions, Feeder, Handle, check, error, extension, lib, ms
+from ._native import (EMPTY, OK, PENDING, CallOptions, Feeder, Handle, check, error, extension, lib,
+                      ms)
 from ._output import Printer
 from ._progress import Bar, bar_for
 from ._waiting import slices
@@ -31,34 +33,37 @@ HEAD_START = 0.1  # seconds for which map() waits for a slow source to fill the 
 
 MORE, FULL, ENDED = range(3)  # how a feeder stands
 
+_Item = tuple[Any, ...]
 _Decode = Callable[[], Iterable[list[Any]]]
 
 
 class _Source:
     """A map's iterables, and the thread that draws on them."""
 
-    def __init__(self, encode: Callable[[tuple[Any, ...]], bytes]) -> None:
+    def __init__(self) -> None:
         self.unfit: dict[int, Exception] = {}  # why items do not fit the types, by their indices
         self.failure: BaseException | None = None
         self.has_ended = False
         self.has_begun = threading.Event()  # it has filled the window, or given all that it has
         self.has_room = threading.Event()
-        self._encode = encode
         self._feeder: Feeder | None = None
         self._is_closed = False
 
-    def _convert(self, index: int, arguments: tuple[Any, ...]) -> bytes | None:
-        try:
-            return self._encode(arguments)
-        except TypeError as failure:
-            self.unfit[index] = failure.with_traceback(None)
-            return None
-
-    def draw(self, feeder: Feeder, columns: list[Iterator[Any]]) -> None:
+    def draw(self, feeder: Feeder, columns: list[Iterator[Any]],
+             put: Callable[[_Item], None]) -> None:
         """Each item is put before the next is asked for, which may block."""
+        def convert(index: int, item: _Item) -> bool:
+            try:
+                put(item)
+            except (TypeError, Error) as failure:
+                if feeder.refused_index() is not None:
+                    raise
+                self.unfit[index] = copy.copy(failure)  # it may be a future's too
+            return index not in self.unfit
+
         self._feeder = feeder
         try:
-            while not self._is_closed and (state := feeder.feed(self._convert, *columns)) != ENDED:
+            while not self._is_closed and (state := feeder.feed(convert, *columns)) != ENDED:
                 if state == FULL:
                     self.has_begun.set()
                     self.has_room.wait()
@@ -126,9 +131,9 @@ class Mapping:
                  keep_going: bool, is_unordered: bool, is_finite: bool) -> None:
         self.printer = printer
         self.has_ended = self.waits_for_reader = False
-        self._dispatcher, self._name, self._signature = dispatcher, name, codec.signature
+        self._dispatcher, self._name, self._codec = dispatcher, name, codec
         self._is_unordered, self._is_finite = is_unordered, is_finite
-        self._source = _Source(partial(codec.encode, name))
+        self._source = _Source()
         self._decoder = _Decoder(codec, keep_going, is_unordered)
         self._opened: Future[Handle] = Future()
         self._cancel: BaseException | None = None  # why it is to end early
@@ -144,7 +149,8 @@ class Mapping:
         self._is_read = self._is_dropped = False
 
     def start(self, task: bytes, options: CallOptions, columns: list[Iterator[Any]],
-              timeout: float | None) -> Results:
+              timeout: float | None, resolve: Callable[[_Item], _Item]) -> Results:
+        """`resolve` sees to an item's references and futures."""
         def open_and_draw() -> None:
             """Opening waits for the node, and may run other work's callbacks meanwhile."""
             try:
@@ -153,9 +159,10 @@ class Mapping:
                 check(lib.grid_map_open(client, task, byref(options), native.out))
             except Exception as failure:
                 return self._opened.set_exception(failure)
-            feeder = extension.Feeder(native.address, self._signature)
+            feeder = extension.Feeder(native.address, self._codec.signature)
             self._opened.set_result(native)
-            self._source.draw(feeder, columns)
+            self._source.draw(feeder, columns, lambda item: self._codec.apply(
+                self._name, resolve(item), feeder.put, client, task))
             self._dispatcher.wake()
 
         until = None if timeout is None else time.monotonic() + ms(max(timeout, 0)) / 1000
@@ -278,7 +285,7 @@ class Mapping:
     def _next(self, until: float | None, timeout: float | None) -> tuple[_Decode, int] | None:
         for slice_ms in slices(None if until is None else max(until - time.monotonic(), 0)):
             if self._bar:
-                self._bar.update(self._index, self.total)
+                self._bar.update(self._taken_count, self.total)
             try:
                 return self._ready.get(timeout=slice_ms / 1000)
             except queue.Empty:

@@ -9,12 +9,12 @@ import os
 import shutil
 import sys
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from ctypes import (CFUNCTYPE, POINTER, Structure, c_bool, c_char, c_char_p, c_int, c_int64,
                     c_size_t, c_uint, c_uint64, c_void_p)
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from .errors import BY_STATUS, Error, Invalid
 
@@ -178,13 +178,42 @@ _SIZED: dict[str, type[Structure]] = {"encoded_start": CallOptions, "map_open": 
                                       "job_collect": Collector}
 
 
+# A call's deadline, whether it is fresh, its data, node and time limit, and whether it listens.
+Target = tuple[int, bool, bytes | None, bytes | None, int, bool]
+Sent = tuple[bytes, int, list[Any] | None]  # a signature, a checksum, and any large arguments
+
+
+class CallBase:
+    """The types of the extension's class Call. A subclass has `_hear`, for what the task prints."""
+
+    _send: Callable[[Handle, bytes, Target, int, object, bytes, tuple[Any, ...]], None]
+    _sent: Sent  # a future's
+    _wait: Callable[[int], bool]
+    _take: Callable[[object], Any]  # given make_array; it gives the result, or raises
+    _drop: Callable[[], None]  # in place of that
+    _stop: Callable[[], None]  # asks for a cancel
+    _object_size: Callable[[], int]
+    _refer: Callable[[ReferenceBase], bool]  # makes a new one its result's, unless that is taken
+
+
+class ReferenceBase:
+    """The types of the extension's class Reference."""
+
+    _put: Callable[[Handle, int, Any], None]
+    _open: Callable[[Handle, bytes], None]
+    _name: Callable[[], str]
+    _get: Callable[[object], Any]
+
+
 class Feeder(Protocol):
     """Puts the items of the map at an address."""
 
-    def feed(self, convert: Callable[[int, tuple[Any, ...]], bytes | None], /,
-             *iterators: object) -> int:
+    def feed(self, convert: Callable[[int, tuple[Any, ...]], bool], /, *iterators: object) -> int:
         """Puts some, and says how it stands. `convert` is given the index and the arguments of each
-        item that is not of the built-in types, and gives None if that one is to fail."""
+        item that is not of the built-in types. It puts that one, or else gives False to fail it."""
+
+    def put(self, client: Handle, task: bytes, signature: bytes, arguments: tuple[Any, ...],
+            /) -> None: ...
 
     def stop(self) -> None: ...
 
@@ -253,8 +282,13 @@ class Extension(Services, Protocol):
 
     def encode_value(self, value: Any, /) -> bytes: ...
 
-    def encode_pieces(self, type: int, argument: Any, /) -> list[bytes | memoryview]:
-        """One argument of any size, for level 2. Its large buffers are views, and not copies."""
+    def take_reply(self, type: int, make_array: object, reply: int, /) -> Any:
+        """Decodes it. It frees the reply, or leaves that to the arrays that are views of it."""
+
+    def describe(self, client: Handle, signature: bytes, arguments: tuple[Any, ...], /) -> Sent:
+        """What a future's `_sent` would be with these."""
+
+    Finished: Callable[[], Iterable[Any]]  # which gives the calls that have ended since it last did
 
     def decode(self, type: int, make_array: object, result: Any, is_lasting: bool = True,
                /) -> Any:
@@ -308,31 +342,31 @@ except AttributeError as cause:
     raise ImportError(f"the grid on PATH is older than this package: {cause}") from None
 
 
+if TYPE_CHECKING:
+    NativeCall, Reference = CallBase, ReferenceBase
+else:
+    NativeCall, Reference = extension.Call, extension.Reference
+
 _interruptions: list[BaseException] = []
 
 
-def _watch_signals(callback: Callable[[Any], object]) -> Generator[bool, Any, None]:
+def _watch_signals() -> Generator[bool, None, None]:
+    """For libgrid to resume in a long wait on the main thread, which runs any signal's handler.
+    What that raises is kept for `check`, and it yields whether there is any. It is a generator
+    because a function could be interrupted before it reached its `try`."""
     while True:
         try:
             while True:
-                callback((yield bool(_interruptions)))
+                yield bool(_interruptions)
         except GeneratorExit:
             return
         except BaseException as interruption:
             _interruptions.append(interruption)
 
 
-def guarded(callback: Callable[[Any], object]) -> Generator[bool, Any, None]:
-    """For libgrid to resume on the main thread. What a signal's handler raises meanwhile is kept
-    for `check`, and it yields whether there is any. It is a generator because a function could be
-    interrupted before it reached its `try`."""
-    watcher = _watch_signals(callback)
-    next(watcher)
-    return watcher
-
-
 if threading.current_thread() is threading.main_thread():
-    _watcher = guarded(lambda _: None)  # resuming it, in a long wait, runs any signal's handler
+    _watcher = _watch_signals()
+    next(_watcher)
     _is_interrupted = IsInterrupted(_watcher.__next__)
     lib.grid_thread_interrupt_by(_is_interrupted)
     atexit.register(lib.grid_thread_interrupt_by, None)

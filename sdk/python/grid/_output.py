@@ -3,12 +3,8 @@ from __future__ import annotations
 
 import codecs
 import contextlib
-import ctypes
 import sys
-from collections.abc import Callable, Generator
-from types import GeneratorType
-
-from ._native import Bytes, CallOptions, OnOutput, guarded
+from collections.abc import Callable
 
 Output = Callable[[str], object]
 
@@ -45,13 +41,3 @@ class Printer:
     def finish(self) -> None:
         if text := self.remainder():
             self.output(text)
-
-    def listen(self, options: CallOptions) -> Generator[bool, Bytes, None]:
-        """For a call that the main thread may wait on. Keep the result until the call has ended."""
-        listener = guarded(lambda piece: self.print(piece.read()))
-        options.on_output, options.context = _send_to_context, id(listener)
-        return listener
-
-
-_send_to_context = ctypes.cast(
-    ctypes.CFUNCTYPE(None, ctypes.py_object, Bytes)(GeneratorType.send), OnOutput)

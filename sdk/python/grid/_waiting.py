@@ -1,7 +1,6 @@
 """Waits that Ctrl-C, closing the client and asyncio's cancel can all end.
 
-Python runs a signal's handler only between two calls into libgrid, so a wait is made in slices. One
-that ran inside a callback would be lost, so those that run on the caller's thread are `guarded`.
+Python runs a signal's handler only between two calls into libgrid, so a wait is made in slices.
 """
 from __future__ import annotations
 

@@ -5,14 +5,13 @@ import contextlib
 import functools
 import inspect
 import os
-import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor, Future
 from ctypes import create_string_buffer
 from typing import Any, overload
 
 from . import _native, _pushing
-from ._dispatcher import Dispatcher
+from ._dispatcher import Dispatchers
 from ._files import FilePath, open_source, read_all, save
 from ._introspection import Computed, module_help, tasks_of
 from ._mapping import Results
@@ -26,31 +25,8 @@ from .errors import Error, Unreachable
 from .functions import Function
 from .jobs import Job, in_bulk, listed
 from .queues import Queue
+from .refs import Ref
 from .spaces import Space
-
-
-class _Futures:
-    """Makes the dispatcher when it is first needed, since many programs only block."""
-
-    def __init__(self, connection: Connection) -> None:
-        self._connection, self._lock = connection, threading.Lock()
-        self.made: Dispatcher | None = None
-
-    def __call__(self) -> Dispatcher:
-        with self._lock:
-            if not self.made and self._connection.handle:
-                self.made = Dispatcher(self._connection)
-            assert self.made
-            return self.made
-
-    def catch_up(self) -> None:
-        """Before a change that must not overtake the work that has been submitted."""
-        if self.made:
-            self.made.catch_up()
-
-    def __del__(self) -> None:
-        if self.made:
-            self.made.close(wait=False, cancel=False)
 
 
 class Module:
@@ -58,7 +34,7 @@ class Module:
 
     __doc__ = Computed(lambda self: module_help(*self._named), __doc__)  # type: ignore
 
-    def __init__(self, connection: Connection, futures: _Futures, name: str) -> None:
+    def __init__(self, connection: Connection, futures: Dispatchers, name: str) -> None:
         self._named = connection, name
         self.__function = functools.cache(
             lambda task: Function(connection, futures, f"{name}.{task}"))
@@ -120,7 +96,7 @@ class Client(Executor):
 
     def __init__(self, credential: FilePath | None = None) -> None:
         self._connection = Connection(None if credential is None else os.path.abspath(credential))
-        self._futures = _Futures(self._connection)
+        self._futures = Dispatchers(self._connection)
         self._modules: dict[str, Module] = {}
 
     def __getitem__(self, module: str) -> Module:
@@ -166,6 +142,14 @@ class Client(Executor):
                       timeout: float | None = None, keep_going: bool = False) -> Results:
         """See Function.map_unordered."""
         return self.function(task).map_unordered(*iterables, timeout=timeout, keep_going=keep_going)
+
+    def put(self, value: Any) -> Ref:
+        """Copies a value of any size to the grid, once. The Ref stands wherever the value could."""
+        return Ref.of_value(self._futures, value)
+
+    def ref(self, name: str) -> Ref:
+        """Opens a value by its `Ref.name`."""
+        return Ref.of_name(self._futures, name)
 
     def call_all(self, task: str | Function, /, *arguments: Any,
                  keep_going: bool = False) -> dict[str, Any]:
@@ -238,7 +222,7 @@ class Client(Executor):
         """Stores a data set, from a file's path or from a buffer such as an array. Returns a name
         that stands for these very contents. Work that has been submitted keeps the old ones."""
         pinned = create_string_buffer(PINNED_DATA_SIZE)
-        with open_source(source) as file:
+        with open_source(source.get() if isinstance(source, Ref) else source) as file:
             self._futures.catch_up()
             check(lib.grid_data_put_and_pin(self._connection.handle, text(name), file.fileno(),
                                             pinned))

@@ -5,23 +5,40 @@ import asyncio
 import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import Future
-from ctypes import byref, c_bool, c_uint64, c_void_p, pointer
+from concurrent.futures import CancelledError, Future
+from ctypes import byref, c_bool, c_uint64, pointer
+from functools import cached_property, partial
 from typing import Any
 
 from . import _progress
 from ._arrays import is_table, items_of, snapshot
+from ._calls import BlockingCall, Call
 from ._codec import Codec, codec_of
-from ._dispatcher import Call, Dispatcher
+from ._dispatcher import Dispatchers
 from ._introspection import Computed, task_help, task_signature
 from ._mapping import Mapping, Results
-from ._native import Bytes, CallOptions, Handle, JobOptions, TaskInfo, check, lib, ms, text, whole
+from ._native import (Bytes, CallOptions, Handle, JobOptions, Target, TaskInfo, check, extension,
+                      lib, ms, text, whole)
+from ._ndarrays import make_array
 from ._output import Output, Printer, to_stderr
-from ._waiting import Connection
-from .errors import Error, Invalid, of_item
+from ._waiting import SLICE_MS, Connection
+from .errors import Cancelled, Error, Invalid, of_item
 from .jobs import Job
+from .refs import Ref
 
 _UNCHANGED: Any = object()
+_PLAIN = frozenset((float, int, bool, str, bytes, list, dict))
+
+
+def _has_refs(arguments: tuple[Any, ...]) -> bool:
+    return not _PLAIN.issuperset(map(type, arguments)) \
+        and any(isinstance(one, (Ref, Future)) for one in arguments)
+
+
+def _contents(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A job is stored with its arguments, as a reference does not outlast its client."""
+    return tuple(one.get() if isinstance(one, Ref) else one.result() if isinstance(one, Future)
+                 else one for one in arguments) if _has_refs(arguments) else arguments
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +50,12 @@ class _Options:
     node: bytes | None = None
     output: Output | None = to_stderr
 
-    def for_call(self) -> CallOptions:
+    @cached_property
+    def target(self) -> Target:
+        return (self.deadline_ms, self.fresh, self.data, self.node, self.timeout_ms,
+                self.output is not None)
+
+    def for_map(self) -> CallOptions:
         return CallOptions(self.deadline_ms, self.fresh, data=self.data, node=self.node,
                            run_limit_ms=self.timeout_ms)
 
@@ -52,10 +74,9 @@ class Function:
     __doc__ = Computed(lambda self: task_help(self._connection, self.name), __doc__)  # type: ignore
     __signature__ = Computed(lambda self: task_signature(self._connection, self.name))
 
-    def __init__(self, connection: Connection, dispatcher: Callable[[], Dispatcher],
-                 name: str) -> None:
+    def __init__(self, connection: Connection, dispatchers: Dispatchers, name: str) -> None:
         self.name = name
-        self._connection, self._dispatcher = connection, dispatcher
+        self._connection, self._dispatchers = connection, dispatchers
         self._task = text(name) or b""
         self._codecs: list[Codec] = []  # the latest known, which its copies share
         self._options = _Options()
@@ -97,69 +118,108 @@ class Function:
         self._codecs[:] = [codec_of(info.signature)]
         return info.pinned_name, codec_of(info.signature)
 
-    def _encode(self, arguments: tuple[Any, ...]) -> tuple[Codec, bytes]:
-        """A newer version may have other types than it last saw."""
+    def _apply(self, arguments: tuple[Any, ...], send: Callable[..., None], *first: Any) -> Codec:
+        """As Codec.apply. A newer version may have other types than it last saw."""
         for codec in self._codecs[:1]:
             try:
-                return codec, codec.encode(self.name, arguments)
+                codec.apply(self.name, arguments, send, *first)
+                return codec
             except TypeError:
                 pass
         codec = self._describe(self._connection)[1]
-        return codec, codec.encode(self.name, arguments)
+        codec.apply(self.name, arguments, send, *first)
+        return codec
 
-    def _mend(self, arguments: tuple[Any, ...], connection: Connection, used: Codec,
-              failure: Error) -> tuple[Codec, bytes]:
-        """Encodes anew a call that was refused for types that have changed, and so has not run."""
+    def _follow_types(self, connection: Connection, used: Codec, failure: Error) -> None:
+        """Raises the failure, unless it is a refusal for types that have changed."""
         if failure.status != "invalid":
             raise failure
         codec = self._describe(connection)[1] if self._codecs[0] is used else self._codecs[0]
         if codec is used:
             raise failure
-        return codec, codec.encode(self.name, arguments)
 
-    def _call(self, codec: Codec, encoded: bytes) -> Any:
-        reply, options, printer = c_void_p(), self._options.for_call(), self._options.printer()
-        listener = printer and printer.listen(options)
-        if has_bar := _progress.begin_call(self.name):
-            options.on_progress = _progress.ON_PROGRESS
-        try:
-            future = self._connection.finish(lib.grid_encoded_start, self._task, codec.signature,
-                                             Bytes.of(encoded), byref(options))
-        finally:
-            if has_bar:
-                _progress.end_call()
-        if printer and listener:
-            printer.finish()
-        check(lib.grid_future_collect(future, byref(reply)))
-        return codec.take(reply)
+    def _finish(self, call: BlockingCall) -> Any:
+        if not call._wait(SLICE_MS):
+            any(call._wait(slice_ms) for slice_ms in self._connection.slices(None))
+        if call.printer:
+            call.printer.finish()
+        return call._take(make_array)
 
     def __call__(self, *arguments: Any) -> Any:
-        if self._options.output not in (None, to_stderr):  # it may wait, so it needs a thread
-            future = self.submit(*arguments)
+        options = self._options
+        if options.output not in (None, to_stderr) or _has_refs(arguments):
+            future = self.submit(*arguments)  # an output may wait, so it needs a thread
             try:
                 return future.result()
             finally:
                 future.cancel()
-        codec, encoded = self._encode(arguments)
-        while True:
+        call, has_bar = BlockingCall(), _progress.begin_call(self.name)
+        try:
+            while True:
+                codec = self._apply(arguments, call._send, self._connection.handle, self._task,
+                                    options.target, _progress.ON_PROGRESS if has_bar else 0, None)
+                try:
+                    return self._finish(call)
+                except Invalid as failure:
+                    self._follow_types(self._connection, codec, failure)
+        finally:
+            call._drop()
+            if has_bar:
+                _progress.end_call()
+
+    def _resolve(self, arguments: tuple[Any, ...], may_be_pending: bool) -> tuple[Any, ...]:
+        """A future becomes a reference or its result, and a reference becomes this client's."""
+        def resolve(given: Any) -> Any:
+            if isinstance(given, Call):
+                given = given.as_argument(self._dispatchers, may_be_pending)
+            elif isinstance(given, Future):
+                given = given.result()
+            is_foreign = isinstance(given, Ref) and given._dispatchers is not self._dispatchers
+            return Ref.of_name(self._dispatchers, given.name) if is_foreign else given
+
+        try:
+            return tuple(map(resolve, arguments))
+        except CancelledError:
+            raise Cancelled("an argument was cancelled", "cancelled") from None
+
+    def _send(self, call: Call, given: tuple[Any, ...], arguments: tuple[Any, ...]) -> None:
+        assert call.dispatcher
+        sources = [(one, one.attempt_count) for one in given if isinstance(one, Call)] \
+            if call.has_refs else []
+        call.resend = partial(self._resend, given, arguments, sources)
+        self._apply(arguments, call._send, call.dispatcher.connection.handle, self._task,
+                    self._options.target, 0, call.dispatcher.finished)
+
+    def _resend(self, given: tuple[Any, ...], arguments: tuple[Any, ...],
+                sources: list[tuple[Call, int]], call: Call, failure: Error) -> None:
+        """It may have been refused for types that have changed: its own, or those of a call that is
+        its argument. Its large arguments are still as they were, and the others must be."""
+        assert call.dispatcher
+        connection, (signature, checksum, shared) = call.dispatcher.connection, call._sent
+        if all(source.attempt_count == count for source, count in sources):
+            self._follow_types(connection, codec_of(signature), failure)
+        given, arguments = (tuple(kept or one for kept, one in zip(shared, these)) if shared
+                            else these for these in (given, arguments))
+        now = codec_of(signature).apply(self.name, arguments, extension.describe, connection.handle)
+        if now[1] != checksum:
+            raise Invalid(f"the types of {self.name} have changed, and so has an argument since it "
+                          "was submitted: submit it again", "invalid")
+        call.attempt_count += 1
+        self._send(call, given, self._resolve(given, True))
+
+    def _start(self, given: tuple[Any, ...], is_awaited: bool) -> Future[Any]:
+        call, arguments, dispatcher = Call(), given, self._dispatchers()
+        call.dispatchers, call.printer = self._dispatchers, self._options.printer()
+        call.is_awaited = is_awaited
+        if _has_refs(given):
+            call.has_refs = True
             try:
-                return self._call(codec, encoded)
-            except Invalid as failure:
-                codec, encoded = self._mend(arguments, self._connection, codec, failure)
-
-    def _start(self, arguments: tuple[Any, ...], is_awaited: bool) -> Future[Any]:
-        codec, encoded = self._encode(arguments)
-        digest = hash(encoded)
-
-        def mend(connection: Connection, used: Codec, failure: Error) -> tuple[Codec, bytes]:
-            mended = self._mend(arguments, connection, used, failure)
-            if hash(codec.encode(self.name, arguments)) != digest:
-                raise Invalid(f"the types of {self.name} have changed, and so has an argument "
-                              "since it was submitted: submit it again", "invalid")
-            return mended
-
-        return self._dispatcher().start(Call(self._task, codec, self._options.for_call(), mend,
-                                             self._options.printer(), is_awaited), encoded)
+                arguments = self._resolve(given, True)
+            except Exception as failure:  # an argument's, which is then this call's too
+                call.fail(failure)
+                return call
+        dispatcher.start(call, self._send, call, given, arguments)
+        return call
 
     def submit(self, *arguments: Any) -> Future[Any]:
         """Returns at once. Cancelling the future stops the task, even if that has started."""
@@ -186,11 +246,13 @@ class Function:
              is_unordered: bool) -> Results:
         self._options.refuse_deadline("a map")
         pinned, codec = self._describe(self._connection)
-        mapping = Mapping(self._dispatcher(), self.name, codec, self._options.printer(), keep_going,
-                          is_unordered, is_finite=any(isinstance(one, Sized) for one in iterables))
+        mapping = Mapping(self._dispatchers(), self.name, codec, self._options.printer(),
+                          keep_going, is_unordered,
+                          is_finite=any(isinstance(one, Sized) for one in iterables))
         mapping.total = _progress.count_of(iterables)
-        return mapping.start(pinned, self._options.for_call(),
-                             self._columns(codec, map(snapshot, iterables)), timeout)
+        return mapping.start(pinned, self._options.for_map(),
+                             self._columns(codec, map(snapshot, iterables)), timeout,
+                             lambda item: self._resolve(item, False) if _has_refs(item) else item)
 
     def map(self, *iterables: Iterable[Any], timeout: float | None = None,
             keep_going: bool = False) -> Results:
@@ -232,8 +294,8 @@ class Function:
                                     note)
         (pinned, codec), number = self._describe(self._connection), c_uint64()
         check(lib.grid_submit(self._connection.handle, pinned,
-                              Bytes.of(codec.encode(self.name, arguments)), byref(options),
-                              byref(number)))
+                              Bytes.of(codec.encode(self.name, _contents(arguments))),
+                              byref(options), byref(number)))
         return self._submitted(number, options)
 
     def batch(self, *iterables: Iterable[Any], priority: int = 0, delay: float | None = None,
@@ -249,7 +311,7 @@ class Function:
         try:
             for index, arguments in enumerate(zip(*self._columns(codec, iterables))):
                 try:
-                    encoded = codec.encode(self.name, arguments)
+                    encoded = codec.encode(self.name, _contents(arguments))
                 except TypeError as failure:
                     raise of_item(failure, index) from None
                 check(lib.grid_batch_add(batch, Bytes.of(encoded), None))

@@ -9,6 +9,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager
 from ctypes import addressof, byref
 from typing import Any
@@ -17,6 +18,7 @@ from ._arrays import as_ndarray_value, as_value, items_of, number_type
 from ._native import Buffer, Bytes, Value, check, extension, lib
 from ._ndarrays import from_fields, to_fields
 from .errors import Invalid
+from .refs import Ref
 
 UNFIT = TypeError, ValueError, OverflowError  # what the extension raises for what it cannot encode
 
@@ -82,6 +84,8 @@ def plain(value: Any, escape: _Escape = lambda value: value) -> Any:
         return escape(bytes(value))
     if isinstance(value, list) or type(value) is tuple:
         return _plain_items(enumerate(value), escape)
+    if isinstance(value, (Ref, Future)):
+        return plain(value.get() if isinstance(value, Ref) else value.result(), escape)
     if as_built_in := number_type(value.__class__):
         return plain(as_built_in(value), escape)
     if (array := as_ndarray_value(value)) is not None:
@@ -145,6 +149,7 @@ def from_native(native: Value) -> Any:
 
 def bytes_of(body: Any) -> Buffer:
     """Bytes go with no copy, text as it is, and anything else as a value."""
+    body = body.get() if isinstance(body, Ref) else body
     if isinstance(body, (bytes, bytearray)):
         return body
     if isinstance(body, memoryview):

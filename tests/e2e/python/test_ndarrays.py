@@ -121,13 +121,12 @@ def test_a_large_result_is_a_view_that_outlasts_its_client(client, matrices):
         assert_same(array, expected)
 
 
-def test_large_buffers_are_encoded_by_reference_and_decoded_in_place():
+def test_arrays_are_decoded_in_place():
     codec, large = codec_of(b"vv"), numpy.arange(1e5)
-    pieces = codec.encode_pieces("f", 0, {"a": [1, "é", large], "b": large[:3]})
-    assert len(pieces) == 3 and numpy.shares_memory(numpy.asarray(pieces[1]), large)
+    encoded = codec.encode("f", ({"a": [1, "é", large], "b": large[:3]},))[1:]
     for access in mmap.ACCESS_READ, mmap.ACCESS_WRITE:
-        memory = mmap.mmap(-1, sum(memoryview(piece).nbytes for piece in pieces))
-        memory.write(b"".join(pieces))
+        memory = mmap.mmap(-1, len(encoded))
+        memory.write(encoded)
         view = memoryview(memory)
         got = codec.decode(view.toreadonly() if access == mmap.ACCESS_READ else view)["a"][2]
         assert numpy.shares_memory(got, numpy.frombuffer(memory, "u1"))
@@ -137,10 +136,6 @@ def test_large_buffers_are_encoded_by_reference_and_decoded_in_place():
         assert alive() is not None and numpy.array_equal(got, large)
         del got
         assert alive() is None
-    vast = numpy.frombuffer(mmap.mmap(-1, 5 << 30, mmap.MAP_PRIVATE, mmap.PROT_READ))
-    for signature in b"fA", b"fD", b"fv":
-        head, elements, end = codec_of(signature).encode_pieces("f", 0, vast)
-        assert (len(head) % 16, elements.nbytes, end) == (0, 5 << 30, b"")
 
 
 def test_json_keeps_an_array_between_python_and_c(client, grid):
