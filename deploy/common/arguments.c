@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/cgroup.h"
 #include "terminal.h"
 #include "wire/arguments.h"
 
@@ -23,13 +24,20 @@ enum grid_status cli_read_id(struct cli *cli, const char *text, uint64_t *id)
     return GRID_OK;
 }
 
-enum grid_status cli_read_input(struct cli *cli, const char *signature, size_t place,
+/* It is held as it was read, as it is encoded, and in shared memory. */
+size_t cli_call_input_limit(void)
+{
+    uint64_t third = grid_usable_memory() / 3;
+    return GRID_MAX(third & ~(uint64_t)((1 << 20) - 1), GRID_BODY_MAX);
+}
+
+enum grid_status cli_read_input(struct cli *cli, const char *signature, size_t place, size_t limit,
                                 struct grid_buffer *input)
 {
     if (!signature[0] && cli->arg_count == place && isatty(STDIN_FILENO))
         cli_note("reading from the terminal; end with Ctrl-D");
     return cli_misuse_if_invalid(
-        cli, grid_input_gather(signature, cli->args + place, cli->arg_count - place, input));
+        cli, grid_input_gather(signature, cli->args + place, cli->arg_count - place, limit, input));
 }
 
 enum grid_status cli_join_data(struct cli *cli)

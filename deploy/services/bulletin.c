@@ -26,7 +26,7 @@ enum grid_status cli_bulletin_send(struct cli *cli)
     if (cli->lines)
         return cli_send_lines(cli, &(struct cli_batcher){"sent", admit, send_batch});
     GRID_CLEANUP(grid_buffer_fini) struct grid_buffer text = {0};
-    GRID_TRY(cli_read_input(cli, "", 1, &text));
+    GRID_TRY(cli_read_input(cli, "", 1, GRID_BODY_MAX, &text));
     return send_batch(cli, (struct grid_bytes[]){grid_buffer_bytes(&text)}, 1, NULL);
 }
 
@@ -41,7 +41,7 @@ enum grid_status cli_bulletin_ask(struct cli *cli)
 {
     struct grid_listener *answers;
     GRID_CLEANUP(grid_buffer_fini) struct grid_buffer body = {0};
-    GRID_TRY(cli_read_input(cli, "", 1, &body));
+    GRID_TRY(cli_read_input(cli, "", 1, GRID_BODY_MAX, &body));
     enum grid_status status =
         grid_bulletin_ask(cli->client, cli->args[0], grid_buffer_bytes(&body), NULL, &answers);
     GRID_TRY(cli_misuse_if_invalid(cli, status));

@@ -83,7 +83,7 @@ enum grid_status cli_cache_put(struct cli *cli)
                          "the condition did not hold for %" PRIu64 " of the lines", unmet_count);
     }
     GRID_TRY(need_key(cli));
-    GRID_TRY(cli_read_input(cli, "", 2, &value));
+    GRID_TRY(cli_read_input(cli, "", 2, GRID_BODY_MAX, &value));
     return cli_misuse_if_invalid(cli, grid_cache_put(cli->client, cli->args[0],
                                                      grid_bytes_text(cli->args[1]),
                                                      grid_buffer_bytes(&value), &options));

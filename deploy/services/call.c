@@ -115,7 +115,8 @@ enum grid_status cli_call_task(struct cli *cli, const char *task, size_t place)
     struct grid_task_info info;
     struct grid_buffer input = {0};
     GRID_TRY(cli_describe(cli, task, &info));
-    enum grid_status status = cli_read_input(cli, info.signature, place, &input);
+    enum grid_status status =
+        cli_read_input(cli, info.signature, place, cli_call_input_limit(), &input);
     if (status == GRID_OK)
         status = cli->all ? call_all(cli, &info, grid_buffer_bytes(&input))
                           : cli_call_with(cli, &info, grid_buffer_bytes(&input));

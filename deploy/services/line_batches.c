@@ -53,7 +53,7 @@ static enum grid_status add(const struct cli_batcher *batcher, struct batch *bat
 static enum grid_status send_all(struct cli *cli, const struct cli_batcher *batcher,
                                  struct batch *batch)
 {
-    GRID_TRY(cli_items_open(&batch->items, cli, ""));
+    GRID_TRY(cli_items_open(&batch->items, cli, "", GRID_BODY_MAX));
     cli_catch_interruptions();
     while (!cli_interruption()) {
         struct cli_item item;

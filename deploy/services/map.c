@@ -278,7 +278,7 @@ static enum grid_status start(struct map_state *state, const struct grid_task_in
                                               .on_output = cli_pass_output,
                                               .data = cli->data,
                                               .node = cli->on_node};
-    GRID_TRY(cli_items_open(&state->items, cli, info->signature));
+    GRID_TRY(cli_items_open(&state->items, cli, info->signature, cli_call_input_limit()));
     GRID_TRY(cli_results_open(&state->results, cli, &state->items));
     grid_client_fd(cli->client); /* which keeps the callbacks on this thread */
     cli_catch_interruptions();

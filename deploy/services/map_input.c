@@ -248,14 +248,16 @@ static enum grid_status check_options(const struct cli *cli, const char *signatu
         return grid_fail(GRID_ERR_INVALID,
                          "--range gives one argument, and the function takes %zu: use --lines",
                          strlen(signature) - 1);
-    return grid_check_size("a block", cli->block_size, GRID_BODY_MAX);
+    return GRID_OK;
 }
 
-enum grid_status cli_items_open(struct cli_items *items, struct cli *cli, const char *signature)
+enum grid_status cli_items_open(struct cli_items *items, struct cli *cli, const char *signature,
+                                size_t limit)
 {
-    *items =
-        (struct cli_items){.signature = signature, .block_size = cli->block_size, .reader.fd = -1};
+    *items = (struct cli_items){
+        .signature = signature, .limit = limit, .block_size = cli->block_size, .reader.fd = -1};
     GRID_TRY(cli_misuse(cli, check_options(cli, signature)));
+    GRID_TRY(cli_misuse(cli, grid_check_size("a block", cli->block_size, limit)));
     if (cli->range)
         return cli_misuse(cli, open_range(items, cli->range));
     if (cli->files)
@@ -372,7 +374,7 @@ static enum grid_status read_contents(struct cli_items *items, struct cli_item *
     grid_buffer_clear(&items->contents);
     item->status =
         grid_bytes_to_text(item->label, path.text, sizeof path.text)
-            ? grid_file_read(path.text, GRID_BODY_MAX, &items->contents)
+            ? grid_file_read(path.text, items->limit, &items->contents)
             : grid_fail(GRID_ERR_INVALID,
                         "it is not a path: --files takes a folder, or a list with one path a line");
     item->input = grid_buffer_bytes(&items->contents);
@@ -442,6 +444,6 @@ enum grid_status cli_items_next(struct cli_items *items, struct cli_item *item)
         item->input = grid_buffer_bytes(&items->encoded);
     }
     if (item->status == GRID_OK)
-        item->status = grid_check_size("the argument", item->input.size, GRID_BODY_MAX);
+        item->status = grid_check_size("the argument", item->input.size, items->limit);
     return GRID_OK;
 }

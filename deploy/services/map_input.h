@@ -23,6 +23,7 @@ struct cli_items {
     enum cli_items_kind kind;
     const char *name;      /* of the file or folder, for messages */
     const char *signature; /* of the task */
+    size_t limit;          /* on the size of an item */
     uint64_t total;        /* in the unit of `position`; zero if not known */
     uint64_t count;
     bool has_callers_labels; /* of a batch, to which a program may have given any */
@@ -51,7 +52,8 @@ static inline bool cli_items_are_files(const struct cli_items *items)
 }
 
 /* Takes the source from the options. Even on failure it is for closing. */
-enum grid_status cli_items_open(struct cli_items *items, struct cli *cli, const char *signature);
+enum grid_status cli_items_open(struct cli_items *items, struct cli *cli, const char *signature,
+                                size_t limit);
 void cli_items_close(struct cli_items *items);
 
 /* Keeps the command's own output, once that exists, from being its input. It fails if it is the

@@ -39,7 +39,7 @@ enum grid_status cli_queue_put(struct cli *cli)
         return cli_fail_usage(cli, "--lines gives many messages, so --key does not apply");
     if (cli->lines)
         return cli_send_lines(cli, &(struct cli_batcher){"put", NULL, put_lines, &message});
-    GRID_TRY(cli_read_input(cli, "", 1, &body));
+    GRID_TRY(cli_read_input(cli, "", 1, GRID_BODY_MAX, &body));
     message.body = grid_buffer_bytes(&body);
     enum grid_status status = grid_queue_put(cli->client, cli->args[0], &message);
     if (message.duplicate)
@@ -118,7 +118,7 @@ enum grid_status cli_queue_request(struct cli *cli)
     struct grid_message request, *reply = NULL;
     GRID_CLEANUP(grid_buffer_fini) struct grid_buffer body = {0};
     GRID_TRY(describe_message(cli, &request));
-    GRID_TRY(cli_read_input(cli, "", 1, &body));
+    GRID_TRY(cli_read_input(cli, "", 1, GRID_BODY_MAX, &body));
     request.body = grid_buffer_bytes(&body);
     cli_catch_interruptions();
     grid_thread_interrupt_by(is_interrupted);

@@ -44,7 +44,7 @@ static enum grid_status read_json(struct cli *cli, struct grid_buffer *text)
 {
     if (cli->arg_count > 1 && strcmp(cli->args[1], "-") == 0)
         cli->arg_count = 1;
-    return cli_read_input(cli, "", 1, text);
+    return cli_read_input(cli, "", 1, GRID_BODY_MAX, text);
 }
 
 /* After a gap the tuple may have gone with a lost connection, and is then written again. */

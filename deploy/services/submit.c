@@ -12,7 +12,7 @@ static enum grid_status submit_one(struct cli *cli, const struct grid_task_info 
                                    const struct grid_job_options *options, uint64_t *id)
 {
     GRID_CLEANUP(grid_buffer_fini) struct grid_buffer input = {0};
-    GRID_TRY(cli_read_input(cli, info->signature, 1, &input));
+    GRID_TRY(cli_read_input(cli, info->signature, 1, GRID_BODY_MAX, &input));
     return grid_submit(cli->client, info->pinned_name, grid_buffer_bytes(&input), options, id);
 }
 
@@ -82,7 +82,7 @@ static enum grid_status fill_batch(struct submission *submission, struct cli *cl
                                    const struct grid_task_info *info,
                                    struct grid_job_options *options)
 {
-    GRID_TRY(cli_items_open(&submission->items, cli, info->signature));
+    GRID_TRY(cli_items_open(&submission->items, cli, info->signature, GRID_BODY_MAX));
     GRID_TRY(cli_misuse(cli, cli_items_leave_out(&submission->items, cli)));
     options->note = cli->lines ? CLI_NOTE_LINES : cli->files ? CLI_NOTE_FILES : NULL;
     cli_progress_begin();

@@ -1,6 +1,7 @@
 #include "cgroup.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "file.h"
 
@@ -99,4 +100,11 @@ struct grid_cgroup_limits grid_cgroup_read_limits(const char *process)
         read_hierarchy(process, strsep(&rest, "\n"), &limits);
     free(groups);
     return limits;
+}
+
+uint64_t grid_usable_memory(void)
+{
+    uint64_t size = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t limit = grid_cgroup_read_limits("/proc/self").memory_size;
+    return GRID_MIN(size, limit);
 }

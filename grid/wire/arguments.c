@@ -23,10 +23,10 @@ static enum grid_status encode_word(const char *word, enum grid_type type, size_
                     : grid_scalar_encode(input, type, scalar);
 }
 
-static enum grid_status encode_stdin(enum grid_type type, struct grid_buffer *input)
+static enum grid_status encode_stdin(enum grid_type type, size_t limit, struct grid_buffer *input)
 {
     struct grid_buffer text = {0};
-    enum grid_status status = grid_fd_read(STDIN_FILENO, "the argument", GRID_BODY_MAX, &text);
+    enum grid_status status = grid_fd_read(STDIN_FILENO, "the argument", limit, &text);
     if (status == GRID_OK)
         status = grid_structure_parse(grid_buffer_bytes(&text), type, input);
     grid_buffer_fini(&text);
@@ -34,13 +34,13 @@ static enum grid_status encode_stdin(enum grid_type type, struct grid_buffer *in
 }
 
 static enum grid_status encode_word_or_file(const char *word, enum grid_type type, size_t place,
-                                            struct grid_buffer *input)
+                                            size_t limit, struct grid_buffer *input)
 {
-    if ((type != GRID_VALUE && !grid_type_is_numbers(type)) ||
+    if (limit == 0 || (type != GRID_VALUE && !grid_type_is_numbers(type)) ||
         !grid_npy_is_name(grid_bytes_text(word)))
         return encode_word(word, type, place, input);
     struct grid_buffer contents = {0};
-    enum grid_status status = grid_file_read(word, GRID_BODY_MAX, &contents);
+    enum grid_status status = grid_file_read(word, limit, &contents);
     if (status == GRID_OK)
         status = grid_npy_is_file(grid_buffer_bytes(&contents))
                      ? grid_structure_parse(grid_buffer_bytes(&contents), type, input)
@@ -49,35 +49,36 @@ static enum grid_status encode_word_or_file(const char *word, enum grid_type typ
     return grid_within(status, "argument %zu", place);
 }
 
-/* Only a command's own words may name files, and never what a node reads from a message. */
+/* Only a command's own words may name files, and never what a node reads from a message. For those
+ * the `limit` on a file is zero. */
 static enum grid_status encode_words(const char *signature, char *const *words, size_t count,
-                                     bool may_name_files, struct grid_buffer *input)
+                                     size_t limit, struct grid_buffer *input)
 {
     size_t wanted = strlen(signature) - 1;
     grid_cbor_put_array(input, wanted);
     if (count == 0 && wanted == 1 && grid_type_is_structure((enum grid_type)signature[1]) &&
         !isatty(STDIN_FILENO))
-        return encode_stdin((enum grid_type)signature[1], input);
+        return encode_stdin((enum grid_type)signature[1], limit, input);
     if (count != wanted)
         return grid_fail(GRID_ERR_INVALID,
                          "the function %s takes %zu argument%s, separated by spaces, and got %zu",
                          grid_signature_text(signature).text, wanted, wanted == 1 ? "" : "s",
                          count);
     for (size_t i = 0; i < count; i++)
-        GRID_TRY((may_name_files ? encode_word_or_file : encode_word)(
-            words[i], (enum grid_type)signature[i + 1], i + 1, input));
+        GRID_TRY(
+            encode_word_or_file(words[i], (enum grid_type)signature[i + 1], i + 1, limit, input));
     return grid_buffer_status(input);
 }
 
 enum grid_status grid_input_gather(const char *signature, char *const *words, size_t count,
-                                   struct grid_buffer *input)
+                                   size_t limit, struct grid_buffer *input)
 {
     if (signature[0]) {
-        GRID_TRY(encode_words(signature, words, count, true, input));
+        GRID_TRY(encode_words(signature, words, count, limit, input));
     } else if (count == 1) {
         grid_buffer_append(input, grid_bytes_text(words[0]));
     } else if (count == 0) {
-        return grid_fd_read(STDIN_FILENO, "the argument", GRID_BODY_MAX, input);
+        return grid_fd_read(STDIN_FILENO, "the argument", limit, input);
     } else {
         return grid_fail(
             GRID_ERR_INVALID,
@@ -215,5 +216,5 @@ enum grid_status grid_arguments_read(struct grid_bytes text, bool is_file, const
         GRID_TRY(split_cells(found[0], signature, found, &count));
     else if (!takes_one_str)
         GRID_TRY(split(found[0], signature + 1, found, &count));
-    return encode_words(signature, found, count, false, encoded);
+    return encode_words(signature, found, count, 0, encoded);
 }

@@ -5,9 +5,9 @@
 
 /* A task's input as a command gives it: a function's arguments, a word each, or a bytes task's one
  * word. With no word, those bytes or a lone structure are all of stdin. An array's word may name
- * a .npy file. Wrong words give GRID_ERR_INVALID. */
+ * a .npy file. Wrong words give GRID_ERR_INVALID. `limit` is on what is read. */
 enum grid_status grid_input_gather(const char *signature, char *const *words, size_t count,
-                                   struct grid_buffer *input);
+                                   size_t limit, struct grid_buffer *input);
 
 /* They are separated by spaces, or in a file of several lines by tabs and line ends too. One line
  * with tabs is split at those alone, and keeps its empty cells. An argument in double quotes may

@@ -27,7 +27,7 @@ static enum grid_status put_numbers(struct grid_encoder *encoder, enum grid_type
 enum grid_status grid_structure_parse(struct grid_bytes text, enum grid_type type,
                                       struct grid_buffer *out)
 {
-    struct grid_encoder encoder = {out, "the value", GRID_BODY_MAX};
+    struct grid_encoder encoder = {out, "the value", GRID_ENCODED_MAX};
     struct grid_buffer memory = {0};
     struct grid_ndarray array = {0};
     struct grid_value value;

@@ -72,6 +72,7 @@ static enum grid_status inspect(const char *path, const char *task)
 static enum grid_status offer(struct grid_bytes input)
 {
     int fd;
+    GRID_TRY(grid_check_size("the argument", input.size, GRID_BODY_MAX));
     GRID_TRY(grid_ring_create(&local.node_side, &fd));
     GRID_TRY(grid_ring_attach(&local.host.ring, fd, -1));
     close(fd);
@@ -151,7 +152,7 @@ int grid_run_local(char **words, size_t count)
     if (status != GRID_OK)
         return conclude(status, &input);
     local.host.checks_linking = true;
-    status = grid_input_gather(local.task->signature, words + 2, count - 2, &input);
+    status = grid_input_gather(local.task->signature, words + 2, count - 2, GRID_BODY_MAX, &input);
     int code = conclude(status, &input);
     return status == GRID_ERR_INVALID ? GRID_EXIT_USAGE : code;
 }

@@ -22,8 +22,7 @@ static uint64_t or_default(uint64_t value, uint64_t fallback)
 static void set_resources(struct grid_config *config, const struct grid_settings *settings)
 {
     struct grid_cgroup_limits limits = grid_cgroup_read_limits("/proc/self");
-    uint64_t cores = grid_core_count(), memory = uv_get_total_memory();
-    memory = GRID_MIN(memory, limits.memory_size);
+    uint64_t cores = grid_core_count(), memory = grid_usable_memory();
     struct grid_exec_settings *exec = &config->exec;
     struct grid_broker_settings *broker = &config->broker;
     exec->slots = or_default(settings->slots, GRID_MIN(cores, limits.core_count));

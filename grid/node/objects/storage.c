@@ -12,18 +12,12 @@
 
 enum { DISK_LEFT_FREE = 1 << 30 }; /* for the store, which shares the disk */
 
-static bool fits_in_memory(const struct grid_objects *objects, uint64_t size)
-{
-    return size <= objects->runtime->config->object_memory - objects->memory_size &&
-           objects->fd_count < objects->fd_max;
-}
-
-static bool take_memory(struct grid_object *object, uint64_t size)
+static bool take_memory(struct grid_object *object, uint64_t size, uint64_t limit)
 {
     struct grid_objects *objects = object->objects;
-    if (size > objects->runtime->config->object_memory)
+    if (size > limit)
         return false;
-    while (!fits_in_memory(objects, size))
+    while (objects->memory_size > limit - size || objects->fd_count >= objects->fd_max)
         if (!grid_objects_evict(objects))
             return false;
     object->fd = memfd_create("object", MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -62,6 +56,8 @@ static enum grid_status take_disk(struct grid_object *object, uint64_t size)
     return GRID_OK;
 }
 
+/* What need not be an object gets only half of the memory, so that a client that has stopped
+ * reading its results cannot drive the objects of others to the disk. */
 enum grid_status grid_storage_take(struct grid_object *object, uint64_t size, uint64_t wanted,
                                    bool may_spill)
 {
@@ -70,7 +66,8 @@ enum grid_status grid_storage_take(struct grid_object *object, uint64_t size, ui
     GRID_TRY(grid_within(
         grid_check_size("the object", size, GRID_MAX(config->object_memory, config->object_disk)),
         "the node's --object-memory and --object-disk are too small"));
-    if ((wanted > size && take_memory(object, wanted)) || take_memory(object, size))
+    uint64_t limit = may_spill ? config->object_memory : config->object_memory / 2;
+    if ((wanted > size && take_memory(object, wanted, limit)) || take_memory(object, size, limit))
         return GRID_OK;
     return may_spill ? take_disk(object, size)
                      : grid_fail(GRID_ERR_FULL, "the node's --object-memory is used up");
@@ -155,7 +152,8 @@ static void on_done(struct grid_background_work *background, enum grid_status st
     io_of(background)->on_done(io_of(background), status);
 }
 
-static void start(struct grid_object_io *io, enum grid_status (*work)(struct grid_background_work *))
+static void start(struct grid_object_io *io,
+                  enum grid_status (*work)(struct grid_background_work *))
 {
     assert(io->object->pin_count > 0 && io->object->storage != GRID_STORED_NOWHERE);
     io->background.work = work;

@@ -15,7 +15,8 @@ extern "C" {
 #define GRID_API __attribute__((visibility("default")))
 #define GRID_PRINTF(text, first) __attribute__((format(printf, text, first)))
 
-/* The largest argument or result, the largest module, and how deep calls may nest. */
+/* The largest message, cached value, and argument or result of a job; the largest module; and how
+ * deep calls may nest. */
 #define GRID_BODY_MAX ((size_t)64 << 20)
 #define GRID_MODULE_MAX ((size_t)512 << 20)
 #define GRID_DEPTH_MAX 64

@@ -67,7 +67,7 @@ OnDone = CFUNCTYPE(None, c_void_p, c_void_p)
 class CallOptions(Structure):
     _fields_ = _fields(timeout_ms=c_uint64, fresh=c_bool, on_output=OnOutput, on_progress=c_void_p,
                        on_done=OnDone, context=c_void_p, data=c_char_p, node=c_char_p,
-                       run_limit_ms=c_uint64)
+                       run_limit_ms=c_uint64, refs=c_void_p, lazy=c_uint64)
 
 
 class TaskInfo(Structure):

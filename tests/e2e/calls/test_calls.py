@@ -46,13 +46,19 @@ def test_a_refusal_names_the_value_and_the_remedy(grid, words, status, message):
     assert message in grid.fails("call", *words, status=status)
 
 
-def test_a_body_at_the_limit_passes_and_one_byte_more_fails(grid):
+@pytest.mark.parametrize("size", [64 * MIB, 64 * MIB + 1])
+def test_a_call_may_be_larger_than_a_packet(grid, size):
+    assert grid.out("call", "probe.size", stdin=bytes(size)) == str(size)
+    assert len(grid.run("call", "probe.zeros", size).stdout) == size
+    assert Puppet(grid).call("probe.size", f"@{size}") == ("ok", str(size))
+    assert grid.out("map", "probe.size", "--blocks", size, stdin=bytes(size)) == str(size)
+
+
+def test_a_job_at_the_limit_passes_and_one_byte_more_fails(grid):
     limit = 64 * MIB
-    assert grid.out("call", "probe.size", stdin=bytes(limit)) == str(limit)
-    assert len(grid.run("call", "probe.zeros", limit).stdout) == limit
-    for said in (grid.fails("call", "probe.size", stdin=bytes(limit + 1)),
-                 grid.fails("call", "probe.zeros", limit + 1),
-                 Puppet(grid).do("start", 0, "probe.size", 0, f"@{limit + 1}")[1]):
+    assert grid.out("submit", "--wait", "probe.size", stdin=bytes(limit)) == str(limit)
+    for said in (grid.fails("submit", "probe.size", stdin=bytes(limit + 1)),
+                 grid.fails("submit", "--wait", "--attempts", 1, "probe.zeros", limit + 1)):
         assert f"{limit + 1} bytes" in said and f"limit of {limit} bytes" in said
 
 

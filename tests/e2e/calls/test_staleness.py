@@ -7,7 +7,7 @@ from harness import BUILD, Puppet, wait_for
 @pytest.fixture
 def birds(home):
     """A node with one slot, on which version 1 of bird is active, and a build of version 2."""
-    home.up("--slots", 1).publish(home.build("bird.c"))
+    home.up("--slots", 1, "--object-memory", "1MiB").publish(home.build("bird.c"))
     home.next_bird = home.build("bird.c", VERSION="2.0.0", SICKNESS="")
     return home
 

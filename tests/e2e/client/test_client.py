@@ -25,7 +25,8 @@ def test_only_versioned_grid_symbols_are_exported(home):
     sized = set(re.findall(r"GRID_SIZED_API\((grid_\w+),", headers))
     declared |= sized | {name + "_sized_" for name in sized}
     assert {re.fullmatch(r"(\w+)@@GRID_\d", name)[1] for name in names} \
-        == declared | {"grid_host_connect", "grid_host_enter", "grid_value_stamp_"}
+        == declared | {"grid_host_connect", "grid_host_enter", "grid_host_inspect",
+                       "grid_value_stamp_"}
     assert not re.search(r"GRID_API [^;]*struct grid_\w+_options \*", headers)
 
 
@@ -143,8 +144,8 @@ def test_a_timeout_holds_though_the_node_is_frozen(grid):
     assert client.call("probe.echo", "mine") == ("ok", "mine")
 
 
-def test_more_input_than_the_node_will_hold_waits_in_the_client(grid):
-    client = Puppet(grid)
+def test_more_input_than_the_node_will_hold_waits_in_the_client(probed):
+    client = Puppet(probed("--slots", 2, "--object-memory", "128MiB"))
     for number in (1, 2):
         client.start(number, "probe.nap", 500)
     for number in range(3, 9):
@@ -153,7 +154,8 @@ def test_more_input_than_the_node_will_hold_waits_in_the_client(grid):
 
 
 @needs_plain_build
-def test_a_client_that_stops_reading_is_held_back_alone(grid):
+def test_a_client_that_stops_reading_is_held_back_alone(probed):
+    grid = probed("--slots", 2, "--object-memory", "128MiB")
     stalled, other = Puppet(grid), Puppet(grid)
     grid.run("node", "drain")
     for number in range(3, 63):
@@ -164,12 +166,13 @@ def test_a_client_that_stops_reading_is_held_back_alone(grid):
     wait_for(lambda: grid.node()["buffered"] > 128 * MIB and grid.node()["busy"] == 0)
     assert other.call("probe.echo", "served") == ("ok", "served")
     assert grid.node()["calls"] > 40 and resident_mib(grid.pid) < 400
+    assert 0 < grid.node()["objects"]["memory"] <= 64 * MIB
     stalled.process.send_signal(signal.SIGCONT)
     assert {stalled.collect(number) for number in range(3, 63)} == {("ok", f"@{16 * MIB}")}
 
 
 def test_past_the_cap_on_all_clients_only_large_requests_fail(probed):
-    grid = probed("--slots", 1, "--max-buffered", "8MiB")
+    grid = probed("--slots", 1, "--max-buffered", "8MiB", "--object-memory", "1MiB")
     hog, other = Puppet(grid), Puppet(grid)
     hog.start(1, "probe.patient")
     hog.start(2, "probe.size", f"@{6 * MIB}")

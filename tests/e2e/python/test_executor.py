@@ -185,7 +185,8 @@ def test_a_failure_names_its_item(client):
         list(client.map("probe.die", ["no", "segv"]))
     assert crashed.value.trace[0].startswith("write_nowhere") and crashed.value.crash_id
     with pytest.raises(package.Invalid, match="^item 2 .* over the limit"):
-        list(client.map("probe.size", [b"", bytes(65 * MIB), b""]))
+        client.probe.size.batch([b"", bytes(65 * MIB), b""])
+    assert list(client.map("probe.size", [b"", bytes(65 * MIB)])) == [b"0", b"%d" % (65 * MIB)]
 
 
 async def awaited(function, *arguments):

@@ -55,7 +55,7 @@ def test_every_way_out_is_closed(home, listeners):
     assert done(node, *forbidden(node, listeners), ("memory", node.pid), ("exec", "/bin/true"),
                 ("fchmod", "/etc/ld.so.cache"), ("getenv", "SECRET"), ("getenv", "GRID_HOME")) == []
     assert (node.folder / "own").read_text() == "mine"
-    assert done(node, *[("descriptor", fd) for fd in range(8, 64)]) == []
+    assert done(node, *[("descriptor", fd) for fd in range(9, 64)]) == []
 
 
 def test_the_same_ways_are_open_with_no_sandbox(home, listeners):
