@@ -8,6 +8,7 @@
 
 #include "base/buffer.h"
 #include "base/cursor.h"
+#include "short_text.h"
 
 /* The top three bits of an item's first byte. */
 enum grid_major {
@@ -61,42 +62,6 @@ static inline uint8_t *grid_cbor_write_f64(uint8_t *at, double value)
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
     return grid_cbor_write_wide(at, GRID_MAJOR_SIMPLE | GRID_CBOR_64_BITS, bits, sizeof bits);
-}
-
-/* Most texts are so short that a call of memcpy would be most of their cost. Two words that may
- * overlap cover any of 4 to 16 bytes. */
-static inline uint8_t *grid_cbor_copy(uint8_t *at, struct grid_bytes text)
-{
-    const uint8_t *from = text.data;
-    if (text.size > 16) {
-        memcpy(at, from, text.size);
-    } else if (text.size >= 8) {
-        memcpy(at, from, 8);
-        memcpy(at + text.size - 8, from + text.size - 8, 8);
-    } else if (text.size >= 4) {
-        memcpy(at, from, 4);
-        memcpy(at + text.size - 4, from + text.size - 4, 4);
-    } else if (text.size > 0) {
-        at[0] = from[0];
-        at[text.size / 2] = from[text.size / 2];
-        at[text.size - 1] = from[text.size - 1];
-    }
-    return at + text.size;
-}
-
-/* A field's name may not. Taking one from each byte of a word borrows only from a zero. */
-static inline bool grid_cbor_has_zero(struct grid_bytes name)
-{
-    const uint64_t ones = 0x0101010101010101;
-    uint64_t first = ones, last = ones;
-    if (name.size < 4 || name.size > 16)
-        return name.size > 0 && memchr(name.data, 0, name.size);
-    const uint8_t *end = (const uint8_t *)name.data + name.size;
-    if (name.size >= 8)
-        memcpy(&first, name.data, 8), memcpy(&last, end - 8, 8);
-    else
-        memcpy(&first, name.data, 4), memcpy(&last, end - 4, 4);
-    return (((first - ones) & ~first) | ((last - ones) & ~last)) & ones << 7;
 }
 
 /* Appending to a buffer */
@@ -163,14 +128,9 @@ static inline struct grid_token grid_cbor_invalid(struct grid_cursor *cursor)
 
 static inline uint64_t grid_cbor_read_wide(const uint8_t *at, size_t size)
 {
-    uint64_t swapped = 0;
-    if (size == 8)
-        memcpy(&swapped, at, 8);
-    else if (size == 4)
-        memcpy(&swapped, at, 4);
-    else
-        return size == 2 ? (uint64_t)at[0] << 8 | at[1] : at[0];
-    return be64toh(swapped) >> (64 - 8 * size);
+    if (size >= 4)
+        return size == 8 ? be64toh(grid_load_64(at)) : be32toh(grid_load_32(at));
+    return size == 2 ? (uint64_t)at[0] << 8 | at[1] : at[0];
 }
 
 __attribute__((always_inline)) static inline struct grid_token

@@ -55,9 +55,9 @@ static enum grid_status put_contents(struct grid_encoder *encoder, struct grid_b
     uint8_t *at;
     GRID_TRY(grid_encoder_check(encoder, contents.size));
     GRID_TRY(grid_encoder_reserve(encoder, head.size + (is_referred ? 0 : contents.size), &at));
-    at = grid_cbor_copy(at, head);
+    at = grid_short_copy(at, head);
     if (!is_referred)
-        return grid_encoder_commit(encoder, grid_cbor_copy(at, contents));
+        return grid_encoder_commit(encoder, grid_short_copy(at, contents));
     grid_encoder_commit(encoder, at);
     const struct reference reference = {grid_buffer_size(encoder->out), contents};
     grid_buffer_append(&encoder->references, grid_bytes_of(&reference, sizeof reference));
@@ -114,6 +114,6 @@ void grid_encoder_gather(const struct grid_encoder *encoder, void *to)
 {
     for (size_t i = 0; i < grid_encoder_piece_count(encoder); i++) {
         struct iovec piece = grid_encoder_piece(encoder, i);
-        to = grid_cbor_copy(to, grid_bytes_of(piece.iov_base, piece.iov_len));
+        to = grid_short_copy(to, grid_bytes_of(piece.iov_base, piece.iov_len));
     }
 }

@@ -77,13 +77,13 @@ static inline enum grid_status grid_encoder_commit(struct grid_encoder *encoder,
     return GRID_OK;
 }
 
-static inline enum grid_status grid_encoder_put_text(struct grid_encoder *encoder,
-                                                     struct grid_bytes text)
+__attribute__((always_inline)) static inline enum grid_status
+grid_encoder_put_text(struct grid_encoder *encoder, struct grid_bytes text)
 {
     uint8_t *at;
     GRID_TRY(grid_encoder_reserve(encoder, text.size, &at));
     at = grid_cbor_write_head(at, GRID_MAJOR_TEXT, text.size);
-    return grid_encoder_commit(encoder, grid_cbor_copy(at, text));
+    return grid_encoder_commit(encoder, grid_short_copy(at, text));
 }
 
 /* Begins an array or object that has `depth` others round it. */

@@ -58,7 +58,7 @@ static struct grid_cursor measure(struct grid_cursor cursor, enum grid_ndarray_u
 
 static const char *place_text(char **room, struct grid_bytes text)
 {
-    char *start = *room, *end = (char *)grid_cbor_copy((uint8_t *)start, text);
+    char *start = *room, *end = (char *)grid_short_copy((uint8_t *)start, text);
     *end = '\0';
     *room = end + 1;
     return start;
@@ -103,7 +103,7 @@ static enum grid_status decode_items(struct decoder *decoder, struct grid_value 
         const char *name = NULL;
         if (have_names) {
             struct grid_token field = grid_cbor_read(&cursor);
-            if (field.kind != GRID_TOKEN_TEXT || grid_cbor_has_zero(field.text))
+            if (field.kind != GRID_TOKEN_TEXT || grid_short_has_zero(field.text))
                 return grid_value_fail_malformed();
             name = place_text(&text, field.text);
         }

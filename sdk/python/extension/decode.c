@@ -60,7 +60,7 @@ static PyObject *make_name(const struct step *step)
     size_t slot = (step->depth * NAME_CACHE_STRIDE + step->place) % NAME_CACHE_COUNT;
     if (name_cache[slot].string && grid_bytes_equal(name_cache[slot].text, step->name))
         return Py_NewRef(name_cache[slot].string);
-    if (grid_cbor_has_zero(step->name))
+    if (grid_short_has_zero(step->name))
         return refuse_malformed();
     PyObject *string = make_text(step->name, step, "its name is not UTF-8");
     if (!string || step->name.size > CACHED_NAME_MAX)
@@ -109,7 +109,8 @@ static PyObject *make_array(const struct grid_python_decoder *decoder,
 struct field {
     PyObject *name; /* the model's dict holds it */
     struct grid_bytes name_text;
-    struct grid_bytes encoded; /* its name and its value, or nothing if the value is mutable */
+    size_t name_size;          /* with its head */
+    struct grid_bytes encoded; /* its name and its value, whose size is zero if that is mutable */
 };
 
 struct grid_python_model {
@@ -117,6 +118,12 @@ struct grid_python_model {
     struct field *fields;
     size_t count;
 };
+
+static inline bool is_at(const struct grid_cursor *cursor, struct grid_bytes known)
+{
+    return known.size > 0 && known.size <= cursor->left &&
+           grid_short_equal(cursor->at, known.data, known.size);
+}
 
 /* Takes the model for an object out of the decoder, since their table may move meanwhile. */
 static bool take_model(struct grid_python_decoder *decoder, size_t slot, size_t count,
@@ -154,9 +161,9 @@ static PyObject *decode_next(struct grid_python_decoder *decoder, struct grid_cu
                              const struct step *step);
 
 /* The field's name has been read, from `start`. */
-static bool set_field(struct grid_python_decoder *decoder, struct grid_cursor *cursor,
-                      const struct step *step, const uint8_t *start, struct field *field,
-                      PyObject *dict)
+static inline bool set_field(struct grid_python_decoder *decoder, struct grid_cursor *cursor,
+                             const struct step *step, const uint8_t *start, struct field *field,
+                             PyObject *dict)
 {
     const uint8_t *first = cursor->at;
     PyObject *made = decode_next(decoder, cursor, step);
@@ -175,19 +182,14 @@ static bool follow_model(struct grid_python_decoder *decoder, struct grid_cursor
 {
     for (; step->place < model->count; step->place++) {
         struct field *field = &model->fields[step->place];
-        struct grid_bytes known = field->encoded;
-        if (known.size > 0 && known.size <= cursor->left &&
-            memcmp(cursor->at, known.data, known.size) == 0) {
-            grid_cursor_take(cursor, known.size);
+        if (is_at(cursor, field->encoded)) {
+            grid_cursor_take(cursor, field->encoded.size);
             continue;
         }
-        const uint8_t *start = cursor->at;
-        struct grid_cursor after = *cursor;
-        struct grid_token name = grid_cbor_read(&after);
-        if (name.kind != GRID_TOKEN_TEXT || !grid_bytes_equal(name.text, field->name_text))
+        if (!is_at(cursor, grid_bytes_of(field->encoded.data, field->name_size)))
             break;
-        *cursor = after;
-        step->name = name.text;
+        const uint8_t *start = grid_cursor_take(cursor, field->name_size).data;
+        step->name = field->name_text;
         if (!set_field(decoder, cursor, step, start, field, dict))
             return false;
     }
@@ -213,7 +215,7 @@ static bool add_field(struct grid_python_decoder *decoder, struct grid_cursor *c
     if (name.kind != GRID_TOKEN_TEXT)
         return refuse_malformed();
     step->name = name.text;
-    *field = (struct field){make_name(step), name.text};
+    *field = (struct field){make_name(step), name.text, (size_t)(cursor->at - start)};
     bool is_set = field->name && set_field(decoder, cursor, step, start, field, dict);
     Py_XDECREF(field->name);
     return is_set && ((size_t)PyDict_Size(dict) > step->place ||

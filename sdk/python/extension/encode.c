@@ -18,7 +18,7 @@ static inline bool check(enum grid_status status)
 
 static inline bool check_no_zero(struct grid_bytes text)
 {
-    if (!grid_cbor_has_zero(text))
+    if (!grid_short_has_zero(text))
         return true;
     PyErr_SetString(PyExc_ValueError, "it holds a zero character");
     return false;

@@ -48,6 +48,31 @@ def test_records_keep_their_own_names(client):
     assert repr(client.shapes.same_value([records, [records]])) == repr([records, [records]])
 
 
+def test_records_that_are_much_alike_keep_their_differences_and_share_nothing_mutable(client):
+    """Each starts as a copy of the last."""
+    chance, same, records = random.Random(3), client.shapes.same_value, [{}]
+    for _ in range(2000):
+        fields = list(records[-1].items())
+        place = chance.randrange(len(fields) + 1)
+        name = fields[place][0] if place < len(fields) and chance.randrange(3) else chance.choice(
+            NAMES)
+        fields[place:place + chance.choice([1, 1, 1, 1, 2])] = [(name, random_value(chance, 2))]
+        records.append(dict(fields))
+    assert repr(same(records)) == repr(list(same.map(records))) == repr(records)
+    first, second = same([{"a": [], "b": {}}] * 2)
+    assert first is not second and first["a"] is not second["a"] and first["b"] is not second["b"]
+
+
+def test_a_value_that_changes_as_it_is_sent_is_refused(client):
+    class Meddler:
+        def tolist(self):
+            return given.clear()
+
+    for given in [Meddler(), 1], {"a": Meddler(), "b": 1}:
+        with pytest.raises(RuntimeError, match="changed size"):
+            client.shapes.same_value(given)
+
+
 def test_numbers_keep_every_bit(client):
     shapes, signed = client.shapes, EDGES + [~edge for edge in EDGES]
     assert list(shapes.same_i64.map(signed)) == signed
@@ -84,6 +109,9 @@ def test_a_value_past_a_limit_is_refused(client):
 
 @pytest.mark.parametrize("letter, encoded, cause", [
     ("v", b"\xa2\x61a\x01\x61a\x02", 'field "a" .* two of that name'),
+    ("v", b"\x82\xa2\x61a\x01\x61b\x02\xa2\x61a\x01\x61a\x02", "two of that name"),
+    ("v", b"\x82\xa1\x61a\x01\xa1\x61a\x61\xff", r'field "\[1\].a" .* not UTF-8'),
+    ("v", b"\x82\xa1\x61a\x01\xa1\x61a", "malformed"), ("v", b"\xa1\x61\0\x01", "malformed"),
     ("v", b"\x81\xa1\x61\xff\x01", "name is not UTF-8"),
     ("v", b"\x82\x01\x61\xff", r'item "\[1\]" .* text is not UTF-8'),
     ("v", b"\x9b" + b"\xff" * 8, "malformed"), ("v", b"", "malformed"),

@@ -163,14 +163,18 @@ TEST(a_head_takes_the_fewest_bytes_and_any_width_is_read)
                 value.as.items[2].as.i64 == 5);
 }
 
-TEST(a_zero_is_found_at_any_place_in_a_name)
+TEST(short_texts_are_copied_compared_and_searched_at_every_place)
 {
-    char name[20];
-    for (size_t size = 0; size < sizeof name; size++)
-        for (size_t place = 0; place < sizeof name; place++) {
-            memset(name, place % 2 ? 0x80 : 1, sizeof name);
-            name[place] = '\0';
-            assert_int_equal(grid_cbor_has_zero(grid_bytes_of(name, size)), place < size);
+    uint8_t text[40], copy[sizeof text];
+    for (size_t size = 0; size < sizeof text; size++)
+        for (size_t place = 0; place < sizeof text; place++) {
+            for (size_t i = 0; i < sizeof text; i++)
+                copy[i] = text[i] = (uint8_t)(1 + random_below(255));
+            text[place] = 0;
+            assert_int_equal(grid_short_has_zero(grid_bytes_of(text, size)), place < size);
+            assert_int_equal(grid_short_equal(text, copy, size), place >= size);
+            assert_ptr_equal(grid_short_copy(copy, grid_bytes_of(text, size)), copy + size);
+            assert_int_equal(copy[place] == 0, place < size);
         }
 }
 
@@ -181,7 +185,7 @@ int main(void)
         cmocka_unit_test(an_array_of_five_gib_is_a_head_and_a_reference),
         cmocka_unit_test(the_types_of_arrays_stand_for_each_other),
         cmocka_unit_test(a_head_takes_the_fewest_bytes_and_any_width_is_read),
-        cmocka_unit_test(a_zero_is_found_at_any_place_in_a_name),
+        cmocka_unit_test(short_texts_are_copied_compared_and_searched_at_every_place),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
