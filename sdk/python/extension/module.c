@@ -1,6 +1,8 @@
 /* The functions that the package calls. grid/_native.py gives their types. */
 #include "extension.h"
 
+#include <stdlib.h>
+
 PyObject *grid_python_raise(enum grid_status status)
 {
     /* First, as an import may run code that sets another error. */
@@ -15,9 +17,24 @@ PyObject *grid_python_raise(enum grid_status status)
     return NULL;
 }
 
+/* The last encoder's buffer, since faulting in a new one's pages takes as long as filling them. The
+ * GIL guards it. */
+enum { SPARE_MAX = 8 << 20 };
+static struct grid_buffer spare;
+
+static struct grid_buffer take_spare(void)
+{
+    struct grid_buffer taken = spare;
+    spare = (struct grid_buffer){0};
+    return taken;
+}
+
 static void discard(struct grid_python_encoder *encoder)
 {
-    grid_buffer_fini(encoder->wire.out);
+    free(spare.memory);
+    spare = *encoder->wire.out;
+    grid_buffer_clear(&spare);
+    grid_buffer_trim(&spare, SPARE_MAX);
     grid_python_encoder_fini(encoder);
 }
 
@@ -59,11 +76,11 @@ static void note_place(Py_ssize_t place)
 static PyObject *encode(PyObject *module, PyObject *const *given, Py_ssize_t given_count)
 {
     (void)module;
-    struct grid_buffer out = {0};
-    struct grid_python_encoder encoder = {{&out, "it", .refers = true}};
     Py_ssize_t count = given_count == 2 ? PyTuple_Size(given[1]) : -1, place = 0;
     if (count < 0 || PyBytes_Size(given[0]) != count + 1)
         return PyErr_Format(PyExc_TypeError, "expected a signature, and a tuple that matches it");
+    struct grid_buffer out = take_spare();
+    struct grid_python_encoder encoder = {{&out, "it", .refers = true}};
     const char *types = PyBytes_AsString(given[0]) + 1;
     grid_cbor_put_array(&out, count);
     while (place < count &&
@@ -77,7 +94,7 @@ static PyObject *encode(PyObject *module, PyObject *const *given, Py_ssize_t giv
 static PyObject *encode_value(PyObject *module, PyObject *value)
 {
     (void)module;
-    struct grid_buffer out = {0};
+    struct grid_buffer out = take_spare();
     struct grid_python_encoder encoder = {{&out, "it", .refers = true}};
     return finish(&encoder, put_in_body(&encoder, GRID_VALUE, value));
 }
@@ -100,13 +117,13 @@ static PyObject *list_pieces(const struct grid_python_encoder *encoder)
 static PyObject *encode_pieces(PyObject *module, PyObject *given)
 {
     (void)module;
-    struct grid_buffer out = {0};
-    struct grid_python_encoder encoder = {
-        {&out, "it", GRID_ENCODED_MAX, .refers = true, .aligns_numbers = true}};
     enum grid_type type;
     PyObject *argument;
     if (!PyArg_ParseTuple(given, "iO", &type, &argument))
         return NULL;
+    struct grid_buffer out = take_spare();
+    struct grid_python_encoder encoder = {
+        {&out, "it", GRID_ENCODED_MAX, .refers = true, .aligns_numbers = true}};
     PyObject *pieces = grid_python_encode(&encoder, type, argument) ? list_pieces(&encoder) : NULL;
     discard(&encoder);
     return pieces;
