@@ -136,6 +136,22 @@ TEST(the_types_of_arrays_stand_for_each_other)
         GRID_ERR_INVALID, "as lists");
 }
 
+TEST(a_damaged_npy_file_is_refused_or_read_within_its_bytes)
+{
+    for (int round = 0; round < 5000; round++) {
+        struct grid_ndarray sent = random_array(), got;
+        sent.ndim = GRID_MIN(sent.ndim, 2);
+        assert_ok(grid_npy_write(&encoded, &sent));
+        struct grid_bytes file = grid_buffer_bytes(&encoded);
+        assert_ok(grid_npy_read(file, &held.memory, &got));
+        assert_same(&got, &sent);
+        encoded.memory[6 + random_below(58)] = (uint8_t) "\0(),'>0129cf"[random_below(12)];
+        if (grid_npy_read(file, &held.memory, &got) == GRID_OK)
+            assert_in_range(grid_ndarray_bytes(&got).size, 0, file.size);
+        grid_buffer_clear(&encoded);
+    }
+}
+
 /* The examples are worked out from the rules of RFC 8949. */
 TEST(a_head_takes_the_fewest_bytes_and_any_width_is_read)
 {
@@ -184,6 +200,7 @@ int main(void)
         cmocka_unit_test(arrays_deep_in_a_value_are_read_in_place_if_the_buffer_is_aligned),
         cmocka_unit_test(an_array_of_five_gib_is_a_head_and_a_reference),
         cmocka_unit_test(the_types_of_arrays_stand_for_each_other),
+        cmocka_unit_test(a_damaged_npy_file_is_refused_or_read_within_its_bytes),
         cmocka_unit_test(a_head_takes_the_fewest_bytes_and_any_width_is_read),
         cmocka_unit_test(short_texts_are_copied_compared_and_searched_at_every_place),
     };
