@@ -1,6 +1,7 @@
 /* An array is a tag on the list [dtype, shape, padding, elements]. */
 #include "ndarray.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "cbor.h"
@@ -76,7 +77,8 @@ static struct grid_token expect(struct grid_cursor *cursor, enum grid_token_kind
 bool grid_ndarray_read(struct grid_cursor *cursor, struct grid_ndarray *array)
 {
     uint64_t part_count = expect(cursor, GRID_TOKEN_ARRAY, PART_COUNT).number;
-    *array = (struct grid_ndarray){expect(cursor, GRID_TOKEN_UNSIGNED, GRID_DTYPE_C128).number};
+    *array = (struct grid_ndarray){
+        (enum grid_dtype)expect(cursor, GRID_TOKEN_UNSIGNED, GRID_DTYPE_C128).number};
     array->ndim = (unsigned)expect(cursor, GRID_TOKEN_ARRAY, GRID_NDIM_MAX).number;
     for (size_t i = 0; i < array->ndim; i++)
         array->shape[i] = expect(cursor, GRID_TOKEN_UNSIGNED, SIZE_MAX).number;
@@ -102,6 +104,7 @@ enum grid_status grid_ndarray_element(const struct grid_ndarray *array, size_t p
 {
     size_t size = grid_dtype_size(array->dtype), unused_bits = 64 - 8 * size;
     char kind = grid_dtype_kind(array->dtype);
+    assert(size > 0);
     if (kind == 'c')
         return grid_fail(GRID_ERR_INVALID, "an array of %s cannot be a list: it is complex",
                          grid_dtype_name(array->dtype));

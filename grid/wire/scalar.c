@@ -85,15 +85,16 @@ static enum grid_status put_items(struct grid_encoder *encoder, enum grid_type t
                                   const void *structure)
 {
     struct grid_bytes items;
-    size_t item_size = grid_type_item_size(type);
+    size_t size;
     memcpy(&items, structure, sizeof items);
     if (items.size > 0 && !items.data)
         return grid_fail(GRID_ERR_INVALID, "an array of %zu items has NULL for its data",
                          items.size);
     if (items.size > 0 && grid_encoder_is_gone(encoder, items.data))
         return grid_encoder_fail_gone();
-    GRID_TRY(grid_check_size("an array", GRID_MIN(items.size, SIZE_MAX / item_size) * item_size,
-                             encoder->limit));
+    if (__builtin_mul_overflow(items.size, grid_type_item_size(type), &size))
+        size = SIZE_MAX;
+    GRID_TRY(grid_check_size("an array", size, encoder->limit));
     return grid_encoder_put_numbers(
         encoder, type, &(struct grid_ndarray){types[type].dtype, 1, {items.size}, items.data});
 }

@@ -154,8 +154,7 @@ static inline bool grid_ndarray_expect(struct grid_ndarray array, enum grid_dtyp
 }
 
 /* As grid_task_fail, for a failure that may pass: a job is run again after a backoff, while it has
- * attempts.
- */
+ * attempts. */
 GRID_PRINTF(2, 3)
 static inline enum grid_status grid_task_retry(struct grid_task *task, const char *format, ...)
 {

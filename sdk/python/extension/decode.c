@@ -93,7 +93,7 @@ static PyObject *make_array(const struct grid_python_decoder *decoder,
 {
     struct grid_bytes elements = grid_ndarray_bytes(array);
     const char *name = grid_dtype_name(array->dtype), *data = elements.data;
-    if (decoder->owner && (uintptr_t)data % grid_dtype_size(array->dtype) == 0)
+    if (decoder->owner && ((uintptr_t)data & (grid_dtype_size(array->dtype) - 1)) == 0)
         return PyObject_CallFunction(decoder->make_array, "OsNn", decoder->owner, name,
                                      make_shape(array), data - (const char *)decoder->start);
     return PyObject_CallFunction(

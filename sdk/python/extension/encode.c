@@ -101,8 +101,9 @@ static enum grid_dtype dtype_of(const Py_buffer *view)
 static bool put_view(struct grid_encoder *wire, enum grid_type type, const Py_buffer *view)
 {
     struct grid_ndarray array = {grid_type_dtype(type), 1, .data = view->buf};
-    if (type != GRID_NDARRAY) {
-        array.shape[0] = view->len / grid_dtype_size(array.dtype);
+    size_t item_size = grid_dtype_size(array.dtype);
+    if (item_size > 0) {
+        array.shape[0] = view->len / item_size;
     } else if ((array.dtype = dtype_of(view))) {
         array.ndim = (unsigned)view->ndim;
         for (int i = 0; i < GRID_MIN(view->ndim, GRID_NDIM_MAX); i++)

@@ -12,8 +12,8 @@ static struct grid_holding held;
 
 static struct grid_ndarray random_array(void)
 {
-    struct grid_ndarray array = {1 + random_below(GRID_DTYPE_C128), (unsigned)random_below(4),
-                                 .data = elements + random_below(16)};
+    struct grid_ndarray array = {1 + (unsigned)random_below(GRID_DTYPE_C128),
+                                 (unsigned)random_below(4), .data = elements + random_below(16)};
     for (size_t i = 0; i < array.ndim; i++)
         array.shape[i] = random_below(random_below(2) ? 4 : 25);
     return array;
