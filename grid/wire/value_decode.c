@@ -128,7 +128,7 @@ enum grid_status grid_value_relist(struct grid_value *value, struct grid_buffer 
     if (status == GRID_OK)
         status = grid_value_decode(grid_buffer_bytes(&lists), memory, value);
     grid_buffer_fini(&lists);
-    return status;
+    return status == GRID_ERR_INVALID ? GRID_ERR_LIMIT : status; /* it is sound, but no list */
 }
 
 enum grid_status grid_value_read(struct grid_cursor *cursor, enum grid_ndarray_use use,

@@ -35,13 +35,29 @@ enum grid_status grid_result_read(struct grid_bytes output, enum grid_type type,
     return status;
 }
 
-enum grid_status grid_value_parse(struct grid_bytes text, struct grid_value *value)
+static enum grid_status parse(struct grid_bytes text, bool lists_ndarrays, struct grid_value *value)
 {
     struct grid_buffer memory = {0};
     enum grid_status status =
         grid_json_parse(text.size ? text : grid_bytes_text(""), &memory, value);
+    if (status == GRID_OK && lists_ndarrays)
+        status = grid_value_relist(value, &memory);
     *value = hand_over(status == GRID_OK ? *value : grid_null(), &memory);
     return status;
+}
+
+enum grid_status grid_value_parse_with_ndarrays_(struct grid_bytes text, struct grid_value *value)
+{
+    return parse(text, false, value);
+}
+
+/* Programs that were built with the first release would take an ndarray for an array of values. */
+GRID_API enum grid_status
+first_grid_value_parse(struct grid_bytes text,
+                       struct grid_value *value) __asm__("grid_value_parse");
+enum grid_status first_grid_value_parse(struct grid_bytes text, struct grid_value *value)
+{
+    return parse(text, true, value);
 }
 
 enum grid_status grid_encoded_value(struct grid_value value, struct grid_bytes *encoded)

@@ -271,7 +271,11 @@ GRID_API enum grid_status grid_value_check(void);
 GRID_API enum grid_status grid_value_format(struct grid_value value, char **text);
 
 /* The caller passes *value to grid_value_free. A failure gives the position and the cause. */
-GRID_API enum grid_status grid_value_parse(struct grid_bytes text, struct grid_value *value);
+static inline enum grid_status grid_value_parse(struct grid_bytes text, struct grid_value *value)
+{
+    grid_value_need_level_();
+    return grid_value_parse_with_ndarrays_(text, value);
+}
 
 /* All of it but its own name. The copy outlasts any scope or task, until grid_value_free. */
 GRID_API enum grid_status grid_value_copy(struct grid_value value, struct grid_value *copy);

@@ -32,6 +32,8 @@ GRID_API __attribute__((pure)) bool grid_value_of_this_task_(uint32_t stamp);
 GRID_API struct grid_value grid_value_note_missing_(struct grid_value list, const char *name,
                                                     size_t place);
 GRID_API struct grid_value grid_value_find_element_(struct grid_value ndarray, size_t place);
+GRID_API enum grid_status grid_value_parse_with_ndarrays_(struct grid_bytes text,
+                                                          struct grid_value *value);
 GRID_API __attribute__((cold)) void grid_value_note_misread_(struct grid_value value,
                                                              const char *expected);
 

@@ -144,6 +144,21 @@ def test_a_released_module_that_reads_and_builds_values_gives_the_same(homes):
     assert json.loads(node.out("call", "option.price", trade.replace("100", spot), 2)) == before
 
 
+@runs_once
+def test_a_released_program_parses_an_array_as_lists(home):
+    source = home.folder / "parse.c"
+    source.write_text("""#include <grid/value.h>
+        int main(int count, char **words) {
+            struct grid_value rows;
+            grid_value_parse(grid_bytes_text(words[count - 1]), &rows);
+            int last = (int)grid_value_i64(grid_value_at(grid_value_at(rows, 1), 1));
+            grid_value_free(rows);
+            return last;
+        }""")
+    home.shell(compile_with_old_sdk(home, source), '{"$ndarray": {"data": [[5, 6], [7, 8]]}}',
+               env={"LD_LIBRARY_PATH": f"{BUILD}/lib"}, status=8)
+
+
 def test_this_client_works_with_a_released_node_and_names_what_that_lacks(homes, old_modules):
     node = found(homes, RELEASED, old_modules).founder.use(BUILD)
     check(node, *fill(node, "new"))
