@@ -54,6 +54,9 @@ static inline void grid_encoder_begin(struct grid_encoder *encoder)
 /* Whether it would still be within its limits with `size` more bytes. */
 enum grid_status grid_encoder_check(const struct grid_encoder *encoder, size_t size);
 
+/* As grid_buffer_reserve, for room that will soon be filled. */
+uint8_t *grid_reserve_to_fill(struct grid_buffer *buffer, size_t size);
+
 /* The slow half of grid_encoder_reserve. */
 enum grid_status grid_encoder_grow(struct grid_encoder *encoder, size_t size);
 
@@ -77,13 +80,13 @@ static inline enum grid_status grid_encoder_commit(struct grid_encoder *encoder,
     return GRID_OK;
 }
 
-static inline enum grid_status grid_encoder_put_text(struct grid_encoder *encoder,
-                                                     struct grid_bytes text)
+__attribute__((always_inline)) static inline enum grid_status
+grid_encoder_put_text(struct grid_encoder *encoder, struct grid_bytes text)
 {
     uint8_t *at;
     GRID_TRY(grid_encoder_reserve(encoder, text.size, &at));
     at = grid_cbor_write_head(at, GRID_MAJOR_TEXT, text.size);
-    return grid_encoder_commit(encoder, grid_cbor_copy(at, text));
+    return grid_encoder_commit(encoder, grid_short_copy(at, text));
 }
 
 /* Begins an array or object that has `depth` others round it. */

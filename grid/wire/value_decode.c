@@ -58,7 +58,7 @@ static struct grid_cursor measure(struct grid_cursor cursor, enum grid_ndarray_u
 
 static const char *place_text(char **room, struct grid_bytes text)
 {
-    char *start = *room, *end = (char *)grid_cbor_copy((uint8_t *)start, text);
+    char *start = *room, *end = (char *)grid_short_copy((uint8_t *)start, text);
     *end = '\0';
     *room = end + 1;
     return start;
@@ -103,7 +103,7 @@ static enum grid_status decode_items(struct decoder *decoder, struct grid_value 
         const char *name = NULL;
         if (have_names) {
             struct grid_token field = grid_cbor_read(&cursor);
-            if (field.kind != GRID_TOKEN_TEXT || grid_cbor_has_zero(field.text))
+            if (field.kind != GRID_TOKEN_TEXT || grid_short_has_zero(field.text))
                 return grid_value_fail_malformed();
             name = place_text(&text, field.text);
         }
@@ -128,7 +128,7 @@ enum grid_status grid_value_relist(struct grid_value *value, struct grid_buffer 
     if (status == GRID_OK)
         status = grid_value_decode(grid_buffer_bytes(&lists), memory, value);
     grid_buffer_fini(&lists);
-    return status;
+    return status == GRID_ERR_INVALID ? GRID_ERR_LIMIT : status; /* it is sound, but no list */
 }
 
 enum grid_status grid_value_read(struct grid_cursor *cursor, enum grid_ndarray_use use,
@@ -144,7 +144,7 @@ enum grid_status grid_value_read(struct grid_cursor *cursor, enum grid_ndarray_u
                          "an array must come as lists here, and not with a dtype");
     grid_buffer_clear(memory);
     decoder.items =
-        (void *)grid_buffer_reserve(memory, extent.item_count * sizeof *value + extent.text_size);
+        (void *)grid_reserve_to_fill(memory, extent.item_count * sizeof *value + extent.text_size);
     if (!decoder.items)
         return grid_fail_memory();
     decoder.text = (char *)(decoder.items + extent.item_count);

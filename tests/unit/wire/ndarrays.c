@@ -12,8 +12,8 @@ static struct grid_holding held;
 
 static struct grid_ndarray random_array(void)
 {
-    struct grid_ndarray array = {1 + random_below(GRID_DTYPE_C128), (unsigned)random_below(4),
-                                 .data = elements + random_below(16)};
+    struct grid_ndarray array = {1 + (unsigned)random_below(GRID_DTYPE_C128),
+                                 (unsigned)random_below(4), .data = elements + random_below(16)};
     for (size_t i = 0; i < array.ndim; i++)
         array.shape[i] = random_below(random_below(2) ? 4 : 25);
     return array;
@@ -136,6 +136,22 @@ TEST(the_types_of_arrays_stand_for_each_other)
         GRID_ERR_INVALID, "as lists");
 }
 
+TEST(a_damaged_npy_file_is_refused_or_read_within_its_bytes)
+{
+    for (int round = 0; round < 5000; round++) {
+        struct grid_ndarray sent = random_array(), got;
+        sent.ndim = GRID_MIN(sent.ndim, 2);
+        assert_ok(grid_npy_write(&encoded, &sent));
+        struct grid_bytes file = grid_buffer_bytes(&encoded);
+        assert_ok(grid_npy_read(file, &held.memory, &got));
+        assert_same(&got, &sent);
+        encoded.memory[6 + random_below(58)] = (uint8_t) "\0(),'>0129cf"[random_below(12)];
+        if (grid_npy_read(file, &held.memory, &got) == GRID_OK)
+            assert_in_range(grid_ndarray_bytes(&got).size, 0, file.size);
+        grid_buffer_clear(&encoded);
+    }
+}
+
 /* The examples are worked out from the rules of RFC 8949. */
 TEST(a_head_takes_the_fewest_bytes_and_any_width_is_read)
 {
@@ -163,14 +179,18 @@ TEST(a_head_takes_the_fewest_bytes_and_any_width_is_read)
                 value.as.items[2].as.i64 == 5);
 }
 
-TEST(a_zero_is_found_at_any_place_in_a_name)
+TEST(short_texts_are_copied_compared_and_searched_at_every_place)
 {
-    char name[20];
-    for (size_t size = 0; size < sizeof name; size++)
-        for (size_t place = 0; place < sizeof name; place++) {
-            memset(name, place % 2 ? 0x80 : 1, sizeof name);
-            name[place] = '\0';
-            assert_int_equal(grid_cbor_has_zero(grid_bytes_of(name, size)), place < size);
+    uint8_t text[40], copy[sizeof text];
+    for (size_t size = 0; size < sizeof text; size++)
+        for (size_t place = 0; place < sizeof text; place++) {
+            for (size_t i = 0; i < sizeof text; i++)
+                copy[i] = text[i] = (uint8_t)(1 + random_below(255));
+            text[place] = 0;
+            assert_int_equal(grid_short_has_zero(grid_bytes_of(text, size)), place < size);
+            assert_int_equal(grid_short_equal(text, copy, size), place >= size);
+            assert_ptr_equal(grid_short_copy(copy, grid_bytes_of(text, size)), copy + size);
+            assert_int_equal(copy[place] == 0, place < size);
         }
 }
 
@@ -180,8 +200,9 @@ int main(void)
         cmocka_unit_test(arrays_deep_in_a_value_are_read_in_place_if_the_buffer_is_aligned),
         cmocka_unit_test(an_array_of_five_gib_is_a_head_and_a_reference),
         cmocka_unit_test(the_types_of_arrays_stand_for_each_other),
+        cmocka_unit_test(a_damaged_npy_file_is_refused_or_read_within_its_bytes),
         cmocka_unit_test(a_head_takes_the_fewest_bytes_and_any_width_is_read),
-        cmocka_unit_test(a_zero_is_found_at_any_place_in_a_name),
+        cmocka_unit_test(short_texts_are_copied_compared_and_searched_at_every_place),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
