@@ -72,28 +72,48 @@ static void release_all(struct grid_prefetcher *prefetcher, struct grid_message 
         settle(prefetcher, messages[i], GRID_ACK_MODE_RELEASE);
 }
 
-static enum grid_status collect_take(struct grid_prefetcher *prefetcher, struct grid_future *take,
+static bool is_answered(const struct grid_future *future)
+{
+    return future->state == GRID_FUTURE_ANSWERED;
+}
+
+/* Under the client's lock. */
+static bool check(const struct grid_future *future, bool (*test)(const struct grid_future *))
+{
+    pthread_mutex_lock(&future->client->lock);
+    bool holds = test(future);
+    pthread_mutex_unlock(&future->client->lock);
+    return holds;
+}
+
+/* It keeps the lock if the take is answered already. */
+static enum grid_status collect_take(struct grid_prefetcher *prefetcher,
                                      struct grid_message **messages, size_t *count)
 {
-    pthread_mutex_unlock(&prefetcher->lock);
-    enum grid_status status = grid_fetch_collect(&take, grid_message_make, messages, count);
-    pthread_mutex_lock(&prefetcher->lock);
-    return status;
+    struct grid_future *take = prefetcher->next_take;
+    prefetcher->next_take = NULL;
+    if (!check(take, is_answered)) {
+        pthread_mutex_unlock(&prefetcher->lock);
+        grid_future_wait(take, GRID_FOREVER);
+        pthread_mutex_lock(&prefetcher->lock);
+    }
+    return grid_fetch_collect(&take, grid_message_make, messages, count);
 }
 
 static void give_back(struct grid_prefetcher *prefetcher)
 {
-    struct grid_future *take = prefetcher->next_take;
     size_t count = prefetcher->count - prefetcher->given_count;
     release_all(prefetcher, prefetcher->messages + prefetcher->given_count, count);
     prefetcher->count = prefetcher->given_count;
-    prefetcher->next_take = NULL;
-    struct grid_message **taken =
-        take ? malloc(prefetcher->most * sizeof(struct grid_message *)) : NULL;
-    if (!taken)
-        grid_future_free(take); /* which leaves its messages to a reclaim */
-    else if (collect_take(prefetcher, take, taken, &count) == GRID_OK)
+    if (!prefetcher->next_take)
+        return;
+    struct grid_message **taken = malloc(prefetcher->most * sizeof(struct grid_message *));
+    if (!taken) {
+        grid_future_free(prefetcher->next_take); /* which leaves its messages to a reclaim */
+        prefetcher->next_take = NULL;
+    } else if (collect_take(prefetcher, taken, &count) == GRID_OK) {
         release_all(prefetcher, taken, count);
+    }
     free(taken);
 }
 
@@ -105,17 +125,10 @@ static struct settling oldest_settling(const struct grid_prefetcher *prefetcher)
     return oldest;
 }
 
-/* These say, under the client's lock, whether to go on to the oldest settling. */
-
 static bool always(const struct grid_future *future)
 {
     (void)future;
     return true;
-}
-
-static bool is_answered(const struct grid_future *future)
-{
-    return future->state == GRID_FUTURE_ANSWERED;
 }
 
 static bool is_socket_behind(const struct grid_future *future)
@@ -130,12 +143,8 @@ static void collect_settlings(struct grid_prefetcher *prefetcher,
                               bool (*goes_on)(const struct grid_future *))
 {
     bool is_interrupted = false;
-    for (struct settling oldest; (oldest = oldest_settling(prefetcher)).future;) {
-        pthread_mutex_lock(&prefetcher->client->lock);
-        bool is_due = goes_on(oldest.future);
-        pthread_mutex_unlock(&prefetcher->client->lock);
-        if (!is_due)
-            return;
+    for (struct settling oldest;
+         (oldest = oldest_settling(prefetcher)).future && check(oldest.future, goes_on);) {
         grid_buffer_consume(&prefetcher->settlings, sizeof oldest);
         pthread_mutex_unlock(&prefetcher->lock);
         enum grid_status status = GRID_OK;
@@ -160,16 +169,20 @@ static enum grid_status tell_failure(struct grid_prefetcher *prefetcher)
     return status;
 }
 
+/* It gives back only once it can without a wait. A take of the reader's could otherwise overtake
+ * the releases, and get later messages or none. */
 static void *watch_reader(void *argument)
 {
     struct grid_prefetcher *prefetcher = argument;
     pthread_mutex_lock(&prefetcher->lock);
     while (!prefetcher->is_closed) {
-        uint64_t due_ns = prefetcher->taken_ns + WAIT_MAX_NS;
+        uint64_t now_ns = grid_now_ns(), due_ns = prefetcher->taken_ns + WAIT_MAX_NS;
+        if (prefetcher->next_take && !check(prefetcher->next_take, is_answered))
+            due_ns = GRID_MAX(due_ns, now_ns + WORK_NS);
         struct timespec due = {(time_t)(due_ns / 1000000000), (long)(due_ns % 1000000000)};
         if (prefetcher->given_count == prefetcher->count && !prefetcher->next_take)
             pthread_cond_wait(&prefetcher->changed, &prefetcher->lock);
-        else if (grid_now_ns() < due_ns)
+        else if (now_ns < due_ns)
             pthread_cond_clockwait(&prefetcher->changed, &prefetcher->lock, CLOCK_MONOTONIC, &due);
         else
             give_back(prefetcher);
@@ -178,7 +191,8 @@ static void *watch_reader(void *argument)
     return NULL;
 }
 
-/* By the pace of the last take's messages. With no thread to watch them, there is only one. */
+/* By the pace of the messages given since the last take.
+ * With no thread to watch them, there is only one. */
 static size_t count_to_take(struct grid_prefetcher *prefetcher)
 {
     uint64_t spent_ns = grid_now_ns() - prefetcher->taken_ns + 1;
@@ -206,10 +220,8 @@ static enum grid_status start_take(struct grid_prefetcher *prefetcher, int wait_
 
 static enum grid_status finish_take(struct grid_prefetcher *prefetcher)
 {
-    struct grid_future *take = prefetcher->next_take;
     size_t count;
-    prefetcher->next_take = NULL;
-    enum grid_status status = collect_take(prefetcher, take, prefetcher->messages, &count);
+    enum grid_status status = collect_take(prefetcher, prefetcher->messages, &count);
     prefetcher->given_count = 0;
     prefetcher->count = count;
     prefetcher->taken_ns = grid_now_ns();

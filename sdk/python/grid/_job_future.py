@@ -41,6 +41,15 @@ class JobFuture(Future[Any]):
     def _condition(self, condition: threading.Condition) -> None:
         self._changed = condition
 
+    @property
+    def _result(self) -> Any:
+        """For whatever reads this in place of `result`. The result itself is on the grid."""
+        return self.result() if self._state == "FINISHED" and not self._exception else None
+
+    @_result.setter
+    def _result(self, _: None) -> None:
+        pass
+
     def _watch(self) -> None:
         self._is_watched = True
         watch(self._connection, self.id, partial(self._end, self._round))

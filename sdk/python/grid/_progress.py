@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import datetime
 import html
+import importlib
 import os
 import struct
 import sys
@@ -35,6 +36,7 @@ class _Terminal:
 
     def __init__(self) -> None:
         self._hooked: list[Any] = []
+        self._is_drawn = False
 
     def _put(self, codes: str) -> None:
         with contextlib.suppress(OSError):
@@ -56,6 +58,7 @@ class _Terminal:
 
     def draw(self, label: str, share: float | None, figures: str) -> None:
         bar = "" if share is None else f"[{'#' * int(share * WIDTH):{WIDTH}}] "
+        self._is_drawn = True
         self._hook(sys.stdout)
         self._hook(sys.stderr)
         self._put(f"\0337\033[?7l{label} {bar}{figures}\033[K\033[?7h\0338")  # with no wrapping
@@ -64,7 +67,8 @@ class _Terminal:
         hooked, self._hooked = self._hooked, []
         for stream in hooked:
             vars(stream).pop("write", None)
-        if hooked:
+        if self._is_drawn:
+            self._is_drawn = False
             self._put("\033[K")
 
 
@@ -80,7 +84,8 @@ class _Notebook:
         if self._output:
             self._output.update(forms, raw=True)
         else:
-            self._output = sys.modules["IPython"].display.display(forms, raw=True, display_id=True)
+            self._output = importlib.import_module("IPython.display").display(forms, raw=True,
+                                                                              display_id=True)
 
     def end(self) -> None:
         pass

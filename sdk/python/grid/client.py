@@ -3,10 +3,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import os
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, Future
 from ctypes import create_string_buffer
 from typing import Any, overload
@@ -16,6 +15,7 @@ from ._dispatcher import Dispatcher
 from ._files import FilePath, open_source, read_all, save
 from ._introspection import Computed, module_help, tasks_of
 from ._mapping import Results
+from ._methods import share_names
 from ._native import PINNED_DATA_SIZE, Handle, check, lib, libc, report, text
 from ._output import Output, to_stderr
 from ._waiting import Connection
@@ -78,37 +78,6 @@ class Module:
 
     def __repr__(self) -> str:
         return f"<grid module {self._named[1]}>"
-
-
-class _Method:
-    """One of a client's, which hides no module: `client.status()` calls it, and
-    `client.status.check` is a task of the module `status`."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-
-    def __get__(self, client: Client | None, _: object = None) -> Any:
-        return self._function if client is None else _BoundMethod(self._function, client)
-
-
-class _BoundMethod:
-    __doc__ = Computed(lambda self: f"{self.__name__}{self.__signature__}\n\n"  # type: ignore
-                                    f"{inspect.getdoc(self._function) or ''}")
-    __signature__ = Computed(lambda self: inspect.signature(self._function.__get__(self._client)))
-
-    def __init__(self, function: Callable[..., Any], client: Client) -> None:
-        self._function, self._client, self.__name__ = function, client, function.__name__
-
-    def __call__(self, /, *arguments: Any, **options: Any) -> Any:
-        return self._function(self._client, *arguments, **options)
-
-    def __getattr__(self, task: str) -> Function:
-        if task.startswith("_"):
-            raise AttributeError(task)
-        return self._client[self.__name__][task]
-
-    def __repr__(self) -> str:
-        return f"<grid method {self.__name__}>"
 
 
 class Client(Executor):
@@ -314,7 +283,4 @@ class Client(Executor):
         return list(report(lib.grid_space_list, self._connection.handle))
 
 
-for _name, _function in list(vars(Client).items()):
-    if inspect.isfunction(_function) and _name[0] != "_" \
-            and not hasattr(Executor, _function.__name__):
-        setattr(Client, _name, _Method(_function))
+share_names(Client, but=("submit", "function"))  # which each future goes through, so they stay fast

@@ -86,8 +86,8 @@ class Queue:
     def consume(self, wait: float | None = None, *,
                 prefetch: int | None = None) -> Generator[Message, None, None]:
         """Takes messages until none has come for `wait` seconds. It fetches ahead as many as the
-        loop gets through in a moment, up to `prefetch`. The end of a `with` block sends its ack
-        without waiting, and the end of the loop waits until all of those are durable."""
+        loop gets through in a moment, up to `prefetch` a take. The end of a `with` block sends its
+        ack without waiting, and the end of the loop waits until all of those are durable."""
         most = 0 if prefetch is None else positive(prefetch)
         return Prefetcher(self._connection, self._channel, most).messages(wait)
 

@@ -71,7 +71,7 @@ def test_acks_are_durable_once_the_loop_has_ended(client, grid):
 def test_a_crash_loses_no_ack_and_charges_only_the_message_in_hand(client, grid, death, attempts):
     queue = client.queue("q")
     queue.put_many(range(3000))
-    run_program(grid, f"""
+    done = run_program(grid, f"""
 import grid, os, sys
 loop = iter(grid.Client().queue("q"))
 for message in loop:
@@ -79,7 +79,7 @@ for message in loop:
         {death}
     with message:
         pass""", status=None)
-    wait_for(lambda: not counts(queue)[1])
+    assert wait_for(lambda: not counts(queue)[1]) and done.err == ""
     assert left(queue) == [(1500, attempts)] + [(number, 1) for number in range(1501, 3000)]
 
 
@@ -112,6 +112,18 @@ def test_a_loop_that_slows_down_gives_back_and_then_takes_one_at_a_time(client):
             break
     with next(loop) as message:
         assert counts(queue) == (7999 - message.value, 1)
+
+
+def test_a_loop_that_stalls_as_it_is_given_back_skips_nothing(client):
+    queue, chance = client.queue("q"), random.Random(3)
+    queue.put_many(range(3000))
+    stalls, seen = chance.sample(range(3000), 5), []
+    for message in queue.consume(0):
+        with message:
+            seen.append((message.value, message.attempts))
+            if message.value in stalls:
+                threading.Event().wait(chance.uniform(0.095, 0.102))
+    assert seen == [(number, 1) for number in range(3000)]
 
 
 def test_a_message_that_a_loop_moves_past_stays_held_for_any_thread(client):
