@@ -18,7 +18,7 @@ def ours(service: str, rig: Rig) -> Figures:
 
 
 def theirs(service: str, rig: Rig) -> Figures:
-    synced = "--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-percentage", 0
+    synced = "--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-percentage", "0"
     rig.start(peer_program("valkey-server"), "--port", 0, "--unixsocket", "socket", "--save", "",
               *(synced if service == "queue" else ()),
               until=lambda log: "Ready to accept" in log.read_text())

@@ -81,12 +81,11 @@ PyObject *grid_python_checked(enum grid_status status, PyObject *made)
 
 bool grid_python_add_services(PyObject *module)
 {
-    PyMethodDef *tables[] = {grid_python_bulletin_functions, grid_python_cache_functions,
-                             grid_python_queue_functions, grid_python_report_functions};
     PyObject *type = PyType_FromSpec(&grid_python_message_type);
     bool is_added = type && PyModule_AddObjectRef(module, "Message", type) == 0;
     Py_XDECREF(type);
-    for (size_t i = 0; is_added && i < GRID_COUNT(tables); i++)
-        is_added = PyModule_AddFunctions(module, tables[i]) == 0;
-    return is_added;
+    return is_added && PyModule_AddFunctions(module, grid_python_bulletin_functions) == 0 &&
+           PyModule_AddFunctions(module, grid_python_cache_functions) == 0 &&
+           PyModule_AddFunctions(module, grid_python_queue_functions) == 0 &&
+           PyModule_AddFunctions(module, grid_python_report_functions) == 0;
 }
