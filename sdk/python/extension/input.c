@@ -107,6 +107,8 @@ bool grid_python_input_fill(struct grid_python_input *input, const char *signatu
     }
     if (!signature[0])
         return fill_bytes(input, PyTuple_GetItem(arguments, 0));
+    if (!input->encoded.memory)
+        input->encoded = grid_python_take_buffer();
     grid_cbor_put_array(&input->encoded, count);
     for (; input->place < (size_t)count; input->place++)
         if (!add_argument(input, (enum grid_type)signature[input->place + 1],
@@ -120,6 +122,6 @@ void grid_python_input_fini(struct grid_python_input *input)
 {
     for (size_t i = 0; input->has_refs && i < GRID_ARGUMENT_MAX; i++)
         grid_ref_free(input->own[i]);
-    grid_buffer_fini(&input->encoded);
+    grid_python_return_buffer(&input->encoded);
     PyBuffer_Release(&input->view);
 }

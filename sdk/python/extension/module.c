@@ -35,20 +35,22 @@ void grid_python_free(PyObject *instance)
 enum { SPARE_MAX = 8 << 20 };
 static struct grid_buffer spare;
 
-static struct grid_buffer take_spare(void)
+struct grid_buffer grid_python_take_buffer(void)
 {
     struct grid_buffer taken = spare;
     spare = (struct grid_buffer){0};
     return taken;
 }
 
-static void discard(struct grid_python_encoder *encoder)
+void grid_python_return_buffer(struct grid_buffer *buffer)
 {
+    if (!buffer->memory)
+        return;
     free(spare.memory);
-    spare = *encoder->wire.out;
+    spare = *buffer;
+    *buffer = (struct grid_buffer){0};
     grid_buffer_clear(&spare);
     grid_buffer_trim(&spare, SPARE_MAX);
-    grid_python_encoder_fini(encoder);
 }
 
 /* This is the one copy of a large buffer. */
@@ -61,7 +63,8 @@ static PyObject *finish(struct grid_python_encoder *encoder, bool is_whole)
             : PyBytes_FromStringAndSize(NULL, (Py_ssize_t)grid_encoder_size(&encoder->wire));
     if (encoded)
         grid_encoder_gather(&encoder->wire, PyBytes_AsString(encoded));
-    discard(encoder);
+    grid_python_return_buffer(encoder->wire.out);
+    grid_python_encoder_fini(encoder);
     return encoded;
 }
 
@@ -79,7 +82,7 @@ static PyObject *encode(PyObject *module, PyObject *const *given, Py_ssize_t giv
     Py_ssize_t count = given_count == 2 ? PyTuple_Size(given[1]) : -1, place = 0;
     if (count < 0 || PyBytes_Size(given[0]) != count + 1)
         return PyErr_Format(PyExc_TypeError, "expected a signature, and a tuple that matches it");
-    struct grid_buffer out = take_spare();
+    struct grid_buffer out = grid_python_take_buffer();
     struct grid_python_encoder encoder = {{&out, "it", .refers = true}};
     const char *types = PyBytes_AsString(given[0]) + 1;
     grid_cbor_put_array(&out, count);
@@ -94,7 +97,7 @@ static PyObject *encode(PyObject *module, PyObject *const *given, Py_ssize_t giv
 static PyObject *encode_value(PyObject *module, PyObject *value)
 {
     (void)module;
-    struct grid_buffer out = take_spare();
+    struct grid_buffer out = grid_python_take_buffer();
     struct grid_python_encoder encoder = {{&out, "it", .refers = true}};
     return finish(&encoder, put_in_body(&encoder, GRID_VALUE, value));
 }

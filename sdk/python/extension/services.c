@@ -81,10 +81,9 @@ PyObject *grid_python_checked(enum grid_status status, PyObject *made)
 
 bool grid_python_add_services(PyObject *module)
 {
-    PyMethodDef *tables[] = {grid_python_bulletin_functions, grid_python_cache_functions,
-                             grid_python_queue_functions, grid_python_report_functions};
-    bool is_added = grid_python_add_type(module, &grid_python_message_type);
-    for (size_t i = 0; is_added && i < GRID_COUNT(tables); i++)
-        is_added = PyModule_AddFunctions(module, tables[i]) == 0;
-    return is_added;
+    return grid_python_add_type(module, &grid_python_message_type) &&
+           PyModule_AddFunctions(module, grid_python_bulletin_functions) == 0 &&
+           PyModule_AddFunctions(module, grid_python_cache_functions) == 0 &&
+           PyModule_AddFunctions(module, grid_python_queue_functions) == 0 &&
+           PyModule_AddFunctions(module, grid_python_report_functions) == 0;
 }
