@@ -181,7 +181,7 @@ void grid_ring_wake_worker(struct grid_ring *ring)
 
 bool grid_ring_node_sleeps(struct grid_ring *ring, uint64_t awaited)
 {
-    atomic_store_explicit(&ring->control->awaited, awaited, memory_order_relaxed);
+    atomic_store(&ring->control->awaited, awaited);
     atomic_store(&ring->control->node_asleep, 1);
     return grid_ring_head_state(ring) != GRID_ENTRY_DONE ||
            (atomic_load(&entry_of(ring, awaited)->word) != word_of(awaited, GRID_ENTRY_DONE) &&

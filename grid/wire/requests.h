@@ -151,7 +151,8 @@
     X(30, PAUSE, pause, ORDERED, NUMBER(map) NUMBER(awaited) NUMBER(place))
 
 /* The packets that came after the first level. A packet gains a field by a tag: see tail.h. */
-#define GRID_PACKET_LEVELS(X) X(BIND, 2) X(PAUSE, 2) X(JOB_REMOVE, 2) X(CHUNK, 2) X(RESULTS, 2) X(OUTCOME, 2)
+#define GRID_PACKET_LEVELS(X) X(BIND, 2) X(PAUSE, 2) X(JOB_REMOVE, 2)                             \
+    X(CHUNK, 2) X(RESULTS, 2) X(OUTCOME, 2)
 
 /* A PAUSE has a map start no item after the one at `place` in the request that is `awaited`, until
  * a PAUSE that awaits none or the end of the connection. */

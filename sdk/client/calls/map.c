@@ -304,18 +304,17 @@ static enum grid_status make_reply(struct grid_map *map, struct grid_run *run,
     return grid_future_settle(future, reply);
 }
 
-/* With no `index`, it takes the oldest. */
-static enum grid_status take(struct grid_map *map, int wait_ms, uint64_t *index,
+static enum grid_status take(struct grid_map *map, bool is_ordered, int wait_ms, uint64_t *index,
                              struct grid_reply **reply)
 {
     if (map->taken == map->put)
         return grid_fail(GRID_ERR_EMPTY, "the map has no item left");
-    struct grid_run *run = await_run(map, !index, wait_ms);
+    struct grid_run *run = await_run(map, is_ordered, wait_ms);
     if (!run)
         return grid_fail(GRID_ERR_PENDING, "the next result is not ready");
     if (index)
         *index = run->entry.key;
-    struct grid_outcome failure;
+    struct grid_outcome failure; /* as sending the items that this makes room for may fail too */
     enum grid_status status = make_reply(map, run, reply);
     if (status != GRID_OK)
         grid_outcome_keep(&failure, status);
@@ -323,20 +322,26 @@ static enum grid_status take(struct grid_map *map, int wait_ms, uint64_t *index,
     return status == GRID_OK ? GRID_OK : grid_outcome_raise(&failure);
 }
 
-enum grid_status grid_map_next_unordered(struct grid_map *map, int wait_ms, uint64_t *index,
-                                         struct grid_reply **reply)
+static enum grid_status next(struct grid_map *map, bool is_ordered, int wait_ms, uint64_t *index,
+                             struct grid_reply **reply)
 {
     if (reply)
         *reply = NULL;
     GRID_TRY(grid_client_lock(map->client));
-    enum grid_status status = take(map, wait_ms, index, reply);
+    enum grid_status status = take(map, is_ordered, wait_ms, index, reply);
     grid_client_unlock(map->client);
     return status;
 }
 
 enum grid_status grid_map_next(struct grid_map *map, int wait_ms, struct grid_reply **reply)
 {
-    return grid_map_next_unordered(map, wait_ms, NULL, reply);
+    return next(map, true, wait_ms, NULL, reply);
+}
+
+enum grid_status grid_map_next_unordered(struct grid_map *map, int wait_ms, uint64_t *index,
+                                         struct grid_reply **reply)
+{
+    return next(map, false, wait_ms, index, reply);
 }
 
 /* Where results are copied to, and how far they have got. */

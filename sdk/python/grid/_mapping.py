@@ -18,13 +18,14 @@ from typing import Any, cast
 
 from ._codec import Codec
 from ._dispatcher import Dispatcher
-from ._native import EMPTY, OK, PENDING, CallOptions, Feeder, Handle, check, error, extension, lib, ms
+from ._native import (EMPTY, OK, PENDING, CallOptions, Feeder, Handle, check, error, extension, lib,
+                      ms)
 from ._output import Printer
 from ._waiting import slices
 from .errors import Cancelled, Error, Timeout, of_item
 
-RESULT_SIZE = 256  # what a result counts as, besides its bytes
-UNREAD_MAX = 16 << 20  # how far a map runs ahead of a reader
+RESULT_SIZE = 128  # what a result counts as, besides its bytes
+UNREAD_MAX = 8 << 20  # how far a map runs ahead of a reader
 PATIENCE = 1.0  # seconds after which a reader that has taken nothing is no longer waited for
 HEAD_START = 0.1  # seconds for which map() waits for a slow source to fill the window
 
@@ -222,8 +223,8 @@ class Mapping:
         if self._take_batch(native):
             return True
         reply, index = Handle(lib.grid_reply_free), c_uint64(self._taken_count)
-        status = lib.grid_map_next_unordered(native, 0, byref(index) if self._is_unordered else None,
-                                             reply.out)
+        status = (lib.grid_map_next_unordered(native, 0, byref(index), reply.out)
+                  if self._is_unordered else lib.grid_map_next(native, 0, reply.out))
         if status == OK:
             self._give(partial(self._decoder.reply, index.value, reply), 1,
                        lib.grid_reply_bytes(reply).size)

@@ -147,7 +147,7 @@ _PROTOTYPES = """
     client_step -p  describe ipsp  encoded_start ipssbpp  future_wait ?pi  future_collect ipp
     future_cancel -p  future_free -p  reply_bytes bp  reply_free -p  result_read ibip
     value_free -v
-    map_open ipspp  map_next_unordered ipipp  map_close -p
+    map_open ipspp  map_next ipip  map_next_unordered ipipp  map_close -p
     submit ipsbpp  batch_open ipspp  batch_add ipbs  batch_submit ipp  batch_discard -p
     job_collect ipnlp  job_cancel ipn  job_retry ipn?p  job_remove ipn
     jobs_cancel ipssnp  jobs_retry ipssn?p  jobs_remove ipssnp

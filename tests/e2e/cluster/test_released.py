@@ -154,7 +154,7 @@ def test_this_client_works_with_a_released_node_and_names_what_that_lacks(homes,
     assert {client.collect(number) for number in range(40)} == {("ok", "@1000000")}
 
 
-def test_a_map_in_chunks_moves_to_a_released_node_and_nothing_fails_or_runs_twice(homes, old_modules):
+def test_a_map_in_chunks_moves_to_a_released_node_and_each_item_runs_once(homes, old_modules):
     cluster = found(homes, RELEASED, old_modules)
     cluster.homes = homes
     newer = cluster.join()
