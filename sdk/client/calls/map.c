@@ -11,12 +11,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-enum {
-    WINDOW = 8192,
-    INPUT_BUDGET = 16 << 20,
-    RESULT_BUDGET = 32 << 20,
-    RAMP = 64 /* how many more may run for each that is answered, on a node that can pause them */
-};
+enum { WINDOW = 8192, INPUT_BUDGET = 16 << 20, RESULT_BUDGET = 32 << 20 };
 
 /* Whether the node knows chunks and pauses, which are of one level. */
 static bool node_has_chunks(const struct grid_map *map)
@@ -24,11 +19,12 @@ static bool node_has_chunks(const struct grid_map *map)
     return map->client->link.level >= GRID_CHUNK_LEVEL;
 }
 
+/* A node that cannot pause a map is trusted with more items only as their results come. */
 static void update_start_limit(struct grid_map *map)
 {
     uint64_t fit_count = (RESULT_BUDGET - GRID_MIN(map->result_size, RESULT_BUDGET)) /
                          GRID_MAX(map->expected_result, 1);
-    uint64_t trusted_count = map->floor + map->answered * (node_has_chunks(map) ? RAMP : 1);
+    uint64_t trusted_count = node_has_chunks(map) ? WINDOW : map->floor + map->answered;
     map->start_limit =
         GRID_MAX(map->taken + map->floor, map->answered + GRID_MIN(fit_count, trusted_count));
 }

@@ -145,11 +145,16 @@ static PyObject *stop(PyObject *self, PyObject *unused)
     Py_RETURN_NONE;
 }
 
-static PyObject *refused_index(PyObject *self, PyObject *unused)
+static PyObject *put_count(PyObject *self, PyObject *unused)
 {
     (void)unused;
-    const struct feeder *feeder = (struct feeder *)self;
-    return feeder->is_refused ? PyLong_FromUnsignedLongLong(feeder->index) : Py_NewRef(Py_None);
+    return PyLong_FromUnsignedLongLong(((struct feeder *)self)->index);
+}
+
+static PyObject *is_refused(PyObject *self, PyObject *unused)
+{
+    (void)unused;
+    return PyBool_FromLong(((struct feeder *)self)->is_refused);
 }
 
 static PyObject *make(PyTypeObject *type, PyObject *given, PyObject *keywords)
@@ -205,7 +210,8 @@ bool grid_python_add_map(PyObject *module)
     static PyMethodDef functions[] = {{"take_results", take_results, METH_VARARGS}, {0}};
     static PyMethodDef methods[] = {{"feed", (PyCFunction)(void (*)(void))feed, METH_FASTCALL},
                                     {"stop", stop, METH_NOARGS},
-                                    {"refused_index", refused_index, METH_NOARGS},
+                                    {"put_count", put_count, METH_NOARGS},
+                                    {"is_refused", is_refused, METH_NOARGS},
                                     {0}};
     static PyType_Slot slots[] = {{Py_tp_new, __extension__(void *) make},
                                   {Py_tp_dealloc, __extension__(void *) destroy},

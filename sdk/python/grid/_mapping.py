@@ -42,7 +42,9 @@ class _Source:
         self.failure: BaseException | None = None
         self.has_ended = False
         self.has_begun = threading.Event()  # it has filled the window, or given all that it has
-        self.has_room = threading.Event()
+        self.taken_count = 0
+        self._has_room = threading.Event()
+        self._awaited_count = 0  # of items taken, for which it sleeps
         self._encode = encode
         self._feeder: Feeder | None = None
         self._is_closed = False
@@ -60,23 +62,33 @@ class _Source:
         try:
             while not self._is_closed and (state := feeder.feed(self._convert, *columns)) != ENDED:
                 if state == FULL:
-                    self.has_begun.set()
-                    self.has_room.wait()
-                    self.has_room.clear()
+                    self._await_room(feeder.put_count())
         except BaseException as failure:
-            index = feeder.refused_index()
-            if index is not None and isinstance(failure, Error):
-                of_item(failure, index)
+            if feeder.is_refused() and isinstance(failure, Error):
+                of_item(failure, feeder.put_count())
             self.failure = failure
         self.has_ended = True
         self.has_begun.set()
+
+    def _await_room(self, put_count: int) -> None:
+        """For a quarter of the window, as changing threads costs as much as hundreds of items."""
+        self.has_begun.set()
+        self._awaited_count = (3 * self.taken_count + put_count + 3) // 4
+        while self.taken_count < self._awaited_count and not self._is_closed:
+            self._has_room.wait()
+            self._has_room.clear()
+
+    def note_taken(self, count: int) -> None:
+        self.taken_count += count
+        if self.taken_count >= self._awaited_count:
+            self._has_room.set()
 
     def close(self) -> None:
         """After this, it does not touch the map."""
         self._is_closed = True
         if self._feeder:
             self._feeder.stop()
-        self.has_room.set()
+        self._has_room.set()
 
 
 def _close_opened(opened: Future[Handle]) -> None:
@@ -131,7 +143,6 @@ class Mapping:
         self._cancel: BaseException | None = None  # why it is to end early
 
         # The dispatcher writes these.
-        self._taken_count = 0
         self._ready: queue.SimpleQueue[tuple[_Decode, int] | None] = queue.SimpleQueue()
         self._ready_size = 0  # since the start
         self._first_failure: BaseException | None = None  # in case nobody reads it
@@ -222,7 +233,7 @@ class Mapping:
         is_spent = self._source.has_ended
         if self._take_batch(native):
             return True
-        reply, index = Handle(lib.grid_reply_free), c_uint64(self._taken_count)
+        reply, index = Handle(lib.grid_reply_free), c_uint64(self._source.taken_count)
         status = (lib.grid_map_next_unordered(native, 0, byref(index), reply.out)
                   if self._is_unordered else lib.grid_map_next(native, 0, reply.out))
         if status == OK:
@@ -237,14 +248,13 @@ class Mapping:
     def _take_batch(self, native: Handle) -> bool:
         joined, sizes, found = extension.take_results(native.address, self._is_unordered)
         if count := len(memoryview(sizes).cast("Q")):
-            indices = memoryview(found).cast("Q") or range(self._taken_count, 2**63)
+            indices = memoryview(found).cast("Q") or range(self._source.taken_count, 2**63)
             self._give(partial(self._decoder.batch, indices, joined, sizes), count, len(joined))
         return bool(count)
 
     def _give(self, decode: _Decode, count: int, size: int) -> None:
         """A result comes after what its task printed."""
-        self._taken_count += count
-        self._source.has_room.set()
+        self._source.note_taken(count)
         if not self._is_dropped:
             size += count * RESULT_SIZE
             self._ready_size += size

@@ -180,8 +180,10 @@ class Feeder(Protocol):
 
     def stop(self) -> None: ...
 
-    def refused_index(self) -> int | None:
-        """Of the item, if it was the map that made `feed` raise."""
+    def put_count(self) -> int: ...
+
+    def is_refused(self) -> bool:
+        """Whether it was the map that made `feed` raise, by refusing the next item."""
 
 
 class Extension(Protocol):
