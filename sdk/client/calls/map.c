@@ -14,12 +14,7 @@
 #include "input.h"
 #include "objects/ref.h"
 
-enum {
-    WINDOW = 8192,
-    INPUT_BUDGET = 16 << 20,
-    RESULT_BUDGET = 32 << 20,
-    RAMP = 64 /* how many more may run for each that is answered, on a node that can pause them */
-};
+enum { WINDOW = 8192, INPUT_BUDGET = 16 << 20, RESULT_BUDGET = 32 << 20 };
 
 /* Whether the node knows chunks and pauses, which are of one level. */
 static bool node_has_chunks(const struct grid_map *map)
@@ -27,11 +22,12 @@ static bool node_has_chunks(const struct grid_map *map)
     return map->client->link.level >= GRID_CHUNK_LEVEL;
 }
 
+/* A node that cannot pause a map is trusted with more items only as their results come. */
 static void update_start_limit(struct grid_map *map)
 {
     uint64_t fit_count = (RESULT_BUDGET - GRID_MIN(map->result_size, RESULT_BUDGET)) /
                          GRID_MAX(map->expected_result, 1);
-    uint64_t trusted_count = map->floor + map->answered * (node_has_chunks(map) ? RAMP : 1);
+    uint64_t trusted_count = node_has_chunks(map) ? WINDOW : map->floor + map->answered;
     map->start_limit =
         GRID_MAX(map->taken + map->floor, map->answered + GRID_MIN(fit_count, trusted_count));
 }
@@ -334,18 +330,17 @@ static enum grid_status make_reply(struct grid_map *map, struct grid_run *run,
     return grid_future_settle(future, reply);
 }
 
-/* With no `index`, it takes the oldest. */
-static enum grid_status take(struct grid_map *map, int wait_ms, uint64_t *index,
+static enum grid_status take(struct grid_map *map, bool is_ordered, int wait_ms, uint64_t *index,
                              struct grid_reply **reply)
 {
     if (map->taken == map->put)
         return grid_fail(GRID_ERR_EMPTY, "the map has no item left");
-    struct grid_run *run = await_run(map, !index, wait_ms);
+    struct grid_run *run = await_run(map, is_ordered, wait_ms);
     if (!run)
         return grid_fail(GRID_ERR_PENDING, "the next result is not ready");
     if (index)
         *index = run->entry.key;
-    struct grid_outcome failure;
+    struct grid_outcome failure; /* as sending the items that this makes room for may fail too */
     enum grid_status status = make_reply(map, run, reply);
     if (status != GRID_OK)
         grid_outcome_keep(&failure, status);
@@ -353,20 +348,26 @@ static enum grid_status take(struct grid_map *map, int wait_ms, uint64_t *index,
     return status == GRID_OK ? GRID_OK : grid_outcome_raise(&failure);
 }
 
-enum grid_status grid_map_next_unordered(struct grid_map *map, int wait_ms, uint64_t *index,
-                                         struct grid_reply **reply)
+static enum grid_status next(struct grid_map *map, bool is_ordered, int wait_ms, uint64_t *index,
+                             struct grid_reply **reply)
 {
     if (reply)
         *reply = NULL;
     GRID_TRY(grid_client_lock(map->client));
-    enum grid_status status = take(map, wait_ms, index, reply);
+    enum grid_status status = take(map, is_ordered, wait_ms, index, reply);
     grid_client_unlock(map->client);
     return status;
 }
 
 enum grid_status grid_map_next(struct grid_map *map, int wait_ms, struct grid_reply **reply)
 {
-    return grid_map_next_unordered(map, wait_ms, NULL, reply);
+    return next(map, true, wait_ms, NULL, reply);
+}
+
+enum grid_status grid_map_next_unordered(struct grid_map *map, int wait_ms, uint64_t *index,
+                                         struct grid_reply **reply)
+{
+    return next(map, false, wait_ms, index, reply);
 }
 
 /* Where results are copied to, and how far they have got. */

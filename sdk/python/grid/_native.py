@@ -145,7 +145,7 @@ _PROTOTYPES = """
     client_step -p  describe ipsp  encoded_start ipssbpp  future_wait ?pi  future_collect ipp
     future_cancel -p  future_free -p  reply_bytes bp  reply_free -p  result_read ibip
     value_free -v
-    map_open ipspp  map_next_unordered ipipp  map_close -p
+    map_open ipspp  map_next ipip  map_next_unordered ipipp  map_close -p
     submit ipsbpp  batch_open ipspp  batch_add ipbs  batch_submit ipp  batch_discard -p
     job_collect ipnlp  job_cancel ipn  job_retry ipn?p  job_remove ipn
     jobs_cancel ipssnp  jobs_retry ipssn?p  jobs_remove ipssnp
@@ -217,8 +217,10 @@ class Feeder(Protocol):
 
     def stop(self) -> None: ...
 
-    def refused_index(self) -> int | None:
-        """Of the item, if it was the map that made `feed` raise."""
+    def put_count(self) -> int: ...
+
+    def is_refused(self) -> bool:
+        """Whether it was the map that made `feed` raise, by refusing the next item."""
 
 
 class MessageBase:
