@@ -33,7 +33,7 @@ static enum grid_status conclude(struct grid_host *host, enum grid_status status
         host->result_size = grid_pieces_size(body);
         uint8_t *room = grid_ring_reserve(&host->ring, host->result_size);
         for (size_t i = 0; i < body.count; i++)
-            room = grid_cbor_copy(room, body.items[i]);
+            room = grid_short_copy(room, body.items[i]);
         host->replied = true;
         if (status != GRID_OK) /* in case it now crashes or never ends */
             snprintf(host->ring.control->failure, sizeof host->ring.control->failure, "%.*s",
@@ -89,7 +89,7 @@ static enum grid_status fail_as(struct grid_task *task, enum grid_status status,
         grid_denials_describe(denials, &explained);
     }
     status = conclude_with(host_of(task), grid_fail(status, "%s", text),
-                      explained.end ? grid_buffer_bytes(&explained) : grid_bytes_text(text));
+                           explained.end ? grid_buffer_bytes(&explained) : grid_bytes_text(text));
     grid_buffer_fini(&explained);
     return status;
 }
@@ -271,4 +271,4 @@ const struct grid_task_table grid_host_table = {.reply = reply,
                                                 .job = job,
                                                 .item = item,
                                                 .attempt = attempt,
- .reply_ref = grid_reply_with_ref};
+                                                .reply_ref = grid_reply_with_ref};

@@ -1,6 +1,7 @@
 /* The exported side of each GRID_SIZED_API (see <grid/sized.h>). A function has two symbols: one
  * that is told its struct's size, and its plain name, which stands for the struct as first
- * released. Programs of that time use the second, and so may a binding. */
+ * released. Programs of that time use the second, and so may a binding. It is weak, as
+ * values/convert.c has one that must do more. */
 #include <grid/types.h>
 
 #include <stdlib.h>
@@ -81,7 +82,7 @@ static enum grid_status give_back(struct resized *resized, enum grid_status stat
 #define GRID_SIZED_API(name, parameters, arguments, structs, count)                               \
     enum grid_status name parameters __asm__("whole_" #name);                                     \
     GRID_API enum grid_status name##_sized_(size_t size, GRID_UNWRAP_ parameters);                \
-    GRID_API enum grid_status first_##name parameters __asm__(#name);                             \
+    GRID_API __attribute__((weak)) enum grid_status first_##name parameters __asm__(#name);       \
     enum grid_status name##_sized_(size_t size, GRID_UNWRAP_ parameters)                          \
     {                                                                                             \
         if (!(structs) || size == sizeof *(structs))                                              \

@@ -83,3 +83,11 @@ static struct grid_value through_stubs(struct grid_ndarray given)
     return list;
 }
 GRID_FUNCTION(through_stubs, value, array);
+
+static struct grid_value square(int64_t corner)
+{
+    const int64_t elements[] = {5, 6, 7, corner};
+    return GRID_ARRAY(
+        grid_value_from_ndarray((struct grid_ndarray){GRID_DTYPE_I64, 2, {2, 2}, elements}));
+}
+GRID_FUNCTION(square, value, i64);

@@ -16,9 +16,10 @@ static struct grid_value hand_over(struct grid_value value, struct grid_buffer *
     return value;
 }
 
-enum grid_status grid_result_read(struct grid_bytes output, enum grid_type type, void *result)
+static enum grid_status read_result(struct grid_bytes output, enum grid_type type,
+                                    enum grid_ndarray_use ndarrays, void *result)
 {
-    struct grid_holding held = {0};
+    struct grid_holding held = {.ndarrays = ndarrays};
     union grid_scalar scalar;
     GRID_TRY(grid_result_check(output, type));
     enum grid_status status = grid_result_hold(output, type, &held, &scalar);
@@ -29,6 +30,11 @@ enum grid_status grid_result_read(struct grid_bytes output, enum grid_type type,
     else
         grid_holding_export(&held, type, scalar, result);
     return status;
+}
+
+enum grid_status grid_result_read(struct grid_bytes output, enum grid_type type, void *result)
+{
+    return read_result(output, type, GRID_NDARRAYS_COPIED, result);
 }
 
 static enum grid_status parse(struct grid_bytes text, bool lists_ndarrays, struct grid_value *value)
@@ -47,13 +53,45 @@ enum grid_status grid_value_parse_with_ndarrays_(struct grid_bytes text, struct 
     return parse(text, false, value);
 }
 
-/* Programs that were built with the first release would take an ndarray for an array of values. */
+/* Programs that were built with the first release would take an ndarray for an array of values, so
+ * the symbols that they use give lists. */
 GRID_API enum grid_status
 first_grid_value_parse(struct grid_bytes text,
                        struct grid_value *value) __asm__("grid_value_parse");
 enum grid_status first_grid_value_parse(struct grid_bytes text, struct grid_value *value)
 {
     return parse(text, true, value);
+}
+
+GRID_API enum grid_status first_grid_result_read(struct grid_bytes output, enum grid_type type,
+                                                 void *result) __asm__("grid_result_read");
+enum grid_status first_grid_result_read(struct grid_bytes output, enum grid_type type, void *result)
+{
+    return read_result(output, type, GRID_NDARRAYS_AS_LISTS, result);
+}
+
+GRID_API enum grid_status first_grid_function_call(struct grid_client *client, const char *task,
+                                                   const char *signature,
+                                                   const union grid_scalar *arguments,
+                                                   const void *options,
+                                                   void *result) __asm__("grid_function_call");
+enum grid_status first_grid_function_call(struct grid_client *client, const char *task,
+                                          const char *signature, const union grid_scalar *arguments,
+                                          const void *options, void *result)
+{
+    struct grid_call_options whole = {0};
+    struct grid_value *value = result;
+    struct grid_buffer memory = {0};
+    if (options)
+        memcpy(&whole, options, offsetof(struct grid_call_options, run_limit_ms));
+    GRID_TRY(grid_function_call(client, task, signature, arguments, &whole, result));
+    if (signature[0] != GRID_VALUE || value->kind < GRID_VALUE_ARRAY)
+        return GRID_OK;
+    struct grid_value given = *value;
+    enum grid_status status = grid_value_relist(value, &memory);
+    grid_value_free(given);
+    *value = hand_over(status == GRID_OK ? *value : grid_null(), &memory);
+    return status;
 }
 
 enum grid_status grid_encoded_value(struct grid_value value, struct grid_bytes *encoded)

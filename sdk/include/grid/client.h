@@ -91,7 +91,7 @@ GRID_API enum grid_status grid_reply_scalar(struct grid_reply *reply, enum grid_
  * value with grid_value_free. Another type than the result's is GRID_ERR_INVALID, though a copy of
  * the bytes no longer tells f64s and the like apart. */
 GRID_API enum grid_status grid_result_read(struct grid_bytes output, enum grid_type type,
-                                           void *result);
+                                           void *result) __asm__("grid_result_read_with_ndarrays_");
 
 /* The same with no copy of a large result: what it gives is valid until the reply is freed. */
 GRID_API enum grid_status grid_reply_view(struct grid_reply *reply, enum grid_type type,

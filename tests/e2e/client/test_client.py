@@ -22,6 +22,7 @@ def test_only_versioned_grid_symbols_are_exported(home):
     headers = "".join(path.read_text() for path in (BUILD / "include/grid").iterdir())
     headers = re.sub(r"__attribute__\(\(\w+\)\)", "", headers)
     declared = set(re.findall(r"GRID_API [^;(]*?(grid_\w+)\(", headers))
+    declared |= set(re.findall(r'__asm__\("(grid_\w+)"\)', headers)) | {"grid_value_parse"}
     sized = set(re.findall(r"GRID_SIZED_API\((grid_\w+),", headers))
     declared |= sized | {name + "_sized_" for name in sized}
     assert {re.fullmatch(r"(\w+)@@GRID_\d", name)[1] for name in names} \

@@ -145,18 +145,35 @@ def test_a_released_module_that_reads_and_builds_values_gives_the_same(homes):
 
 
 @runs_once
-def test_a_released_program_parses_an_array_as_lists(home):
-    source = home.folder / "parse.c"
-    source.write_text("""#include <grid/value.h>
-        int main(int count, char **words) {
-            struct grid_value rows;
-            grid_value_parse(grid_bytes_text(words[count - 1]), &rows);
+def test_a_released_program_is_given_arrays_as_lists(home):
+    home.up().publish(BUILD / "tests/libmatrices.so")
+    source = home.folder / "lists.c"
+    source.write_text("""#include <grid/client.h>
+        GRID_STUB(square, "matrices.square", value, i64);
+        static int corner(struct grid_value list) {
+            struct grid_value rows = grid_value_at(list, 0);
             int last = (int)grid_value_i64(grid_value_at(grid_value_at(rows, 1), 1));
-            grid_value_free(rows);
+            grid_value_free(list);
             return last;
+        }
+        int main(int count, char **words) {
+            struct grid_client *client;
+            struct grid_future *future;
+            struct grid_reply *reply;
+            struct grid_value parsed, called, read;
+            if (grid_value_parse(grid_bytes_text(words[count - 1]), &parsed) ||
+                grid_connect(NULL, &client) || square(client, 2, &called) ||
+                grid_function_start(client, "matrices.square", "vi", &(union grid_scalar){.i64 = 4},
+                                    NULL, &future) ||
+                grid_future_collect(future, &reply) ||
+                grid_result_read(grid_reply_bytes(reply), GRID_VALUE, &read))
+                return 1;
+            grid_reply_free(reply);
+            grid_disconnect(client);
+            return corner(parsed) + corner(called) + corner(read);
         }""")
-    home.shell(compile_with_old_sdk(home, source), '{"$ndarray": {"data": [[5, 6], [7, 8]]}}',
-               env={"LD_LIBRARY_PATH": f"{BUILD}/lib"}, status=8)
+    home.shell(compile_with_old_sdk(home, source), '[{"$ndarray": {"data": [[5, 6], [7, 8]]}}]',
+               env={"LD_LIBRARY_PATH": f"{BUILD}/lib"}, status=14)
 
 
 def test_this_client_works_with_a_released_node_and_names_what_that_lacks(homes, old_modules):
