@@ -2,7 +2,7 @@
 the peers' own interpreter."""
 from __future__ import annotations
 
-from rig import BUILD, GRID, ROOT, Figures, Rig, peer_program
+from rig import ROOT, Figures, Rig, peer_program
 
 
 def _drive(rig: Rig, service: str, target: str) -> Figures:
@@ -11,9 +11,8 @@ def _drive(rig: Rig, service: str, target: str) -> Figures:
 
 
 def ours(service: str, rig: Rig) -> Figures:
-    rig.run(GRID, "init")
-    rig.gridd()
-    rig.env |= {"PYTHONPATH": str(BUILD / "lib/python3/dist-packages"), "PATH": str(GRID.parent)}
+    rig.node(is_local=True)
+    rig.use_python()
     return _drive(rig, service, "grid")
 
 

@@ -109,20 +109,28 @@ class Rig:
         return self.start(BUILD / "bin/gridd", "--listen", f"{HOST}:{self.port}", *options,
                           until=lambda log: "serves" in log.read_text())
 
-    def node(self, *modules: str, options: tuple[Word, ...] = ()) -> subprocess.Popen[bytes]:
-        """Starts a confined node. From here on, commands reach it over TCP with TLS."""
+    def node(self, *modules: str, options: tuple[Word, ...] = (),
+             is_local: bool = False) -> subprocess.Popen[bytes]:
+        """Starts a confined node. From here on, commands reach it over TCP with TLS, or if it is
+        local by its Unix socket."""
         self.run(GRID, "init")
         node = self.gridd(*options)
         credential = self.folder / "bench.credential"
         credential.write_bytes(self.run(GRID, "access", "issue", "bench", "--role", "client"))
-        self.env["GRID_CREDENTIAL"] = str(credential)
+        if not is_local:
+            self.env["GRID_CREDENTIAL"] = str(credential)
         for module in modules:
             self.run(GRID, "push", "--key", self.folder / "home/signing.key", *self._source(module))
         return node
 
+    def use_python(self) -> None:
+        """From here on, `import grid` gives the build's package."""
+        self.env |= {"PYTHONPATH": str(BUILD / "lib/python3/dist-packages"),
+                     "PATH": f"{GRID.parent}:{self.env['PATH']}"}
+
     def _source(self, module: str) -> list[Word]:
         """One of the benchmarks' own modules, or else a plugin."""
-        if module in ("ordinary", "heavy", "records"):
+        if (MODULES / f"{module}.c").exists():
             return [MODULES / f"{module}.c"]
         if module == "carrying":
             zlib = self.run("cc", "-print-file-name=libz.so").decode().strip()

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from functools import partial
 from os import sched_getaffinity
 
+import arrays
 import beside_valkey
 import cluster
 import fairness
 import maps
 import tables
-from rig import BUILD, GRID, HOST, MODULES, ROOT, Figures, Rig, Word, cpu_ms, status_mib
+from rig import GRID, HOST, MODULES, ROOT, Figures, Rig, Word, cpu_ms, status_mib
 
 Contender = Callable[[Rig], Figures]
 GZIP_INPUT_MIB = 96
@@ -199,7 +200,7 @@ def rinda(rig: Rig) -> Figures:
 def python_grid(rig: Rig, module: str = "ordinary",
                 driver: tuple[str, ...] = PYTHON_DRIVER) -> Figures:
     rig.node(module)
-    rig.env |= {"PYTHONPATH": str(BUILD / "lib/python3/dist-packages"), "PATH": str(GRID.parent)}
+    rig.use_python()
     return rig.figures(*driver, "grid")
 
 
@@ -287,6 +288,16 @@ WORKLOADS = {
         "grid": partial(python_grid, module="records", driver=VALUES_DRIVER),
         "pool": lambda rig: rig.figures(*VALUES_DRIVER, "pool"),
     }, [Mark("pool", at_least=2, figure=figure) for figure in ("value", "table", "numbers")]),
+    "python-arrays": Workload("calls/s", {
+        "grid": arrays.ours, "ray": arrays.ray, "pool": arrays.pool,
+    }, [Mark("pool", 4), Mark("pool", 4, figure="futures"), Mark("ray", 20, figure="chain"),
+        *(Mark("ray", 2, figure=f"echo_{kib}KiB") for kib in (64, 700, 5000, 8192)),
+        *(Mark("ray", 1.2, figure=f"sum_{mib}MiB") for mib in (40, 150, 1024)),
+        Mark("ray", 1, figure="reuse")]),
+    "call-sizes": Workload("MiB/s", {
+        f"{interface}-{way}": partial(arrays.echo_each_size, interface, way == "local")
+        for interface in ("c", "python", "command") for way in ("local", "tls")
+    }, []),
     **{f"python-{service}": Workload(unit, {
         "grid": partial(beside_valkey.ours, service),
         "valkey": partial(beside_valkey.theirs, service),

@@ -56,8 +56,8 @@ static enum grid_status take_disk(struct grid_object *object, uint64_t size)
     return GRID_OK;
 }
 
-/* What need not be an object gets only half of the memory, so that a client that has stopped
- * reading its results cannot drive the objects of others to the disk. */
+/* What may as well travel with its call gets only half of the memory, which leaves the rest to what
+ * would otherwise go to the disk. */
 enum grid_status grid_storage_take(struct grid_object *object, uint64_t size, uint64_t wanted,
                                    bool may_spill)
 {

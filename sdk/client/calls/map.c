@@ -100,6 +100,27 @@ void grid_map_note_answers(struct grid_map *map)
     grid_drive_notify(map->news);
 }
 
+static size_t count_refs(const struct grid_call_options *options, const char *signature)
+{
+    return !options || !options->refs ? 0 : signature[0] ? strlen(signature) - 1 : 1;
+}
+
+static enum grid_status await_ref(const struct grid_client *client, struct grid_ref *ref)
+{
+    GRID_TRY(grid_ref_check_client(ref, client));
+    return ref ? grid_ref_await(ref) : GRID_OK;
+}
+
+static void keep_refs(struct grid_map *map)
+{
+    for (size_t i = 0; i < count_refs(&map->options, map->task.signature); i++) {
+        map->refs[i] = map->options.refs[i];
+        if (map->refs[i])
+            map->refs[i]->use_count++;
+    }
+    map->options.refs = map->options.refs ? map->refs : NULL;
+}
+
 static enum grid_status start(struct grid_map *map, const struct grid_pins *pins)
 {
     const struct grid_call_options *options = &map->options;
@@ -116,6 +137,7 @@ static enum grid_status start(struct grid_map *map, const struct grid_pins *pins
         grid_future_release(map->news);
         return status;
     }
+    keep_refs(map);
     map->stream->options = *options;
     grid_future_queue(map->stream, 0);
     grid_drive_send_soon(map->client);
@@ -129,9 +151,8 @@ enum grid_status grid_map_open(struct grid_client *client, const char *task,
     struct grid_pins pins;
     *map = NULL;
     GRID_TRY(grid_call_describe(client, task, options ? options->data : NULL, &pins));
-    for (size_t i = 0; options && options->refs && i < GRID_MAX(strlen(pins.info.signature), 2) - 1;
-         i++)
-        GRID_TRY(options->refs[i] ? grid_ref_await(options->refs[i]) : GRID_OK);
+    for (size_t i = 0; i < count_refs(options, pins.info.signature); i++)
+        GRID_TRY(await_ref(client, options->refs[i]));
     struct grid_map *made = calloc(1, sizeof *made);
     if (!made)
         return grid_fail_memory();
@@ -434,6 +455,9 @@ void grid_map_close(struct grid_map *map)
     struct grid_client *client = map->client;
     grid_chunks_close(map);
     grid_future_release(map->news);
+    for (size_t i = 0; i < GRID_COUNT(map->refs); i++)
+        if (map->refs[i])
+            grid_ref_release(map->refs[i]);
     grid_link_flush(client);
     grid_drive_wake(client);
     grid_client_unlock(client);

@@ -34,6 +34,7 @@ struct grid_map {
     struct grid_future *stream;
     struct grid_future *news; /* is no request: it finishes whenever items have been answered */
     struct grid_call_options options;
+    struct grid_ref *refs[GRID_ARGUMENT_MAX]; /* the options', each with a use */
     struct grid_task_info task;
     struct grid_buffer arguments; /* in which an item is encoded */
     uint64_t floor; /* so many items may run whatever their size, to keep every slot busy */

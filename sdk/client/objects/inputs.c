@@ -51,11 +51,12 @@ static enum grid_status make_draft(const struct grid_inputs *inputs, bool inline
         if (ref && grid_ref_is_object(ref) && !(inlines_arguments && ref->argument.memory)) {
             references[reference_count++] = (struct grid_input_reference){ref->reference, place};
         } else if (ref) {
-            GRID_TRY(grid_object_value(ref->argument.memory
-                                           ? grid_bytes_of(ref->argument.memory, ref->reference.size)
-                                           : grid_buffer_bytes(&ref->bytes),
-                                       &values[place]));
-            GRID_TRY(convert(draft->call.call.signature, place, &draft->values[place], &values[place]));
+            GRID_TRY(grid_object_value(
+                ref->argument.memory ? grid_bytes_of(ref->argument.memory, ref->reference.size)
+                                     : grid_buffer_bytes(&ref->bytes),
+                &values[place]));
+            GRID_TRY(
+                convert(draft->call.call.signature, place, &draft->values[place], &values[place]));
             value_count++;
         }
     }
@@ -150,9 +151,7 @@ enum grid_status grid_inputs_attach(struct grid_future *future,
                                     struct grid_ref *const refs[GRID_PLACE_COUNT])
 {
     for (size_t place = 0; place < GRID_PLACE_COUNT; place++)
-        if (refs[place] && refs[place]->client != future->client)
-            return grid_fail(GRID_ERR_INVALID, "a reference belongs to another client: open it by "
-                                               "its name, from grid_ref_name");
+        GRID_TRY(grid_ref_check_client(refs[place], future->client));
     struct grid_inputs *inputs = future->inputs = calloc(1, sizeof *inputs);
     if (!inputs)
         return grid_fail_memory();

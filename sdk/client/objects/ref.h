@@ -29,6 +29,15 @@ static inline bool grid_ref_is_object(const struct grid_ref *ref)
     return ref->reference.size > 0;
 }
 
+static inline enum grid_status grid_ref_check_client(const struct grid_ref *ref,
+                                                     const struct grid_client *client)
+{
+    return !ref || ref->client == client
+               ? GRID_OK
+               : grid_fail(GRID_ERR_INVALID, "a reference belongs to another client: open it by "
+                                             "its name, from grid_ref_name");
+}
+
 /* ref.c */
 
 /* It has one use, and is neither pending nor anything else yet. */

@@ -28,11 +28,10 @@ GRID_API enum grid_status grid_encoded_share(struct grid_client *client, const c
                                              const struct grid_bytes *pieces, size_t count,
                                              size_t size_max, struct grid_ref **ref);
 
-/* Of a future that has finished: the size of its result if that is an object, and otherwise zero.
- */
+/* The size of a finished future's result if that is an object, and otherwise zero. */
 GRID_API uint64_t grid_future_object_size(const struct grid_future *future);
 
-/* The type of a result that came by reference, or zero for a bytes task's. */
+/* The type of the value from grid_ref_get, or zero if that is a bytes task's result. */
 GRID_API enum grid_type grid_reply_type(const struct grid_reply *reply);
 
 /* As grid_map_put, with references for this item alone. None of them may be pending. */

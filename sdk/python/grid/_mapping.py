@@ -295,7 +295,7 @@ class Mapping:
     def _next(self, until: float | None, timeout: float | None) -> tuple[_Decode, int] | None:
         for slice_ms in slices(None if until is None else max(until - time.monotonic(), 0)):
             if self._bar:
-                self._bar.update(self._taken_count, self.total)
+                self._bar.update(self._source.taken_count, self.total)
             try:
                 return self._ready.get(timeout=slice_ms / 1000)
             except queue.Empty:

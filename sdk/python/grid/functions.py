@@ -312,9 +312,9 @@ class Function:
             for index, arguments in enumerate(zip(*self._columns(codec, iterables))):
                 try:
                     encoded = codec.encode(self.name, _contents(arguments))
-                except TypeError as failure:
+                    check(lib.grid_batch_add(batch, Bytes.of(encoded), None))
+                except (TypeError, Invalid) as failure:
                     raise of_item(failure, index) from None
-                check(lib.grid_batch_add(batch, Bytes.of(encoded), None))
             check(lib.grid_batch_submit(batch.release(), byref(number)))
         finally:
             batch.close()

@@ -56,9 +56,11 @@ def test_a_call_may_be_larger_than_a_packet(grid, size):
 
 def test_a_job_at_the_limit_passes_and_one_byte_more_fails(grid):
     limit = 64 * MIB
-    assert grid.out("submit", "--wait", "probe.size", stdin=bytes(limit)) == str(limit)
+    fitting, too_large = (grid.out("submit", "probe.size", stdin=bytes(limit)),
+                          grid.out("submit", "--attempts", 1, "probe.zeros", limit + 1))
+    assert grid.out("job", "wait", fitting.strip()) == str(limit)
     for said in (grid.fails("submit", "probe.size", stdin=bytes(limit + 1)),
-                 grid.fails("submit", "--wait", "--attempts", 1, "probe.zeros", limit + 1)):
+                 grid.fails("job", "wait", too_large.strip())):
         assert f"{limit + 1} bytes" in said and f"limit of {limit} bytes" in said
 
 

@@ -238,7 +238,8 @@ def test_a_worker_that_is_stopped_while_idle_is_replaced(grid):
 @needs_plain_build
 @pytest.mark.parametrize("is_known_as_quick", [False, True])
 def test_results_from_another_node_stay_within_the_cap(homes, is_known_as_quick):
-    cluster = Cluster(homes, "--max-buffered", "32MiB", "--object-memory", "16MiB")
+    cluster = Cluster(homes, "--max-buffered", "32MiB", "--object-memory", "16MiB",
+                      "--object-disk", "16MiB")
     founder, second = cluster.founder.publish(PROBE), cluster.join()
     place = "--node", second.address
     if is_known_as_quick:
@@ -264,7 +265,8 @@ def test_results_from_another_node_stay_within_the_cap(homes, is_known_as_quick)
 
 @needs_plain_build
 def test_calls_whose_results_grow_stay_within_the_cap(probed):
-    node = probed("--slots", 2, "--max-buffered", "64MiB", "--object-memory", "32MiB")
+    node = probed("--slots", 2, "--max-buffered", "64MiB", "--object-memory", "32MiB",
+                  "--object-disk", "32MiB")
     node.run("map", "probe.zeros", "--lines", "-", stdin="1\n" * 3000)
     client = node.start("/usr/bin/python3", "-c", f"""if True:
         import os, signal, grid

@@ -9,7 +9,7 @@ static enum grid_status read_all(struct cli cli, const char *expected)
     struct cli_items items;
     struct cli_item item;
     char inputs[100] = "";
-    enum grid_status status = cli_items_open(&items, &cli, "");
+    enum grid_status status = cli_items_open(&items, &cli, "", GRID_BODY_MAX);
     while (status == GRID_OK && (status = cli_items_next(&items, &item)) == GRID_OK &&
            (status = item.status) == GRID_OK)
         snprintf(strchr(inputs, '\0'), sizeof inputs - strlen(inputs), "%.*s|",
