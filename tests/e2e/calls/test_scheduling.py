@@ -238,9 +238,9 @@ def test_a_worker_that_is_stopped_while_idle_is_replaced(grid):
 @needs_plain_build
 @pytest.mark.parametrize("is_known_as_quick", [False, True])
 def test_results_from_another_node_stay_within_the_cap(homes, is_known_as_quick):
-    cluster = Cluster(homes, "--max-buffered", "32MiB", "--object-memory", "16MiB",
-                      "--object-disk", "16MiB")
-    founder, second = cluster.founder.publish(PROBE), cluster.join()
+    cluster = Cluster(homes, "--max-buffered", "32MiB")
+    founder = cluster.founder.publish(PROBE)
+    second = cluster.join("--object-memory", "16MiB", "--object-disk", "16MiB")
     place = "--node", second.address
     if is_known_as_quick:
         founder.run("map", "probe.zeros", "--lines", "-", *place, stdin="1\n" * 2000)
