@@ -23,7 +23,7 @@ static size_t mark_answered(struct grid_chunk *chunk, size_t place, size_t count
     chunk->input_size -= input_size;
     chunk->unanswered_count -= count;
     for (size_t end = place + count; place < end; place++)
-        chunk->answered[place / 8] |= 1 << place % 8;
+        chunk->answered[place / 8] |= (uint8_t)(1 << place % 8);
     while (chunk->oldest < chunk->count && is_answered(chunk, chunk->oldest))
         chunk->oldest++;
     return input_size;
@@ -67,17 +67,11 @@ static void add_rest(struct grid_chunk *chunk)
     add_run(chunk, chunk->oldest, &chunk->rest);
 }
 
-static void end_chunk(struct grid_chunk *chunk)
+static void keep_reply(struct grid_chunk *chunk)
 {
     struct grid_map *map = chunk->map;
     struct grid_future *future = chunk->future;
-    map->open = map->open == chunk ? NULL : map->open;
     map->answered += chunk->unanswered_count;
-    if (chunk->unanswered_count == 0) {
-        future->abandoned = true;
-        free_chunk(chunk);
-        return;
-    }
     if (future->type == GRID_CHUNK && future->status == GRID_OK) {
         future->status = GRID_ERR_PROTOCOL;
         grid_buffer_append(&future->bytes, grid_bytes_text("the node left the item unanswered"));
@@ -90,9 +84,11 @@ static void end_chunk(struct grid_chunk *chunk)
 
 static void on_answered(void *owner, struct grid_future *future)
 {
-    struct grid_map *map = ((struct grid_chunk *)owner)->map;
-    (void)future;
-    end_chunk(owner);
+    struct grid_chunk *chunk = owner;
+    struct grid_map *map = chunk->map;
+    map->open = map->open == chunk ? NULL : map->open;
+    future->abandoned = chunk->unanswered_count == 0;
+    future->abandoned ? free_chunk(chunk) : keep_reply(chunk);
     grid_map_note_answers(map);
 }
 
@@ -181,7 +177,7 @@ bool grid_chunks_start(struct grid_map *map)
         map->started += chunk->count;
         grid_list_move_to_end(&map->running, &chunk->link);
         if (chunk->future->state == GRID_FUTURE_ANSWERED)
-            end_chunk(chunk);
+            keep_reply(chunk);
         else
             grid_future_queue(chunk->future, 0);
     }

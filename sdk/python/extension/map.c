@@ -102,11 +102,11 @@ static bool put_item(struct feeder *feeder, PyObject *convert, PyObject *const *
 static bool feed_item(struct feeder *feeder, PyObject *const *iterators, Py_ssize_t count,
                       PyObject *convert, size_t *size)
 {
-    PyObject *arguments[GRID_ARGUMENT_MAX];
+    PyObject *arguments[GRID_ARGUMENT_MAX] = {0};
     Py_ssize_t drawn = 0;
     while (drawn < count && (arguments[drawn] = PyIter_Next(iterators[drawn])))
         drawn++;
-    bool is_put = drawn == count && put_item(feeder, convert, arguments, count, size);
+    bool is_put = drawn > 0 && drawn == count && put_item(feeder, convert, arguments, count, size);
     while (drawn > 0)
         Py_DECREF(arguments[--drawn]);
     return is_put;

@@ -83,8 +83,10 @@ static void serve_call(const struct grid_packet *call)
 
 static uint32_t number_of(struct grid_bytes input)
 {
-    struct grid_cursor cursor = grid_cursor_over(input);
-    return (uint32_t)grid_cursor_fixed(&cursor, 4) % FAKE_ITEM_MAX;
+    uint32_t number;
+    assert(input.data && input.size >= sizeof number);
+    memcpy(&number, input.data, sizeof number);
+    return number % FAKE_ITEM_MAX;
 }
 
 /* Returns its status, and makes *body its outcome. */
@@ -156,16 +158,16 @@ static void serve_chunk(const struct grid_packet *chunk)
     static struct grid_bytes inputs[GRID_CHUNK_MAX + 1];
     struct grid_cursor list = grid_cursor_over(chunk->chunk.inputs);
     const uint8_t *skipped = chunk->chunk.skipped.data;
-    size_t count = 0, left = 0;
+    size_t count = 0, left = 0, last_number = 0;
     for (; grid_codec_next(&list, "b", &inputs[count]); count++) {
+        last_number = number_of(inputs[count]);
         bool is_skipped = chunk->chunk.skipped.size > 0 && skipped[count / 8] >> count % 8 & 1;
         inputs[count].data = is_skipped ? NULL : inputs[count].data;
         left += !is_skipped;
     }
     inputs[count].data = NULL;
     assert(count > 0 && (node.level >= GRID_CHUNK_LEVEL || node.is_leaving));
-    size_t fault_left =
-        node.plan.fault && number_of(inputs[count - 1]) >= node.plan.item ? left / 2 + 1 : 0;
+    size_t fault_left = node.plan.fault && last_number >= node.plan.item ? left / 2 + 1 : 0;
     while (left > 0 && !node.is_leaving) {
         size_t place = rand_r(&node.plan.seed) % count;
         left -= inputs[place].data ? answer_some(chunk, inputs, place) : 0;

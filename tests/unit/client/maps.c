@@ -65,7 +65,7 @@ static void take_many(struct trial *trial)
 {
     static char room[2 * GRID_CHUNK_ITEM_SIZE];
     size_t sizes[BATCH_MAX];
-    uint64_t indices[BATCH_MAX];
+    uint64_t indices[BATCH_MAX] = {0};
     size_t count = grid_map_take_unordered(trial->map, room, random_below(sizeof room), sizes,
                                            trial->is_ordered ? NULL : indices, BATCH_MAX);
     const char *at = room;

@@ -73,11 +73,15 @@ TEST(mapping)
     fail_each(map_three);
 }
 
-/* There are more than may start at first, so a chunk is split. */
+/* After a large result, fewer may start than are put, so a chunk is split. */
 static enum grid_status map_small(struct grid_client *client)
 {
     struct grid_map *map;
+    static const char large[300 << 10];
     enum grid_status status = grid_map_open(client, "echo", NULL, &map);
+    if (status == GRID_OK &&
+        (status = grid_map_put(map, grid_bytes_of(large, sizeof large))) == GRID_OK)
+        status = grid_map_next(map, GRID_FOREVER, NULL);
     for (uint32_t i = 0; i < 300 && status == GRID_OK; i++)
         status = grid_map_put(map, grid_bytes_of(&(uint32_t){i % 90}, 4));
     for (uint32_t i = 0; i < 300 && status == GRID_OK; i++) {
