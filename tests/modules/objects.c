@@ -100,8 +100,8 @@ GRID_FUNCTION(crash, f64, f64s);
 
 static double scribble(struct grid_f64s numbers)
 {
-    uintptr_t page = (uintptr_t)numbers.data / 4096 * 4096;
-    if (mprotect((void *)page, 4096, PROT_READ | PROT_WRITE) == 0)
+    char *page = (char *)numbers.data - (uintptr_t)numbers.data % 4096;
+    if (mprotect(page, 4096, PROT_READ | PROT_WRITE) == 0)
         fprintf(stderr, "it is writable\n");
     return *(volatile double *)numbers.data = -1;
 }

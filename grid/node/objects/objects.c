@@ -53,10 +53,10 @@ static void take_spare(struct grid_object *object)
 
 bool grid_objects_evict(struct grid_objects *objects)
 {
-    struct grid_object *object = first_of(&objects->spare);
+    struct grid_object *object = grid_list_pop(&objects->spare, struct grid_object, link);
     if (object)
         take_spare(object);
-    else if ((object = first_of(&objects->unused_copies)))
+    else if ((object = grid_list_pop(&objects->unused_copies, struct grid_object, link)))
         unlist(object, GRID_LOST_TEXT ": a node has dropped its copy");
     else
         return false;

@@ -455,7 +455,7 @@ void grid_map_close(struct grid_map *map)
     struct grid_client *client = map->client;
     grid_chunks_close(map);
     grid_future_release(map->news);
-    for (size_t i = 0; i < GRID_COUNT(map->refs); i++)
+    for (size_t i = 0; i < GRID_ARGUMENT_MAX; i++)
         if (map->refs[i])
             grid_ref_release(map->refs[i]);
     grid_link_flush(client);

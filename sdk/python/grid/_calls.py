@@ -1,5 +1,5 @@
-"""A call under way, as a future or while a thread waits for it. The extension sends it and takes its
-result."""
+"""A call under way, as a future or while a thread waits for it. The extension sends it and takes
+its result."""
 from __future__ import annotations
 
 import threading

@@ -345,7 +345,8 @@ except AttributeError as cause:
 
 
 if TYPE_CHECKING:
-    NativeCall, Reference = CallBase, ReferenceBase
+    NativeCall = CallBase
+    Reference = ReferenceBase
 else:
     NativeCall, Reference = extension.Call, extension.Reference
 

@@ -198,7 +198,7 @@ class Function:
         connection, (signature, checksum, shared) = call.dispatcher.connection, call._sent
         if all(source.attempt_count == count for source, count in sources):
             self._follow_types(connection, codec_of(signature), failure)
-        given, arguments = (tuple(kept or one for kept, one in zip(shared, these)) if shared
+        given, arguments = (tuple(kept or one for kept, one in zip(shared or (), these)) if shared
                             else these for these in (given, arguments))
         now = codec_of(signature).apply(self.name, arguments, extension.describe, connection.handle)
         if now[1] != checksum:

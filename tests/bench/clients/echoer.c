@@ -22,12 +22,13 @@ static double measure(struct grid_client *client, const char *task, size_t size)
     REQUIRE(size > 0 && input);
     memset(input, 'x', size);
     echo(client, task, input, size);
-    double begin = now_s(), total = 0;
-    for (; now_s() < begin + measured_s / 4; total += (double)size)
+    double begin = now_s();
+    size_t total = 0;
+    for (; now_s() < begin + measured_s / 4; total += size)
         echo(client, task, input, size);
     double seconds = now_s() - begin;
     free(input);
-    return total / seconds / (1 << 20);
+    return (double)total / seconds / (1 << 20);
 }
 
 int main(int argc, char **argv)

@@ -84,7 +84,8 @@ def test_a_reference_stands_wherever_its_value_could(near_or_far, remote):
         client.put_data("numbers", ref)
         assert client.get_data("numbers") == numbers.tobytes()
     assert tasks.add(client.put(1), client.put(2.5)) == 3.5
-    table = {"name": "é", "grid": numpy.ones((300, 400), "f4"), "raw": b"r" * 70001, "after": ramp(1)}
+    table = {"name": "é", "grid": numpy.ones((300, 400), "f4"), "raw": b"r" * 70001,
+             "after": ramp(1)}
     got = tasks.record(client.put(table))
     assert all(numpy.array_equal(got[name], table[name]) for name in table)
     assert got["grid"].dtype == "f4" and got["after"].ctypes.data % 16 == 0
@@ -131,7 +132,8 @@ def test_a_failure_or_a_cancel_passes_down_a_chain(client, tasks):
     for late in future, tasks.add.submit(1, crashing), tasks.add.submit(future, future):
         assert isinstance(late.exception(), package.TaskCrashed)
     assert "objects.crash" in str(future.exception())
-    results = list(client.map(tasks.add, [crashing, tasks.add.submit(1, 1)], [1, 1], keep_going=True))
+    results = list(client.map(tasks.add, [crashing, tasks.add.submit(1, 1)], [1, 1],
+                              keep_going=True))
     assert isinstance(results[0], package.TaskCrashed) and results[1] == 3
 
     slow = tasks.slow_total.options(output=None).submit([1.0], 60000)
@@ -238,7 +240,7 @@ def test_objects_spill_past_their_budget_and_are_refused_past_the_disks(home):
         assert refs[4].get()[1] == 5 and len(os.listdir(home.data / "objects")) == 3
         with pytest.raises(package.Full, match="no room for an object of 2.0MiB.*--object-disk"):
             client.put(ramp(2))
-        with pytest.raises(package.Invalid, match="--object-memory and --object-disk are too small"):
+        with pytest.raises(package.Invalid, match="--object-memory and --object-disk are too"):
             client.put(ramp(8))
         assert numpy.array_equal(client.objects.scale(ramp(20), 2), ramp(20) * 2)
         with pytest.raises(package.Invalid, match="cannot keep its result"):
