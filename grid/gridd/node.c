@@ -130,6 +130,7 @@ static void on_before_sleep(uv_prepare_t *handle)
     step(node);
     bool changed = grid_server_flush(&node->server);
     changed |= grid_peer_connections_flush(&node->cluster.connections);
+    changed |= grid_server_step(&node->server);
     if (runtime->state >= GRID_NODE_DRAINING && advance_stop(node))
         return;
     uint64_t latest_ms = grid_caching_expects_more(&node->caching) || changed

@@ -11,16 +11,16 @@ WAITING = 100_000
 NAP_MS = 50
 
 
-def start_etcd(rig: Rig) -> str:
-    """Three members, with etcd's own settings. Gives the store's URL."""
-    clients, peers = ([f"{HOST}:{free_port()}" for _ in range(3)] for _ in range(2))
+def start_etcd(rig: Rig, count: int = 3, *options: Word) -> str:
+    """So many members, with etcd's own settings but for these. Gives the store's URL."""
+    clients, peers = ([f"{HOST}:{free_port()}" for _ in range(count)] for _ in range(2))
     everyone = ",".join(f"m{i}=http://{peer}" for i, peer in enumerate(peers))
     for i, (client, peer) in enumerate(zip(clients, peers)):
-        rig.start("etcd", "--name", f"m{i}", "--initial-cluster", everyone,
+        rig.start("etcd", "--name", f"m{i}", "--initial-cluster", everyone, *options,
                   *(f"--{kind}-client-urls=http://{client}" for kind in ("listen", "advertise")),
                   f"--listen-peer-urls=http://{peer}",
                   f"--initial-advertise-peer-urls=http://{peer}",
-                  until=lambda log: i < 2 or "ready to serve" in log.read_text())
+                  until=lambda log: i < count - 1 or "ready to serve" in log.read_text())
     return "etcd://" + ",".join(clients)
 
 

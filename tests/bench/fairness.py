@@ -3,7 +3,9 @@ timed and the node's memory is watched."""
 from __future__ import annotations
 
 import json
+import os
 import shutil
+import signal
 import subprocess
 import time
 from collections.abc import Callable
@@ -14,6 +16,7 @@ from rig import BUILD, GRID, ROOT, Figures, Rig, Word, status_mib
 MIB = 1 << 20
 BUFFERED_MIB = 256
 QUIET_SECONDS = 3
+UNREAD_SECONDS = 3
 
 
 def compile_client(rig: Rig, name: str) -> Path:
@@ -25,12 +28,13 @@ def compile_client(rig: Rig, name: str) -> Path:
 class Trial:
     """A node with one setting that bounds its memory, and the figures of each phase so far."""
 
-    def __init__(self, rig: Rig, setting: str, bound_mib: int, disk_mib: int = 0) -> None:
+    def __init__(self, rig: Rig, setting: str, bound_mib: int, disk_mib: int = 0,
+                 options: tuple[Word, ...] = ()) -> None:
         if shutil.disk_usage(rig.folder).free < 3 * disk_mib * MIB:
             raise RuntimeError(f"{rig.folder} needs {3 * disk_mib} MiB free")
         self.rig, self.bound_mib = rig, bound_mib
         self.pid = rig.node("ordinary", "heavy", options=(
-            setting, f"{bound_mib}MiB", "--results-size", "4GiB")).pid
+            setting, f"{bound_mib}MiB", "--results-size", "4GiB", *options)).pid
         self.bystander, self.flood = (compile_client(rig, one) for one in ("bystander", "flood"))
         self.idle_mib = status_mib(self.pid, "VmRSS")
         self.phases: dict[str, Figures] = {}
@@ -106,11 +110,46 @@ def purge(mib: int, rig: Rig) -> Figures:
     return trial.figures()
 
 
+def acks(count: int, rig: Rig) -> Figures:
+    trial = Trial(rig, "--backlog-size", BUFFERED_MIB)
+    trial.expect(count, trial.flood, count, 64, 1)
+    program = compile_client(rig, "acks")
+    trial.phase("acks", lambda: trial.expect(count, program, count))
+    return trial.figures()
+
+
 def nested_map(count: int, rig: Rig) -> Figures:
     """Each item computes for 0.2 ms."""
     trial = Trial(rig, "--max-buffered", BUFFERED_MIB)
     trial.phase("map", lambda: trial.expect(count, GRID, "call", "heavy.fan_out", count))
     return trial.figures()
+
+
+def crowd(verb: str, client_count: int, body_mib: int, rig: Rig) -> Figures:
+    """Clients start together, and each sends or asks for 32 MiB at least, in bodies of one size.
+    Those that call and take leave their replies unread for a while."""
+    count = max(32 // body_mib, 1)
+    trial = Trial(rig, "--max-buffered", BUFFERED_MIB, client_count * count * body_mib)
+    program = compile_client(rig, "crowd")
+    outcomes: list[Figures] = []
+
+    def act() -> None:
+        words = [str(word) for word in (program, verb, count, body_mib * MIB)]
+        clients = [subprocess.Popen(words, env=rig.env, stdout=subprocess.PIPE)
+                   for _ in range(client_count)]
+        rig.children += clients
+        for pause in (0, UNREAD_SECONDS) if verb in ("call", "take") else (0,):
+            for client in clients:
+                os.waitid(os.P_PID, client.pid, os.WSTOPPED)
+            time.sleep(pause)
+            for client in clients:
+                client.send_signal(signal.SIGCONT)
+        outcomes.extend(json.loads(client.communicate()[0]) for client in clients)
+
+    if verb == "take":
+        trial.expect(client_count * count, trial.flood, client_count * count, body_mib * MIB, 1)
+    trial.phase(verb, act)
+    return {**trial.figures(), "refused": sum(outcome["refused"] for outcome in outcomes)}
 
 
 def channels(count: int, backlog_mib: int, rig: Rig) -> Figures:

@@ -13,6 +13,7 @@ from os import sched_getaffinity
 
 import cluster
 import fairness
+import long_log
 import tables
 from rig import BUILD, GRID, HOST, MODULES, ROOT, Figures, Rig, Word, cpu_ms, status_mib
 
@@ -245,6 +246,8 @@ class Workload:
 BYSTANDER_MARKS = [Mark(at_most=50), Mark(at_most=250, figure="put_ms"),
                    Mark(at_most=0, figure="failed_calls"), Mark(at_most=0, figure="refused_puts"),
                    Mark(at_most=1.1, figure="share_of_bound")]
+CROWDS = {f"grid-{verb}-{mib}MiB": (verb, 24, mib)
+          for verb in ("put", "echo", "call", "take") for mib in (1, 16)}
 
 WORKLOADS = {
     "call-latency": Workload("us", {
@@ -297,7 +300,11 @@ WORKLOADS = {
         Mark(at_most=100, figure="bytes_each"), Mark(at_most=2, figure="restart_s_a_million")]),
     "expire": Workload("ms", {"grid": partial(fairness.expire, 2048)}, BYSTANDER_MARKS),
     "purge": Workload("ms", {"grid": partial(fairness.purge, 2048)}, BYSTANDER_MARKS),
+    "acks": Workload("ms", {"grid": partial(fairness.acks, 500_000)}, BYSTANDER_MARKS),
+    "etcd-rewrite": Workload("ms", {"grid": partial(long_log.rewrite, 668_000)}, BYSTANDER_MARKS),
     "nested-map": Workload("ms", {"grid": partial(fairness.nested_map, 100_000)}, BYSTANDER_MARKS),
+    "full-node": Workload("ms", {name: partial(fairness.crowd, *CROWDS[name]) for name in CROWDS},
+                          [Mark(at_most=1.1, figure="share_of_bound", of=name) for name in CROWDS]),
     "channels": Workload("ms", {
         "grid": partial(fairness.channels, CHANNELS, 2048),
         "grid-100MiB": partial(fairness.channels, CHANNELS, 100),

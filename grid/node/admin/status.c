@@ -191,7 +191,7 @@ void grid_report_node(struct grid_admin *admin, bool in_detail, struct grid_buff
     grid_cbor_field_u64(out, "crashed", exec->crashed_count);
     grid_cbor_field_u64(out, "workers_started", exec->started_count);
     grid_cbor_field_u64(out, "connections", admin->server->connection_count);
-    grid_cbor_field_u64(out, "buffered", admin->server->buffered);
+    grid_cbor_field_u64(out, "buffered", admin->server->budget.used);
     grid_cbor_field_texts(out, "tags", config->exec.tags.items, config->exec.tags.count);
     grid_cbor_field_u64(out, "time", (uint64_t)time(NULL));
     grid_cbor_field_limit(out, "credential_expires",

@@ -62,6 +62,7 @@ struct grid_broker *grid_committer_broker(struct grid_broker_driver *driver)
     if (driver->broker) {
         set_clocks(driver->broker);
         driver->broker->pending_size = driver->replica->store.pending_size;
+        driver->broker->pending_effects_size = grid_buffer_size(&driver->effects);
     }
     return driver->broker;
 }
@@ -105,6 +106,7 @@ void grid_committer_drop(struct grid_broker_driver *driver)
     if (!broker)
         return;
     driver->broker = NULL;
+    grid_charge_end(&driver->server->budget, &driver->charge);
     grid_dispatcher_stop(driver);
     grid_broker_end_waits(broker);
     fail_effects(driver, &driver->effects);
@@ -228,8 +230,13 @@ void grid_committer_step(struct grid_broker_driver *driver)
         due_ms = 0; /* they may have given the executor work */
     }
     /* Only now, so that what is small has gone ahead of them. */
+    broker->pending_effects_size = grid_buffer_size(&driver->effects);
     if (grid_broker_resume(broker))
         due_ms = 0;
+    /* The results of jobs are among it, and must not take a small cap from the clients. */
+    struct grid_budget *budget = &driver->server->budget;
+    grid_charge_set(budget, &driver->charge,
+                    GRID_MIN(grid_broker_size_in_flight(broker), budget->cap / 4));
     due_ms = GRID_MIN(GRID_MIN(due_ms, driver->room_check_ms),
                       grid_store_sure_until(&driver->replica->store));
     if (due_ms != grid_timer_time(&driver->timer))
@@ -267,6 +274,7 @@ void grid_committer_begin(struct grid_broker_driver *driver)
     driver->scanned = NULL;
     driver->has_committed = false;
     driver->broker->awaits_attempts = grid_cluster_may_have_others(driver->cluster);
+    driver->broker->read_max = GRID_MIN(driver->broker->read_max, driver->server->budget.cap / 32);
     driver->broker->check_spec = check_spec;
     driver->broker->owner = driver;
     grid_broker_finish_replay(grid_committer_broker(driver));

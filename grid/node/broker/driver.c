@@ -22,6 +22,7 @@ enum grid_status grid_broker_driver_init(struct grid_broker_driver *driver,
 void grid_broker_driver_fini(struct grid_broker_driver *driver)
 {
     assert(grid_list_empty(&driver->commits) && grid_list_empty(&driver->clients));
+    grid_charge_end(&driver->server->budget, &driver->charge);
     grid_broker_free(driver->broker);
     grid_broker_free(driver->scanned);
     grid_table_fini(&driver->clients_by_token);

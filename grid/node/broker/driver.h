@@ -38,6 +38,7 @@ struct grid_broker_driver {
     bool has_committed;
     bool is_sealed; /* the node is about to close, and takes no more requests */
     uint64_t room_check_ms;
+    struct grid_charge charge; /* for what is on its way to and from the store */
     struct grid_timer timer;
 
     /* clients.c */

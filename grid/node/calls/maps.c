@@ -60,7 +60,7 @@ static void count_result(struct grid_open_map *map, size_t size)
     if ((map->unmarked_size += size) < MARK_EVERY)
         return;
     map->earlier_mark = map->mark;
-    map->mark = session->confirmed + grid_buffer_size(&session->outbox);
+    map->mark = session->confirmed + grid_session_backlog(session);
     map->unmarked_size = 0;
 }
 

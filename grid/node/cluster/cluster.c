@@ -47,9 +47,12 @@ enum grid_status grid_cluster_init(struct grid_cluster *cluster, struct grid_ser
     cluster->server = server;
     cluster->store = store;
     cluster->hooks = hooks;
-    cluster->connections =
-        (struct grid_peer_connections){&runtime->loop, &runtime->timers, &runtime->client_tls,
-                                       dial_self, grid_cluster_check_principal};
+    cluster->connections = (struct grid_peer_connections){&runtime->loop,
+                                                          &runtime->timers,
+                                                          &runtime->client_tls,
+                                                          dial_self,
+                                                          grid_cluster_check_principal,
+                                                          &server->budget};
     grid_list_init(&cluster->peers);
     grid_list_init(&cluster->observers);
     grid_server_add_routes(server, routes, cluster);

@@ -63,6 +63,8 @@ static void fail(struct grid_peer_connection *connection, enum grid_status statu
         free_lookup(connection->lookup);
     connection->lookup = NULL;
     drop_socket(connection);
+    grid_charge_end(connection->connections->budget, &connection->outbox_charge);
+    grid_charge_end(connection->connections->budget, &connection->inbox_charge);
     grid_client_end_reset(&connection->end);
     grid_buffer_fini(&connection->outbox);
     grid_list_remove(&connection->unflushed_link);
@@ -275,6 +277,9 @@ static enum grid_status flush(struct grid_peer_connection *connection)
     grid_client_end_confirm(&connection->end, ordered.size > 0);
     enum grid_status status = grid_channel_write(&connection->end.channel, ordered, &taken);
     grid_buffer_consume(&connection->outbox, taken);
+    struct grid_budget *budget = connection->connections->budget;
+    grid_charge_buffer(budget, &connection->outbox_charge, &connection->outbox, 0);
+    grid_charge_buffer(budget, &connection->inbox_charge, &connection->end.inbox, 0);
     bool is_blocked = status == GRID_OK && grid_channel_blocked(&connection->end.channel);
     grid_poller_watch(connection->poller, UV_READABLE | (is_blocked ? UV_WRITABLE : 0));
     return status == GRID_ERR_UNREACHABLE ? GRID_OK : status;

@@ -9,10 +9,11 @@
 #include "loop/background.h"
 #include "loop/poller.h"
 #include "loop/timer.h"
+#include "node/server/budget.h"
 #include "wire/client_end.h"
 #include "wire/credential.h"
 
-/* What a node's peer connections share. The owner sets the first five. */
+/* What a node's peer connections share. The owner sets the first six. */
 struct grid_peer_connections {
     uv_loop_t *loop;
     struct grid_timers *timers;
@@ -20,6 +21,7 @@ struct grid_peer_connections {
     int (*dial_self)(struct grid_peer_connections *connections); /* a connected socket, or -1 */
     enum grid_status (*check)(struct grid_peer_connections *connections,
                               const struct grid_identity *other);
+    struct grid_budget *budget;
     struct grid_background resolver;
     struct grid_list unflushed, all;
 };
@@ -57,6 +59,7 @@ struct grid_peer_connection {
     struct grid_address_lookup *lookup;
     struct grid_poller *poller;
     struct grid_buffer outbox;
+    struct grid_charge outbox_charge, inbox_charge;
     struct grid_buffer tail; /* working space in which the owner builds a request's tail */
     struct grid_list rpcs, link, unflushed_link;
     struct grid_table rpcs_by_sequence;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "admission.h"
 #include "base/log.h"
 #include "router.h"
 #include "wire/tls.h"
@@ -35,6 +36,9 @@ void grid_connection_close(struct grid_connection *connection, enum grid_status 
     if (session)
         grid_session_detach(session);
     grid_list_remove(&connection->link);
+    grid_list_remove(&connection->waiting_link);
+    grid_charge_end(&connection->server->budget, &connection->read_charge);
+    grid_charge_end(&connection->server->budget, &connection->inbox_charge);
     assert(connection->server->connection_count > 0 || connection->reserved || connection->is_own);
     connection->server->connection_count -= !connection->reserved && !connection->is_own;
     grid_poller_close(&connection->poller);
@@ -157,18 +161,17 @@ static enum grid_status on_control(struct grid_connection *connection, struct gr
     }
 }
 
-static bool takes_requests(const struct grid_server *server)
+static bool takes_requests(const struct grid_connection *connection)
 {
-    return !server->is_closed_to_requests && !server->runtime->exec.is_held;
+    const struct grid_server *server = connection->server;
+    return (!server->is_closed_to_requests && !server->runtime->exec.is_held) ||
+           connection->reserved;
 }
 
-/* libgrid has only so much unanswered, so a client that sends more can only be ignoring its
- * replies. */
-static enum grid_status take_ordered(struct grid_connection *connection)
+static enum grid_status route_whole_frames(struct grid_connection *connection)
 {
     struct grid_frame frame;
-    while (connection->session && !grid_session_is_behind(connection->session) &&
-           (takes_requests(connection->server) || connection->reserved)) {
+    while (!grid_session_is_behind(connection->session) && takes_requests(connection)) {
         size_t most =
             grid_session_is_peer(connection->session) ? GRID_PEER_FRAME_MAX : GRID_FRAME_MAX;
         bool has_unpacked = grid_buffer_size(&connection->unpacked) > 0;
@@ -177,7 +180,22 @@ static enum grid_status take_ordered(struct grid_connection *connection)
         if (status != GRID_OK)
             return status == GRID_ERR_PENDING ? GRID_OK : status;
         GRID_TRY(grid_route(connection->session, frame));
+        connection->admitted_size = 0;
     }
+    return GRID_OK;
+}
+
+/* libgrid has only so much unanswered, so a client that sends more can only be ignoring its
+ * replies. */
+static enum grid_status take_ordered(struct grid_connection *connection)
+{
+    if (!connection->session)
+        return GRID_OK;
+    do {
+        if (connection->refusal.size > 0)
+            GRID_TRY(grid_admission_discard(connection));
+        GRID_TRY(route_whole_frames(connection));
+    } while (grid_buffer_size(&connection->inbox) > 0 && !grid_admit(connection));
     return grid_check_size("what this client has sent without reading its replies",
                            grid_buffer_size(&connection->inbox), GRID_BUFFER_MAX);
 }
@@ -210,17 +228,34 @@ static void fail(struct grid_connection *connection, enum grid_status status)
     }
 }
 
-static enum grid_status write_out(struct grid_connection *connection)
+static enum grid_status write_backlog(struct grid_connection *connection)
 {
     struct grid_session *session = connection->session;
-    size_t taken;
-    enum grid_status status = grid_channel_write(
-        &connection->channel, session ? grid_session_unsent(session) : GRID_NO_BYTES, &taken);
-    if (session)
+    for (uint8_t room[GRID_LEAST_ALLOWANCE];;) {
+        size_t offset = session->sent - session->confirmed, taken;
+        bool is_spilled = offset < session->spill.size;
+        struct grid_bytes bytes = is_spilled
+                                      ? grid_spill_read(&session->spill, offset, room, sizeof room)
+                                      : grid_bytes_from(grid_buffer_bytes(&session->outbox),
+                                                        offset - session->spill.size);
+        session->outbox.failed |= is_spilled && bytes.size == 0; /* which ends the session */
+        enum grid_status status = grid_channel_write(&connection->channel, bytes, &taken);
         session->sent += taken;
-    connection->spoke |= taken > 0;
-    bool blocked = status == GRID_OK && grid_channel_blocked(&connection->channel);
-    grid_poller_watch(connection->poller, UV_READABLE | (blocked ? UV_WRITABLE : 0));
+        connection->spoke |= taken > 0;
+        if (status != GRID_OK || !is_spilled || taken == 0)
+            return status;
+    }
+}
+
+static enum grid_status write_out(struct grid_connection *connection)
+{
+    size_t taken;
+    enum grid_status status = connection->session
+                                  ? write_backlog(connection)
+                                  : grid_channel_write(&connection->channel, GRID_NO_BYTES, &taken);
+    bool blocked = status == GRID_OK && grid_channel_blocked(&connection->channel),
+         waits = status == GRID_OK && grid_list_linked(&connection->waiting_link);
+    grid_poller_watch(connection->poller, (waits ? 0 : UV_READABLE) | (blocked ? UV_WRITABLE : 0));
     return status;
 }
 
@@ -238,11 +273,38 @@ static enum grid_status read_in(struct grid_connection *connection)
     enum grid_status status = grid_channel_read(&connection->channel);
     if (status != GRID_OK)
         grid_outcome_keep(&end, status);
+    grid_charge_set(&connection->server->budget, &connection->read_charge,
+                    connection->channel.incoming.end);
     connection->heard = true;
     connection->server->read_ms = grid_now_ms();
     connection->server->hooks->on_read(connection->server);
     GRID_TRY(take_frames(connection));
     return grid_outcome_raise(&end);
+}
+
+/* At once, as the next connection may have a large request in this same turn. */
+static void after_taking(struct grid_connection *connection, enum grid_status status)
+{
+    struct grid_budget *budget = &connection->server->budget;
+    if (status != GRID_OK) {
+        fail(connection, status);
+    } else if (connection->session) {
+        grid_session_touch(connection->session);
+        grid_session_recount(connection->session);
+        grid_charge_buffer(budget, &connection->read_charge, &connection->channel.incoming, 0);
+        grid_charge_buffer(budget, &connection->inbox_charge, &connection->inbox,
+                           connection->admitted_size);
+    }
+}
+
+bool grid_connections_admit(struct grid_server *server)
+{
+    struct grid_connection *first =
+        grid_list_first(&server->waiting, struct grid_connection, waiting_link);
+    if (!first || (grid_admit(first) && grid_list_linked(&first->waiting_link)))
+        return false;
+    after_taking(first, take_ordered(first));
+    return true;
 }
 
 /* A request may end other sessions, so the list is not walked in place. */
@@ -255,24 +317,18 @@ void grid_connections_resume(struct grid_server *server)
     for (struct grid_connection *connection;
          (connection = grid_list_first(&held, struct grid_connection, link));) {
         grid_list_move_to_end(&server->connections, &connection->link);
-        enum grid_status status = take_ordered(connection);
-        if (status != GRID_OK)
-            fail(connection, status);
-        else
-            grid_session_touch(connection->session);
+        after_taking(connection, take_ordered(connection));
     }
 }
 
 static void on_ready(void *owner, int events)
 {
     struct grid_connection *connection = owner;
+    grid_budget_trim(&connection->server->budget);
     enum grid_status status = events & UV_READABLE ? read_in(connection) : GRID_OK;
     if (status == GRID_OK && !connection->session)
         status = write_out(connection);
-    if (status != GRID_OK)
-        fail(connection, status);
-    else if (connection->session)
-        grid_session_touch(connection->session);
+    after_taking(connection, status);
 }
 
 static enum grid_status make(struct grid_server *server, int fd, SSL_CTX *tls,
@@ -286,6 +342,7 @@ static enum grid_status make(struct grid_server *server, int fd, SSL_CTX *tls,
     connection->server = server;
     connection->opened_ms = grid_now_ms();
     grid_list_init(&connection->link);
+    grid_list_init(&connection->waiting_link);
     enum grid_status status = grid_channel_init(&connection->channel, fd, tls);
     if (status == GRID_OK)
         status =
@@ -365,6 +422,7 @@ static void sweep(struct grid_connection *connection)
     }
     grid_connection_tell_addresses(connection); /* it may have been blocked at the time */
     /* A client's ping may be stuck behind its own large request on a slow link. */
+    connection->heard |= grid_list_linked(&connection->waiting_link);
     if (connection->heard && !connection->spoke && !grid_channel_blocked(&connection->channel)) {
         grid_channel_send(&connection->channel, &(struct grid_packet){.type = GRID_PONG});
         grid_session_touch(connection->session);

@@ -4,6 +4,13 @@
 #include "session.h"
 #include "wire/channel.h"
 
+/* A request that is being discarded. */
+struct grid_refusal {
+    size_t size; /* that is still to come */
+    enum grid_packet_type type;
+    struct grid_envelope envelope;
+};
+
 struct grid_connection {
     struct grid_list link;
     struct grid_server *server;
@@ -18,6 +25,12 @@ struct grid_connection {
     bool heard, spoke;          /* since the last sweep */
     bool is_own;                /* the other end is this node too */
     unsigned silent_sweeps;
+    struct grid_charge read_charge, inbox_charge;
+
+    /* admission.c */
+    size_t admitted_size; /* of the inbox, while its first request is large */
+    struct grid_list waiting_link;
+    struct grid_refusal refusal;
 };
 
 /* Takes the socket. With no `tls` it is from the node's owner. */
@@ -37,6 +50,9 @@ void grid_connection_tell_addresses(struct grid_connection *connection);
 
 /* Takes up the requests that came while the node held all work. */
 void grid_connections_resume(struct grid_server *server);
+
+/* Takes up the first that waits for room. Returns whether it has stopped waiting. */
+bool grid_connections_admit(struct grid_server *server);
 
 /* Closes and frees it, first sending the last error as a GOODBYE unless `status` is GRID_OK. */
 void grid_connection_close(struct grid_connection *connection, enum grid_status status);

@@ -76,13 +76,29 @@ static void conclude(struct grid_incoming *incoming, uint64_t sequence, enum gri
                                          : grid_bytes_text(grid_last_error()));
 }
 
+static enum grid_status note_sequence(struct grid_session *session, uint64_t sequence)
+{
+    if (sequence <= session->last_sequence)
+        return grid_fail(GRID_ERR_PROTOCOL, "the sequence numbers do not rise");
+    session->last_sequence = sequence;
+    return GRID_OK;
+}
+
+enum grid_status grid_route_refuse(struct grid_session *session, enum grid_packet_type type,
+                                   const struct grid_envelope *envelope, enum grid_status status)
+{
+    assert(status != GRID_OK);
+    GRID_TRY(note_sequence(session, envelope->sequence));
+    conclude(&(struct grid_incoming){session, .packet = {type, *envelope}}, envelope->sequence,
+             status);
+    return GRID_OK;
+}
+
 static enum grid_status on_request(struct grid_incoming *incoming)
 {
     struct grid_session *session = incoming->session;
     uint64_t sequence = incoming->packet.envelope.sequence;
-    if (sequence <= session->last_sequence)
-        return grid_fail(GRID_ERR_PROTOCOL, "the sequence numbers do not rise");
-    session->last_sequence = sequence;
+    GRID_TRY(note_sequence(session, sequence));
     conclude(incoming, sequence,
              session->binding_count > 0 ? pass_to(&session->server->bind, incoming)
                                         : grid_route_request(incoming));
@@ -108,7 +124,7 @@ static void on_wait(struct grid_session *session, const struct grid_packet *pack
         return;
     session->worker_waits =
         packet->wait.waiting &&
-        packet->wait.received == session->confirmed + grid_buffer_size(&session->outbox);
+        packet->wait.received == session->confirmed + grid_session_backlog(session);
     if (session->worker_waits)
         grid_worker_set_waiting(session->worker, true);
 }

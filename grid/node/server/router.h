@@ -30,7 +30,11 @@ static inline void grid_incoming_defer(const struct grid_incoming *incoming,
  * failure is only its reply. */
 enum grid_status grid_route(struct grid_session *session, struct grid_frame frame);
 
-/* The same for a packet of the control lane that a layer handles. */
+/* In its place, for a request that has not been kept: replies with the last error. */
+enum grid_status grid_route_refuse(struct grid_session *session, enum grid_packet_type type,
+                                   const struct grid_envelope *envelope, enum grid_status status);
+
+/* As grid_route, for a packet of the control lane that a layer handles. */
 enum grid_status grid_route_control(struct grid_session *session, const struct grid_packet *packet);
 
 /* For the handler of server->bind: checks the request, and passes it to its own handler. */

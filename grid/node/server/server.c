@@ -14,6 +14,8 @@ static void on_sweep(struct grid_timer *timer)
     grid_acceptors_resume(server);
     grid_connections_sweep(server, grid_now_ms());
     grid_sessions_review(server);
+    if (server->budget.used <= server->budget.cap / 4)
+        server->stuck_ms = 0;
     server->hooks->on_sweep(server);
     if (server->runtime->exec.call_count == 0 && server->freed_size >= WORTH_GIVING_BACK) {
         malloc_trim(0);
@@ -39,13 +41,16 @@ enum grid_status grid_server_init(struct grid_server *server, struct grid_runtim
     grid_list_init(&server->sessions);
     grid_list_init(&server->unflushed);
     grid_list_init(&server->observers);
+    grid_list_init(&server->waiting);
+    grid_list_init(&server->budget.shrunk);
+    server->budget.cap = runtime->config->max_buffered;
     GRID_TRY(grid_table_init(&server->sessions_by_client));
     return grid_acceptors_bind(server);
 }
 
 void grid_server_fini(struct grid_server *server)
 {
-    assert(grid_list_empty(&server->sessions) && server->buffered == 0);
+    assert(grid_list_empty(&server->sessions) && server->budget.used == 0);
     grid_table_fini(&server->sessions_by_client);
     grid_buffer_fini(&server->report);
     grid_buffer_fini(&server->addresses);
@@ -79,6 +84,12 @@ void grid_server_close(struct grid_server *server)
     for (struct grid_session *session;
          (session = grid_list_pop(&server->sessions, struct grid_session, link));)
         grid_session_end(session, GRID_OK);
+}
+
+bool grid_server_step(struct grid_server *server)
+{
+    grid_budget_trim(&server->budget);
+    return grid_connections_admit(server);
 }
 
 bool grid_server_flush(struct grid_server *server)

@@ -3,6 +3,7 @@
  * The outboxes are written at the end of each turn of the loop. */
 #pragma once
 
+#include "budget.h"
 #include "node/runtime/runtime.h"
 #include "wire/packet.h"
 
@@ -58,9 +59,12 @@ struct grid_server {
     struct grid_table sessions_by_client;
     struct grid_list observers; /* of sessions, the highest layer's first */
     size_t parts_size;          /* of all that those keep in a session */
-    uint64_t buffered;          /* bytes of requests and replies */
     size_t freed_size;          /* roughly, since memory was last given back to the kernel */
     struct grid_timer sweep_timer;
+
+    struct grid_budget budget;
+    struct grid_list waiting; /* the connections whose next request has no room yet */
+    uint64_t stuck_ms;        /* since when none of those has been given any, or zero */
 };
 
 /* Starts from a zeroed server, and settles the node's address. It accepts no connection yet. */
@@ -77,6 +81,10 @@ enum grid_status grid_server_open(struct grid_server *server);
 
 /* Stops accepting, cancels every request and closes every connection. */
 void grid_server_close(struct grid_server *server);
+
+/* Once in each turn, outside any handler: gives memory back, and room to the requests that wait.
+ * Returns whether any has stopped waiting. */
+bool grid_server_step(struct grid_server *server);
 
 /* Writes the outboxes. Returns whether that may have given any layer more to do. */
 bool grid_server_flush(struct grid_server *server);

@@ -7,10 +7,7 @@
 #include "base/log.h"
 #include "connection.h"
 
-enum {
-    SESSION_SIZE = 16 << 10, /* roughly, with its connection */
-    WORTH_SLIDING = 16 << 20
-};
+enum { SESSION_SIZE = 16 << 10 /* roughly, with its connection */ };
 
 #define each_observer(observer, server) \
     grid_list_each (observer, &(server)->observers, struct grid_session_observer, link)
@@ -92,7 +89,9 @@ void grid_session_end(struct grid_session *session, enum grid_status status)
         grid_table_remove(&server->sessions_by_client, &session->entry);
     grid_list_remove(&session->link);
     grid_list_remove(&session->unflushed_link);
-    server->buffered -= session->counted;
+    grid_charge_end(&server->budget, &session->requests_charge);
+    grid_charge_end(&server->budget, &session->outbox_charge);
+    grid_spill_consume(&session->spill, UINT64_MAX);
     server->freed_size += SESSION_SIZE + session->outbox.capacity;
     grid_table_fini(&session->requests_by_sequence);
     grid_buffer_fini(&session->outbox);
@@ -174,8 +173,9 @@ enum grid_status grid_session_confirm(struct grid_session *session, uint64_t rec
 {
     if (received < session->confirmed || received > session->sent)
         return grid_fail(GRID_ERR_PROTOCOL, "the client confirms what it was not sent");
-    assert(received - session->confirmed <= grid_buffer_size(&session->outbox));
-    grid_buffer_consume(&session->outbox, received - session->confirmed);
+    uint64_t size = received - session->confirmed;
+    assert(size <= grid_session_backlog(session));
+    grid_buffer_consume(&session->outbox, size - grid_spill_consume(&session->spill, size));
     session->confirmed = received;
     return GRID_OK;
 }
@@ -217,77 +217,55 @@ void grid_session_reply(struct grid_session *session, uint64_t sequence, enum gr
     grid_session_send(session, &reply);
 }
 
-static bool is_node_full(const struct grid_server *server)
+/* What a node has passed to itself was given room when it first came. */
+bool grid_session_is_exempt(const struct grid_session *session, size_t cost)
 {
-    return server->buffered > server->runtime->config->max_buffered;
+    const struct grid_connection *carrier = session->proxy ? session->proxy->connection : NULL;
+    return session->request_cost + cost <= grid_budget_allowance(&session->server->budget) ||
+           grid_session_is_peer(session) || (carrier && carrier->is_own);
 }
 
 enum grid_status grid_session_check_room(const struct grid_session *session, size_t cost)
 {
     size_t total = session->request_cost + cost;
-    if (total <= GRID_ALLOWANCE || grid_session_is_peer(session))
+    if (total <= GRID_LEAST_ALLOWANCE || grid_session_is_peer(session))
         return GRID_OK;
-    GRID_TRY(grid_check_size("what the node holds for this connection", total, GRID_BUFFER_MAX));
-    if (is_node_full(session->server))
-        return grid_fail(
-            GRID_ERR_FULL,
-            "the node holds %s for its clients, over its --max-buffered of %s: try again later",
-            grid_size_text(session->server->buffered).text,
-            grid_size_text(session->server->runtime->config->max_buffered).text);
-    return GRID_OK;
+    if (total > GRID_BUFFER_MAX)
+        return grid_check_size("what the node holds for this connection", total, GRID_BUFFER_MAX);
+    const struct grid_budget *budget = &session->server->budget;
+    const struct grid_connection *carrier = session->proxy ? session->proxy->connection : NULL;
+    bool is_admitted = session->connection && session->connection->admitted_size > 0;
+    return is_admitted || grid_session_is_exempt(session, cost) ||
+                   grid_budget_has_room(budget, cost, carrier ? carrier->inbox_charge.size : 0)
+               ? GRID_OK
+               : grid_budget_fail(budget);
 }
 
-/* The room that an earlier backlog took is not counted, so it goes as the node nears its cap. */
-static void shrink_outbox(struct grid_session *session)
+void grid_session_recount(struct grid_session *session)
 {
-    struct grid_buffer *outbox = &session->outbox;
-    uint8_t *memory;
-    if (session->server->buffered > session->server->runtime->config->max_buffered / 2 &&
-        outbox->capacity / 2 > outbox->end + GRID_ALLOWANCE &&
-        (memory = realloc(outbox->memory, outbox->end + 1))) {
-        outbox->memory = memory;
-        outbox->capacity = outbox->end + 1;
-    }
-}
-
-/* In a backlog, what has been confirmed still takes memory until the rest can slide over it. */
-static size_t measure_outbox(struct grid_session *session)
-{
-    struct grid_buffer *outbox = &session->outbox;
-    bool is_backlog = grid_buffer_size(outbox) > GRID_ALLOWANCE;
-    if (is_backlog && (outbox->end > WORTH_SLIDING || is_node_full(session->server)))
-        grid_buffer_grow(outbox, 0);
-    if (outbox->capacity > WORTH_SLIDING)
-        shrink_outbox(session);
-    return is_backlog ? outbox->end : grid_buffer_size(outbox);
-}
-
-/* Returns its outbox's part. */
-static size_t recount(struct grid_session *session)
-{
+    struct grid_budget *budget = &session->server->budget;
     const struct grid_connection *connection = session->connection;
-    size_t outbox_size = measure_outbox(session), size = session->request_cost + outbox_size;
-    if (connection)
-        size += grid_buffer_size(&connection->inbox) + grid_buffer_size(&connection->unpacked);
-    assert(session->server->buffered >= session->counted);
-    session->server->buffered += (uint64_t)size - session->counted;
-    session->counted = size;
-    return outbox_size;
+    grid_charge_set(budget, &session->requests_charge,
+                    session->request_cost +
+                        (connection ? grid_buffer_size(&connection->unpacked) : 0));
+    grid_charge_buffer(budget, &session->outbox_charge, &session->outbox, 0);
 }
 
 bool grid_session_is_choked(struct grid_session *session)
 {
-    size_t outbox_size = recount(session);
-    return outbox_size > (is_node_full(session->server) ? GRID_ALLOWANCE : GRID_BUFFER_MAX);
+    grid_session_recount(session);
+    return grid_session_backlog(session) > GRID_ALLOWANCE &&
+           (session->outbox.end > GRID_BUFFER_MAX || session->spill.size > 0 ||
+            grid_budget_is_full(&session->server->budget));
 }
 
-/* Requests that are still arriving cannot be refused one by one, so this is the last resort. */
+/* Only requests can be refused, so this is the last resort against other frames. */
 static enum grid_status check_health(const struct grid_session *session)
 {
     const struct grid_server *server = session->server;
     GRID_TRY(grid_buffer_status(&session->outbox));
-    if (server->buffered / 2 > server->runtime->config->max_buffered + GRID_BODY_MAX &&
-        session->connection && grid_buffer_size(&session->connection->inbox) > GRID_ALLOWANCE)
+    if (server->budget.used / 2 > server->budget.cap + GRID_BODY_MAX && session->connection &&
+        grid_buffer_size(&session->connection->inbox) > GRID_ALLOWANCE)
         return grid_fail(GRID_ERR_FULL, "the node is far over its --max-buffered: try again later");
     return GRID_OK;
 }
@@ -295,10 +273,10 @@ static enum grid_status check_health(const struct grid_session *session)
 bool grid_session_flush(struct grid_session *session)
 {
     struct grid_server *server = session->server;
-    session->worker_waits &= grid_session_unsent(session).size == 0;
+    session->worker_waits &= grid_session_is_sent(session);
     if (session->worker && !session->worker_waits)
         grid_worker_set_waiting(session->worker, false);
-    recount(session);
+    grid_session_recount(session);
     enum grid_status status = check_health(session);
     if (status != GRID_OK) {
         grid_log(GRID_LOG_WARN, "dropping a client, %s: %s", session->identity.name,
@@ -309,6 +287,9 @@ bool grid_session_flush(struct grid_session *session)
     bool was_connected = session->connection, was_paused = session->caller.paused;
     if (was_connected)
         grid_connection_flush(session->connection);
+    if (grid_budget_is_overfull(&server->budget) &&
+        grid_buffer_size(&session->outbox) > GRID_LEAST_ALLOWANCE)
+        grid_spill_take(&session->spill, server->runtime->config->data.text, &session->outbox);
     grid_caller_pause(&server->runtime->exec, &session->caller, grid_session_is_choked(session));
     if (session->caller.paused != was_paused)
         grid_session_note_change(session);

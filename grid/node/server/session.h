@@ -8,12 +8,9 @@
 
 #include "request.h"
 #include "server.h"
+#include "spill.h"
 
 struct grid_connection;
-
-/* What each client may still hold while the node is over its cap, so that a few large ones cannot
- * shut out the rest. */
-enum { GRID_ALLOWANCE = 1 << 20 };
 
 /* How a higher layer follows sessions, and keeps a part of its own in each. The callbacks are
  * optional. */
@@ -45,14 +42,15 @@ struct grid_session {
     bool is_remote; /* it came over TCP */
     uint64_t detached_ms;
 
-    struct grid_buffer outbox; /* from `confirmed` on */
+    struct grid_spill spill;   /* from `confirmed` on */
+    struct grid_buffer outbox; /* what follows that */
     uint64_t confirmed, sent;
 
     uint64_t last_sequence;
     struct grid_list requests;
     struct grid_table requests_by_sequence;
     size_t request_cost;
-    size_t counted; /* its part of server->buffered */
+    struct grid_charge requests_charge, outbox_charge;
 
     struct grid_caller caller;
     size_t binding_count, awaiting_level_count; /* see `bind` and `raise_level` in grid_server */
@@ -133,10 +131,19 @@ void grid_session_end(struct grid_session *session, enum grid_status status);
 
 enum grid_status grid_session_confirm(struct grid_session *session, uint64_t received);
 
-static inline struct grid_bytes grid_session_unsent(const struct grid_session *session)
+/* How much its client has yet to confirm. */
+static inline uint64_t grid_session_backlog(const struct grid_session *session)
 {
-    return grid_bytes_from(grid_buffer_bytes(&session->outbox), session->sent - session->confirmed);
+    return session->spill.size + grid_buffer_size(&session->outbox);
 }
+
+static inline bool grid_session_is_sent(const struct grid_session *session)
+{
+    return session->sent == session->confirmed + grid_session_backlog(session);
+}
+
+/* Brings its charges up to date. */
+void grid_session_recount(struct grid_session *session);
 
 /* Has it flushed at the end of this turn. */
 static inline void grid_session_touch(struct grid_session *session)
@@ -148,7 +155,7 @@ static inline void grid_session_touch(struct grid_session *session)
 /* For a proxied session, which has no other cause to be flushed and so counted. */
 static inline void grid_session_recount_soon(struct grid_session *session)
 {
-    if (session->request_cost > 0 || session->counted > 0)
+    if (session->request_cost > 0 || session->requests_charge.size > 0)
         grid_session_touch(session);
 }
 
@@ -158,17 +165,20 @@ void grid_session_send(struct grid_session *session, const struct grid_packet *p
 void grid_session_reply(struct grid_session *session, uint64_t sequence, enum grid_status status,
                         struct grid_bytes body);
 
+/* Whether it may take on `cost` more, however full the node is. */
+bool grid_session_is_exempt(const struct grid_session *session, size_t cost);
+
 /* Fails if the session, or the node, holds too much already to take on `cost` more. */
 enum grid_status grid_session_check_room(const struct grid_session *session, size_t cost);
 
-/* Whether it has too much unconfirmed, or more than its share while the node is over its cap.
+/* Whether it has too much unconfirmed, or more than its share while the node is full.
  * Whatever gives one thing to many requests asks before each copy. */
 bool grid_session_is_choked(struct grid_session *session);
 
 /* Whether its next requests must wait for that. Another node's wait only for its own limit. */
 static inline bool grid_session_is_behind(struct grid_session *session)
 {
-    size_t size = grid_buffer_size(&session->outbox);
+    uint64_t size = grid_session_backlog(session);
     return size > GRID_ALLOWANCE &&
            (grid_session_is_peer(session) ? size > GRID_BUFFER_MAX
                                           : grid_session_is_choked(session));

@@ -46,6 +46,7 @@ enum grid_status grid_broker_new(const struct grid_broker_settings *settings, ui
     broker->next_serial = broker->next_job = broker->incarnation_count = 1;
     broker->first_number = broker->next_number = (seed & UINT32_MAX) << 30 | 1;
     broker->newly_read_due_ms = GRID_NEVER;
+    broker->read_max = GRID_REPLY_TARGET;
     broker->step_left = GRID_STEP_MAX;
     broker->single_jobs.is_runnable = true;
     for (size_t i = 0; i < GRID_DEPTH_CLASS_COUNT; i++)
@@ -346,6 +347,12 @@ bool grid_broker_serves(enum grid_packet_type type)
     return handlers[type] != NULL;
 }
 
+static bool reads_bodies(enum grid_packet_type type)
+{
+    return type == GRID_QUEUE_TAKE || type == GRID_QUEUE_PEEK || type == GRID_JOB_WATCH ||
+           type == GRID_JOB_CASE || type == GRID_SPACE_FIND;
+}
+
 static enum grid_status handle(struct grid_broker *broker,
                                const struct grid_request_context *context,
                                const struct grid_packet *packet)
@@ -363,6 +370,8 @@ static enum grid_status handle(struct grid_broker *broker,
     }
     GRID_TRY(context->refusal);
     GRID_TRY(grid_request_check(packet));
+    if (reads_bodies(packet->type) && grid_reads_are_behind(broker))
+        return grid_broker_defer(broker, GRID_NEEDS_READ);
     grid_queues_evict_idle(broker);
     GRID_TRY(handlers[packet->type](broker, context, packet));
     /* A request that has taken effect must not be reported as failed, and yet committed. */
@@ -379,11 +388,12 @@ bool grid_broker_serve(struct grid_broker *broker, const struct grid_request_con
                        const struct grid_packet *packet)
 {
     size_t records_before = broker->records.end, effects_before = broker->effects.end;
-    uint64_t turnover_before = turnover(broker);
+    uint64_t turnover_before = turnover(broker), read_before = broker->totals.read;
     grid_buffer_clear(&broker->scratch);
     broker->only_volatile = false;
     grid_spaces_begin_request(broker);
     enum grid_status status = handle(broker, context, packet);
+    broker->totals.read_for_requests += broker->totals.read - read_before;
     bool is_deferred = status == GRID_ERR_DEFERRED;
     assert(!is_deferred || broker->records.end == records_before);
     if (status != GRID_ERR_PENDING && !is_deferred) {

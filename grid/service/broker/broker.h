@@ -81,9 +81,11 @@ struct grid_spaces {
     struct grid_buffer keys, scratch, cursors;
 };
 
-/* Running totals of bytes: written, deleted, and the cost of cleanup, which is rate-limited. */
+/* Running totals of bytes: written, deleted, the cost of cleanup, which is rate-limited, and the
+ * bodies that are read for replies. */
 struct grid_totals {
-    uint64_t written, deleted, cleaned;
+    uint64_t written, deleted, cleaned, read;
+    uint64_t read_for_requests, read_for_takers; /* limited apart, so that neither starves */
 };
 
 /* What ended jobs take, of the store and of memory. */
@@ -95,10 +97,12 @@ struct grid_broker {
     /* The owner keeps these current. */
     uint64_t now_ms, wall_ms;
     uint64_t pending_size; /* of the records that the store has been handed, and not committed */
+    uint64_t pending_effects_size; /* of the effects that wait for those */
     /* Optional: fails, saying why, if no node that is up can run it. */
     enum grid_status (*check_spec)(void *owner, const struct grid_task_spec *spec);
     void *owner;
     const char *blocked_reason; /* why the grid starts no job now, or NULL */
+    uint64_t read_max;    /* how much may be on its way from the store; the owner may lower it */
     bool awaits_attempts; /* set before replay: attempts may still be running on other nodes */
 
     /* The owner takes these. Prompt effects depend on no record, and may be applied at once. If any
@@ -195,6 +199,9 @@ struct grid_totals grid_broker_seal(struct grid_broker *broker);
 
 /* The records of that seal are committed, and the store could then take on so many bytes. */
 void grid_broker_note_commit(struct grid_broker *broker, struct grid_totals sealed, uint64_t room);
+
+/* The memory of what is on its way to and from the store. */
+uint64_t grid_broker_size_in_flight(const struct grid_broker *broker);
 
 /* What a writer can have now. */
 static inline uint64_t grid_broker_room(const struct grid_broker *broker)

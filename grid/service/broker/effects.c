@@ -57,6 +57,7 @@ void grid_effects_add_message(struct grid_broker *broker, const struct grid_queu
         sources.state = fetch & GRID_FETCH_REASON ? queued->detail->state : GRID_NO_BYTES;
     } else {
         sources.reads |= read_part(broker, queued, GRID_RECORD_MESSAGE, READ_RECORD);
+        broker->totals.read += fetch & GRID_FETCH_BODY ? queued->size : 0;
         if ((fetch & GRID_FETCH_BODY) && queued->size > GRID_INLINE_MAX)
             sources.reads |= read_part(broker, queued, GRID_RECORD_BODY, READ_BODY);
         if (fetch & GRID_FETCH_REASON)

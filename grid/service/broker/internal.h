@@ -166,6 +166,10 @@ static inline uint64_t grid_reply_room(size_t address_size)
 /* Whether so much is waiting to be committed that no large write should be added. */
 bool grid_room_is_behind(const struct grid_broker *broker);
 
+/* Whether so much is being read that requests for more are deferred, with GRID_NEEDS_READ. */
+bool grid_reads_are_behind(const struct grid_broker *broker);
+enum { GRID_NEEDS_READ = 1 };
+
 /* What there will be once all that is being deleted has gone. */
 uint64_t grid_room_expected(const struct grid_broker *broker);
 

@@ -13,7 +13,7 @@ enum {
      * pass them. */
     LARGE_SIZE = 256 << 10,
     LARGE_BEHIND_MAX = 16 << 20,
-    BEHIND_MAX = 256 << 20,
+    BEHIND_MAX = GRID_FRAME_MAX + 2 * LARGE_BEHIND_MAX,
     FEW_CLIENTS = 4096
 };
 
@@ -25,6 +25,24 @@ static uint64_t size_behind(const struct grid_broker *broker)
 bool grid_room_is_behind(const struct grid_broker *broker)
 {
     return size_behind(broker) > GRID_FRAME_MAX + LARGE_BEHIND_MAX;
+}
+
+static uint64_t size_of_effects(const struct grid_broker *broker)
+{
+    return broker->pending_effects_size + broker->effects.end + broker->prompt_effects.end;
+}
+
+bool grid_reads_are_behind(const struct grid_broker *broker)
+{
+    return broker->totals.read_for_requests - broker->committed.read_for_requests +
+               size_of_effects(broker) >
+           broker->read_max;
+}
+
+uint64_t grid_broker_size_in_flight(const struct grid_broker *broker)
+{
+    return size_behind(broker) + broker->totals.read - broker->committed.read +
+           size_of_effects(broker);
 }
 
 void grid_broker_note_commit(struct grid_broker *broker, struct grid_totals sealed, uint64_t room)
@@ -126,14 +144,21 @@ void grid_broker_client_fail_deferred(struct grid_broker_client *client)
     grid_list_remove(&client->deferring_link);
 }
 
+/* The replies of a client that is away would only pile up. */
+static bool must_wait(const struct grid_broker *broker, const struct grid_broker_client *client,
+                      uint64_t needed)
+{
+    return needed == GRID_NEEDS_READ ? client->away || grid_reads_are_behind(broker)
+                                     : needed > 0 && is_worth_waiting(broker, needed);
+}
+
 /* Returns how many it has resumed. */
 static size_t resume_some(struct grid_broker *broker, struct grid_broker_client *client,
                           size_t most)
 {
     size_t count = 0;
-    for (struct grid_deferred *deferred;
-         count < most && (deferred = first_deferred(client)) &&
-         !(deferred->needed && is_worth_waiting(broker, deferred->needed));
+    for (struct grid_deferred *deferred; count < most && (deferred = first_deferred(client)) &&
+                                         !must_wait(broker, client, deferred->needed);
          count++)
         if (!deferred->resume(deferred, GRID_OK)) {
             deferred->needed = broker->needed;

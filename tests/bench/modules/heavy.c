@@ -20,6 +20,14 @@ static enum grid_status mebibyte(struct grid_task *task, struct grid_bytes input
 }
 GRID_TASK(mebibyte);
 
+/* Gives as many zeros as its input says. */
+static enum grid_status zeros(struct grid_task *task, struct grid_bytes input)
+{
+    static char result[GRID_BODY_MAX];
+    return grid_task_reply(task, grid_bytes_of(result, strtoul(input.data, NULL, 10)));
+}
+GRID_TASK(zeros);
+
 static int64_t now_ns(void)
 {
     struct timespec now;

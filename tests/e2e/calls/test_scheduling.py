@@ -255,7 +255,7 @@ def test_results_from_another_node_stay_within_the_cap(homes, is_known_as_quick)
         print(sum(len(future.result()) for future in futures))
         """, env={"PYTHONPATH": ROOT / "sdk/python"})
     os.waitid(os.P_PID, client.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-    wait_for(lambda: founder.node()["buffered"] > 32 * MIB)
+    wait_for(lambda: resident_mib(founder.pid) > 32)
     wait_for(lambda: founder.node()["lent"] == 0)
     assert founder.node()["calls"] > 50 and resident_mib(founder.pid) < 128
     client.send_signal(signal.SIGCONT)
@@ -275,7 +275,7 @@ def test_calls_whose_results_grow_stay_within_the_cap(probed):
         print(sum(len(futures.pop(0).result()) for _ in range(120)))
         """, env={"PYTHONPATH": ROOT / "sdk/python"})
     os.waitid(os.P_PID, client.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-    wait_for(lambda: node.node()["buffered"] > 64 * MIB)
+    wait_for(lambda: resident_mib(node.pid) > 56 and node.node()["busy"] == 0)
     client.send_signal(signal.SIGCONT)
     assert client.communicate(timeout=60)[0] == f"{480 * MIB}\n"
     assert resident_mib(node.pid) < 128

@@ -8,7 +8,8 @@ import time
 
 import pytest
 
-from frames import call, frame, hello, pack, read_to_end, read_until, request, tls, tls_context
+from frames import (call, fields, frame, hello, pack, read_to_end, read_until, request, tls,
+                    tls_context)
 from harness import MIB, SANITIZED, needs_plain_build, resident_mib, wait_for
 
 CROWD = 10000
@@ -96,14 +97,44 @@ def test_clients_that_never_read_are_held_within_the_cap(probed, is_packed):
     node = probed("--max-buffered", "64MiB")
     node.run("cache", "put", "c", "k", stdin=bytes(MIB))
     node.run("cache", "put", "c", "large", stdin=bytes(16 * MIB))
+    idle_mib = resident_mib(node.pid, "VmRSS")
     deaf = [greeted(local(node)) for _ in range(40)]
     for connection, key in zip(deaf, itertools.cycle([b"k", b"large"])):
         gets = b"".join(request(90, sequence, b"c", key, 0, b"") for sequence in range(1, 128))
         connection.sendall(frame(0, pack(1, b"c", *[key] * 127) if is_packed else gets))
     assert node.out("call", "demo.add", 3, 4) == "7\n"
     assert len(node.run("cache", "get", "c", "k").stdout) == MIB
-    assert resident_mib(node.pid) < 250
+    assert resident_mib(node.pid) - idle_mib < 64 * 1.1
     for connection in deaf:
         connection.close()
     wait_for(lambda: resident_mib(node.pid, "VmRSS") < 48)
     assert len(node.run("cache", "get", "c", "large").stdout) == 16 * MIB
+
+
+@needs_plain_build
+@pytest.mark.on_sqlite
+@pytest.mark.parametrize("verb", ["call", "take", "wait"])
+def test_replies_that_nobody_reads_stay_within_the_cap_and_none_is_lost(probed, verb):
+    count, size = 30, 4 * MIB
+    node = probed("--max-buffered", "64MiB", "--slots", 1)
+    idle_mib = resident_mib(node.pid, "VmRSS")
+    if verb != "call":
+        for _ in range(count):
+            node.run("queue", "put", "q", stdin=bytes(size))
+    if verb == "wait":
+        node.run("queue", "pause", "q")
+    minute = b"\xe0\xd4\x03"
+    asking = (call(1, b"probe.zeros", str(size).encode()) if verb == "call" else
+              frame(61, fields(1, 0, 0, 0, 0, 0, 1) + 2 * minute + fields(0, b"q", b"")))
+    deaf = [greeted(local(node)) for _ in range(count)]
+    for connection in deaf:
+        connection.sendall(frame(0, asking))
+    if verb == "wait":
+        node.run("queue", "resume", "q")
+    for connection in deaf:
+        left = size
+        while left > 0:
+            received = connection.recv(MIB)
+            assert received
+            left -= len(received)
+    assert resident_mib(node.pid) - idle_mib < 64 * 1.1

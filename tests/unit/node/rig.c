@@ -41,6 +41,7 @@ static void on_before_sleep(uv_prepare_t *handle)
     grid_exec_step(&rig.runtime.exec);
     bool has_more = rig.step && rig.step();
     has_more |= grid_server_flush(&rig.server);
+    has_more |= grid_server_step(&rig.server);
     uint64_t now_ms = grid_now_ms(), latest_ms = grid_exec_before_sleep(&rig.runtime.exec);
     grid_timers_arm(&rig.runtime.timers, now_ms, has_more ? 0 : GRID_MIN(latest_ms, now_ms + 1));
 }

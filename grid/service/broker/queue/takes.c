@@ -133,6 +133,11 @@ void grid_takers_mark_all_dirty(struct grid_broker *broker)
                 on_back(broker, wait);
 }
 
+static bool are_takers_behind(const struct grid_broker *broker)
+{
+    return broker->totals.read_for_takers - broker->committed.read_for_takers > broker->read_max;
+}
+
 /* Each gets an even share of what is ready, so that a burst does not all go to the first. */
 static void serve_list(struct grid_broker *broker, struct grid_queue *queue,
                        struct grid_list *takers)
@@ -142,9 +147,15 @@ static void serve_list(struct grid_broker *broker, struct grid_queue *queue,
         uint64_t share = (queue->counts[GRID_READY] + taker_count - 1) / taker_count;
         if (taker->wait.context.client->away)
             continue;
+        if (are_takers_behind(broker)) {
+            grid_queue_mark_dirty(broker, queue, taker->take.group);
+            return;
+        }
+        uint64_t read_before = broker->totals.read;
         if (!deliver(broker, &taker->wait.context, &taker->take,
                      GRID_MIN(share, taker->take.count)))
             return;
+        broker->totals.read_for_takers += broker->totals.read - read_before;
         free_taker(broker, taker);
     }
 }
@@ -152,14 +163,18 @@ static void serve_list(struct grid_broker *broker, struct grid_queue *queue,
 void grid_takers_serve(struct grid_broker *broker)
 {
     for (struct grid_queue *queue;
+         !are_takers_behind(broker) &&
          (queue = grid_list_pop(&broker->dirty_queues, struct grid_queue, dirty_link));) {
         for (struct grid_correlation_group *group;
+             !are_takers_behind(broker) &&
              (group = grid_list_pop(&queue->dirty_groups, struct grid_correlation_group, link));) {
             group->use_count++;
             serve_list(broker, queue, &group->takers);
             grid_correlation_group_release(broker, group);
         }
         serve_list(broker, queue, &queue->takers);
+        if (!grid_list_empty(&queue->dirty_groups))
+            grid_queue_mark_dirty(broker, queue, NULL);
     }
 }
 

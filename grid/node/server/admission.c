@@ -1,0 +1,79 @@
+#include "admission.h"
+
+#include "router.h"
+
+enum { PATIENCE_MS = 3000 /* for which nobody has been given room */ };
+
+/* A client's confirms come behind its request, and free what it has been sent. */
+static bool has_room(const struct grid_connection *connection, size_t size)
+{
+    const struct grid_session *session = connection->session;
+    uint64_t sent = session->sent - session->confirmed;
+    sent = GRID_MIN(sent - GRID_MIN(session->spill.size, sent), session->outbox_charge.size);
+    return grid_budget_has_room(&connection->server->budget, size,
+                                connection->inbox_charge.size + sent);
+}
+
+/* The calls of a client that is behind wait for those confirms, so it waits only while it reads. */
+static bool begin_waiting(struct grid_connection *connection)
+{
+    struct grid_server *server = connection->server;
+    struct grid_session *session = connection->session;
+    if (grid_session_is_behind(session) && grid_session_is_sent(session))
+        return false;
+    if (server->stuck_ms == 0)
+        server->stuck_ms = grid_now_ms();
+    if (grid_now_ms() >= server->stuck_ms + PATIENCE_MS)
+        return false;
+    if (!grid_list_linked(&connection->waiting_link))
+        grid_list_append(&server->waiting, &connection->waiting_link);
+    return true;
+}
+
+/* While a client is behind, what it sends piles up, and all of that needs room. */
+bool grid_admit(struct grid_connection *connection)
+{
+    struct grid_server *server = connection->server;
+    struct grid_session *session = connection->session;
+    struct grid_buffer *inbox = &connection->inbox;
+    struct grid_cursor cursor = grid_cursor_over(grid_buffer_bytes(inbox));
+    struct grid_refusal first = {.size = GRID_FRAME_HEADER_SIZE + grid_cursor_fixed(&cursor, 4)};
+    size_t size = GRID_MAX(first.size, grid_buffer_size(inbox));
+    if (size <= GRID_MAX(connection->admitted_size, GRID_LEAST_ALLOWANCE))
+        return true;
+    first.type = (uint8_t)grid_cursor_fixed(&cursor, 1);
+    grid_codec_get(&cursor, GRID_LAYOUT(GRID_ENVELOPE), &first.envelope);
+    if (cursor.failed || !grid_packet_kinds[first.type].right || first.size > GRID_PEER_FRAME_MAX ||
+        grid_buffer_size(&connection->unpacked) > 0)
+        return true;
+
+    bool is_exempt = grid_session_is_exempt(session, size),
+         is_next =
+             grid_list_empty(&server->waiting) || server->waiting.next == &connection->waiting_link,
+         fits = has_room(connection, size);
+    if (!is_exempt && !(is_next && fits) && begin_waiting(connection))
+        return true;
+    grid_list_remove(&connection->waiting_link);
+    /* Refusals are replies too, so a client that never reads them gets only so many. */
+    if (!is_exempt && !fits && grid_session_backlog(session) <= GRID_BUFFER_MAX) {
+        connection->refusal = first;
+        return false;
+    }
+    server->stuck_ms = is_exempt ? server->stuck_ms : 0;
+    connection->admitted_size = size;
+    if (size > grid_buffer_size(inbox))
+        grid_buffer_grow(inbox, size - grid_buffer_size(inbox) + GRID_LEAST_ALLOWANCE);
+    return true;
+}
+
+enum grid_status grid_admission_discard(struct grid_connection *connection)
+{
+    struct grid_refusal *refusal = &connection->refusal;
+    size_t size = GRID_MIN(refusal->size, grid_buffer_size(&connection->inbox));
+    grid_buffer_consume(&connection->inbox, size);
+    connection->admitted_size = 0;
+    if ((refusal->size -= size) > 0)
+        return GRID_OK;
+    return grid_route_refuse(connection->session, refusal->type, &refusal->envelope,
+                             grid_budget_fail(&connection->server->budget));
+}
