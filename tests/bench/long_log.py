@@ -61,23 +61,27 @@ def rewrite(count: int, rig: Rig) -> Figures:
     trial.pid = rig.gridd("--store", url).pid
     log = rig.folder / f"{len(rig.children) - 1}.log"
 
+    def find_last() -> int:
+        """Gives etcd's revision, or zero if the key has gone."""
+        found = ask(url, "range", key=last)
+        return int(found["header"]["revision"]) if "kvs" in found else 0
+
     def has_compacted(revision: int) -> bool:
         done = re.findall(r"finished scheduled compaction at (\d+)",
                           (rig.folder / "0.log").read_text())
         return any(int(one) >= revision for one in done)
 
     def act() -> None:
-        if "kvs" not in ask(url, "range", key=last):
+        revision = find_last()
+        if not revision:
             raise RuntimeError("the log was rewritten too early")
         trial.expect(live_mib, GRID, "queue", "purge", "flood.0", "--yes")
-        revision, deadline = 0, time.monotonic() + 600
-        while not (revision and has_compacted(revision)):
+        deadline = time.monotonic() + 240
+        while (latest := find_last()) or not has_compacted(revision):
             if time.monotonic() > deadline:
                 raise RuntimeError(f"the old log is still there: {log.read_text()}")
+            revision = latest or revision
             time.sleep(0.2)
-            found = ask(url, "range", key=last)
-            if "kvs" in found:
-                revision = int(found["header"]["revision"])
 
     trial.phase("rewrite", act)
     if " warn " in log.read_text() or " error " in log.read_text():
