@@ -97,8 +97,9 @@ enum grid_status grid_etcd_log_write_head(struct grid_etcd_log *etcd_log)
     grid_compaction_plan_search(etcd_log, steps + 2);
     GRID_TRY(grid_buffer_status(&etcd_log->takeovers));
     GRID_TRY(grid_leadership_transact_once(&etcd_log->leadership, &etcd_log->etcd, steps,
-                                           GRID_COUNT(steps)));
-    grid_compaction_note_search(etcd_log, 3); /* the step for the leader's key comes first */
+                                           etcd_log->has_dead ? 2 : GRID_COUNT(steps)));
+    if (!etcd_log->has_dead)
+        grid_compaction_note_search(etcd_log, 3); /* the step for the leader's key comes first */
     guard_end(etcd_log);
     return GRID_OK;
 }

@@ -149,14 +149,21 @@ static enum grid_status copy_some(struct grid_etcd_log *etcd_log, struct grid_da
 {
     assert(etcd_log->is_copying);
     GRID_TRY(append_copy(etcd_log, mirror, size));
-    return etcd_log->next_copied_id == GRID_NO_RECORD ? end_copying(etcd_log) : save_copy(etcd_log);
+    if (etcd_log->next_copied_id != GRID_NO_RECORD)
+        return save_copy(etcd_log);
+    assert(!etcd_log->has_dead);
+    etcd_log->has_dead = true;
+    etcd_log->dead = (struct grid_position){.volume = etcd_log->volume, .next = etcd_log->first};
+    return end_copying(etcd_log);
 }
 
-/* A later volume is what a failed restore has left. */
+/* etcd visits every key in a range, even those that were just deleted, so this starts past them. A
+ * later volume is what a failed restore has left. */
 void grid_compaction_plan_search(const struct grid_etcd_log *etcd_log,
                                  struct grid_etcd_step steps[2])
 {
-    steps[0] = (struct grid_etcd_step){GRID_ETCD_FIND, grid_etcd_log_key(0, 0),
+    struct grid_position from = etcd_log->has_dead ? etcd_log->dead : (struct grid_position){0};
+    steps[0] = (struct grid_etcd_step){GRID_ETCD_FIND, grid_etcd_log_key(from.volume, from.next),
                                        grid_etcd_log_key(etcd_log->volume, etcd_log->first)};
     steps[1] = (struct grid_etcd_step){
         GRID_ETCD_FIND, grid_etcd_log_key(etcd_log->volume + 1, 0), {GRID_LOG_END}};

@@ -16,7 +16,7 @@ struct grid_etcd_key grid_etcd_log_key(uint64_t volume, uint64_t number);
 /* Frees the records. */
 enum grid_status grid_etcd_log_append(struct grid_etcd_log *etcd_log, struct grid_buffer *records);
 
-/* Also looks for entries that the head does not cover. */
+/* Also looks for entries that the head does not cover, unless it knows of some. */
 enum grid_status grid_etcd_log_write_head(struct grid_etcd_log *etcd_log);
 
 /* etcd_log_compaction.c */
