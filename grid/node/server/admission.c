@@ -15,54 +15,56 @@ static bool has_room(const struct grid_connection *connection, size_t size)
 }
 
 /* The calls of a client that is behind wait for those confirms, so it waits only while it reads. */
-static bool begin_waiting(struct grid_connection *connection)
+static bool may_wait(struct grid_connection *connection)
 {
     struct grid_server *server = connection->server;
-    struct grid_session *session = connection->session;
-    if (grid_session_is_behind(session) && grid_session_is_sent(session))
+    if (grid_session_is_behind(connection->session) && grid_session_is_sent(connection->session))
         return false;
     if (server->stuck_ms == 0)
         server->stuck_ms = grid_now_ms();
-    if (grid_now_ms() >= server->stuck_ms + PATIENCE_MS)
-        return false;
-    if (!grid_list_linked(&connection->waiting_link))
-        grid_list_append(&server->waiting, &connection->waiting_link);
-    return true;
+    return grid_now_ms() < server->stuck_ms + PATIENCE_MS;
 }
 
-/* While a client is behind, what it sends piles up, and all of that needs room. */
+/* Returns the room that the inbox needs, or zero if it needs no more. While a client is behind,
+ * what it sends piles up behind its first request. */
+static size_t peek(const struct grid_connection *connection, struct grid_refusal *first)
+{
+    struct grid_cursor cursor = grid_cursor_over(grid_buffer_bytes(&connection->inbox));
+    first->size = GRID_FRAME_HEADER_SIZE + grid_cursor_fixed(&cursor, 4);
+    size_t size = GRID_MAX(first->size, grid_buffer_size(&connection->inbox));
+    if (size <= GRID_MAX(connection->admitted_size, GRID_LEAST_ALLOWANCE))
+        return 0;
+    first->type = (uint8_t)grid_cursor_fixed(&cursor, 1);
+    grid_codec_get(&cursor, GRID_LAYOUT(GRID_ENVELOPE), &first->envelope);
+    bool is_next_request = !cursor.failed && grid_packet_kinds[first->type].right &&
+                           grid_buffer_size(&connection->unpacked) == 0;
+    return is_next_request && first->size <= GRID_PEER_FRAME_MAX ? size : 0;
+}
+
 bool grid_admit(struct grid_connection *connection)
 {
     struct grid_server *server = connection->server;
-    struct grid_session *session = connection->session;
-    struct grid_buffer *inbox = &connection->inbox;
-    struct grid_cursor cursor = grid_cursor_over(grid_buffer_bytes(inbox));
-    struct grid_refusal first = {.size = GRID_FRAME_HEADER_SIZE + grid_cursor_fixed(&cursor, 4)};
-    size_t size = GRID_MAX(first.size, grid_buffer_size(inbox));
-    if (size <= GRID_MAX(connection->admitted_size, GRID_LEAST_ALLOWANCE))
+    struct grid_list *link = &connection->waiting_link;
+    struct grid_refusal first;
+    size_t size = peek(connection, &first), arrived_size = grid_buffer_size(&connection->inbox);
+    bool is_exempt = size == 0 || grid_session_is_exempt(connection->session, size),
+         fits = is_exempt || has_room(connection, size),
+         is_next = is_exempt || grid_list_empty(&server->waiting) || server->waiting.next == link;
+    if (!(fits && is_next) && may_wait(connection)) {
+        if (!grid_list_linked(link))
+            grid_list_append(&server->waiting, link);
         return true;
-    first.type = (uint8_t)grid_cursor_fixed(&cursor, 1);
-    grid_codec_get(&cursor, GRID_LAYOUT(GRID_ENVELOPE), &first.envelope);
-    if (cursor.failed || !grid_packet_kinds[first.type].right || first.size > GRID_PEER_FRAME_MAX ||
-        grid_buffer_size(&connection->unpacked) > 0)
-        return true;
-
-    bool is_exempt = grid_session_is_exempt(session, size),
-         is_next =
-             grid_list_empty(&server->waiting) || server->waiting.next == &connection->waiting_link,
-         fits = has_room(connection, size);
-    if (!is_exempt && !(is_next && fits) && begin_waiting(connection))
-        return true;
-    grid_list_remove(&connection->waiting_link);
+    }
+    grid_list_remove(link);
     /* Refusals are replies too, so a client that never reads them gets only so many. */
-    if (!is_exempt && !fits && grid_session_backlog(session) <= GRID_BUFFER_MAX) {
+    if (!fits && grid_session_backlog(connection->session) <= GRID_BUFFER_MAX) {
         connection->refusal = first;
         return false;
     }
     server->stuck_ms = is_exempt ? server->stuck_ms : 0;
-    connection->admitted_size = size;
-    if (size > grid_buffer_size(inbox))
-        grid_buffer_grow(inbox, size - grid_buffer_size(inbox) + GRID_LEAST_ALLOWANCE);
+    connection->admitted_size = GRID_MAX(connection->admitted_size, size);
+    if (size > arrived_size)
+        grid_buffer_grow(&connection->inbox, size - arrived_size + GRID_LEAST_ALLOWANCE);
     return true;
 }
 

@@ -195,7 +195,7 @@ static enum grid_status take_ordered(struct grid_connection *connection)
         if (connection->refusal.size > 0)
             GRID_TRY(grid_admission_discard(connection));
         GRID_TRY(route_whole_frames(connection));
-    } while (grid_buffer_size(&connection->inbox) > 0 && !grid_admit(connection));
+    } while (!grid_admit(connection));
     return grid_check_size("what this client has sent without reading its replies",
                            grid_buffer_size(&connection->inbox), GRID_BUFFER_MAX);
 }
@@ -231,7 +231,8 @@ static void fail(struct grid_connection *connection, enum grid_status status)
 static enum grid_status write_backlog(struct grid_connection *connection)
 {
     struct grid_session *session = connection->session;
-    for (uint8_t room[GRID_LEAST_ALLOWANCE];;) {
+    static uint8_t room[GRID_LEAST_ALLOWANCE];
+    for (;;) {
         size_t offset = session->sent - session->confirmed, taken;
         bool is_spilled = offset < session->spill.size;
         struct grid_bytes bytes = is_spilled

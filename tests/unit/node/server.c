@@ -205,6 +205,29 @@ TEST(a_large_request_is_not_read_until_it_has_room)
     assert_true(others.size == 0 && grid_bytes_equal(body, grid_bytes_of(noise, sizeof noise)));
 }
 
+TEST(a_client_that_waits_while_it_is_behind_is_read_again_once_it_confirms)
+{
+    struct grid_buffer frame = {0};
+    size_t taken;
+    grid_charge_set(&rig.server.budget, &others, 33ULL * MIB);
+    grid_session_reply(client.session, 0, GRID_OK, grid_bytes_of(noise, sizeof noise));
+    rig_receive(&client);
+    uint64_t received = client.session->sent;
+    grid_session_reply(client.session, 0, GRID_OK, grid_bytes_of(noise, MIB / 2));
+    client.session->request_cost += MIB; /* so that it is past its allowance */
+
+    struct grid_packet *call = large_call(MIB / 15);
+    call->envelope.sequence = ++client.sequence;
+    grid_packet_encode(&frame, call);
+    assert_ok(grid_channel_write(&client.channel, grid_buffer_bytes(&frame), &taken));
+    rig_send(&client, PACKET(GRID_CONFIRM, .confirm = {received}));
+    rig_receive(&client);
+    assert_int_equal(rig_receive(&client).reply.sequence, client.sequence);
+    client.session->request_cost -= MIB;
+    assert_true(grid_list_empty(&rig.server.waiting) && rig_is_quiet(&client));
+    grid_buffer_fini(&frame);
+}
+
 TEST(a_request_that_gets_no_room_is_refused_and_never_held)
 {
     grid_charge_set(&rig.server.budget, &others, 30ULL * MIB);
@@ -252,6 +275,9 @@ int main(void)
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_large_request_is_not_read_until_it_has_room, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(
+            a_client_that_waits_while_it_is_behind_is_read_again_once_it_confirms, set_up,
+            tear_down),
         cmocka_unit_test_setup_teardown(a_request_that_gets_no_room_is_refused_and_never_held,
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(
