@@ -13,7 +13,7 @@ BREAKS = {
           "|| status == GRID_ERR_UNKNOWN ? GRID_ERR_UNREACHABLE : status;")]),
     "no-receipts": Break(
         ["nothing_stored_twice"], ["kill_node"],
-        [("grid/node/broker/clients.c", "session->worker ? NULL : name.bytes", "NULL")]),
+        [("grid/node/broker/clients.c", "part->session->worker ? NULL : name.bytes", "NULL")]),
     "resends-not-marked": Break(
         ["no_call_run_twice"], ["black_out"],
         [("sdk/client/requests/future.c", ".resent = future->may_have_run", ".resent = 0")]),
@@ -33,7 +33,9 @@ BREAKS = {
     "nested-calls-first": Break(
         ["bystander_served"], ["kill_workers"],
         [("grid/exec/schedule.c", "if (grid_call_is_for_others(call))",
-          "if (grid_call_is_for_others(call) || (call->depth == 0 && exec->slots_used > 0))")],
+          # For a while after, or a top-level call slips through each gap in a map's window.
+          "static uint64_t until_ns; until_ns = call->depth ? exec->now_ns + 500000000 : until_ns;"
+          "if (grid_call_is_for_others(call) || (call->depth == 0 && exec->now_ns < until_ns))")],
         ["--faults=1"]),
     "lost-keys-kept": Break(
         ["no_stale_read"], ["restart_node"],
