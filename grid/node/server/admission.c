@@ -47,8 +47,15 @@ bool grid_admit(struct grid_connection *connection)
     struct grid_list *link = &connection->waiting_link;
     struct grid_refusal first;
     size_t size = peek(connection, &first), arrived_size = grid_buffer_size(&connection->inbox);
+    /* One that is forwarded is kept until it is answered, beside copies that are sent and arrive.
+     */
+    size_t cost = size > 0 && !server->runtime->config->owns_store &&
+                          !grid_session_is_peer(connection->session) &&
+                          grid_packet_kinds[first.type].route == GRID_ROUTE_COORDINATOR
+                      ? 3 * size
+                      : size;
     bool is_exempt = size == 0 || grid_session_is_exempt(connection->session, size),
-         fits = is_exempt || has_room(connection, size),
+         fits = is_exempt || has_room(connection, cost),
          is_next = is_exempt || grid_list_empty(&server->waiting) || server->waiting.next == link;
     if (!(fits && is_next) && may_wait(connection)) {
         if (!grid_list_linked(link))
@@ -62,7 +69,7 @@ bool grid_admit(struct grid_connection *connection)
         return false;
     }
     server->stuck_ms = is_exempt ? server->stuck_ms : 0;
-    connection->admitted_size = GRID_MAX(connection->admitted_size, size);
+    connection->admitted_size = GRID_MAX(connection->admitted_size, cost);
     if (size > arrived_size)
         grid_buffer_grow(&connection->inbox, size - arrived_size + GRID_LEAST_ALLOWANCE);
     return true;

@@ -5,7 +5,18 @@
 
 #include "base/units.h"
 
-enum { WORTH_SLIDING = 16 << 20 };
+enum { WORTH_SLIDING = 16 << 20, MALLOC_KEEPS_MAX = 32 << 20 };
+
+/* malloc keeps freed blocks for reuse, and those of short-lived copies are not charged. */
+void grid_budget_init(struct grid_budget *budget, uint64_t cap)
+{
+    *budget = (struct grid_budget){.cap = cap};
+    grid_list_init(&budget->shrunk);
+    if (cap / 32 < MALLOC_KEEPS_MAX) {
+        mallopt(M_MMAP_THRESHOLD, (int)(cap / 32));
+        mallopt(M_TRIM_THRESHOLD, (int)(cap / 16));
+    }
+}
 
 bool grid_budget_has_room(const struct grid_budget *budget, size_t size, size_t counted)
 {

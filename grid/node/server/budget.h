@@ -24,6 +24,8 @@ struct grid_charge {
     struct grid_list link;
 };
 
+void grid_budget_init(struct grid_budget *budget, uint64_t cap);
+
 static inline bool grid_budget_is_full(const struct grid_budget *budget)
 {
     return budget->used > budget->cap / 3 * 2;

@@ -42,8 +42,7 @@ enum grid_status grid_server_init(struct grid_server *server, struct grid_runtim
     grid_list_init(&server->unflushed);
     grid_list_init(&server->observers);
     grid_list_init(&server->waiting);
-    grid_list_init(&server->budget.shrunk);
-    server->budget.cap = runtime->config->max_buffered;
+    grid_budget_init(&server->budget, runtime->config->max_buffered);
     GRID_TRY(grid_table_init(&server->sessions_by_client));
     return grid_acceptors_bind(server);
 }
