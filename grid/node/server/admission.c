@@ -14,11 +14,13 @@ static bool has_room(const struct grid_connection *connection, size_t size)
                                 connection->inbox_charge.size + sent);
 }
 
-/* The calls of a client that is behind wait for those confirms, so it waits only while it reads. */
+/* The calls of a client that is behind keep their room until those confirms have been read. */
 static bool may_wait(struct grid_connection *connection)
 {
     struct grid_server *server = connection->server;
-    if (grid_session_is_behind(connection->session) && grid_session_is_sent(connection->session))
+    struct grid_session *session = connection->session;
+    if (session->request_cost > GRID_ALLOWANCE && grid_session_is_behind(session) &&
+        grid_session_is_sent(session))
         return false;
     if (server->stuck_ms == 0)
         server->stuck_ms = grid_now_ms();

@@ -270,6 +270,16 @@ static enum grid_status check_health(const struct grid_session *session)
     return GRID_OK;
 }
 
+/* A client that waits for room is not read, so it cannot confirm what it has been sent. */
+static bool must_spill(const struct grid_session *session)
+{
+    size_t size = grid_buffer_size(&session->outbox);
+    return size > GRID_LEAST_ALLOWANCE && (grid_budget_is_overfull(&session->server->budget) ||
+                                           (size > GRID_ALLOWANCE && session->connection &&
+                                            grid_list_linked(&session->connection->waiting_link) &&
+                                            grid_session_is_sent(session)));
+}
+
 bool grid_session_flush(struct grid_session *session)
 {
     struct grid_server *server = session->server;
@@ -287,8 +297,7 @@ bool grid_session_flush(struct grid_session *session)
     bool was_connected = session->connection, was_paused = session->caller.paused;
     if (was_connected)
         grid_connection_flush(session->connection);
-    if (grid_budget_is_overfull(&server->budget) &&
-        grid_buffer_size(&session->outbox) > GRID_LEAST_ALLOWANCE)
+    if (must_spill(session))
         grid_spill_take(&session->spill, server->runtime->config->data.text, &session->outbox);
     grid_caller_pause(&server->runtime->exec, &session->caller, grid_session_is_choked(session));
     if (session->caller.paused != was_paused)

@@ -149,11 +149,11 @@ TEST(a_session_that_has_no_memory_is_not_made)
 
 TEST(the_budget_knows_all_that_its_buffers_have_touched)
 {
-    struct grid_budget budget = {.cap = 8ULL * MIB};
+    struct grid_budget budget;
     struct grid_buffer buffers[4] = {0};
     struct grid_charge charges[4] = {0};
     size_t touched[4] = {0};
-    grid_list_init(&budget.shrunk);
+    grid_budget_init(&budget, 8ULL * MIB);
     for (int step = 0; step < 2000; step++) {
         size_t i = random_below(4), size = random_below(MIB >> random_below(12));
         if (random_below(2))
