@@ -1,6 +1,6 @@
 set(sources
     admin/admin.c admin/data_sets.c admin/failure_records.c
-    cache/batches.c cache/cache.c cache/near_cache.c cache/coalesced_gets.c
+    cache/batches.c cache/cache.c cache/near_cache.c cache/packs.c
     calls/call.c calls/call_all.c calls/map.c calls/result_types.c
     connection/connect.c connection/endpoints.c connection/failover.c connection/fork_handlers.c
     connection/io_driver.c connection/link.c connection/feature_level.c

@@ -5,7 +5,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 
-enum { FIRST_SIZE = 16, KEPT_SIZE = 1 << 16 };
+enum { FIRST_SIZE = 16, KEPT_SIZE = 1 << 16, CACHE_LINE_SIZE = 64 };
 
 enum grid_status grid_table_init(struct grid_table *table)
 {
@@ -106,6 +106,15 @@ void grid_table_remove(struct grid_table *table, struct grid_table_entry *entry)
     table->count--;
     while (table->size > KEPT_SIZE && table->size > 4 * table->count)
         merge(table);
+}
+
+void grid_table_prefetch(const struct grid_table *table, uint64_t key)
+{
+    const char *entry = (const char *)*bucket(table, key);
+    if (!entry)
+        return;
+    __builtin_prefetch(entry);
+    __builtin_prefetch(entry + CACHE_LINE_SIZE);
 }
 
 static struct grid_table_entry *search(struct grid_table_entry *entry, uint64_t key)

@@ -37,6 +37,9 @@ void grid_table_add(struct grid_table *table, struct grid_table_entry *entry, ui
 /* The entry must be in the table. */
 void grid_table_remove(struct grid_table *table, struct grid_table_entry *entry);
 
+/* Starts to load the entry that a find of this key would look at first. */
+void grid_table_prefetch(const struct grid_table *table, uint64_t key);
+
 /* An entry with this key, and then each other one; NULL at the end. */
 struct grid_table_entry *grid_table_find(const struct grid_table *table, uint64_t key);
 struct grid_table_entry *grid_table_find_next(const struct grid_table_entry *entry);

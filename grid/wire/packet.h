@@ -40,8 +40,7 @@ struct grid_job_item { GRID_MEMBERS(GRID_JOB_ITEM) };
 struct grid_delivery { GRID_MEMBERS(GRID_DELIVERY) };
 struct grid_job_summary { GRID_MEMBERS(GRID_JOB_SUMMARY) };
 struct grid_cached { GRID_MEMBERS(GRID_CACHED) };
-struct grid_lookup { uint64_t is_hit; struct grid_cached cached; };
-struct grid_pair { GRID_MEMBERS(GRID_PAIR) };
+struct grid_lookup { uint64_t outcome; struct grid_cached cached; };
 struct grid_page { GRID_MEMBERS(GRID_PAGE) };
 struct grid_feed_event { GRID_MEMBERS(GRID_FEED_EVENT) };
 struct grid_failure_record { GRID_MEMBERS(GRID_FAILURE_RECORD) };
@@ -49,9 +48,6 @@ struct grid_build_score { GRID_MEMBERS(GRID_BUILD_SCORE) };
 struct grid_member { GRID_MEMBERS(GRID_MEMBER) };
 struct grid_heartbeat_reply { GRID_MEMBERS(GRID_HEARTBEAT_REPLY) };
 /* clang-format on */
-
-/* In place of is_hit: the key was not read, and is to be asked for singly. */
-enum { GRID_LOOKUP_SKIPPED = 2 };
 
 /* How far a node's bulletins had come. It is the reply to a SEND that goes to other nodes, comes
  * back as `after` in that client's sends of the other kind, and passes between nodes as the body of
@@ -92,6 +88,18 @@ static inline bool grid_packet_names_work(struct grid_packet *packet, struct gri
     *task = is_call ? &packet->call.task : &packet->job_submit.task;
     *data = is_call ? &packet->call.data : &packet->job_submit.data;
     return is_call ? packet->call.map == 0 : packet->type == GRID_JOB_SUBMIT;
+}
+
+/* A pack's item has its request's fields from the key on, or for a get only the key. */
+#define GRID_ITEM_OFFSET offsetof(struct grid_packet, cache_put.key)
+#define GRID_PUT_ITEM_LAYOUT "bnnnbb"
+
+/* Reads a pack's next item into the CACHE_GET or CACHE_PUT that it stands for. */
+static inline bool grid_pack_next(struct grid_cursor *items, struct grid_packet *request)
+{
+    void *key_on = (char *)request + GRID_ITEM_OFFSET;
+    return request->type == GRID_CACHE_GET ? grid_codec_next(items, "b", key_on)
+                                           : grid_codec_next(items, GRID_PUT_ITEM_LAYOUT, key_on);
 }
 
 enum grid_lane { GRID_LANE_CONTROL, GRID_LANE_ORDERED };

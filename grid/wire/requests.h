@@ -143,12 +143,14 @@
     X(25, RELAYED, relayed, ORDERED, NUMBER(token) NUMBER(sequence) NUMBER(status) BYTES(body))   \
     X(26, FILL_WAITERS, fill_waiters, ORDERED, NUMBER(sequence) BYTES(keys))                      \
     X(27, LEAVING, leaving, ORDERED, )                                                            \
-    X(28, PACK, pack, ORDERED, NUMBER(sequence) NUMBER(parent) BYTES(channel) BYTES(keys))        \
+    X(28, PACK, pack, ORDERED, NUMBER(sequence) NUMBER(parent) BYTES(channel) BYTES(items))       \
+    X(154, PUT_PACK, put_pack, ORDERED,                                                           \
+      NUMBER(sequence) NUMBER(parent) BYTES(channel) BYTES(items))                                \
     X(29, FOUND, found, ORDERED, NUMBER(sequence) BYTES(lookups))                                 \
     X(30, PAUSE, pause, ORDERED, NUMBER(map) NUMBER(awaited))
 
 /* The packets that came after the first level. A packet gains a field by a tag: see tail.h. */
-#define GRID_PACKET_LEVELS(X) X(BIND, 2) X(PAUSE, 2) X(JOB_REMOVE, 2)
+#define GRID_PACKET_LEVELS(X) X(BIND, 2) X(PAUSE, 2) X(JOB_REMOVE, 2) X(PUT_PACK, 2)
 
 /* A PAUSE has a map start no item after the one that is `awaited`, until a PAUSE that awaits none
  * or the end of the connection. */
@@ -185,12 +187,8 @@
  * left, which for GRID_NEVER is zero. */
 #define GRID_CACHED(NUMBER, BYTES) NUMBER(stamp) NUMBER(life) BYTES(value)
 
-/* A CACHE_GETS or CACHE_PUTS is served from its first key on, and may stop early. The first has a
- * list of lookups as its reply. The second holds a list of pairs, and its reply is how many were
- * stored. Unless one node owns every key, puts are refused with GRID_ERR_BATCH_DECLINED, and so are
- * gets that do not allow a key to be skipped. */
-#define GRID_LOOKUP(NUMBER, BYTES) NUMBER(is_hit) GRID_CACHED(NUMBER, BYTES)
-#define GRID_PAIR(NUMBER, BYTES) BYTES(key) BYTES(value)
+/* The answer to one request of a pack. `outcome` is a grid_lookup_outcome. */
+#define GRID_LOOKUP(NUMBER, BYTES) NUMBER(outcome) GRID_CACHED(NUMBER, BYTES)
 
 /* The reply to a LISTEN, a SPACE_NOTIFY or a poll is a page and then its events. `first` numbers
  * the first of those, and `more` says that others are waiting. `detail` is a stamp, a tuple's id,
@@ -265,12 +263,13 @@ enum { GRID_BIND_MAX = 4096 };
 /* Of the bulletins or tuples in one request. */
 enum { GRID_BATCH_SIZE_MAX = 4 << 20 };
 
-/* The most in a batch of cache keys, pairs or values. */
-enum { GRID_CACHE_BATCH_SIZE = 256 << 10 };
+/* A PACK stands for a CACHE_GET of each of its items, which are keys, numbered from `sequence` on.
+ * A PUT_PACK's items each have the fields of a CACHE_PUT after its channel. A FOUND stands for the
+ * replies to some consecutive requests of either. */
+enum { GRID_PACK_MAX = 256, GRID_PACK_SIZE_MAX = 256 << 10 };
 
-/* A PACK stands for a CACHE_GET of each of its keys, numbered from `sequence` on. A FOUND stands
- * for the replies to some consecutive ones among them. */
-enum { GRID_PACK_MAX = 256 };
+/* The last passes only between nodes, with the status as its stamp and the message as its value. */
+enum grid_lookup_outcome { GRID_LOOKUP_MISS, GRID_LOOKUP_OK, GRID_LOOKUP_FAILED };
 #define GRID_MISS_TEXT "the key is not in the cache"
 
 enum { GRID_RANK_ZERO = 1 << 15, GRID_RANK_MAX = (1 << 16) - 1 };

@@ -14,5 +14,5 @@
 /* To a CACHE_FORWARD: the two nodes have different views of who owns the key. */
 #define GRID_ERR_OWNER_CHANGED GRID_ERR_RETRY
 
-/* To a batch of cache keys: send a request for each key instead. */
+/* To a CACHE_GETS or CACHE_PUTS, which only an older libgrid sends: ask for each key instead. */
 #define GRID_ERR_BATCH_DECLINED GRID_ERR_RETRY

@@ -24,8 +24,7 @@
     X(10, FROM, 2, false)     /* of a listing: one more than where its page begins */              \
     X(11, SINCE, 2, false)    /* of a JOB_LIST: only those submitted within these milliseconds */  \
     X(12, NEXT, 2, false)     /* of a page: one more than where the next begins */                 \
-    X(13, REQUEST, 2, false)  /* of a QUEUE_TAKE: the message to withdraw if it gives up */ \
-    X(14, SKIP, 2, false)     /* of a CACHE_GETS: a lookup may be GRID_LOOKUP_SKIPPED */
+    X(13, REQUEST, 2, false)  /* of a QUEUE_TAKE: the message to withdraw if it gives up */
 
 #define GRID_TAG_(number, NAME, level, is_needed) GRID_TAG_##NAME = (number) << 1 | (is_needed),
 enum grid_tag { GRID_TAGS(GRID_TAG_) };

@@ -72,10 +72,13 @@ struct grid_future {
     struct grid_list unsettled_link;
     struct grid_list parts; /* zeroed, unless it is a shared request */
     size_t bulletin_count;  /* in a shared request */
+    size_t packed_count;    /* of a batch's pack: its requests, which each have a number */
     uint64_t end_offset;    /* of its frame, among the bytes for this connection */
     struct grid_waiter *waiter;
     struct grid_call_options options;
     void (*on_answered)(void *owner, struct grid_future *future); /* under the lock */
+    /* Optional: takes each request's answer where it lies, and says whether that was the last. */
+    bool (*on_reply)(void *owner, size_t offset, enum grid_status status, struct grid_bytes body);
     void *owner;
     struct grid_heap_entry timer;
     struct grid_stream_receiver stream;
@@ -171,8 +174,7 @@ struct grid_client {
 
     struct grid_bulletin_sender sender;
     struct grid_list nears;
-    struct grid_buffer packed_keys;
-    uint64_t batch_backoff_until_ms[2]; /* of the cache's gets, and of its puts */
+    struct grid_buffer packed_items;
     uint64_t last_subscription;
 
     struct grid_list callbacks;
@@ -300,11 +302,14 @@ bool grid_failover_is_handed_back(const struct grid_future *future, enum grid_st
 bool grid_failover_holds_requests(const struct grid_client *client);
 bool grid_failover_is_due(const struct grid_client *client);
 
-/* cache/coalesced_gets.c */
+/* cache/packs.c */
 
-/* Encodes a pack of the gets at the front of the queue, and returns how many, which may be none.
- * They stay queued. */
+/* Encodes a pack of the requests at the front of the queue, and returns how many, which may be
+ * none. They stay queued. */
 size_t grid_packing_encode(struct grid_client *client);
+
+/* Adds a pack to the ordered lane, under the number of its first request. */
+void grid_pack_send(const struct grid_future *first, struct grid_packet *pack);
 
 /* requests/future.c */
 

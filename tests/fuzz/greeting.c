@@ -136,7 +136,7 @@ static bool check_pack(struct grid_bytes input)
     enum grid_status decoded =
         grid_packet_decode((struct grid_frame){GRID_PACK, input}, GRID_LANE_ORDERED, &pack);
     uint64_t next = pack.pack.sequence, end = next;
-    struct grid_cursor keys = grid_cursor_over(pack.pack.keys);
+    struct grid_cursor keys = grid_cursor_over(pack.pack.items);
     for (struct grid_bytes key; grid_codec_next(&keys, "b", &key);)
         end++;
     fuzz_must(grid_channel_init(&channel, live_node_dial(), NULL));

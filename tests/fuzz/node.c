@@ -71,7 +71,7 @@ struct play {
 static bool is_left_out(const struct grid_packet *packet)
 {
     return (packet->type == GRID_NODE_CONTROL && packet->node_control.order == GRID_ORDER_STOP) ||
-           packet->type == GRID_PACK;
+           packet->type == GRID_PACK || packet->type == GRID_PUT_PACK;
 }
 
 static void send_packet(struct play *play, struct grid_packet packet)

@@ -1,19 +1,27 @@
 #include "caching.h"
 
-#include "batches.h"
 #include "channels.h"
 #include "fills.h"
 #include "loaders.h"
 #include "owners.h"
+#include "packs.h"
+#include "wire/retry.h"
+
+static enum grid_status decline_batch(struct grid_incoming *incoming)
+{
+    (void)incoming;
+    return grid_fail(GRID_ERR_BATCH_DECLINED, "ask for each key singly");
+}
 
 static const struct grid_route routes[] = {
     {GRID_CACHE_GET, grid_owners_route},
     {GRID_CACHE_PUT, grid_owners_route},
     {GRID_CACHE_EXTRACT, grid_owners_route},
     {GRID_CACHE_INVALIDATE, grid_owners_route},
-    {GRID_CACHE_GETS, grid_handle_cache_gets},
-    {GRID_CACHE_PUTS, grid_owners_route_puts},
+    {GRID_CACHE_GETS, decline_batch},
+    {GRID_CACHE_PUTS, decline_batch},
     {GRID_PACK, grid_handle_pack},
+    {GRID_PUT_PACK, grid_handle_pack},
     {GRID_CACHE_CLEAR, grid_handle_cache_clear},
     {GRID_CACHE_STATS, grid_handle_cache_stats},
     {GRID_CACHE_FORWARD, grid_handle_forwarded},
@@ -78,7 +86,7 @@ enum grid_status grid_caching_init(struct grid_caching *caching, struct grid_cal
 void grid_caching_fini(struct grid_caching *caching)
 {
     assert(grid_list_empty(&caching->fills) && grid_list_empty(&caching->owners.requests));
-    assert(caching->owners.in_flight_count == 0 && caching->merging_count == 0);
+    assert(caching->owners.in_flight_count == 0);
     grid_table_fini(&caching->fills_by_key);
     grid_buffer_fini(&caching->loaders);
     grid_cache_fini(&caching->cache);

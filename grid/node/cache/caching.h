@@ -11,8 +11,6 @@
 struct grid_owners {
     struct grid_peer *by_slot[GRID_SLOT_COUNT];
     bool is_foreign[GRID_SLOT_COUNT]; /* another node owns it */
-    bool has_foreign;
-    unsigned level; /* the lowest among the owners */
 
     /* A key's salt is its slot's plus `salt`. Until a slot has been foreign they are all zero, and
      * a key's slot need not be worked out. */
@@ -42,9 +40,6 @@ struct grid_caching {
     bool is_busy;    /* its latest requests came close together */
     uint64_t served_ns;
     struct grid_spin spin;
-
-    /* batches.c */
-    size_t merging_count;
 
     /* fills.c */
     struct grid_caller caller;

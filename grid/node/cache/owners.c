@@ -3,9 +3,9 @@
 #include <sodium.h>
 #include <stdlib.h>
 
-#include "batches.h"
 #include "fills.h"
 #include "node/server/nesting.h"
+#include "packs.h"
 #include "requests.h"
 #include "wire/retry.h"
 
@@ -24,7 +24,8 @@ static void note_returned(const struct grid_owner_request *request)
     owners->in_flight_count -= !request->has_loader;
 }
 
-bool grid_owners_note_reply(struct grid_owner_request *request, enum grid_status status)
+bool grid_owners_note_reply(struct grid_owner_request *request, enum grid_status status,
+                            struct grid_bytes *body)
 {
     struct grid_owners *owners = &request->caching->owners;
     note_returned(request);
@@ -33,19 +34,18 @@ bool grid_owners_note_reply(struct grid_owner_request *request, enum grid_status
     request->held_ms = request->held_ms ? request->held_ms : grid_now_ms();
     owners->is_holding = true;
     owners->retry_ms = grid_now_ms() + RETRY_MS;
-    return false;
+    if (status != GRID_ERR_UNKNOWN || request->is_repeatable)
+        return false;
+    grid_fail(status, "outcome unknown, as the key's owner was lost: %.*s", GRID_SHOW(*body));
+    *body = grid_bytes_text(grid_last_error());
+    return true;
 }
 
 static void on_reply(struct grid_rpc *rpc, enum grid_status status, struct grid_bytes body)
 {
     struct grid_owner_request *request = GRID_OWNER(rpc, struct grid_owner_request, pending.rpc);
-    if (grid_owners_note_reply(request, status)) {
+    if (grid_owners_note_reply(request, status, &body))
         grid_pending_answer(&request->pending, status, body);
-    } else if (status == GRID_ERR_UNKNOWN &&
-               grid_packet_kinds[request->pending.type].resend == GRID_RESEND_NEVER) {
-        grid_fail(status, "outcome unknown, as the key's owner was lost: %.*s", GRID_SHOW(body));
-        grid_pending_fail(&request->pending, status);
-    }
 }
 
 static void start_rpc(struct grid_owner_request *request, struct grid_peer *owner)
@@ -69,6 +69,12 @@ void grid_owners_send(struct grid_owner_request *request, struct grid_peer *owne
     start_rpc(request, owner);
 }
 
+static enum grid_status serve_alone(struct grid_incoming *incoming, unsigned slot)
+{
+    enum grid_status status = grid_caching_serve(incoming, slot);
+    return status == GRID_ERR_EMPTY ? grid_fail(status, GRID_MISS_TEXT) : status;
+}
+
 /* Serves a request that was held, and whose key has turned out to be this node's, as if it had just
  * come. A get that must wait for a fill opens a request of its own. */
 static void serve_held(struct grid_owner_request *request)
@@ -82,8 +88,7 @@ static void serve_held(struct grid_owner_request *request)
                                      &report};
     struct grid_cursor fields = grid_cursor_over(incoming.frame.body);
     grid_fields_get(&fields, &incoming.packet);
-    enum grid_status status =
-        grid_caching_serve(&incoming, grid_owners_salt(&request->caching->owners, request->slot));
+    enum grid_status status = serve_alone(&incoming, request->slot);
     if (status == GRID_ERR_PENDING)
         grid_request_close(&pending->request);
     grid_pending_answer(pending, status,
@@ -139,6 +144,7 @@ static enum grid_status enqueue(struct grid_incoming *incoming, unsigned slot,
     request->caching = caching;
     request->slot = slot;
     request->has_loader = has_loader;
+    request->is_repeatable = grid_packet_kinds[packet->type].resend != GRID_RESEND_NEVER;
     grid_list_append(next, &request->pending.link);
     if (caching->owners.is_holding)
         request->held_ms = grid_now_ms();
@@ -147,10 +153,11 @@ static enum grid_status enqueue(struct grid_incoming *incoming, unsigned slot,
     return GRID_ERR_PENDING;
 }
 
-enum grid_status grid_owners_hold_before(struct grid_incoming *get, struct grid_owner_request *part)
+enum grid_status grid_owners_hold_before(struct grid_incoming *incoming,
+                                         struct grid_owner_request *part)
 {
     assert(part->caching->owners.is_holding && grid_list_linked(&part->pending.link));
-    enum grid_status status = enqueue(get, slot_of(&get->packet), &part->pending.link);
+    enum grid_status status = enqueue(incoming, slot_of(&incoming->packet), &part->pending.link);
     return status == GRID_ERR_PENDING ? GRID_OK : status;
 }
 
@@ -160,21 +167,10 @@ enum grid_status grid_owners_route(struct grid_incoming *incoming)
     struct grid_owners *owners = &caching->owners;
     bool is_settled = grid_owners_are_settled(caching);
     if (is_settled && !owners->has_slot_salts)
-        return grid_caching_serve(incoming, owners->salt);
+        return serve_alone(incoming, 0);
     unsigned slot = slot_of(&incoming->packet);
-    return is_settled && !owners->is_foreign[slot]
-               ? grid_caching_serve(incoming, grid_owners_salt(owners, slot))
-               : enqueue(incoming, slot, &owners->requests);
-}
-
-/* It is not split, since its reply cannot say that one owner stored its part and another did not.
- */
-enum grid_status grid_owners_route_puts(struct grid_incoming *incoming)
-{
-    struct grid_caching *caching = incoming->layer;
-    return grid_owners_are_settled(caching) && !caching->owners.has_foreign
-               ? grid_caching_serve_puts(incoming)
-               : grid_fail(GRID_ERR_BATCH_DECLINED, "ask for each key singly");
+    return is_settled && !owners->is_foreign[slot] ? serve_alone(incoming, slot)
+                                                   : enqueue(incoming, slot, &owners->requests);
 }
 
 /* The sender has the view only if it is settled, which this node may not have heard yet. */
@@ -186,9 +182,9 @@ enum grid_status grid_handle_forwarded(struct grid_incoming *incoming)
     const struct grid_packet outer = *packet;
     uint64_t type = outer.cache_forward.type;
     uint64_t *refused_round = grid_session_part(incoming->session, &caching->owners.sessions);
-    bool is_batch = type == GRID_CACHE_GETS || type == GRID_PACK;
-    if (!is_batch && (type >= GRID_TYPE_COUNT || !grid_packet_kinds[type].name ||
-                      grid_packet_kinds[type].route != GRID_ROUTE_OWNER))
+    bool is_pack = type == GRID_PACK || type == GRID_PUT_PACK;
+    if (!is_pack && (type >= GRID_TYPE_COUNT || !grid_packet_kinds[type].name ||
+                     grid_packet_kinds[type].route != GRID_ROUTE_OWNER))
         return grid_fail(GRID_ERR_INVALID, "it is not a request for a key");
     if (outer.cache_forward.epoch != cluster->epoch || outer.cache_forward.view != cluster->view ||
         outer.cache_forward.round <= *refused_round || !grid_cluster_has_lease(cluster)) {
@@ -198,12 +194,11 @@ enum grid_status grid_handle_forwarded(struct grid_incoming *incoming)
     struct grid_cursor fields = grid_cursor_over(outer.cache_forward.fields);
     packet->type = (enum grid_packet_type)type;
     grid_fields_get(&fields, packet);
-    unsigned slot = is_batch ? 0 : slot_of(packet);
-    if (!grid_cursor_done(&fields) || (!is_batch && caching->owners.by_slot[slot] != cluster->self))
+    unsigned slot = is_pack ? 0 : slot_of(packet);
+    if (!grid_cursor_done(&fields) || (!is_pack && caching->owners.by_slot[slot] != cluster->self))
         return grid_fail(GRID_ERR_INVALID, "the request is malformed, or for another node's key");
     GRID_TRY(grid_level_check(grid_packet_level(packet), GRID_LEVEL, "the key's owner"));
-    return is_batch ? grid_batch_serve_part(incoming, &outer)
-                    : grid_caching_serve(incoming, grid_owners_salt(&caching->owners, slot));
+    return is_pack ? grid_pack_serve_part(incoming, &outer) : serve_alone(incoming, slot);
 }
 
 static void give_up(struct grid_caching *caching, uint64_t held_before_ms)
@@ -309,8 +304,6 @@ void grid_owners_review(struct grid_caching *caching)
         return;
     choose_owners(cluster, owners->by_slot);
     bool has_lost = false;
-    owners->has_foreign = false;
-    owners->level = GRID_LEVEL;
     for (unsigned slot = 0; slot < GRID_SLOT_COUNT; slot++) {
         bool is_ours = owners->by_slot[slot] == cluster->self;
         if (!is_ours && !owners->is_foreign[slot]) {
@@ -318,10 +311,6 @@ void grid_owners_review(struct grid_caching *caching)
             has_lost = owners->has_slot_salts = true;
         }
         owners->is_foreign[slot] = !is_ours;
-        owners->has_foreign |= !is_ours;
-        if (!is_ours)
-            owners->level =
-                GRID_MIN(owners->level, grid_member_level(&owners->by_slot[slot]->member));
     }
     if (has_lost)
         grid_cache_note_new_salts(grid_caching_cache(caching));

@@ -17,7 +17,7 @@ struct grid_owner_request {
     struct grid_pending pending;
     struct grid_caching *caching;
     unsigned slot;
-    bool has_loader;
+    bool has_loader, is_repeatable;
     uint64_t held_ms;
 };
 
@@ -42,15 +42,16 @@ static inline uint64_t grid_owners_salt(const struct grid_owners *owners, unsign
     return owners->salt + owners->slot_salts[slot];
 }
 
-/* For a client's request about one key, for its batch of puts, and for another node's request. */
-grid_handler grid_owners_route, grid_owners_route_puts, grid_handle_forwarded;
+/* For a client's request about one key, and for another node's request. */
+grid_handler grid_owners_route, grid_handle_forwarded;
 
-/* Sends a part of a batch, whose on_reply must call grid_owners_note_reply and then unlink it. */
+/* Sends a part of a pack, whose on_reply must call grid_owners_note_reply and then unlink it. */
 void grid_owners_send(struct grid_owner_request *request, struct grid_peer *owner);
 
-/* Returns whether the owner has served the request. If not, all are now held. */
-bool grid_owners_note_reply(struct grid_owner_request *request, enum grid_status status);
+/* Returns whether the request is over, with this status and *body. If not, all are now held. */
+bool grid_owners_note_reply(struct grid_owner_request *request, enum grid_status status,
+                            struct grid_bytes *body);
 
-/* Holds a get for the next round, in the place of a part that was not served. */
-enum grid_status grid_owners_hold_before(struct grid_incoming *get,
+/* Holds a request for the next round, in the place of a part that was not served. */
+enum grid_status grid_owners_hold_before(struct grid_incoming *incoming,
                                          struct grid_owner_request *part);

@@ -2,6 +2,7 @@
 
 #include "fills.h"
 #include "loaders.h"
+#include "owners.h"
 
 static struct grid_cache *cache_of(const struct grid_incoming *incoming)
 {
@@ -76,30 +77,13 @@ static enum grid_status serve_invalidate(struct grid_incoming *incoming)
     return GRID_OK;
 }
 
-enum grid_status grid_caching_serve_puts(struct grid_incoming *incoming)
+/* A request may take effect at any time from its arrival on, which spares a look at the clock. */
+enum grid_status grid_caching_serve(struct grid_incoming *incoming, unsigned slot)
 {
     struct grid_caching *caching = incoming->layer;
-    const struct grid_packet *packet = &incoming->packet;
-    const struct grid_put_options options = {packet->cache_puts.ttl_ms, packet->cache_puts.stamp};
-    struct grid_cache *cache = grid_caching_begin_request(incoming);
-    struct grid_cursor pairs = grid_cursor_over(packet->cache_puts.pairs);
-    uint64_t count = 0;
-    GRID_TRY(grid_batch_check_size(pairs.left));
-    for (struct grid_pair pair; grid_codec_next(&pairs, GRID_LAYOUT(GRID_PAIR), &pair); count++) {
-        struct grid_cache_key name = {packet->cache_puts.channel, pair.key};
-        name.salt = cache->salt_of(cache, name);
-        if (grid_cache_store(cache, name, pair.value, &options) != GRID_OK)
-            break;
-        announce(caching, name, 0);
-    }
-    grid_codec_append(incoming->report, "n", &count);
-    return GRID_OK;
-}
-
-enum grid_status grid_caching_serve(struct grid_incoming *incoming, uint64_t salt)
-{
-    grid_caching_begin_request(incoming);
-    incoming->salt = salt;
+    caching->has_served = true;
+    caching->cache.now_ms = GRID_MAX(caching->cache.now_ms, caching->server->read_ms);
+    incoming->salt = grid_owners_salt(&caching->owners, slot);
     switch (incoming->packet.type) {
     case GRID_CACHE_GET:
         return serve_get(incoming);

@@ -125,7 +125,7 @@ static enum grid_status make_channel(struct grid_cache *cache, struct grid_bytes
 }
 
 /* Leaves it as cache->latest. */
-enum grid_status grid_cache_open_channel(struct grid_cache *cache, struct grid_bytes name)
+static enum grid_status open_channel(struct grid_cache *cache, struct grid_bytes name)
 {
     if (cache->latest && is_named(cache->latest, name))
         return GRID_OK;
@@ -208,16 +208,26 @@ static uint64_t hash_of(const struct grid_cache *cache, const struct grid_cache_
     return channel->seed + salt + grid_table_key(&cache->entries, key);
 }
 
-/* In cache->latest. */
-static void probe(struct grid_cache *cache, struct grid_bytes key, uint64_t salt,
-                  struct position *at)
+void grid_cache_prefetch(const struct grid_cache *cache, struct grid_bytes key, uint64_t salt)
 {
-    *at = (struct position){cache->latest, key, hash_of(cache, cache->latest, key, salt)};
+    if (cache->latest)
+        grid_table_prefetch(&cache->entries, hash_of(cache, cache->latest, key, salt));
+}
+
+static enum grid_status locate(struct grid_cache *cache, struct grid_cache_key name,
+                               struct position *at)
+{
+    if (name.key.size == 0)
+        return grid_fail(GRID_ERR_INVALID, "the key is empty");
+    GRID_TRY(grid_check_size("the key", name.key.size, GRID_KEY_MAX));
+    GRID_TRY(open_channel(cache, name.channel));
+    *at = (struct position){cache->latest, name.key,
+                            hash_of(cache, cache->latest, name.key, name.salt)};
     for (struct grid_table_entry *link = grid_table_find(&cache->entries, at->hash); link;
          link = grid_table_find_next(link)) {
         struct entry *entry = owner_of(link);
         if (entry->channel != at->channel ||
-            !grid_bytes_equal(key, grid_bytes_of(entry->bytes, entry->key_size)))
+            !grid_bytes_equal(name.key, grid_bytes_of(entry->bytes, entry->key_size)))
             continue;
         if (is_dead(cache, entry))
             evict(cache, entry);
@@ -225,14 +235,6 @@ static void probe(struct grid_cache *cache, struct grid_bytes key, uint64_t salt
             at->entry = entry;
         break;
     }
-}
-
-static enum grid_status locate(struct grid_cache *cache, struct grid_cache_key name,
-                               struct position *at)
-{
-    GRID_TRY(grid_cache_check_key(name.key));
-    GRID_TRY(grid_cache_open_channel(cache, name.channel));
-    probe(cache, name.key, name.salt, at);
     return GRID_OK;
 }
 
@@ -241,42 +243,22 @@ static struct grid_bytes value_of(const struct entry *entry)
     return grid_bytes_of(entry->bytes + entry->key_size, entry->size);
 }
 
-/* Counts the hit or the miss, and returns which it is. */
-static bool read_out(struct grid_cache *cache, const struct position *at, struct grid_cached *found)
-{
-    struct entry *entry = at->entry;
-    if (!entry || entry->is_tombstone) {
-        COUNT(cache, at->channel, misses, 1);
-        return false;
-    }
-    COUNT(cache, at->channel, hits, 1);
-    if (entry->frequency < FREQUENCY_MAX)
-        entry->frequency++;
-    uint64_t ttl_ms =
-        entry->expires_ms == TIME_MAX ? GRID_NEVER : entry->expires_ms - cache->now_ms;
-    *found = (struct grid_cached){entry->stamp, ttl_ms + 1, value_of(entry)};
-    return true;
-}
-
 enum grid_status grid_cache_find(struct grid_cache *cache, struct grid_cache_key name,
                                  struct grid_cached *found)
 {
     struct position at;
     GRID_TRY(locate(cache, name, &at));
-    return read_out(cache, &at, found) ? GRID_OK : grid_fail(GRID_ERR_EMPTY, GRID_MISS_TEXT);
-}
-
-enum grid_status grid_cache_append_lookup(struct grid_cache *cache, struct grid_bytes key,
-                                          uint64_t salt, size_t size_max, struct grid_buffer *out)
-{
-    struct position at;
-    struct grid_lookup lookup = {0};
-    GRID_TRY(grid_cache_check_key(key));
-    probe(cache, key, salt, &at);
-    if (grid_buffer_size(out) + (at.entry ? at.entry->size : 0) > size_max)
-        return grid_fail(GRID_ERR_LIMIT, "the batch is full");
-    lookup.is_hit = read_out(cache, &at, &lookup.cached);
-    grid_codec_append(out, GRID_LAYOUT(GRID_LOOKUP), &lookup);
+    struct entry *entry = at.entry;
+    if (!entry || entry->is_tombstone) {
+        COUNT(cache, at.channel, misses, 1);
+        return GRID_ERR_EMPTY;
+    }
+    COUNT(cache, at.channel, hits, 1);
+    if (entry->frequency < FREQUENCY_MAX)
+        entry->frequency++;
+    uint64_t ttl_ms =
+        entry->expires_ms == TIME_MAX ? GRID_NEVER : entry->expires_ms - cache->now_ms;
+    *found = (struct grid_cached){entry->stamp, ttl_ms + 1, value_of(entry)};
     return GRID_OK;
 }
 
@@ -433,7 +415,7 @@ enum grid_status grid_cache_drop(struct grid_cache *cache, struct grid_cache_key
 
 enum grid_status grid_cache_drop_channel(struct grid_cache *cache, struct grid_bytes channel)
 {
-    GRID_TRY(grid_cache_open_channel(cache, channel));
+    GRID_TRY(open_channel(cache, channel));
     cache->counts.entries -= cache->latest->counts.entries;
     if (cache->latest->use_count > 0)
         plan_sweep(cache, cache->now_ms);
@@ -443,7 +425,7 @@ enum grid_status grid_cache_drop_channel(struct grid_cache *cache, struct grid_b
 
 void grid_cache_count_fill(struct grid_cache *cache, struct grid_bytes channel)
 {
-    if (grid_cache_open_channel(cache, channel) == GRID_OK)
+    if (open_channel(cache, channel) == GRID_OK)
         COUNT(cache, cache->latest, fills, 1);
 }
 
@@ -504,7 +486,7 @@ enum grid_status grid_cache_metrics(struct grid_cache *cache, struct grid_bytes 
                                     struct grid_buffer *out)
 {
     if (channel.size > 0) {
-        GRID_TRY(grid_cache_open_channel(cache, channel));
+        GRID_TRY(open_channel(cache, channel));
         append_metrics(out, cache->latest);
         return GRID_OK;
     }

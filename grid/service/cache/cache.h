@@ -52,23 +52,13 @@ struct grid_cache {
 enum grid_status grid_cache_init(struct grid_cache *cache, uint64_t budget);
 void grid_cache_fini(struct grid_cache *cache);
 
-static inline enum grid_status grid_cache_check_key(struct grid_bytes key)
-{
-    return key.size > 0 ? grid_check_size("the key", key.size, GRID_KEY_MAX)
-                        : grid_fail(GRID_ERR_INVALID, "the key is empty");
-}
+/* Has the processor load a key's entry while others are worked on. It does nothing unless the key's
+ * channel is the one that was last used. */
+void grid_cache_prefetch(const struct grid_cache *cache, struct grid_bytes key, uint64_t salt);
 
-/* A miss is GRID_ERR_EMPTY. The value is valid until the cache next changes. */
+/* A miss is GRID_ERR_EMPTY, with no message. The value is valid until the cache next changes. */
 enum grid_status grid_cache_find(struct grid_cache *cache, struct grid_cache_key name,
                                  struct grid_cached *found);
-
-/* Chooses the channel of a batch, until the cache is next used for anything else. */
-enum grid_status grid_cache_open_channel(struct grid_cache *cache, struct grid_bytes name);
-
-/* Appends a grid_lookup for a key of that channel, whether a hit or a miss. It fails, and counts
- * neither, if the key is invalid or its value would take `out` past `size_max`. */
-enum grid_status grid_cache_append_lookup(struct grid_cache *cache, struct grid_bytes key,
-                                          uint64_t salt, size_t size_max, struct grid_buffer *out);
 
 /* Fails with GRID_ERR_CONFLICT if the condition does not hold. */
 enum grid_status grid_cache_store(struct grid_cache *cache, struct grid_cache_key name,

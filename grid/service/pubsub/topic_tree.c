@@ -259,10 +259,11 @@ static void post_invalidation(struct grid_topic_tree *topics, struct grid_feed_e
 void grid_topic_tree_invalidate(struct grid_topic_tree *topics, struct grid_bytes channel,
                                 struct grid_bytes key, uint64_t older_than)
 {
-    struct grid_feed_event event = {GRID_EVENT_INVALIDATION, older_than, channel, .body = key};
-    post_invalidation(topics, event);
-    if (grid_feed_has_cursors(&topics->exports[1]))
+    if (topics->listener_counts[1] > 0 || grid_feed_has_cursors(&topics->exports[1])) {
+        struct grid_feed_event event = {GRID_EVENT_INVALIDATION, older_than, channel, .body = key};
+        post_invalidation(topics, event);
         encode(topics, &event);
+    }
     add_to_feed(topics, &topics->exports[1], 1);
 }
 

@@ -22,11 +22,6 @@ struct grid_copy {
     _Alignas(16) char bytes[]; /* the value, a zero and the key */
 };
 
-/* Its time to live counts from `asked_ms`, so that no copy outlasts the node's. NULL for no memory.
- */
-struct grid_copy *grid_copy_make(struct grid_cached cached, struct grid_bytes key,
-                                 uint64_t asked_ms);
-
 struct grid_near;
 
 /* NULL if the channel has none. */

@@ -72,7 +72,7 @@ void grid_disconnect(struct grid_client *client)
     grid_forks_forget(client);
     close_descriptors(client);
     grid_table_fini(&client->sent_by_sequence);
-    grid_buffer_fini(&client->packed_keys);
+    grid_buffer_fini(&client->packed_items);
     SSL_CTX_free(client->link.tls);
     free(client->link.folder);
     free(client->link.credential_path);

@@ -158,7 +158,7 @@ static void report_waiting(struct grid_client *client, bool waiting)
 static bool is_worth_spinning(const struct grid_future *future)
 {
     return (future->type == GRID_CACHE_GET || future->type == GRID_CACHE_PUT ||
-            future->type == GRID_CACHE_GETS || future->type == GRID_CACHE_PUTS) &&
+            future->packed_count > 0) &&
            !future->client->is_in_task;
 }
 
@@ -299,7 +299,7 @@ static void take_over(struct grid_client *client, const struct visit *seen)
         grid_channel_trim(&client->link.end.channel);
         grid_buffer_trim(&client->link.end.inbox, 0);
         grid_buffer_trim(&client->link.outbox, 0);
-        grid_buffer_fini(&client->packed_keys);
+        grid_buffer_fini(&client->packed_items);
     }
     assert(!client->driver);
     client->helper_state = GRID_HELPER_DRIVING;

@@ -43,7 +43,7 @@ static bool is_safe_to_repeat(const struct grid_packet *request)
     case GRID_QUEUE_PEEK:
     case GRID_JOB_WATCH:
     case GRID_CACHE_GET:
-    case GRID_CACHE_GETS:
+    case GRID_PACK:
     case GRID_DATA_GET:
     case GRID_MODULE_GET:
     case GRID_CRASH_CASE:
@@ -109,7 +109,7 @@ void grid_future_recycle_if_unused(struct grid_future *future)
 
 static size_t cost(const struct grid_future *future)
 {
-    return grid_buffer_size(&future->bytes) + GRID_REQUEST_OVERHEAD;
+    return grid_buffer_size(&future->bytes) + (1 + future->packed_count) * GRID_REQUEST_OVERHEAD;
 }
 
 static void unlist(struct grid_future *future)
@@ -128,6 +128,10 @@ void grid_future_queue(struct grid_future *future, uint64_t timeout_ms)
 {
     struct grid_client *client = future->client;
     future->sequence = ++client->last_sequence;
+    if (future->packed_count > 0) { /* aligned, so that each of its numbers leads to it */
+        future->sequence += -future->sequence % GRID_PACK_MAX;
+        client->last_sequence = future->sequence + future->packed_count - 1;
+    }
     if (future->type == GRID_CALL || future->type == GRID_JOB_SUBMIT)
         client->last_bindable = future->sequence;
     future->state = GRID_FUTURE_QUEUED;
@@ -313,6 +317,14 @@ static enum grid_status fit_to_node(struct grid_future *future, struct grid_enve
     return status;
 }
 
+static void encode_pack(const struct grid_future *future)
+{
+    struct grid_packet pack = {future->type};
+    struct grid_cursor fields = grid_cursor_over(grid_buffer_bytes(&future->bytes));
+    grid_fields_get(&fields, &pack);
+    grid_pack_send(future, &pack);
+}
+
 static void transmit(struct grid_future *future)
 {
     struct grid_client *client = future->client;
@@ -340,7 +352,9 @@ static void transmit(struct grid_future *future)
         return;
     }
     future->is_parked = grid_failover_parks(future);
-    if (!future->is_parked)
+    if (future->packed_count > 0)
+        encode_pack(future);
+    else if (!future->is_parked)
         grid_request_encode(&link->outbox, future->type, &envelope,
                             grid_buffer_bytes(&future->bytes));
     note_sent(future);
@@ -407,22 +421,46 @@ static enum grid_status receive_item(struct grid_client *client, const struct gr
     return GRID_OK;
 }
 
+/* The future that has this number, either as its own or as one of its pack's. */
+static struct grid_future *find_numbered(struct grid_client *client, uint64_t sequence)
+{
+    uint64_t offset = sequence % GRID_PACK_MAX;
+    struct grid_future *future = find_sent(client, sequence);
+    if (future)
+        return future;
+    future = find_sent(client, sequence - offset);
+    return future && offset < future->packed_count ? future : NULL;
+}
+
+static void answer_numbered(struct grid_future *future, uint64_t sequence, enum grid_status status,
+                            struct grid_bytes body)
+{
+    if (!future->on_reply)
+        answer(future, status, body);
+    else if (future->on_reply(future->owner, sequence - future->sequence, status, body))
+        answer(future, GRID_OK, GRID_NO_BYTES);
+}
+
 /* A hit's body is its entry in the list, less the first field. */
 static enum grid_status receive_found(struct grid_client *client, const struct grid_packet *packet)
 {
     struct grid_cursor list = grid_cursor_over(packet->found.lookups);
     for (uint64_t sequence = packet->found.sequence; list.left > 0; sequence++) {
         struct grid_cached cached;
-        bool is_hit = grid_cursor_varint(&list);
+        bool is_ok = grid_cursor_varint(&list) == GRID_LOOKUP_OK;
         const uint8_t *start = list.at;
         grid_codec_get(&list, GRID_LAYOUT(GRID_CACHED), &cached);
-        struct grid_future *future = find_sent(client, sequence);
-        if (list.failed || (future && future->type != GRID_CACHE_GET))
+        struct grid_future *future = find_numbered(client, sequence);
+        enum grid_packet_type type = future ? future->type : GRID_CACHE_GET;
+        bool is_get = type == GRID_CACHE_GET || type == GRID_PACK;
+        if (list.failed ||
+            !(is_get || (is_ok && (type == GRID_CACHE_PUT || type == GRID_PUT_PACK))))
             return grid_fail_malformed();
-        if (future && is_hit)
-            answer(future, GRID_OK, grid_bytes_of(start, (size_t)(list.at - start)));
+        if (future && is_ok)
+            answer_numbered(future, sequence, GRID_OK,
+                            grid_bytes_of(start, is_get ? (size_t)(list.at - start) : 0));
         else if (future)
-            answer(future, GRID_ERR_EMPTY, grid_bytes_text(GRID_MISS_TEXT));
+            answer_numbered(future, sequence, GRID_ERR_EMPTY, grid_bytes_text(GRID_MISS_TEXT));
     }
     return GRID_OK;
 }
@@ -453,10 +491,10 @@ enum grid_status grid_requests_receive_reply(struct grid_client *client,
     if (packet->reply.sequence == GRID_LEVEL_SEQUENCE)
         grid_level_note(&client->link, packet->reply.body);
     /* With no future, it is the late reply to a request that timed out here. */
-    struct grid_future *future = find_sent(client, packet->reply.sequence);
+    struct grid_future *future = find_numbered(client, packet->reply.sequence);
     enum grid_status status = (enum grid_status)packet->reply.status;
     if (future && !grid_failover_is_handed_back(future, status))
-        answer(future, status, packet->reply.body);
+        answer_numbered(future, packet->reply.sequence, status, packet->reply.body);
     else if (future && future->cancelled)
         answer_cancelled(future);
     else if (future)
@@ -501,11 +539,24 @@ void grid_requests_interrupt(struct grid_client *client)
         sent->end_offset = 0;
 }
 
+/* The node has taken only its first requests. Gets can all go again, under new numbers. */
+static void resume_cut_pack(struct grid_future *pack)
+{
+    if (pack->is_safe_to_repeat) {
+        unlist(pack);
+        grid_future_queue(pack, 0);
+    } else {
+        answer_unknown(pack, "the connection was lost");
+    }
+}
+
 void grid_requests_resume(struct grid_client *client, uint64_t last_sequence)
 {
     struct grid_future *future;
     while ((future = last_sent(client)) && future->sequence > last_sequence)
         requeue(future);
+    if (future && future->sequence + future->packed_count > last_sequence + 1)
+        resume_cut_pack(future);
 
     /* These may have been lost with the connection, and are safe to repeat. */
     client->owes_reclaim |= client->has_taken;
@@ -523,7 +574,8 @@ void grid_requests_restart(struct grid_client *client)
     for (struct grid_future *future; (future = last_sent(client));) {
         future->may_have_run |= !future->is_parked;
         grid_stream_restart(&future->stream);
-        if (grid_packet_kinds[future->type].resend == GRID_RESEND_NEVER)
+        if (grid_packet_kinds[future->type].resend == GRID_RESEND_NEVER &&
+            future->type != GRID_PACK)
             answer_unknown(future, "the node restarted, or the connection was down too long");
         else
             requeue(future);

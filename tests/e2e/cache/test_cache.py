@@ -148,3 +148,31 @@ def test_a_near_cache_that_is_cut_off_stops_giving_the_old_value(remote, proxy, 
     remote.run("cache", "put", "c", "k", "newer")
     wait_for(lambda: puppet.do("get", 0, "c", "k") == ("ok", "newer"))
     puppet.finish()
+
+
+@pytest.mark.parametrize("fault", ["cut", "restart"])
+def test_a_batch_of_gets_outlasts_a_connection_on_which_it_was_partly_taken(remote, proxy, fault):
+    """The node stops taking a pack's keys once its client is behind in reading."""
+    remote.kill()
+    remote.up(*remote.options, "--max-buffered", "2MiB")
+    lines = [f"{key}\t{str(key % 10) * 100_000}\n" for key in range(100)]
+    for start in range(0, 100, 10):
+        remote.run("cache", "put", "c", "--lines", "-", stdin="".join(lines[start:start + 10]))
+    getter = remote.start(GRID, "cache", "get", "c", "--lines", "-",
+                          env={"GRID_CREDENTIAL": str(proxy.credential)})
+    print(0, file=getter.stdin, flush=True)
+    assert getter.stdout.readline() == lines[0]
+    proxy.swallow("replies")
+    getter.stdin.write("".join(f"{key}\n" for key in range(100)))
+    getter.stdin.flush()
+    wait_for(lambda: proxy.swallowed > MIB)
+    assert stats(remote)["hits"] < 100
+    if fault == "restart":
+        remote.kill()
+        remote.up(*remote.options)
+    proxy.cut()
+    out, said = getter.communicate(timeout=30)
+    if fault == "cut":
+        assert (getter.returncode, out == "".join(lines)) == (0, True), said
+    else:
+        assert out == "" and "100" in said and "unknown" not in said

@@ -174,26 +174,6 @@ TEST(what_expires_or_is_cleared_goes_though_nobody_asks)
     assert_int_equal(cache.counts.size + cache.counts.entries, 0);
 }
 
-TEST(a_lookup_that_does_not_fit_is_neither_appended_nor_counted)
-{
-    struct grid_buffer out = {0};
-    struct grid_lookup hit, miss;
-    assert_ok(grid_cache_init(&cache, 1 << 20));
-    store(0, 0);
-    assert_ok(grid_cache_open_channel(&cache, name_of(0).channel));
-    assert_int_equal(grid_cache_append_lookup(&cache, name_of(0).key, 0, 63, &out), GRID_ERR_LIMIT);
-    assert_int_equal(out.end + cache.counts.hits + cache.counts.misses, 0);
-    assert_ok(grid_cache_append_lookup(&cache, name_of(0).key, 0, 64, &out));
-    assert_ok(grid_cache_append_lookup(&cache, name_of(2).key, 0, 100, &out));
-    struct grid_cursor list = grid_cursor_over(grid_buffer_bytes(&out));
-    grid_codec_get(&list, GRID_LAYOUT(GRID_LOOKUP), &hit);
-    grid_codec_get(&list, GRID_LAYOUT(GRID_LOOKUP), &miss);
-    assert_true(grid_cursor_done(&list) && hit.is_hit && !miss.is_hit);
-    assert_int_equal(hit.cached.value.size, 64);
-    assert_true(cache.counts.hits == 1 && cache.counts.misses == 1);
-    grid_buffer_fini(&out);
-}
-
 static uint64_t odd_salt;
 
 static uint64_t salt_of(struct grid_cache *salted, struct grid_cache_key name)
@@ -271,8 +251,6 @@ int main(void)
         cmocka_unit_test_teardown(keys_in_use_outlast_a_flood_of_others, tear_down),
         cmocka_unit_test_teardown(the_budget_covers_what_malloc_really_gives_out, tear_down),
         cmocka_unit_test_teardown(what_expires_or_is_cleared_goes_though_nobody_asks, tear_down),
-        cmocka_unit_test_teardown(a_lookup_that_does_not_fit_is_neither_appended_nor_counted,
-                                  tear_down),
         cmocka_unit_test_teardown(a_new_salt_hides_its_keys_at_once_and_a_sweep_frees_them,
                                   tear_down),
         cmocka_unit_test(a_put_that_finds_no_memory_leaves_the_old_value),

@@ -1,4 +1,4 @@
-"""Batches of gets in a cluster: each owner gets one request, and nothing overtakes."""
+"""Packs of gets and puts in a cluster: each owner gets one request, and nothing overtakes."""
 import io
 import os
 import random
@@ -12,8 +12,8 @@ from clusters import Cluster, pause, resume, states
 from frames import frame, hello
 from harness import BUILD, RELEASED, needs_released, wait_for
 
-CONFIRM, REPLY, PACK, FOUND, NOTHING, PUT, GETS = 4, 16, 28, 29, 37, 91, 96
-MAY_SKIP, SKIPPED = bytes([14 << 1, 1, 1]), 2
+CONFIRM, REPLY, PACK, FOUND, NOTHING, PUT, PUT_PACK = 4, 16, 28, 29, 37, 91, 154
+IF_ABSENT = 1
 MISS = b"the key is not in the cache"
 
 
@@ -59,20 +59,25 @@ class Client:
         self.socket.sendall(hello(random.randbytes(16)))
         self.stream, self.inbox = self.socket.makefile("rb"), bytearray()
         self.last, self.received, self.queued = 0, 0, bytearray()
-        self.answers, self.packed = {}, set()
+        self.answers, self.packed, self.largest = {}, set(), 0
 
-    def request(self, kind, *values, tail=b""):
+    def request(self, kind, *values):
         self.last += 1
-        self.queued += frame(kind, encode(self.last, 0, 0, 0, 0, 0, *values) + tail)
+        self.queued += frame(kind, encode(self.last, 0, 0, 0, 0, 0, *values))
         return self.last
 
     def put(self, key, stamp, size=1):
         return self.request(PUT, b"c", key, 0, stamp, 0, b"", bytes(size))
 
-    def pack(self, keys):
-        self.queued += frame(PACK, encode(self.last + 1, 0, b"c", encode(*keys)))
+    def pack(self, keys, kind=PACK):
+        items = encode(*keys) if kind == PACK else b"".join(keys)
+        self.queued += frame(kind, encode(self.last + 1, 0, b"c", items))
         self.last += len(keys)
         return range(self.last - len(keys) + 1, self.last + 1)
+
+    def pack_puts(self, stamps, condition=0):
+        return self.pack([encode(key, 0, stamp, condition, b"", b"v") for key, stamp in stamps],
+                         PUT_PACK)
 
     def send(self):
         for start in range(0, len(self.queued), 1 << 14):
@@ -88,6 +93,7 @@ class Client:
         body = io.BytesIO(self.inbox[5:5 + size])
         del self.inbox[:5 + size]
         self.received += 5 + size
+        self.largest = max(self.largest, size)
         if kind == FOUND:
             first, listed = decode(body, "nb")
             answers = {first + i: encode(stamp) if is_hit else MISS
@@ -100,6 +106,13 @@ class Client:
         assert not answers.keys() & self.answers.keys()
         self.answers |= answers
 
+    def await_own(self):
+        """Waits for what the node answers at once."""
+        marker = self.request(NOTHING)
+        self.send()
+        while marker not in self.answers:
+            self.take()
+
     def finish(self):
         self.send()
         while len(self.answers) < self.last:
@@ -111,11 +124,6 @@ class Client:
         answer = self.answers[get]
         return None if answer == MISS else decode(io.BytesIO(answer), "n")[0]
 
-    def batch(self, keys, tail=MAY_SKIP):
-        sequence = self.request(GETS, b"c", encode(*keys), tail=tail)
-        self.finish()
-        return self.answers[sequence]
-
 
 def filled(node, count, size=1):
     """A client, and keys whose stamps are 1, 2 and so on."""
@@ -126,46 +134,64 @@ def filled(node, count, size=1):
     return client, keys
 
 
-def test_a_batch_and_a_pack_are_served_whole_as_nodes_come_and_go(pair):
-    def check():
-        client, keys = filled(pair.founder, 200)
-        expected = [(1, stamp) for stamp in range(1, 201)] + [(0, 0)]
-        wait_for(lambda: list(findings(client.batch([*keys, b"absent"]))) == expected)
+def test_packs_are_served_whole_as_nodes_come_and_go(pair):
+    def is_served_whole():
+        client, keys = Client(pair.founder), [b"%d" % i for i in range(200)]
+        puts = client.pack_puts(zip(keys, range(1, 201)))
         gets = client.pack([*keys, b"absent"])
         client.finish()
-        assert client.packed == set(gets)
-        assert [client.stamp(get) for get in gets] == [*range(1, 201), None]
-        return client, keys
+        assert all(client.stamp(get) in (stamp, None) for stamp, get in enumerate(gets, 1))
+        return (client.packed == {*puts, *gets}
+                and [client.stamp(get) for get in gets] == [*range(1, 201), None])
 
     pair.join()
-    client, keys = check()
-    assert b"singly" in client.batch(keys, tail=b"")  # it could not read a skipped key
+    wait_for(is_served_whole)
     for node in pair.nodes[1:]:
         node.run("down")
     wait_for(lambda: len(states(pair.founder)) == 1)
-    client, keys = check()
-    assert len(list(findings(client.batch(keys, tail=b"")))) == 200
+    wait_for(is_served_whole)
 
 
-def test_a_reply_is_bounded_and_each_hit_counts_once(pair):
+def test_a_packed_request_fails_by_itself(pair):
+    client, keys = filled(pair.founder, 60)
+    asked = [key + suffix for key in keys for suffix in (b"", b"new")] + [b"", b"last"]
+    puts = client.pack_puts([(key, 1000) for key in asked], IF_ABSENT)
+    gets = client.pack(asked)
+    client.finish()
+    assert {client.answers[put] for put in puts[:120:2]} == {b"not stored: the key has a value"}
+    assert client.answers[puts[120]] == client.answers[gets[120]] == b"the key is empty"
+    assert [client.stamp(get) for get in gets[:120:2]] == list(range(1, 61))
+    assert {client.stamp(get) for get in gets[1::2]} == {1000}
+
+
+def test_large_values_come_in_bounded_frames_and_each_hit_counts_once(pair):
     client, keys = filled(pair.founder, 60, 100_000)
-    reply = client.batch(keys)
-    read_count = sum(is_hit != SKIPPED for is_hit, _ in findings(reply))
-    assert 0 < len(reply) < 2 * 256 * 1024
-    assert pair.founder.json("cache", "stats")["hits"] == read_count
+    gets = client.pack(keys)
+    client.finish()
+    assert [client.stamp(get) for get in gets] == list(range(1, 61))
+    assert client.largest < 150_000
     lines = pair.founder.run("cache", "get", "c", "--lines", "-", stdin=b"\n".join(keys)).stdout
     assert lines == b"".join(key + b"\t" + bytes(100_000) + b"\n" for key in keys)
-    assert pair.founder.json("cache", "stats")["hits"] == read_count + 60
+    assert pair.founder.json("cache", "stats")["hits"] == 120
+
+
+def test_packed_puts_are_not_repeated_when_their_owner_is_lost(pair):
+    client, keys = filled(pair.founder, 100)
+    pause(pair.nodes[1])
+    puts = client.pack_puts((key, 1000) for key in keys)
+    client.await_own()
+    pair.nodes[1].kill()
+    client.finish()
+    lost = set(puts) - client.packed
+    assert 0 < len(lost) < 100
+    assert all(client.answers[put].startswith(b"outcome unknown") for put in lost)
 
 
 def test_a_pack_is_answered_for_its_own_keys_at_once_and_outlasts_an_owner(pair):
     client, keys = filled(pair.founder, 100)
     pause(pair.nodes[1])
     gets = client.pack(keys)
-    marker = client.request(NOTHING)
-    client.send()
-    while marker not in client.answers:
-        client.take()
+    client.await_own()
     own = set(client.packed)
     assert 0 < len(own) < 100
     pair.nodes[1].kill()
@@ -183,6 +209,9 @@ def run_pipeline(client, rng, stamps, may_miss):
         for key in rng.choices(asked, k=3):
             stamps[key] = client.last + 1
             client.put(key, stamps[key], rng.choice([10, 10, 10, 150_000, 300_000]))
+        written = [(key, client.last + i) for i, key in enumerate(rng.choices(keys, k=4), 1)]
+        client.pack_puts(written)
+        stamps |= written
     client.finish()
     for get, stamp in expected.items():
         assert client.stamp(get) == stamp or (may_miss and client.stamp(get) is None), get
@@ -211,8 +240,9 @@ def test_a_pack_that_its_owner_refuses_stays_before_later_puts(pair):
     client, keys = filled(second, 100)
     pause(second)
     gets = client.pack(keys)
-    for key in keys:
+    for key in keys[:50]:
         client.put(key, 1000)
+    client.pack_puts((key, 1000) for key in keys[50:])
     later_gets = client.pack(keys)
     client.send()
     founder.run("node", "drain")
@@ -230,8 +260,9 @@ def test_batches_pass_between_releases(homes, other):
     cluster.join()
     pairs = "".join(f"{i}\tv{i}\n" for i in range(500))
     keys = "".join(f"{i}\n" for i in range(500))
-    cluster.founder.run("cache", "put", "c", "--lines", "-", stdin=pairs)
     for number, node in enumerate(cluster.nodes):
         user = cluster.user(f"user{number}", "client", node)
         for tree in BUILD, RELEASED:
-            assert user.use(tree).out("cache", "get", "c", "--lines", "-", stdin=keys) == pairs
+            channel = f"c{number}{tree == BUILD}"
+            user.use(tree).run("cache", "put", channel, "--lines", "-", stdin=pairs)
+            assert user.out("cache", "get", channel, "--lines", "-", stdin=keys) == pairs
