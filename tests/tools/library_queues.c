@@ -44,6 +44,39 @@ TEST(a_late_ack_is_refused_and_one_result_stands)
     expect_empty("late.out");
 }
 
+TEST(an_ack_goes_with_the_next_take_unless_it_fails)
+{
+    struct grid_message *message = NULL, *two[2];
+    const char *bodies[] = {"a", "b", "c", "d", "e"};
+    size_t count = 0;
+    for (size_t i = 0; i < 5; i++)
+        put("loop", bodies[i]);
+    for (size_t i = 0; i < 2; i++) {
+        assert_ok(grid_queue_ack_and_take(client, "loop", NULL, &message));
+        assert_string_equal(message->body.data, bodies[i]);
+    }
+    two[count++] = message;
+    assert_ok(grid_queue_ack_and_take_batch(client, "loop", NULL, two, 2, &count));
+    assert_true(count == 2 && strcmp(two[1]->body.data, "d") == 0);
+    assert_ok(grid_queue_ack_and_take_batch(client, "loop", NULL, two, 2, &count));
+    assert_true(count == 1 && strcmp((message = two[0])->body.data, "e") == 0);
+
+    for (int confirms = 0; confirms < 2; confirms++) {
+        assert_ok(grid_message_extend(message, 1));
+        assert_ok(grid_message_ack(take(other, "loop", "e", 2)));
+        put("loop", "e");
+        assert_fails(grid_queue_ack_and_take(client, "loop",
+                                             &(struct grid_take_options){.confirm = confirms},
+                                             &message),
+                     GRID_ERR_EXPIRED, "lease has ended");
+        assert_null(message);
+        message = take(client, "loop", "e", 1);
+    }
+    assert_int_equal(grid_queue_ack_and_take(client, "loop", NULL, &message), GRID_ERR_EMPTY);
+    assert_ok(grid_queue_set(client, "loop", GRID_QUEUE_MAX_COUNT, 1));
+    put("loop", "there is room only if every ack took effect");
+}
+
 TEST(an_extension_sets_when_a_lease_ends_and_a_release_costs_no_attempt)
 {
     put("lease", "x");
@@ -243,6 +276,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
 
         CONNECTED(a_late_ack_is_refused_and_one_result_stands),
+        CONNECTED(an_ack_goes_with_the_next_take_unless_it_fails),
         CONNECTED(an_extension_sets_when_a_lease_ends_and_a_release_costs_no_attempt),
         CONNECTED(a_full_queue_refuses_a_whole_batch_and_takes_go_on),
         CONNECTED(consumers_share_and_can_be_paused),

@@ -118,7 +118,7 @@ void grid_settlement_add(struct grid_settlement *settlement, const struct grid_l
     grid_codec_append(&settlement->tokens, "n", &lease->token);
 }
 
-enum grid_status grid_settlement_start(struct grid_settlement *settlement,
+enum grid_status grid_settlement_queue(struct grid_settlement *settlement,
                                        struct grid_future **future)
 {
     settlement->request.type = GRID_SETTLE;
@@ -127,12 +127,24 @@ enum grid_status grid_settlement_start(struct grid_settlement *settlement,
         settlement->is_invalid
             ? grid_fail(GRID_ERR_INVALID, "a message or tuple has no lease, or is another client's")
             : grid_buffer_status(&settlement->tokens);
-    if (status == GRID_OK)
-        status = grid_request_start(settlement->client, &settlement->request, NULL, future);
-    if (status == GRID_OK)
-        grid_client_flush(settlement->client);
+    if (status == GRID_OK && (status = grid_client_lock(settlement->client)) == GRID_OK) {
+        if ((status = grid_future_new(settlement->client, &settlement->request, future)) == GRID_OK)
+            grid_future_queue(*future, 0);
+        grid_client_unlock(settlement->client);
+    }
     grid_buffer_fini(&settlement->tokens);
     return status;
+}
+
+enum grid_status grid_settlement_start(struct grid_settlement *settlement,
+                                       struct grid_future **future)
+{
+    GRID_TRY(grid_settlement_queue(settlement, future));
+    pthread_mutex_lock(&settlement->client->lock);
+    grid_link_flush(settlement->client);
+    grid_drive_wake(settlement->client);
+    grid_client_unlock(settlement->client);
+    return GRID_OK;
 }
 
 enum grid_status grid_settlement_run(struct grid_settlement *settlement)

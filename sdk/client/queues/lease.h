@@ -38,7 +38,9 @@ void grid_settlement_add(struct grid_settlement *settlement, const struct grid_l
 /* Only notes whether it could be added. */
 void grid_settlement_admit(struct grid_settlement *settlement, const struct grid_lease *lease);
 
-/* Sends it at once, or also waits for the answer. The leases stay the caller's. */
+/* Only queues it, sends it at once, or also waits for the answer. The leases stay the caller's. */
+enum grid_status grid_settlement_queue(struct grid_settlement *settlement,
+                                       struct grid_future **future);
 enum grid_status grid_settlement_start(struct grid_settlement *settlement,
                                        struct grid_future **future);
 enum grid_status grid_settlement_run(struct grid_settlement *settlement);

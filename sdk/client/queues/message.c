@@ -51,6 +51,14 @@ enum grid_status grid_settle_start(struct grid_message *message, enum grid_ack_m
     return grid_settlement_start(&settlement, future);
 }
 
+enum grid_status grid_ack_queue(struct grid_message **messages, size_t count,
+                                struct grid_future **future)
+{
+    struct grid_settlement settlement;
+    prepare(&settlement, messages, count, GRID_ACK_MODE_ACK, 0, NULL);
+    return grid_settlement_queue(&settlement, future);
+}
+
 static enum grid_status settle(struct grid_message **messages, size_t count,
                                enum grid_ack_mode mode, uint64_t duration_ms, const char *reason)
 {
@@ -71,12 +79,11 @@ enum grid_status grid_message_ack(struct grid_message *message)
  * lease that has ended stops nothing. After any other failure the rest are left to a reclaim. */
 enum grid_status grid_message_ack_batch(struct grid_message **messages, size_t count)
 {
-    enum { PART_MAX = 8192 };
     struct grid_settlement check = {0};
     struct grid_outcome outcome = {GRID_OK};
     for (size_t i = 0; i < count; i++)
         grid_settlement_admit(&check, &grid_held_of(messages[i])->lease);
-    size_t at = 0, most = check.is_invalid ? count : PART_MAX; /* it is refused whole */
+    size_t at = 0, most = check.is_invalid ? count : GRID_ACK_PART_MAX; /* it is refused whole */
     while (at < count && (outcome.status == GRID_OK || outcome.status == GRID_ERR_EXPIRED)) {
         size_t part = GRID_MIN(count - at, most);
         enum grid_status status = settle(messages + at, part, GRID_ACK_MODE_ACK, 0, NULL);

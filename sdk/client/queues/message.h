@@ -24,6 +24,13 @@ grid_fetch_maker grid_message_make;
 enum grid_status grid_settle_start(struct grid_message *message, enum grid_ack_mode mode,
                                    const char *reason, struct grid_future **future);
 
+/* The most messages in one request of acks. */
+enum { GRID_ACK_PART_MAX = 8192 };
+
+/* Queues their ack, to leave in one write with the next request. They stay the caller's. */
+enum grid_status grid_ack_queue(struct grid_message **messages, size_t count,
+                                struct grid_future **future);
+
 /* Frees a message whose settlement had this outcome. */
 void grid_message_drop(struct grid_message *message, enum grid_status status);
 

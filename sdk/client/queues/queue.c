@@ -119,23 +119,27 @@ static enum grid_status fetch(struct grid_client *client, const struct grid_pack
     return grid_fetch_collect(&future, grid_message_make, messages, count);
 }
 
+static struct grid_packet take_request(const char *channel, const struct grid_take_options *options,
+                                       size_t capacity)
+{
+    struct grid_take_options chosen = options ? *options : (struct grid_take_options){0};
+    return (struct grid_packet){
+        GRID_QUEUE_TAKE,
+        .queue_take = {.count = capacity,
+                       .wait_ms = chosen.wait_ms < 0 ? GRID_NEVER : (uint64_t)chosen.wait_ms,
+                       .lease_ms = chosen.lease_ms,
+                       .flags = chosen.confirm ? GRID_TAKE_CONFIRM : 0,
+                       .channel = grid_bytes_text(channel),
+                       .correlation = grid_bytes_text(chosen.correlation)}};
+}
+
 enum grid_status grid_queue_take_batch(struct grid_client *client, const char *channel,
                                        const struct grid_take_options *options,
                                        struct grid_message **messages, size_t capacity,
                                        size_t *count)
 {
-    struct grid_take_options chosen = options ? *options : (struct grid_take_options){0};
-    return fetch(
-        client,
-        GRID_PACKET(
-            GRID_QUEUE_TAKE,
-            .queue_take = {.count = capacity,
-                           .wait_ms = chosen.wait_ms < 0 ? GRID_NEVER : (uint64_t)chosen.wait_ms,
-                           .lease_ms = chosen.lease_ms,
-                           .flags = chosen.confirm ? GRID_TAKE_CONFIRM : 0,
-                           .channel = grid_bytes_text(channel),
-                           .correlation = grid_bytes_text(chosen.correlation)}),
-        messages, count);
+    struct grid_packet request = take_request(channel, options, capacity);
+    return fetch(client, &request, messages, count);
 }
 
 enum grid_status grid_queue_take(struct grid_client *client, const char *channel,
@@ -145,6 +149,54 @@ enum grid_status grid_queue_take(struct grid_client *client, const char *channel
     size_t count;
     *message = NULL;
     return grid_queue_take_batch(client, channel, options, message, 1, &count);
+}
+
+/* After an ack that failed. What the take has got is released, at no cost of an attempt. */
+static enum grid_status give_up_take(struct grid_future *take, enum grid_status status)
+{
+    struct grid_outcome failure;
+    grid_outcome_keep(&failure, status);
+    grid_future_free(take);
+    return grid_outcome_raise(&failure);
+}
+
+/* A take with no lease cannot be undone, so it does not start until the ack has succeeded. */
+enum grid_status grid_queue_ack_and_take_batch(struct grid_client *client, const char *channel,
+                                               const struct grid_take_options *options,
+                                               struct grid_message **messages, size_t capacity,
+                                               size_t *count)
+{
+    struct grid_packet request = take_request(channel, options, capacity);
+    struct grid_future *ack, *take = NULL;
+    size_t held_count = *count;
+    *count = 0;
+    if (held_count == 0 || held_count > GRID_ACK_PART_MAX || (options && options->confirm) ||
+        grid_held_of(messages[0])->lease.client != client) {
+        GRID_TRY(grid_message_ack_batch(messages, held_count));
+        return fetch(client, &request, messages, count);
+    }
+    enum grid_status status = grid_ack_queue(messages, held_count, &ack), started = GRID_OK;
+    if (status == GRID_OK) {
+        started = grid_fetch_start(client, &request, &take);
+        status = grid_future_collect(ack, NULL);
+    }
+    for (size_t i = 0; i < held_count; i++)
+        grid_message_drop(messages[i], status);
+    if (status != GRID_OK || started != GRID_OK)
+        return give_up_take(take, status != GRID_OK ? status : started);
+    return grid_fetch_collect(&take, grid_message_make, messages, count);
+}
+
+enum grid_status grid_queue_ack_and_take(struct grid_client *client, const char *channel,
+                                         const struct grid_take_options *options,
+                                         struct grid_message **message)
+{
+    size_t count = *message != NULL;
+    enum grid_status status =
+        grid_queue_ack_and_take_batch(client, channel, options, message, 1, &count);
+    if (status != GRID_OK)
+        *message = NULL;
+    return status;
 }
 
 /* The node withdraws the request if this take gives up, or its client goes. A repeat of a key is

@@ -79,6 +79,18 @@ GRID_SIZED_API(grid_queue_take_batch,
 GRID_API enum grid_status grid_message_ack(struct grid_message *message);
 GRID_API enum grid_status grid_message_ack_batch(struct grid_message **messages, size_t count);
 
+/* For a loop: these acknowledge what the last call took, and take again, in one round trip and one
+ * commit. Start with *message NULL, or *count zero. If the ack fails, they take nothing. */
+GRID_SIZED_API(grid_queue_ack_and_take,
+               (struct grid_client *client, const char *channel,
+                const struct grid_take_options *options, struct grid_message **message),
+               (client, channel, options, message), options, 1);
+GRID_SIZED_API(grid_queue_ack_and_take_batch,
+               (struct grid_client *client, const char *channel,
+                const struct grid_take_options *options, struct grid_message **messages,
+                size_t capacity, size_t *count),
+               (client, channel, options, messages, capacity, count), options, 1);
+
 /* Gives it back without costing it an attempt. */
 GRID_API enum grid_status grid_message_release(struct grid_message *message, uint64_t delay_ms);
 
