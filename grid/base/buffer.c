@@ -1,10 +1,13 @@
 #include "buffer.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
-enum { FIRST_CAPACITY = 128 };
+enum { FIRST_CAPACITY = 128, ALWAYS_MAPPED_SIZE = 32 << 20 };
 
 void grid_buffer_fini(struct grid_buffer *buffer)
 {
@@ -17,6 +20,17 @@ void grid_buffer_wipe(struct grid_buffer *buffer)
     if (buffer->memory)
         explicit_bzero(buffer->memory, buffer->capacity);
     grid_buffer_fini(buffer);
+}
+
+/* malloc never reuses a block this large, but maps it afresh. A fault for each small page would
+ * then cost several times as much as filling it. The advice covers the whole mapping, since realloc
+ * cannot move one that is split. */
+void grid_advise_huge_pages(void *block, size_t size)
+{
+    if (size < ALWAYS_MAPPED_SIZE)
+        return;
+    size_t offset = (uintptr_t)block % (size_t)getpagesize();
+    madvise((char *)block - offset, offset + malloc_usable_size(block), MADV_HUGEPAGE);
 }
 
 static uint8_t *give_up(struct grid_buffer *buffer)
@@ -43,6 +57,7 @@ uint8_t *grid_buffer_grow(struct grid_buffer *buffer, size_t size)
         uint8_t *memory = realloc(buffer->memory, capacity);
         if (!memory)
             return give_up(buffer);
+        grid_advise_huge_pages(memory, capacity);
         buffer->memory = memory;
         buffer->capacity = capacity;
     }

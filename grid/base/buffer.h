@@ -17,6 +17,9 @@ void grid_buffer_fini(struct grid_buffer *buffer);
 /* The same for a buffer that held a secret. */
 void grid_buffer_wipe(struct grid_buffer *buffer);
 
+/* Call on a block from malloc that is about to be filled. It does nothing unless that is large. */
+void grid_advise_huge_pages(void *block, size_t size);
+
 /* The slow half of grid_buffer_reserve. */
 uint8_t *grid_buffer_grow(struct grid_buffer *buffer, size_t size);
 

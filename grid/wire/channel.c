@@ -241,12 +241,37 @@ static enum grid_status flush(struct grid_channel *channel)
     return GRID_OK;
 }
 
+/* Without TLS, full slices go to the socket from where they lie. Returns how much it has taken, and
+ * leaves any error for the next write to find. */
+static size_t send_full_slices(struct grid_channel *channel, struct grid_bytes ordered)
+{
+    enum { FULL_SIZE = GRID_FRAME_HEADER_SIZE + SLICE_MAX, COUNT_MAX = 16 };
+    uint8_t header[GRID_FRAME_HEADER_SIZE];
+    struct iovec parts[2 * COUNT_MAX];
+    size_t count = GRID_MIN(ordered.size / SLICE_MAX, COUNT_MAX);
+    grid_frame_begin(header, GRID_SLICE, SLICE_MAX);
+    for (size_t i = 0; i < count; i++) {
+        parts[2 * i] = (struct iovec){header, sizeof header};
+        parts[2 * i + 1] = (struct iovec){(char *)ordered.data + i * SLICE_MAX, SLICE_MAX};
+    }
+    ssize_t sent = sendmsg(channel->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2 * count},
+                           MSG_DONTWAIT | MSG_NOSIGNAL);
+    size_t taken = sent > 0 ? (size_t)sent / FULL_SIZE * SLICE_MAX : 0;
+    if (taken == count * SLICE_MAX || add_slice(channel, grid_bytes_from(ordered, taken)) == 0)
+        return taken;
+    grid_buffer_consume(&channel->unsent, sent > 0 ? (size_t)sent % FULL_SIZE : 0);
+    return taken + SLICE_MAX;
+}
+
 enum grid_status grid_channel_write(struct grid_channel *channel, struct grid_bytes ordered,
                                     size_t *taken)
 {
     *taken = 0;
     for (;;) {
-        if (*taken < ordered.size && grid_buffer_size(&channel->unsent) < RECORD_SIZE)
+        if (!channel->tls && !channel->is_confined && ordered.size - *taken >= SLICE_MAX &&
+            !grid_channel_blocked(channel))
+            *taken += send_full_slices(channel, grid_bytes_from(ordered, *taken));
+        else if (*taken < ordered.size && grid_buffer_size(&channel->unsent) < RECORD_SIZE)
             *taken += add_slice(channel, grid_bytes_from(ordered, *taken));
         GRID_TRY(flush(channel));
         if (*taken == ordered.size || grid_channel_blocked(channel))

@@ -17,6 +17,7 @@ struct grid_channel {
     struct grid_buffer unsent;   /* encrypted, not yet written */
     size_t read_size;
     bool may_receive; /* TLS gets one recv() a read, which spares a failing one */
+    bool is_confined; /* its owner sets it in a task, whose sandbox refuses sendmsg() */
     bool ended;
     int error;
 };

@@ -124,7 +124,8 @@ void grid_packet_encode(struct grid_buffer *out, const struct grid_packet *packe
 }
 
 void grid_request_encode(struct grid_buffer *out, enum grid_packet_type type,
-                         const struct grid_envelope *envelope, struct grid_bytes fields)
+                         const struct grid_envelope *envelope, struct grid_bytes fields,
+                         size_t later_size)
 {
     uint8_t *start = grid_buffer_reserve(out, PREFIX_MAX + fields.size);
     if (!start)
@@ -132,7 +133,7 @@ void grid_request_encode(struct grid_buffer *out, enum grid_packet_type type,
     uint8_t *at = grid_codec_put(start + GRID_FRAME_HEADER_SIZE, envelope_layout, envelope);
     size_t size = (size_t)(at - start) + fields.size;
     grid_bytes_to_array(fields, at, fields.size);
-    grid_frame_begin(start, (uint8_t)type, size - GRID_FRAME_HEADER_SIZE);
+    grid_frame_begin(start, (uint8_t)type, size - GRID_FRAME_HEADER_SIZE + later_size);
     grid_buffer_commit(out, size);
 }
 

@@ -158,9 +158,11 @@ enum grid_status grid_fields_fit(enum grid_packet_type type, void *fields, size_
 
 void grid_packet_encode(struct grid_buffer *out, const struct grid_packet *packet);
 
-/* The same frame for a request whose fields are already encoded. */
+/* The same frame for a request whose fields are already encoded, but for `later_size` more bytes
+ * that the caller sends after them. */
 void grid_request_encode(struct grid_buffer *out, enum grid_packet_type type,
-                         const struct grid_envelope *envelope, struct grid_bytes fields);
+                         const struct grid_envelope *envelope, struct grid_bytes fields,
+                         size_t later_size);
 
 /* A request whose level is too high is left for its receiver to refuse by itself. */
 enum grid_status grid_packet_decode(struct grid_frame frame, enum grid_lane lane,

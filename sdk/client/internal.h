@@ -68,7 +68,8 @@ struct grid_future {
     unsigned pending_callback_count; /* those that are due, or running for an item */
     unsigned running_callback_count; /* those of either kind that are running */
     uint64_t sequence, parent, deadline_ms;
-    uint64_t first_sent_ms; /* of a request to the coordinator */
+    struct grid_bytes borrowed; /* the end of its fields, which is still the caller's */
+    uint64_t first_sent_ms;     /* of a request to the coordinator */
     struct grid_list unsettled_link;
     struct grid_list parts; /* zeroed, unless it is a shared request */
     size_t bulletin_count;  /* in a shared request */
@@ -114,6 +115,8 @@ struct grid_link {
 
     struct grid_client_end end;
     struct grid_buffer outbox;  /* the ordered lane */
+    struct grid_bytes borrowed; /* what is left to write of a future's, within that lane */
+    size_t borrowed_at;         /* how much of the outbox comes before it */
     uint64_t connection_number; /* changes with the socket */
     uint64_t written;           /* ordered bytes that this connection has taken */
 
@@ -269,6 +272,15 @@ void grid_link_flush(struct grid_client *client);
 /* Adds a packet that has no reply to the ordered lane. It is dropped while the link is down. */
 void grid_link_send(struct grid_client *client, const struct grid_packet *packet);
 
+/* How much of the ordered lane waits to be written. */
+static inline size_t grid_link_backlog(const struct grid_link *link)
+{
+    return grid_buffer_size(&link->outbox) + link->borrowed.size;
+}
+
+/* Copies what it has borrowed into the outbox. */
+void grid_link_stop_borrowing(struct grid_link *link);
+
 struct grid_watch grid_link_watch(const struct grid_client *client);
 
 /* Starts on a socket that is connected already. */
@@ -316,6 +328,12 @@ void grid_pack_send(const struct grid_future *first, struct grid_packet *pack);
 /* A future for this request, not yet on its way. */
 enum grid_status grid_future_new(struct grid_client *client, const struct grid_packet *request,
                                  struct grid_future **future);
+
+/* The same for a request whose last field is left empty, and stands for `borrowed`. That is not
+ * copied, so it must last until the future is answered. */
+enum grid_status grid_future_new_borrowing(struct grid_client *client,
+                                           const struct grid_packet *request,
+                                           struct grid_bytes borrowed, struct grid_future **future);
 
 /* Queues it for the next flush. A timeout of zero is none. */
 void grid_future_queue(struct grid_future *future, uint64_t timeout_ms);
@@ -401,7 +419,7 @@ void grid_drive_yield(struct grid_client *client);
 /* The socket is about to be closed. */
 void grid_drive_forget_socket(struct grid_client *client);
 
-/* Without the lock: sends what is being held back. */
+/* Without the lock: sends what is queued. */
 void grid_client_flush(struct grid_client *client);
 
 /* Starts a thread that takes no signals. */

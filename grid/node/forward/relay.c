@@ -70,7 +70,7 @@ static void transmit(struct grid_forwarder *forwarder, struct relayed *relayed)
         envelope.resent += 1 + grid_now_ms() - pending->arrived_ms;
     relayed->was_sent = true;
     grid_request_encode(&forwarder->frame, pending->type, &envelope,
-                        grid_buffer_bytes(&pending->fields));
+                        grid_buffer_bytes(&pending->fields), 0);
     send_frame(forwarder, pending->request.session);
 }
 

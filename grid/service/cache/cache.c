@@ -309,6 +309,7 @@ static enum grid_status place(struct grid_cache *cache, const struct position *a
                          "a value of %zu bytes is over the node's --cache-size of %s", value.size,
                          grid_size_text(cache->budget).text);
     }
+    grid_advise_huge_pages(entry, size);
     *entry = *model;
     entry->channel = at->channel;
     entry->expires_ms =

@@ -107,7 +107,7 @@ static enum grid_status queue_chunk(struct batch *batch, struct chunk *chunk)
         return GRID_OK;
     choose_key(batch, chunk->start);
     if (!batch->entries)
-        return grid_cache_queue_change(batch->client, &batch->request, &chunk->future);
+        return grid_cache_queue_change(batch->client, &batch->request, true, &chunk->future);
     if (near && (batch->entries[chunk->start] = grid_near_get(near, batch->keys[chunk->start])))
         return GRID_OK;
     chunk->asked_ms = near ? grid_now_ms() : 0;

@@ -5,6 +5,9 @@
 
 #include "pubsub/subscription.h"
 
+/* To send a value from where it lies costs one more write. */
+enum { WORTH_BORROWING = 128 << 10 };
+
 void grid_entry_free(const struct grid_entry *entry)
 {
     struct grid_copy *copy = entry ? GRID_OWNER(entry, struct grid_copy, entry) : NULL;
@@ -26,6 +29,7 @@ const struct grid_entry *grid_entry_make(const struct grid_future *get, struct g
     struct grid_copy *copy = grid_cursor_done(&cursor) ? malloc(size) : NULL;
     if (!copy)
         return NULL;
+    grid_advise_huge_pages(copy, size);
     char *room = copy->bytes;
     *copy = (struct grid_copy){{{copy->bytes, cached.value.size}, cached.stamp}, .hold_count = 1};
     grid_bytes_place(&room, cached.value);
@@ -76,19 +80,28 @@ enum grid_status grid_cache_collect(struct grid_future *future, const struct gri
     return status == GRID_OK && !*entry ? grid_fail_memory() : status;
 }
 
+static enum grid_status new_put(struct grid_client *client, const struct grid_packet *request,
+                                bool is_awaited, struct grid_future **future)
+{
+    struct grid_bytes value = request->cache_put.value, expected = request->cache_put.expected;
+    GRID_TRY(grid_check_size(expected.size ? "the value with the expected one" : "the value",
+                             value.size + expected.size, GRID_BODY_MAX));
+    if (!is_awaited || value.size < WORTH_BORROWING)
+        return grid_future_new(client, request, future);
+    struct grid_packet head = *request;
+    head.cache_put.value.size = 0;
+    return grid_future_new_borrowing(client, &head, value, future);
+}
+
 /* Every change starts with its channel, and all but a clear go on with the key. */
 enum grid_status grid_cache_queue_change(struct grid_client *client,
-                                         const struct grid_packet *request,
+                                         const struct grid_packet *request, bool is_awaited,
                                          struct grid_future **future)
 {
     struct grid_near *near = grid_near_find(client, request->cache_clear.channel);
     *future = NULL;
-    if (request->type == GRID_CACHE_PUT) {
-        size_t expected_size = request->cache_put.expected.size;
-        GRID_TRY(grid_check_size(expected_size ? "the value with the expected one" : "the value",
-                                 request->cache_put.value.size + expected_size, GRID_BODY_MAX));
-    }
-    GRID_TRY(grid_future_new(client, request, future));
+    GRID_TRY(request->type == GRID_CACHE_PUT ? new_put(client, request, is_awaited, future)
+                                             : grid_future_new(client, request, future));
     grid_future_queue(*future, 0);
     if (near)
         grid_near_note_change(
@@ -102,7 +115,7 @@ static enum grid_status start_change(struct grid_client *client, const struct gr
 {
     *future = NULL;
     GRID_TRY(grid_client_lock(client));
-    enum grid_status status = grid_cache_queue_change(client, request, future);
+    enum grid_status status = grid_cache_queue_change(client, request, false, future);
     if (status == GRID_OK)
         grid_drive_send_soon(client);
     grid_client_unlock(client);
@@ -112,8 +125,14 @@ static enum grid_status start_change(struct grid_client *client, const struct gr
 static enum grid_status change(struct grid_client *client, const struct grid_packet *request)
 {
     struct grid_future *future;
-    GRID_TRY(start_change(client, request, &future));
-    return grid_future_collect(future, NULL);
+    GRID_TRY(grid_client_lock(client));
+    enum grid_status status = grid_cache_queue_change(client, request, true, &future);
+    if (status == GRID_OK) {
+        grid_drive_await(future, GRID_FOREVER);
+        status = grid_future_settle(future, NULL);
+    }
+    grid_client_unlock(client);
+    return status;
 }
 
 enum grid_status grid_cache_extract_start(struct grid_client *client, const char *channel,

@@ -31,7 +31,8 @@ bool grid_pack_add(struct grid_buffer *items, const struct grid_packet *request)
 static bool read_request(const struct grid_future *future, struct grid_packet *request)
 {
     struct grid_cursor fields = grid_cursor_over(grid_buffer_bytes(&future->bytes));
-    if ((future->type != GRID_CACHE_GET && future->type != GRID_CACHE_PUT) || future->deadline_ms)
+    if ((future->type != GRID_CACHE_GET && future->type != GRID_CACHE_PUT) || future->deadline_ms ||
+        future->borrowed.size > 0)
         return false;
     request->type = future->type;
     grid_fields_get(&fields, request);

@@ -11,9 +11,10 @@ void grid_cache_prepare_get(struct grid_packet *request, const char *channel, st
 void grid_cache_prepare_put(struct grid_packet *request, const char *channel, struct grid_bytes key,
                             struct grid_bytes value, const struct grid_put_options *options);
 
-/* Queues a put, an extract, an invalidation or a clear, and tells the near cache. */
+/* Queues a put, an extract, an invalidation or a clear, and tells the near cache. If it
+ * `is_awaited`, its value must last until it is answered. */
 enum grid_status grid_cache_queue_change(struct grid_client *client,
-                                         const struct grid_packet *request,
+                                         const struct grid_packet *request, bool is_awaited,
                                          struct grid_future **future);
 
 /* Makes an entry of a hit's reply, or gives NULL. Unless `asked_ms` is zero, the reply must have

@@ -336,7 +336,7 @@ void grid_client_flush(struct grid_client *client)
 {
     if (grid_client_lock(client) != GRID_OK)
         return;
-    if (client->flush_ms != GRID_NEVER) {
+    if (!grid_list_empty(&client->queued)) {
         grid_link_flush(client);
         grid_drive_wake(client);
     }

@@ -14,7 +14,8 @@ enum {
     QUICK_DIAL_MS = 2000, /* when there are others to try */
     PING_AFTER_MS = 1000,
     PONG_WITHIN_MS = 5000,
-    RETRY_MAX_MS = 250
+    RETRY_MAX_MS = 250,
+    LOCAL_BUFFER_SIZE = 512 << 10
 };
 
 void grid_link_init(struct grid_link *link)
@@ -48,6 +49,7 @@ static void hang_up(struct grid_client *client)
     grid_forks_release();
     grid_client_end_reset(&link->end);
     grid_buffer_fini(&link->outbox);
+    link->borrowed = GRID_NO_BYTES;
     link->connection_number++;
 }
 
@@ -147,6 +149,8 @@ static enum grid_status dial(struct grid_link *link, uint64_t now_ms)
     link->due_ms = now_ms + dial_ms(link);
     if (link->tls)
         grid_socket_tune(fd);
+    else /* unlike TCP's it does not grow, and each time it fills costs two wake-ups */
+        setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){LOCAL_BUFFER_SIZE}, sizeof(int));
     if ((link->folder
              ? connect_local(fd, link->folder)
              : connect(fd, (const struct sockaddr *)&endpoint->address, endpoint->size)) != 0)
@@ -169,6 +173,7 @@ static enum grid_status finish_dialing(struct grid_link *link)
 void grid_link_adopt(struct grid_client *client, int fd)
 {
     grid_channel_init(&client->link.end.channel, fd, NULL);
+    client->link.end.channel.is_confined = true;
     client->link.due_ms = GRID_NEVER;
     grid_client_end_greet(&client->link.end);
 }
@@ -225,6 +230,39 @@ static enum grid_status receive(struct grid_client *client, uint64_t now_ms)
     return status == GRID_OK ? GRID_OK : grid_outcome_raise(&read);
 }
 
+void grid_link_stop_borrowing(struct grid_link *link)
+{
+    struct grid_buffer *outbox = &link->outbox;
+    size_t size = link->borrowed.size;
+    if (size > 0 && grid_buffer_reserve(outbox, size)) {
+        uint8_t *place = outbox->memory + outbox->start + link->borrowed_at;
+        memmove(place + size, place, grid_buffer_size(outbox) - link->borrowed_at);
+        memcpy(place, link->borrowed.data, size);
+        grid_buffer_commit(outbox, size);
+    }
+    link->borrowed = GRID_NO_BYTES;
+}
+
+/* Writes from the ordered lane's next piece. */
+static enum grid_status write_ordered(struct grid_link *link)
+{
+    struct grid_bytes piece = grid_buffer_bytes(&link->outbox);
+    bool is_borrowed = link->borrowed.size > 0 && link->borrowed_at == 0;
+    size_t taken;
+    GRID_TRY(grid_buffer_status(&link->outbox));
+    if (link->borrowed.size > 0)
+        piece = is_borrowed ? link->borrowed : grid_bytes_of(piece.data, link->borrowed_at);
+    enum grid_status status = grid_channel_write(&link->end.channel, piece, &taken);
+    if (is_borrowed) {
+        link->borrowed = grid_bytes_from(link->borrowed, taken);
+    } else {
+        grid_buffer_consume(&link->outbox, taken);
+        link->borrowed_at -= GRID_MIN(taken, link->borrowed_at);
+    }
+    link->written += taken;
+    return status;
+}
+
 static enum grid_status send_queued(struct grid_client *client)
 {
     struct grid_link *link = &client->link;
@@ -235,15 +273,10 @@ static enum grid_status send_queued(struct grid_client *client)
     grid_requests_transmit(client);
     grid_client_end_confirm(&link->end, grid_buffer_size(&link->outbox) > 0);
     do {
-        GRID_TRY(grid_buffer_status(&link->outbox));
-        enum grid_status status =
-            grid_channel_write(&link->end.channel, grid_buffer_bytes(&link->outbox), &taken);
-        grid_buffer_consume(&link->outbox, taken);
-        link->written += taken;
-        GRID_TRY(status);
+        GRID_TRY(write_ordered(link));
         grid_requests_transmit(client);
-    } while (grid_buffer_size(&link->outbox) > 0 && !grid_channel_blocked(&link->end.channel));
-    bool has_backlog = grid_buffer_size(&link->outbox) > 0 || !grid_list_empty(&client->queued);
+    } while (grid_link_backlog(link) > 0 && !grid_channel_blocked(&link->end.channel));
+    bool has_backlog = grid_link_backlog(link) > 0 || !grid_list_empty(&client->queued);
     return has_backlog && grid_requests_bind_early(client)
                ? grid_channel_write(&link->end.channel, GRID_NO_BYTES, &taken)
                : GRID_OK;

@@ -140,10 +140,7 @@ enum grid_status grid_settlement_start(struct grid_settlement *settlement,
                                        struct grid_future **future)
 {
     GRID_TRY(grid_settlement_queue(settlement, future));
-    pthread_mutex_lock(&settlement->client->lock);
-    grid_link_flush(settlement->client);
-    grid_drive_wake(settlement->client);
-    grid_client_unlock(settlement->client);
+    grid_client_flush(settlement->client);
     return GRID_OK;
 }
 

@@ -11,6 +11,7 @@ enum grid_status grid_message_make(void *messages, size_t place,
                delivery->reply_to.size + delivery->correlation.size + 4);
     if (!held)
         return grid_fail_memory();
+    grid_advise_huge_pages(held, delivery->body.size);
     char *room = held->bytes;
     held->message = (struct grid_message){.priority = (int)delivery->rank - GRID_RANK_ZERO,
                                           .key = "",

@@ -82,6 +82,19 @@ static enum grid_status make(struct grid_client *client, enum grid_packet_type t
     return GRID_OK;
 }
 
+static enum grid_status check_made(struct grid_future *made, struct grid_future **future)
+{
+    enum grid_status status =
+        made->bytes.failed ? grid_fail_memory()
+                           : grid_check_size("the request", made->bytes.end + made->borrowed.size,
+                                             GRID_FRAME_MAX - ENVELOPE_MAX);
+    if (status == GRID_OK)
+        *future = made;
+    else
+        recycle(made);
+    return status;
+}
+
 enum grid_status grid_future_new(struct grid_client *client, const struct grid_packet *request,
                                  struct grid_future **future)
 {
@@ -90,15 +103,20 @@ enum grid_status grid_future_new(struct grid_client *client, const struct grid_p
     made->is_safe_to_repeat = is_safe_to_repeat(request);
     made->needs_level = request->tail.size > 0 || grid_packet_level(request) > GRID_FIRST_LEVEL;
     grid_fields_append(&made->bytes, request);
-    enum grid_status status = made->bytes.failed ? grid_fail_memory()
-                                                 : grid_check_size("the request", made->bytes.end,
-                                                                   GRID_FRAME_MAX - ENVELOPE_MAX);
-    if (status != GRID_OK) {
-        recycle(made);
-        return status;
-    }
-    *future = made;
-    return GRID_OK;
+    return check_made(made, future);
+}
+
+enum grid_status grid_future_new_borrowing(struct grid_client *client,
+                                           const struct grid_packet *request,
+                                           struct grid_bytes borrowed, struct grid_future **future)
+{
+    struct grid_future *made;
+    GRID_TRY(grid_future_new(client, request, &made));
+    assert(!made->needs_level && made->bytes.memory[made->bytes.end - 1] == 0);
+    made->bytes.end--;
+    grid_codec_append(&made->bytes, "n", &(uint64_t){borrowed.size});
+    made->borrowed = borrowed;
+    return check_made(made, future);
 }
 
 void grid_future_recycle_if_unused(struct grid_future *future)
@@ -109,7 +127,8 @@ void grid_future_recycle_if_unused(struct grid_future *future)
 
 static size_t cost(const struct grid_future *future)
 {
-    return grid_buffer_size(&future->bytes) + (1 + future->packed_count) * GRID_REQUEST_OVERHEAD;
+    return grid_buffer_size(&future->bytes) + future->borrowed.size +
+           (1 + future->packed_count) * GRID_REQUEST_OVERHEAD;
 }
 
 static void unlist(struct grid_future *future)
@@ -171,6 +190,8 @@ static void conclude(struct grid_future *future, enum grid_status status, struct
 {
     bool is_shared = future->parts.next;
     assert(future->state != GRID_FUTURE_ANSWERED);
+    if (future->borrowed.size > 0 && future->end_offset > future->client->link.written)
+        grid_link_stop_borrowing(&future->client->link);
     unlist(future);
     grid_list_remove(&future->unsettled_link);
     grid_heap_remove(&future->client->timers, &future->timer);
@@ -295,7 +316,7 @@ enum grid_status grid_future_settle(struct grid_future *future, struct grid_repl
 static void note_sent(struct grid_future *future)
 {
     struct grid_client *client = future->client;
-    future->end_offset = client->link.written + grid_buffer_size(&client->link.outbox);
+    future->end_offset = client->link.written + grid_link_backlog(&client->link);
     unlist(future);
     future->state = GRID_FUTURE_SENT;
     client->sent_cost += cost(future);
@@ -325,10 +346,22 @@ static void encode_pack(const struct grid_future *future)
     grid_pack_send(future, &pack);
 }
 
+static void encode_request(const struct grid_future *future, const struct grid_envelope *envelope)
+{
+    struct grid_link *link = &future->client->link;
+    if (future->borrowed.size > 0)
+        grid_link_stop_borrowing(link);
+    grid_request_encode(&link->outbox, future->type, envelope, grid_buffer_bytes(&future->bytes),
+                        future->borrowed.size);
+    if (future->borrowed.size > 0) {
+        link->borrowed = future->borrowed;
+        link->borrowed_at = grid_buffer_size(&link->outbox);
+    }
+}
+
 static void transmit(struct grid_future *future)
 {
     struct grid_client *client = future->client;
-    struct grid_link *link = &client->link;
     struct grid_envelope envelope = {
         .sequence = future->sequence, .parent = future->parent, .resent = future->may_have_run};
     if (grid_packet_kinds[future->type].route == GRID_ROUTE_COORDINATOR) {
@@ -355,8 +388,7 @@ static void transmit(struct grid_future *future)
     if (future->packed_count > 0)
         encode_pack(future);
     else if (!future->is_parked)
-        grid_request_encode(&link->outbox, future->type, &envelope,
-                            grid_buffer_bytes(&future->bytes));
+        encode_request(future, &envelope);
     note_sent(future);
 }
 
@@ -381,7 +413,7 @@ void grid_requests_transmit(struct grid_client *client)
         grid_leases_reclaim(client);
     size_t count = 0;
     while ((future = grid_list_first(&client->queued, struct grid_future, link)) &&
-           grid_buffer_size(&client->link.outbox) < OUTBOX_TARGET &&
+           grid_link_backlog(&client->link) < OUTBOX_TARGET &&
            client->sent_cost + cost(future) <= GRID_BUFFER_MAX &&
            (!future->needs_level || client->link.level > 0))
         count += transmit_next(future);
