@@ -166,17 +166,17 @@ static enum grid_status measure_idle(struct cli_bench *bench)
 }
 
 static const struct workload {
-    const char *name, *unit, *extra_names[6];
+    const char *name, *unit, *extra_names[8];
     int decimals;
     cli_measure *measure;
 } workloads[] = {
     {"call-latency", "us", {"p99"}, 1, measure_latency},
     {"call-throughput", "tasks/s", {0}, 0, measure_throughput},
-    {"queue-durable", "messages/s", {"pipelined"}, 0, cli_measure_queue},
+    {"queue-durable", "messages/s", {"ack_with_take", "pipelined"}, 0, cli_measure_queue},
     {"jobs", "jobs/s", {"singly"}, 0, cli_measure_jobs},
     {"cache",
      "ops/s",
-     {"put", "get_64", "put_64", "put_batch", "get_batch", "near"},
+     {"put", "get_64", "put_64", "put_batch", "get_batch", "put_4096", "get_4096", "near"},
      0,
      cli_measure_cache},
     {"bulletin", "deliveries/s", {"batched"}, 0, cli_measure_bulletins},
@@ -221,8 +221,9 @@ const struct cli_command cli_bench_commands[] = {
      "Measure the grid for a few seconds",
      "call-latency times one 64-byte echo at a time. call-throughput pipelines them. idle starts a\n"
      "node of its own, and gives its resident memory and start-up time. queue-durable puts, takes and\n"
-     "acks on 16 connections, singly and then 64 at a time, on the channel grid.bench. jobs submits\n"
-     "and collects a batch of echoes, and then single jobs; their results are kept as any others.\n"
+     "acks on 16 connections, on the channel grid.bench: singly, then with each ack joined to the\n"
+     "next take, and then so with 64 at a time. jobs submits and collects a batch of echoes, and\n"
+     "then single jobs; their results are kept as any others.\n"
      "cache gets and puts singly, 64 deep and in batches, and gets near. bulletin sends to four\n"
      "listeners. space writes a tuple and takes one by key: the newest, any, and any under a lease.\n"
      "These three use the name grid.bench, and leave nothing under it.",

@@ -8,7 +8,7 @@ enum { CLI_WARM_UP_NS = 200000000, CLI_MEASURED_NS = 2000000000 };
 struct cli_bench {
     struct cli *cli;
     struct grid_buffer task;
-    double value, extras[6];
+    double value, extras[8];
 };
 
 /* A payload is its serial number, eight times over. */

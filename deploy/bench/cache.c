@@ -4,7 +4,7 @@
 
 #define CHANNEL "grid.bench"
 
-enum { KEY_COUNT = 1 << 14, DEPTH = 64, NEAR_SIZE = 16 << 20 };
+enum { KEY_COUNT = 1 << 14, DEPTH = 64, LARGE_BATCH = 4096, NEAR_SIZE = 16 << 20 };
 
 static struct {
     struct grid_client *client;
@@ -43,8 +43,8 @@ static enum grid_status put_some(size_t count)
 
 static enum grid_status put_together(size_t count)
 {
-    static struct grid_bytes keys[DEPTH], values[DEPTH];
-    struct cli_payload payloads[DEPTH];
+    static struct grid_bytes keys[LARGE_BATCH], values[LARGE_BATCH];
+    static struct cli_payload payloads[LARGE_BATCH];
     for (size_t i = 0; i < count; i++)
         values[i] = next_value(&keys[i], &payloads[i]);
     return grid_cache_put_batch(cache.client, CHANNEL, keys, values, count, NULL, NULL);
@@ -74,8 +74,8 @@ static enum grid_status get_some(size_t count)
 
 static enum grid_status get_together(size_t count)
 {
-    static struct grid_bytes keys[DEPTH];
-    const struct grid_entry *entries[DEPTH];
+    static struct grid_bytes keys[LARGE_BATCH];
+    static const struct grid_entry *entries[LARGE_BATCH];
     for (size_t i = 0; i < count; i++)
         keys[i] = key_at(cache.next + i);
     GRID_TRY(grid_cache_get_batch(cache.client, CHANNEL, keys, count, NULL, entries));
@@ -108,8 +108,10 @@ enum grid_status cli_measure_cache(struct cli_bench *bench)
     GRID_TRY(cli_measure_rate(put_some, DEPTH, &bench->extras[2]));
     GRID_TRY(cli_measure_rate(put_together, DEPTH, &bench->extras[3]));
     GRID_TRY(cli_measure_rate(get_together, DEPTH, &bench->extras[4]));
+    GRID_TRY(cli_measure_rate(put_together, LARGE_BATCH, &bench->extras[5]));
+    GRID_TRY(cli_measure_rate(get_together, LARGE_BATCH, &bench->extras[6]));
     GRID_TRY(grid_cache_keep_near(cache.client, CHANNEL, NEAR_SIZE));
     GRID_TRY(get_singly(KEY_COUNT));
-    GRID_TRY(cli_measure_rate(get_singly, KEY_COUNT, &bench->extras[5]));
+    GRID_TRY(cli_measure_rate(get_singly, KEY_COUNT, &bench->extras[7]));
     return grid_cache_clear(cache.client, CHANNEL);
 }

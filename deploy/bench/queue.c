@@ -20,7 +20,9 @@ enum {
 struct connection {
     struct grid_client *client;
     pthread_t thread;
-    size_t depth;
+    size_t depth, held_count;
+    bool joins_acks; /* to the next take */
+    struct grid_message *held[DEPTH];
     uint64_t serial, checksum, begin_ns;
     double rate;
     struct grid_outcome outcome;
@@ -41,30 +43,33 @@ static enum grid_status read_payload(struct grid_bytes bytes, uint64_t *serial)
     return GRID_OK;
 }
 
+static enum grid_status ack_held(struct connection *connection)
+{
+    size_t count = connection->held_count;
+    connection->held_count = 0;
+    return grid_message_ack_batch(connection->held, count);
+}
+
 static enum grid_status cycle(struct connection *connection)
 {
     struct cli_payload payloads[DEPTH];
-    struct grid_message sent[DEPTH], *taken[DEPTH];
-    size_t count;
+    struct grid_message sent[DEPTH];
     for (size_t i = 0; i < connection->depth; i++) {
         sent[i] =
             (struct grid_message){.body = cli_payload_fill(&payloads[i], ++connection->serial)};
         connection->checksum += scramble(connection->serial);
     }
     GRID_TRY(grid_queue_put_batch(connection->client, CHANNEL, sent, connection->depth));
-    GRID_TRY(
-        grid_queue_take_batch(connection->client, CHANNEL, NULL, taken, connection->depth, &count));
-    enum grid_status status =
-        count == connection->depth
-            ? GRID_OK
-            : grid_fail(GRID_ERR_CONFLICT, "something else takes from " CHANNEL);
-    for (size_t i = 0; i < count && status == GRID_OK; i++) {
-        uint64_t serial = 0;
-        status = read_payload(taken[i]->body, &serial);
+    GRID_TRY(grid_queue_ack_and_take_batch(connection->client, CHANNEL, NULL, connection->held,
+                                           connection->depth, &connection->held_count));
+    if (connection->held_count != connection->depth)
+        return grid_fail(GRID_ERR_CONFLICT, "something else takes from " CHANNEL);
+    for (size_t i = 0; i < connection->held_count; i++) {
+        uint64_t serial;
+        GRID_TRY(read_payload(connection->held[i]->body, &serial));
         connection->checksum -= scramble(serial);
     }
-    GRID_TRY(grid_message_ack_batch(taken, count));
-    return status;
+    return connection->joins_acks ? GRID_OK : ack_held(connection);
 }
 
 static enum grid_status time_cycles(struct connection *connection)
@@ -76,7 +81,7 @@ static enum grid_status time_cycles(struct connection *connection)
          count += connection->depth)
         GRID_TRY(cycle(connection));
     connection->rate = (double)count * 1e9 / (double)(grid_now_ns() - begin_ns);
-    return GRID_OK;
+    return ack_held(connection);
 }
 
 static void *run_connection(void *argument)
@@ -86,12 +91,14 @@ static void *run_connection(void *argument)
     return NULL;
 }
 
-static enum grid_status run_connections(struct connection *connections, size_t depth, double *rate)
+static enum grid_status run_connections(struct connection *connections, size_t depth,
+                                        bool joins_acks, double *rate)
 {
     uint64_t begin_ns = grid_now_ns() + CLI_WARM_UP_NS;
     size_t count = 0;
     for (; count < CONNECTION_COUNT; count++) {
         connections[count].depth = depth;
+        connections[count].joins_acks = joins_acks;
         connections[count].begin_ns = begin_ns;
         if (pthread_create(&connections[count].thread, NULL, run_connection, &connections[count]) !=
             0)
@@ -119,8 +126,9 @@ static enum grid_status measure_connections(struct cli_bench *bench, struct conn
     }
     grid_queue_peek(connections[0].client, CHANNEL, false, &first, 1, &backlog);
     grid_message_free(first);
-    GRID_TRY(run_connections(connections, 1, &bench->value));
-    GRID_TRY(run_connections(connections, DEPTH, &bench->extras[0]));
+    GRID_TRY(run_connections(connections, 1, false, &bench->value));
+    GRID_TRY(run_connections(connections, 1, true, &bench->extras[0]));
+    GRID_TRY(run_connections(connections, DEPTH, true, &bench->extras[1]));
     for (size_t i = 0; i < CONNECTION_COUNT; i++)
         checksum += connections[i].checksum;
     return checksum == 0 || backlog > 0
@@ -132,8 +140,11 @@ enum grid_status cli_measure_queue(struct cli_bench *bench)
 {
     static struct connection connections[CONNECTION_COUNT];
     enum grid_status status = measure_connections(bench, connections);
-    for (size_t i = 0; i < CONNECTION_COUNT; i++)
+    for (size_t i = 0; i < CONNECTION_COUNT; i++) {
+        while (connections[i].held_count > 0)
+            grid_message_free(connections[i].held[--connections[i].held_count]);
         grid_disconnect(connections[i].client);
+    }
     return status;
 }
 

@@ -90,7 +90,8 @@ class Rig:
 
     def compile(self, driver: str, *libraries: str) -> Path:
         program = self.folder / driver
-        self.run("cc", "-O2", "-o", program, ROOT / "tests/bench/peers" / f"{driver}.c", *libraries)
+        self.run("cc", "-O2", "-o", program, ROOT / "tests/bench/peers" / f"{driver}.c", *libraries,
+                 "-lssl")
         return program
 
     def gridd(self, *options: Word) -> subprocess.Popen[bytes]:

@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
+from operator import truediv
 from os import sched_getaffinity
 
 import cluster
@@ -20,6 +22,8 @@ Contender = Callable[[Rig], Figures]
 GZIP_INPUT_MIB = 96
 BACKLOG = 10_000_000
 CACHED = CHANNELS = 1_000_000
+SIZES = 64, 1500, 20_000, 150_000, 900_000, 5_000_000, 25_000_000
+GETS = "value", "get_64", "get_batch"
 PYTHON = "/usr/bin/python3"
 PYTHON_DRIVER = PYTHON, "-B", str(ROOT / "tests/bench/from_python.py")
 VALUES_DRIVER = PYTHON, "-B", str(ROOT / "tests/bench/python_values.py")
@@ -136,10 +140,22 @@ def grid_bench(words: list[Word], rig: Rig) -> Figures:
 grid_queue = partial(grid_bench, ["queue-durable"])
 
 
-def redis_streams(rig: Rig) -> Figures:
-    program = rig.compile("redis", "-lhiredis")
-    redis_server(rig, "--appendonly", "yes", "--appendfsync", "always",
-                 "--auto-aof-rewrite-percentage", 0)
+def redis_tls(rig: Rig, *options: Word) -> list[Word]:
+    """Starts a Redis that takes only mutual TLS, and gives the file that its client needs."""
+    pem = "redis.pem"
+    (rig.folder / pem).write_bytes(rig.run("openssl", "req", "-x509", "-newkey", "ed25519", "-noenc",
+                                           "-subj", "/CN=bench", "-keyout", "-"))
+    redis_server(rig, *options, "--port", 0, "--tls-port", rig.port, "--tls-cert-file", pem,
+                 "--tls-key-file", pem, "--tls-ca-cert-file", pem)
+    return [pem]
+
+
+def redis_streams(rig: Rig, has_tls: bool = False) -> Figures:
+    program = rig.compile("redis")
+    synced = "--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-percentage", "0"
+    if has_tls:
+        return rig.figures(program, rig.port, *redis_tls(rig, *synced))
+    redis_server(rig, *synced)
     return rig.figures(program, rig.port)
 
 
@@ -172,6 +188,25 @@ def bare_peer(driver: str, peer: str, rig: Rig) -> Figures:
     program = rig.compile(driver)
     SERVERS[peer](rig)
     return rig.figures(program, peer, rig.port)
+
+
+def cache_cluster(rig: Rig) -> Figures:
+    rig.node()
+    for _ in range(2):
+        cluster.join(rig, "node")
+    return rig.figures(GRID, "bench", "cache", "--json")
+
+
+def sizes(operation: str, has_tls: bool, rig: Rig) -> Figures:
+    """The MiB a second at each size. Its value is the worst one's share of any smaller size's."""
+    rig.node()
+    if not has_tls:
+        del rig.env["GRID_CREDENTIAL"]
+    limit = 64 << (10 if operation == "bulletin" else 20)
+    rates = rig.figures(fairness.compile_client(rig, "sizes"), operation,
+                        *(size for size in SIZES if size < limit), limit)
+    best_so_far = accumulate(rates.values(), max)
+    return {"value": round(min(map(truediv, rates.values(), best_so_far)), 2), **rates}
 
 
 def cache_memory(peer: str, rig: Rig) -> Figures:
@@ -289,7 +324,9 @@ WORKLOADS = {
     }, [Mark("grid-1M", at_most=1.05)]),
     "queue-durable": Workload("messages/s", {
         "grid": grid_queue, "redis-streams": redis_streams, "beanstalkd": beanstalkd,
-    }, [Mark("redis-streams", at_least=1.2), Mark("redis-streams", 1.2, figure="pipelined")]),
+        "redis-streams-tls": partial(redis_streams, has_tls=True),
+    }, [Mark("redis-streams-tls", 1.5, figure="ack_with_take"),
+        Mark("redis-streams", 2.5, figure="pipelined")]),
     "jobs": Workload("jobs/s", {"grid": partial(grid_calls, "jobs")},
                      [Mark(at_least=100_000), Mark(at_least=100_000, figure="singly")]),
     "backlog": Workload("messages/s", {"grid-10M": grid_backlog, "grid-empty": grid_queue}, [
@@ -308,15 +345,23 @@ WORKLOADS = {
         "grid": partial(grid_bench, ["cache"]),
         **{peer: partial(bare_peer, "cache", peer) for peer in ("redis", "memcached")},
     }, [*(Mark(peer, 1, figure=figure) for peer in ("redis", "memcached")
-          for figure in ("value", "put", "get_64", "put_64", "get_batch", "put_batch")),
+          for figure in (*GETS, "put", "put_64", "put_batch")),
+        *(Mark("memcached", 2, figure=figure) for figure in GETS),
         Mark(at_least=10_000_000, figure="near")]),
+    "cache-cluster": Workload("ops/s", {
+        "grid-3": cache_cluster, "grid": partial(grid_bench, ["cache"]),
+    }, [Mark("grid", 0.7, figure=figure) for figure in (*GETS, "get_4096")]),
+    **{f"sizes-{operation}": Workload("of a smaller size's rate", {
+        "unix": partial(sizes, operation, False), "tls": partial(sizes, operation, True),
+    }, [Mark(at_least=0.9, of=name) for name in ("unix", "tls")])
+       for operation in ("put", "get", "queue", "bulletin")},
     "cache-memory": Workload("bytes", {
         peer: partial(cache_memory, peer) for peer in ("grid", "redis", "memcached")
     }, [Mark("redis", at_most=1)]),
     "bulletin": Workload("deliveries/s", {
         "grid": partial(grid_bench, ["bulletin"]),
         **{peer: partial(bare_peer, "bulletin", peer) for peer in ("redis", "nats")},
-    }, [Mark("redis", at_least=1), Mark("nats", at_least=1)]),
+    }, [Mark("redis", at_least=1), Mark("nats", at_least=2)]),
     "space": Workload("pairs/s", {
         "grid": partial(grid_bench, ["space"]),
         "grid-1M": partial(grid_bench, ["space", "--count", 1_000_000]),

@@ -3,12 +3,14 @@
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
+#include <openssl/ssl.h>
 #include <sys/socket.h>
 
 #include "measure.h"
 
 struct link {
     int fd;
+    SSL *tls; /* or NULL */
     size_t unsent, start, end;
     char out[1 << 18], in[1 << 18];
 };
@@ -21,9 +23,27 @@ static inline void link_open(struct link *link, int port)
     REQUIRE(setsockopt(link->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0);
 }
 
+/* With the grid's version and suite. One file has a certificate and its key, and is the CA too. */
+static inline void link_start_tls(struct link *link, const char *path)
+{
+    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
+    REQUIRE(context && SSL_CTX_use_certificate_chain_file(context, path) &&
+            SSL_CTX_use_PrivateKey_file(context, path, SSL_FILETYPE_PEM) &&
+            SSL_CTX_load_verify_file(context, path) &&
+            SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) &&
+            SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256"));
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_read_ahead(context, 1);
+    REQUIRE((link->tls = SSL_new(context)) && SSL_set_fd(link->tls, link->fd) &&
+            SSL_connect(link->tls) == 1);
+    SSL_CTX_free(context);
+}
+
 static inline void link_flush(struct link *link)
 {
-    REQUIRE(!link->unsent || send(link->fd, link->out, link->unsent, 0) == (ssize_t)link->unsent);
+    REQUIRE(!link->unsent ||
+            (link->tls ? SSL_write(link->tls, link->out, (int)link->unsent)
+                       : send(link->fd, link->out, link->unsent, 0)) == (ssize_t)link->unsent);
     link->unsent = 0;
 }
 
@@ -57,7 +77,9 @@ static inline const char *link_take(struct link *link, size_t size)
         memmove(link->in, link->in + link->start, link->end - link->start);
         link->end -= link->start;
         link->start = 0;
-        ssize_t count = recv(link->fd, link->in + link->end, sizeof link->in - link->end, 0);
+        size_t room = sizeof link->in - link->end;
+        ssize_t count = link->tls ? SSL_read(link->tls, link->in + link->end, (int)room)
+                                  : recv(link->fd, link->in + link->end, room, 0);
         REQUIRE(count > 0);
         link->end += (size_t)count;
     }

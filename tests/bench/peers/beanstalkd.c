@@ -55,5 +55,6 @@ int main(int argc, char **argv)
         streams[i] = (struct stream){fdopen(fd, "r"), fdopen(fd, "w")};
         REQUIRE(setvbuf(streams[i].out, malloc(1 << 16), _IOFBF, 1 << 16) == 0);
     }
-    print_cycles(cycle);
+    double singly = measure_cycles(cycle, 1);
+    printf("{\"value\": %.0f, \"pipelined\": %.0f}\n", singly, measure_cycles(cycle, DEPTH));
 }

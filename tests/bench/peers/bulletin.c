@@ -8,9 +8,9 @@ enum { LISTENER_COUNT = 4, BURST = 1024, LEAD = 16 * BURST };
 
 static const struct dialect {
     const char *send, *sent, *news;
-} redis = {"*3\r\n$7\r\nPUBLISH\r\n$1\r\nb\r\n$64\r\n", ":4\r\n",
-           "*3\r\n$7\r\nmessage\r\n$1\r\nb\r\n$64\r\n"},
-  nats = {"PUB b 64\r\n", "", "MSG b 1 64\r\n"}, *dialect;
+} redis = {"*3\r\n$7\r\nPUBLISH\r\n$10\r\ngrid.bench\r\n$64\r\n", ":4\r\n",
+           "*3\r\n$7\r\nmessage\r\n$10\r\ngrid.bench\r\n$64\r\n"},
+  nats = {"PUB grid.bench 64\r\n", "", "MSG grid.bench 1 64\r\n"}, *dialect;
 
 static struct hearer {
     _Alignas(64) _Atomic uint64_t count;
@@ -22,12 +22,12 @@ static struct link sender;
 static void open_to(struct link *link, int port, bool listens)
 {
     if (dialect == &nats) {
-        nats_open(link, port, listens ? "SUB b 1\r\n" : "");
+        nats_open(link, port, listens ? "SUB grid.bench 1\r\n" : "");
         return;
     }
     link_open(link, port);
-    link_say(link, listens ? "SUBSCRIBE b\r\n" : "");
-    link_expect(link, listens ? "*3\r\n$9\r\nsubscribe\r\n$1\r\nb\r\n:1\r\n" : "");
+    link_say(link, listens ? "SUBSCRIBE grid.bench\r\n" : "");
+    link_expect(link, listens ? "*3\r\n$9\r\nsubscribe\r\n$10\r\ngrid.bench\r\n:1\r\n" : "");
 }
 
 static void *hear(void *argument)

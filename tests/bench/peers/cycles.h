@@ -51,9 +51,3 @@ static inline double measure_cycles(cycle_function *cycle, int depth)
     REQUIRE(owed == 0);
     return rate;
 }
-
-static inline void print_cycles(cycle_function *cycle)
-{
-    double plain = measure_cycles(cycle, 1);
-    printf("{\"value\": %.0f, \"pipelined\": %.0f}\n", plain, measure_cycles(cycle, DEPTH));
-}
