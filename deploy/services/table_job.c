@@ -34,10 +34,8 @@ static enum grid_status fail_copy(void)
 
 enum grid_status cli_table_copy_add(struct cli_table_copy *copy, const struct cli_items *items)
 {
-    if (!copy->file) {
+    if (!copy->file)
         GRID_TRY(cli_open_temporary(&copy->file));
-        grid_hasher_begin(&copy->hasher);
-    }
     GRID_TRY(write_label(copy, &items->table));
     copy->widest_size = GRID_MAX(copy->widest_size, copy->label.end);
     grid_hasher_add(&copy->hasher, grid_buffer_bytes(&copy->label));
@@ -48,7 +46,8 @@ enum grid_status cli_table_copy_add(struct cli_table_copy *copy, const struct cl
 static enum grid_status put_data(struct cli_table_copy *copy, struct grid_client *client,
                                  struct grid_job_options *options)
 {
-    struct grid_hash hash = grid_hasher_finish(&copy->hasher);
+    struct grid_hash hash;
+    GRID_TRY(grid_hasher_finish(&copy->hasher, &hash));
     struct grid_hash_text text = grid_hash_text(&hash);
     snprintf(copy->data_name, sizeof copy->data_name, "table-%.16s", text.text);
     grid_buffer_printf(&copy->note, DATA_OPTION "%s@%s", copy->data_name, text.text);
@@ -115,6 +114,7 @@ void cli_table_copy_fini(struct cli_table_copy *copy)
 {
     if (copy->file)
         fclose(copy->file);
+    grid_hasher_fini(&copy->hasher);
     grid_buffer_fini(&copy->label);
     grid_buffer_fini(&copy->note);
     grid_buffer_fini(&copy->data);

@@ -32,6 +32,8 @@ static void read_group(const char *folder, struct grid_cgroup_limits *limits)
         uint64_t size = read_number(folder, memory_names[i], 0);
         limits->memory_size = GRID_MIN(limits->memory_size, size);
     }
+    uint64_t thread_count = read_number(folder, "pids.max", 0);
+    limits->thread_count = GRID_MIN(limits->thread_count, thread_count);
     uint64_t new =
         count_cores(read_number(folder, "cpu.max", 0), read_number(folder, "cpu.max", 1));
     uint64_t old = count_cores(read_number(folder, "cpu.cfs_quota_us", 0),
@@ -87,7 +89,8 @@ static void read_hierarchy(const char *process, char *line, struct grid_cgroup_l
 {
     strsep(&line, ":");
     const char *controllers = strsep(&line, ":");
-    if (!line || (*controllers && !strstr(controllers, "memory") && !strstr(controllers, "cpu")))
+    if (!line || (*controllers && !strstr(controllers, "memory") && !strstr(controllers, "cpu") &&
+                  !strstr(controllers, "pids")))
         return;
     char *mounts = read_table(process, "mountinfo");
     for (char *rest = mounts; rest;)
@@ -97,7 +100,7 @@ static void read_hierarchy(const char *process, char *line, struct grid_cgroup_l
 
 struct grid_cgroup_limits grid_cgroup_read_limits(const char *process)
 {
-    struct grid_cgroup_limits limits = {UINT64_MAX, UINT64_MAX};
+    struct grid_cgroup_limits limits = {UINT64_MAX, UINT64_MAX, UINT64_MAX};
     char *groups = read_table(process, "cgroup");
     for (char *rest = groups; rest;)
         read_hierarchy(process, strsep(&rest, "\n"), &limits);

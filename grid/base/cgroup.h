@@ -7,6 +7,7 @@
 struct grid_cgroup_limits {
     uint64_t memory_size;
     uint64_t core_count; /* its share of CPU time, rounded up */
+    uint64_t thread_count;
 };
 
 /* The strictest of its own groups and of those above them. `process` is such as "/proc/self". */

@@ -20,6 +20,11 @@ struct grid_list {
          (item##_next = grid_list_owner(list, item->member.next, offsetof(type, member)), true); \
          item = item##_next)
 
+/* The same from the last to the first, but the body may not remove it and go on. */
+#define grid_list_each_back(item, list, type, member)           \
+    for (type *item = grid_list_last(list, type, member); item; \
+         item = grid_list_owner(list, item->member.previous, offsetof(type, member)))
+
 /* The first or last owner, or NULL. */
 #define grid_list_first(list, type, member) \
     ((type *)grid_list_owner(list, (list)->next, offsetof(type, member)))

@@ -1,4 +1,5 @@
 grid_layer(exec
-    SOURCES blocked_workers.c call.c exec.c exhaustion.c fair_queue.c memory.c metrics.c offload.c
-            pool.c reservation.c schedule.c scratch.c spawn.c supervise.c worker.c
+    SOURCES blocked_workers.c call.c exec.c exhaustion.c fair_queue.c files.c idle_workers.c
+            memory.c metrics.c offload.c pool.c reservation.c schedule.c scratch.c spawn.c
+            supervise.c worker.c
     USES loop module ring)

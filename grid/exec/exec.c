@@ -12,6 +12,7 @@ enum grid_status grid_exec_init(struct grid_exec *exec, uv_loop_t *loop, struct 
     exec->loop = loop;
     exec->timers = timers;
     exec->cores = grid_core_count();
+    exec->spare_fd_count = SIZE_MAX;
     exec->now_ns = grid_now_ns();
     exec->recheck_ms = exec->idle_since_ms = GRID_NEVER;
     grid_metrics_init(&exec->metrics);
@@ -47,6 +48,7 @@ void grid_exec_step(struct grid_exec *exec)
     grid_timers_fire(exec->timers, grid_exec_now_ms(exec));
     if (!exec->is_held)
         grid_schedule(exec);
+    grid_idle_limit(exec);
 }
 
 uint64_t grid_exec_idle_wait_ms(const struct grid_exec *exec)
@@ -65,6 +67,9 @@ static bool needs_collecting(const struct grid_worker *worker)
 
 uint64_t grid_exec_before_sleep(struct grid_exec *exec)
 {
+    if (exec->busy_count > 0 && exec->now_ns < exec->spin_until_ns &&
+        grid_spin_on(&exec->spin, exec->spin_until_ns))
+        return 0;
     grid_list_each (worker, &exec->busy, struct grid_worker, state_link) {
         if (worker->dead)
             continue;

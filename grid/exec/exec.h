@@ -1,6 +1,7 @@
 /* Running calls on this node: slots, the order of work, and the worker processes.
  *
- * - A pool is one build of a module, with its workers.
+ * - A pool is one build of a module with one choice of data sets, and its workers. An idle worker
+ *   may move to another pool of its build.
  * - A caller is a source of calls, such as a client's session or the job dispatcher.
  * - A tree is all that one client or job has asked for, with the calls that those tasks have made
  *   in turn. A call's depth is how deeply it is nested there.
@@ -15,6 +16,7 @@
  * that work is handed over in batches. */
 #pragma once
 
+#include "base/spin.h"
 #include "base/table.h"
 #include "loop/background.h"
 #include "loop/timer.h"
@@ -30,6 +32,7 @@ struct grid_exec_settings {
     uint64_t slots;
     uint64_t max_waiting;
     uint64_t memory, max_memory;
+    uint64_t idle_memory, max_idle; /* the size and the number of idle workers */
     uint64_t scratch_size;
     uint64_t start_timeout_ms, idle_timeout_ms;
     bool no_sandbox, allow_network;
@@ -62,9 +65,10 @@ struct grid_exec {
     void (*on_crash)(struct grid_exec *exec, const struct grid_call *call,
                      struct grid_buffer *cause);
 
-    bool is_held;      /* it starts nothing */
-    bool offloads_all; /* it starts only what is nested or placed here, and offloads the rest */
-    bool has_peers;    /* which could take its work */
+    bool is_held;          /* it starts nothing */
+    bool offloads_all;     /* it starts only what is nested or placed here, and offloads the rest */
+    bool has_peers;        /* which could take its work */
+    size_t spare_fd_count; /* that clients could have and do not; idle workers may take half */
 
     const struct grid_exec_settings *settings;
     uv_loop_t *loop;
@@ -81,20 +85,30 @@ struct grid_exec {
 
     struct grid_list workers, busy, idle; /* all; those with entries; those without, oldest first */
     size_t worker_count, busy_count, idle_count, waiting_count, call_count, offloaded_count;
-    uint64_t slots_used;
+    uint64_t slots_used, idle_size;
     uint64_t started_count, finished_count, crashed_count, root_count;
     struct grid_metrics metrics;
     uint64_t recheck_ms;    /* when time alone may have changed what can be scheduled */
     uint64_t idle_since_ms; /* since when work has waited beside free slots, or GRID_NEVER */
     struct grid_fault fault;
+    struct grid_spin spin;
+    uint64_t spin_until_ns; /* for the result of a worker that had to be woken */
 };
 
-/* One build of a module with one choice of data sets, and its workers. */
+/* What the pools of one build share. */
+struct grid_image {
+    int fd; /* its verified, sealed file, or -1 */
+    size_t pool_count;
+    bool has_passed_trial; /* the owner's */
+};
+
 struct grid_pool {
     struct grid_exec *exec;
     struct grid_hash hash;
     struct grid_manifest manifest;
-    int fd;                             /* its verified, sealed file; -1 until that is provided */
+    struct grid_image *image;
+    int fd; /* its image's; -1 until its calls may start */
+    size_t worker_count;
     size_t hold_count;                  /* by its owners, flows and workers */
     uint64_t *task_ns;                  /* how long each task has been taking, or zero */
     struct grid_task_metrics **metrics; /* each task's, once it has run */
@@ -196,6 +210,9 @@ void grid_exec_note_fault(struct grid_exec *exec);
 /* How long work has waited though there were slots enough for it. Zero if none does now. */
 uint64_t grid_exec_idle_wait_ms(const struct grid_exec *exec);
 
+/* The descriptors that the node holds for each worker. */
+enum { GRID_FDS_A_WORKER = 5 };
+
 /* The usable processors. */
 unsigned grid_core_count(void);
 
@@ -217,7 +234,10 @@ enum grid_status grid_resources_check(const struct grid_resources *resources,
 enum grid_status grid_pool_new(struct grid_exec *exec, const struct grid_hash *hash,
                                const struct grid_manifest *manifest, struct grid_pool **pool);
 
-/* Takes the descriptor, and lets the pool's calls start. */
+/* Gives a new pool the image of another of its build. */
+void grid_pool_share_image(struct grid_pool *pool, const struct grid_pool *other);
+
+/* Takes the descriptor, which may be -1 if the image has its file, and lets the calls start. */
 void grid_pool_provide(struct grid_pool *pool, int fd);
 
 /* Call after a change of why it is unschedulable, or of whether it is held back. */
@@ -225,8 +245,6 @@ void grid_pool_update(struct grid_pool *pool);
 
 /* How many of a caller's calls to it neither a worker nor another node has yet. */
 size_t grid_pool_queued_count(const struct grid_pool *pool, const struct grid_caller *caller);
-
-size_t grid_pool_worker_count(const struct grid_pool *pool);
 
 /* Whether any of its workers has a task that is not waiting. */
 bool grid_pool_is_running(const struct grid_pool *pool);
@@ -346,6 +364,9 @@ struct grid_pool *grid_worker_pool(const struct grid_worker *worker);
 
 /* The call that a worker is running as this entry, or NULL. */
 struct grid_call *grid_worker_running(struct grid_worker *worker, uint64_t entry);
+
+/* Whether it has changed pools since it had that entry. */
+bool grid_worker_has_moved_since(const struct grid_worker *worker, uint64_t entry);
 
 /* A task that waits on the grid gives up its slots. It gets them back at once when it goes on, even
  * if they are taken; nothing new then starts until the node is within its slots again. */

@@ -56,10 +56,12 @@ struct grid_worker {
     void *owner;
 
     struct grid_child child; /* the worker, and after a crash the process that explains it */
-    struct grid_poller *wake_poller, *output_poller;
+    struct grid_poller *wake_poller, *output_poller, *files_poller;
+    int files_fd; /* the node's end of its GRID_FD_FILES */
     struct grid_scratch *scratch;
     struct grid_timer kill_timer, audit_timer;
     struct grid_memory_use memory;
+    uint64_t size; /* the memory that retiring it would free */
 
     bool serving;    /* it has loaded its module */
     bool single_use; /* it retires after one call */
@@ -76,6 +78,7 @@ struct grid_worker {
     uint64_t task_ns;       /* the estimate for its entries */
     uint64_t head_since_ns; /* when its oldest entry became the oldest, or it fell idle */
     uint64_t served_count;
+    uint64_t moved_at; /* its first entry in this pool, or zero if it has had no other */
 
     struct grid_buffer cause; /* why it was killed, or how it died */
     enum grid_status cause_status;
@@ -115,6 +118,10 @@ static inline struct grid_call **grid_worker_call(struct grid_worker *worker, ui
 
 uint64_t grid_pool_memory(const struct grid_pool *pool);
 unsigned grid_pool_slots(const struct grid_pool *pool, const struct grid_manifest_task *task);
+
+/* Each worker holds its pool. */
+void grid_pool_add_worker(struct grid_pool *pool, struct grid_worker *worker);
+void grid_pool_remove_worker(struct grid_pool *pool);
 
 /* fair_queue.c */
 
@@ -203,6 +210,23 @@ void grid_worker_on_output(void *worker, int events);
 
 /* Reads what is left in the pipe of a worker that has died. */
 void grid_worker_drain_output(struct grid_worker *worker);
+
+/* idle_workers.c */
+
+/* The one that ran last, whose caches are warmest: of the pool's own, or else of those that can
+ * move to it. NULL if there is none. */
+struct grid_worker *grid_idle_find(struct grid_pool *pool, unsigned slots);
+
+unsigned grid_idle_count_spinning(const struct grid_exec *exec);
+
+/* Retires those that have been idle longest, until the rest are within the node's limits. */
+void grid_idle_limit(struct grid_exec *exec);
+
+void grid_worker_note_size(struct grid_worker *worker, uint64_t size);
+
+/* files.c */
+
+void grid_worker_on_file_request(void *owner, int events);
 
 /* supervise.c: starting workers, and handling their exits */
 

@@ -25,8 +25,9 @@ static uint64_t field(const char *status, const char *name)
     return line ? strtoull(line + strlen(name), NULL, 10) : 0;
 }
 
-/* Files that it has mapped do not count, nor does the ring. Zero if the thread has ended. */
-static uint64_t read_use(const char *path)
+/* Files that it has mapped do not count, and the ring is in *shared. Zero if the thread has ended.
+ */
+static uint64_t read_use(const char *path, uint64_t *shared)
 {
     struct grid_buffer file = {0};
     grid_file_read(path, GRID_SMALL_FILE_MAX, &file);
@@ -34,22 +35,23 @@ static uint64_t read_use(const char *path)
     uint64_t kib =
         field(status, "\nRssAnon:") + field(status, "\nVmSwap:") + field(status, "\nVmPTE:");
     uint64_t used = kib ? (kib << 10) + field(status, "\nThreads:") * THREAD_COST : 0;
+    *shared = field(status, "\nRssShmem:") << 10;
     grid_buffer_fini(&file);
     return used;
 }
 
 /* Any thread has the figures of all, and the first may have ended before the others. */
-static uint64_t measure(pid_t pid)
+static uint64_t measure(pid_t pid, uint64_t *shared)
 {
     char path[48];
     glob_t threads;
     snprintf(path, sizeof path, "/proc/%d/status", pid);
-    uint64_t used = read_use(path);
+    uint64_t used = read_use(path, shared);
     snprintf(path, sizeof path, "/proc/%d/task/*/status", pid);
     if (used || glob(path, GLOB_NOSORT, NULL, &threads) != 0)
         return used;
     for (size_t i = 0; i < threads.gl_pathc && !used; i++)
-        used = read_use(threads.gl_pathv[i]);
+        used = read_use(threads.gl_pathv[i], shared);
     globfree(&threads);
     return used;
 }
@@ -69,7 +71,8 @@ static void on_timer(struct grid_timer *timer)
 {
     struct grid_worker *worker = GRID_OWNER(timer, struct grid_worker, memory.timer);
     struct grid_memory_use *memory = &worker->memory;
-    uint64_t used = measure(worker->child.pid), cap = grid_pool_memory(worker->pool);
+    uint64_t shared, used = measure(worker->child.pid, &shared),
+                     cap = grid_pool_memory(worker->pool);
     bool same_task = worker->served_count == memory->served_count &&
                      grid_ring_head_state(&worker->ring) != GRID_ENTRY_DONE;
     if (used > cap && same_task && used > memory->used)
@@ -84,6 +87,7 @@ static void on_timer(struct grid_timer *timer)
     grid_timer_set(worker->pool->exec->timers, timer,
                    grid_now_ms() +
                        (worker->busy || used > cap ? memory->interval_ms : IDLE_INTERVAL_MS));
+    grid_worker_note_size(worker, used + shared);
 }
 
 void grid_memory_measure_soon(struct grid_worker *worker)

@@ -59,8 +59,10 @@ enum grid_status grid_pool_new(struct grid_exec *exec, const struct grid_hash *h
     grid_list_init(&made->idle);
     made->task_ns = calloc(manifest->task_count, sizeof *made->task_ns);
     made->metrics = calloc(manifest->task_count, sizeof(struct grid_task_metrics *));
+    if ((made->image = malloc(sizeof *made->image)))
+        *made->image = (struct grid_image){.fd = -1, .pool_count = 1};
     enum grid_status status =
-        made->task_ns && made->metrics
+        made->task_ns && made->metrics && made->image
             ? grid_manifest_parse(grid_buffer_bytes(&manifest->notes), &made->manifest)
             : grid_fail_memory();
     if (status == GRID_OK)
@@ -70,13 +72,29 @@ enum grid_status grid_pool_new(struct grid_exec *exec, const struct grid_hash *h
     return status;
 }
 
+static void release_image(struct grid_image *image)
+{
+    if (!image || --image->pool_count > 0)
+        return;
+    grid_fd_close(&image->fd);
+    free(image);
+}
+
+void grid_pool_share_image(struct grid_pool *pool, const struct grid_pool *other)
+{
+    assert(pool->fd < 0 && grid_hash_equal(&pool->hash, &other->hash));
+    release_image(pool->image);
+    pool->image = other->image;
+    pool->image->pool_count++;
+}
+
 void grid_pool_release(struct grid_pool *pool)
 {
     assert(pool->hold_count > 0);
     if (--pool->hold_count > 0)
         return;
     assert(grid_list_empty(&pool->flows) && grid_list_empty(&pool->idle));
-    grid_fd_close(&pool->fd);
+    release_image(pool->image);
     grid_manifest_fini(&pool->manifest);
     free(pool->task_ns);
     free(pool->metrics);
@@ -91,7 +109,11 @@ void grid_pool_update(struct grid_pool *pool)
 
 void grid_pool_provide(struct grid_pool *pool, int fd)
 {
-    pool->fd = fd;
+    if (pool->image->fd < 0)
+        pool->image->fd = fd;
+    else
+        grid_fd_close(&fd);
+    pool->fd = pool->image->fd;
     grid_pool_update(pool);
 }
 
@@ -148,12 +170,17 @@ void grid_pool_pass_on(struct grid_pool *pool, struct grid_pool *fallback,
                 grid_call_move(call, fallback);
 }
 
-size_t grid_pool_worker_count(const struct grid_pool *pool)
+void grid_pool_add_worker(struct grid_pool *pool, struct grid_worker *worker)
 {
-    size_t count = 0;
-    grid_list_each (worker, &pool->exec->workers, struct grid_worker, link)
-        count += worker->pool == pool;
-    return count;
+    worker->pool = pool;
+    pool->worker_count++;
+    pool->hold_count++;
+}
+
+void grid_pool_remove_worker(struct grid_pool *pool)
+{
+    pool->worker_count--;
+    grid_pool_release(pool);
 }
 
 bool grid_pool_is_running(const struct grid_pool *pool)

@@ -71,23 +71,12 @@ static bool has_too_many_retiring(const struct grid_exec *exec)
     return exec->worker_count - exec->idle_count - exec->busy_count > 2 * exec->settings->slots + 2;
 }
 
-/* The one that ran last, whose caches are warmest. */
-static struct grid_worker *find_idle(struct grid_pool *pool, unsigned slots)
-{
-    for (struct grid_list *link = pool->idle.previous; link != &pool->idle; link = link->previous) {
-        struct grid_worker *worker = GRID_OWNER(link, struct grid_worker, pool_link);
-        if (worker->slots == slots)
-            return worker;
-    }
-    return NULL;
-}
-
 /* An idle or new worker, or NULL if there can be none yet. */
 static struct grid_worker *add_worker(struct grid_exec *exec, struct grid_call *call,
                                       unsigned slots)
 {
     bool fresh = call->flags & GRID_CALL_FRESH;
-    struct grid_worker *worker = fresh ? NULL : find_idle(call->pool, slots);
+    struct grid_worker *worker = fresh ? NULL : grid_idle_find(call->pool, slots);
     if (!worker &&
         (has_too_many_retiring(exec) || grid_worker_start(call->pool, slots, &worker) != GRID_OK))
         return NULL;
@@ -234,14 +223,26 @@ static void take_back_misplaced(struct grid_exec *exec)
     }
 }
 
+/* Quick calls that come close together, each for another worker, find those asleep. Were the node
+ * to sleep as well, every call would wake two idle cores. */
+static bool is_worth_awaiting(const struct grid_exec *exec, const struct grid_worker *worker)
+{
+    const struct grid_worker *last = grid_list_last(&exec->idle, struct grid_worker, state_link);
+    return last && head_age_ns(exec, last) < GRID_RING_SPIN_NS && worker->task_ns < WAKE_NS &&
+           worker->ring.control->worker_asleep;
+}
+
 static void wake_workers(struct grid_exec *exec)
 {
     /* A worker may spin for its next task only on a core that nobody else could use. */
-    uint32_t may_spin = exec->slots_used < exec->cores;
+    uint64_t taken = exec->slots_used + (exec->busy_count ? grid_idle_count_spinning(exec) : 0);
     grid_list_each (worker, &exec->busy, struct grid_worker, state_link) {
+        uint32_t may_spin = taken + worker->waiting < exec->cores;
         _Atomic uint32_t *flag = &worker->ring.control->may_spin;
         if (atomic_load_explicit(flag, memory_order_relaxed) != may_spin)
             atomic_store_explicit(flag, may_spin, memory_order_relaxed);
+        if (worker->needs_waking && may_spin && is_worth_awaiting(exec, worker))
+            exec->spin_until_ns = exec->now_ns + WAKE_NS;
         if (worker->needs_waking)
             grid_ring_wake_worker(&worker->ring);
         worker->needs_waking = false;

@@ -78,6 +78,12 @@ static uint64_t mappable_size(const struct grid_worker *worker)
     return grid_pool_memory(worker->pool) + ((64ULL + worker->slots) << 30);
 }
 
+/* The page tables of these count towards its cap, at one part in 512. */
+static uint64_t spare_data_size(const struct grid_worker *worker)
+{
+    return 16 * grid_pool_memory(worker->pool);
+}
+
 /* A pool that is not listed yet is being pushed. */
 enum grid_status grid_child_start_worker(struct grid_worker *worker, const int *fds,
                                          const char *scratch, grid_poller_callback *on_exit)
@@ -91,6 +97,7 @@ enum grid_status grid_child_start_worker(struct grid_worker *worker, const int *
                                  .data =
                                      worker->pool->data.text[0] ? worker->pool->data.text : NULL,
                                  .blobs = settings->blob_folder,
+                                 .spare_data_size = spare_data_size(worker),
                                  .scratch = scratch,
                                  .scratch_size = settings->scratch_size,
                                  .reads = manifest->reads,

@@ -19,7 +19,8 @@ enum {
     EXPLAIN_MS = 3000,
     BUSY_AUDIT_MS = 250,
     IDLE_AUDIT_MS = 5000,
-    CLAIM_MS = 5000
+    CLAIM_MS = 5000,
+    UNMEASURED_SIZE = 1 << 20
 };
 
 static void set_kill_timer(struct grid_worker *worker, uint64_t after_ms)
@@ -37,6 +38,8 @@ static void disconnect(struct grid_worker *worker)
     grid_timer_set(exec->timers, &worker->memory.timer, GRID_NEVER);
     grid_poller_close(&worker->wake_poller);
     grid_poller_close(&worker->output_poller);
+    grid_poller_close(&worker->files_poller);
+    grid_fd_close(&worker->files_fd);
     grid_fd_close(&worker->ring.wake_fd);
     grid_child_close(&worker->child);
     if (worker->scratch)
@@ -55,7 +58,7 @@ static void destroy(struct grid_worker *worker)
     grid_list_remove(&worker->link);
     assert(worker->pool->exec->worker_count > 0 && !worker->busy && worker->slots_held == 0);
     worker->pool->exec->worker_count--;
-    grid_pool_release(worker->pool);
+    grid_pool_remove_worker(worker->pool);
     grid_ring_fini(&worker->ring);
     grid_buffer_fini(&worker->cause);
     free(worker);
@@ -294,23 +297,40 @@ static void on_wake(void *owner, int events)
         grid_worker_kill(worker, GRID_ERR_SYSTEM, "was killed: its wake-ups cannot be read");
 }
 
-/* `fds` gets the worker's ends of the ring and the socket, which are the caller's to close. */
-static enum grid_status launch(struct grid_worker *worker, int fds[2])
+static enum grid_status fail_descriptors(void)
+{
+    return grid_fail_errno("cannot make a worker's descriptors");
+}
+
+static enum grid_status make_sockets(int type, int *own, int *workers)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends) != 0)
+        return fail_descriptors();
+    *own = ends[0];
+    *workers = ends[1];
+    return GRID_OK;
+}
+
+/* `fds` gets the worker's ends of the ring and the sockets, which are the caller's to close. */
+static enum grid_status launch(struct grid_worker *worker, int fds[3])
 {
     struct grid_exec *exec = worker->pool->exec;
-    int sockets[2];
+    int client_fd;
     GRID_TRY(grid_ring_create(&worker->ring, &fds[0]));
     worker->ring.wake_fd = eventfd(0, EFD_CLOEXEC);
-    if (worker->ring.wake_fd < 0 ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
-        return grid_fail_errno("cannot make a worker's descriptors");
-    fds[1] = sockets[1];
-    GRID_TRY(exec->on_worker_started(exec, worker, sockets[0], &worker->owner));
+    if (worker->ring.wake_fd < 0)
+        return fail_descriptors();
+    GRID_TRY(make_sockets(SOCK_SEQPACKET, &worker->files_fd, &fds[1]));
+    GRID_TRY(make_sockets(SOCK_STREAM, &client_fd, &fds[2]));
+    GRID_TRY(exec->on_worker_started(exec, worker, client_fd, &worker->owner));
+    GRID_TRY(grid_poller_new(exec->loop, worker->files_fd, grid_worker_on_file_request, worker,
+                             &worker->files_poller));
     GRID_TRY(
         grid_poller_new(exec->loop, worker->ring.wake_fd, on_wake, worker, &worker->wake_poller));
     GRID_TRY(grid_scratch_new(worker, &worker->scratch));
     GRID_TRY(grid_child_start_worker(
-        worker, (int[]){worker->pool->fd, fds[0], worker->ring.wake_fd, fds[1]},
+        worker, (int[]){worker->pool->fd, fds[0], worker->ring.wake_fd, fds[1], fds[2]},
         grid_scratch_path(worker->scratch), on_worker_exit));
     return grid_poller_new(exec->loop, worker->child.output_fd, grid_worker_on_output, worker,
                            &worker->output_poller);
@@ -323,9 +343,10 @@ static enum grid_status start(struct grid_pool *pool, unsigned slots, struct gri
     struct grid_worker *worker = calloc(1, sizeof *worker);
     if (!worker)
         return grid_fail_memory();
-    worker->pool = pool;
+    grid_pool_add_worker(pool, worker);
+    worker->size = UNMEASURED_SIZE;
     worker->slots = slots;
-    worker->child.pid_fd = worker->child.output_fd = worker->ring.wake_fd = -1;
+    worker->child.pid_fd = worker->child.output_fd = worker->ring.wake_fd = worker->files_fd = -1;
     worker->kill_timer.on_due = on_kill_timer;
     worker->audit_timer.on_due = on_audit_timer;
     grid_list_init(&worker->state_link);
@@ -333,12 +354,11 @@ static enum grid_status start(struct grid_pool *pool, unsigned slots, struct gri
     grid_list_append(&exec->workers, &worker->link);
     exec->worker_count++;
     exec->started_count++;
-    pool->hold_count++;
 
-    int fds[2] = {-1, -1};
+    int fds[] = {-1, -1, -1};
     enum grid_status status = launch(worker, fds);
-    grid_fd_close(&fds[0]);
-    grid_fd_close(&fds[1]);
+    for (size_t i = 0; i < GRID_COUNT(fds); i++)
+        grid_fd_close(&fds[i]);
     if (status != GRID_OK) {
         destroy(worker);
         return status;

@@ -9,8 +9,7 @@
 enum {
     STOP_GRACE_MS = 500, /* between the cancel flag and the kill */
     ESTIMATE_MIN_NS = 20,
-    OUTPUT_PIECE_SIZE = 32 << 10,
-    IDLE_EXTRA_MAX = 16
+    OUTPUT_PIECE_SIZE = 32 << 10
 };
 
 static void become_idle(struct grid_worker *worker)
@@ -20,11 +19,10 @@ static void become_idle(struct grid_worker *worker)
     grid_list_append(&exec->idle, &worker->state_link);
     grid_list_append(&worker->pool->idle, &worker->pool_link);
     exec->idle_count++;
+    exec->idle_size += worker->size;
     worker->head_since_ns = exec->now_ns;
     if (worker->single_use)
         grid_worker_retire(worker);
-    else if (exec->idle_count > 2 * exec->settings->slots + IDLE_EXTRA_MAX)
-        grid_worker_retire(grid_list_first(&exec->idle, struct grid_worker, state_link));
 }
 
 static void set_waiting(struct grid_worker *worker, bool waiting)
@@ -62,6 +60,7 @@ void grid_worker_update(struct grid_worker *worker)
     assert(exec->idle_count >= was_idle && exec->busy_count >= worker->busy);
     assert(exec->idle_count + exec->busy_count <= exec->worker_count);
     exec->idle_count -= was_idle;
+    exec->idle_size -= was_idle ? worker->size : 0;
     grid_list_remove(&worker->state_link);
     grid_list_remove(&worker->pool_link);
     exec->busy_count += (size_t)busy - worker->busy;

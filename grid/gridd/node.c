@@ -99,7 +99,7 @@ static bool advance_stop(struct grid_node *node)
         begin_closing(node);
     if (runtime->state != GRID_NODE_CLOSING || !grid_exec_wind_down(&runtime->exec) ||
         !is_settled || !grid_store_wind_down(&node->replica.store) ||
-        node->blobs.thread.open_count > 0 || node->cluster.connections.resolver.open_count > 0)
+        grid_blobs_have_work(&node->blobs) || node->cluster.connections.resolver.open_count > 0)
         return false;
     close_handles(node);
     return true;
@@ -111,6 +111,7 @@ static void step(struct grid_node *node)
     enum grid_status status = grid_revocation_step(&node->cluster);
     if (status != GRID_OK && grid_list_empty(&node->replica.changes))
         abort_node(node, status);
+    node->runtime.exec.spare_fd_count = grid_server_spare_count(&node->server);
     grid_exec_step(&node->runtime.exec);
     grid_coordinator_step(&node->cluster);
     grid_owners_step(&node->caching);
@@ -227,7 +228,7 @@ static enum grid_status start(struct grid_node *node, const struct grid_config *
     GRID_TRY(grid_forwarder_init(&node->forwarder, &node->cluster));
     grid_replica_init(&node->replica, &node->forwarder, &grid_node_replica_hooks);
     GRID_TRY(grid_blobs_init(&node->blobs, &node->replica, &grid_node_blobs_hooks));
-    grid_modules_init(&node->modules, &node->blobs);
+    GRID_TRY(grid_modules_init(&node->modules, &node->blobs));
     GRID_TRY(grid_calls_init(&node->calls, &node->modules));
     GRID_TRY(grid_broker_driver_init(&node->driver, &node->calls));
     GRID_TRY(grid_pubsub_init(&node->pubsub, &node->cluster));

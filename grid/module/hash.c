@@ -7,30 +7,6 @@ struct grid_digest grid_digest_of(struct grid_bytes file)
     return digest;
 }
 
-void grid_hasher_begin(struct grid_hasher *hasher)
-{
-    crypto_generichash_state state;
-    crypto_generichash_init(&state, NULL, 0, GRID_DIGEST_SIZE);
-    memcpy(hasher->state, &state, sizeof state);
-}
-
-void grid_hasher_add(struct grid_hasher *hasher, struct grid_bytes bytes)
-{
-    crypto_generichash_state state;
-    memcpy(&state, hasher->state, sizeof state);
-    crypto_generichash_update(&state, bytes.data, bytes.size);
-    memcpy(hasher->state, &state, sizeof state);
-}
-
-struct grid_hash grid_hasher_finish(struct grid_hasher *hasher)
-{
-    crypto_generichash_state state;
-    struct grid_digest digest;
-    memcpy(&state, hasher->state, sizeof state);
-    crypto_generichash_final(&state, digest.bytes, sizeof digest.bytes);
-    return grid_hash_of(&digest);
-}
-
 struct grid_hash grid_hash_of(const struct grid_digest *digest)
 {
     struct grid_hash hash;

@@ -4,16 +4,13 @@
 #include <sodium.h>
 
 #include "base/bytes.h"
+#include "wire/hasher.h"
 
-enum { GRID_HASH_SIZE = 32, GRID_DIGEST_SIZE = 64 };
+enum { GRID_DIGEST_SIZE = 64 };
 
 /* A file's BLAKE2b-512, which is what gets signed. Its first half is the file's hash. */
 struct grid_digest {
     uint8_t bytes[GRID_DIGEST_SIZE];
-};
-
-struct grid_hash {
-    uint8_t bytes[GRID_HASH_SIZE];
 };
 
 struct grid_hash_text {
@@ -24,15 +21,6 @@ struct grid_digest grid_digest_of(struct grid_bytes file);
 struct grid_hash grid_hash_of(const struct grid_digest *digest);
 struct grid_hash_text grid_hash_text(const struct grid_hash *hash);
 bool grid_hash_parse(struct grid_bytes text, struct grid_hash *hash);
-
-/* The hash of bytes that come in pieces. */
-struct grid_hasher {
-    uint8_t state[sizeof(crypto_generichash_state)]; /* which wants more alignment than malloc's */
-};
-
-void grid_hasher_begin(struct grid_hasher *hasher);
-void grid_hasher_add(struct grid_hasher *hasher, struct grid_bytes bytes);
-struct grid_hash grid_hasher_finish(struct grid_hasher *hasher);
 
 static inline bool grid_hash_equal(const struct grid_hash *a, const struct grid_hash *b)
 {

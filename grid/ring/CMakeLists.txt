@@ -1,4 +1,4 @@
 grid_layer(ring
-    SOURCES crash.c launch.c ring.c sandbox_denials.c scratch_size.c
+    SOURCES crash.c descriptors.c launch.c ring.c sandbox_denials.c scratch_size.c
     USES base
     LINKS PkgConfig::libseccomp)

@@ -17,6 +17,7 @@ const struct grid_option grid_launch_options[] = {
     {"mapped-size", GRID_OPTION_SIZE, AT(mapped_size)},
     {"data", GRID_OPTION_TEXT, AT(data)},
     {"blobs", GRID_OPTION_TEXT, AT(blobs)},
+    {"spare-data-size", GRID_OPTION_SIZE, AT(spare_data_size)},
     {"scratch", GRID_OPTION_TEXT, AT(scratch)},
     {"scratch-size", GRID_OPTION_SIZE, AT(scratch_size)},
     {"read", GRID_OPTION_TEXTS, AT(reads)},

@@ -14,6 +14,7 @@ struct grid_launch {
     uint64_t slots;           /* of each of its tasks */
     uint64_t mapped_size;     /* the most memory that it may map for writing, touched or not */
     const char *data, *blobs; /* its grid_attachments, and the folder that has them */
+    uint64_t spare_data_size; /* the most that stays mapped of data sets that it had before */
     const char *scratch;
     uint64_t scratch_size;
     struct grid_texts reads, writes;             /* what the module asks for */

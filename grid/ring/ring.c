@@ -29,7 +29,6 @@ enum {
     /* The node must take all results that are ready before it can stop the entries behind them. */
     RESULTS_SHARED_SIZE = 4 << 20,
     FIELD_BITS = 28,
-    SPIN_NS = 200000,  /* over a round trip between idle cores, or spinning never catches on */
     COLLECT_NS = 60000 /* a node that takes longer is probably waiting for this very core */
 };
 
@@ -232,7 +231,9 @@ static void spin(struct grid_ring *ring, uint64_t since_ns)
 {
     const struct grid_ring_control *control = ring->control;
     while (!has_work(ring, 0) && control->may_spin &&
-           grid_now_ns() - since_ns < (control->collected == ring->head ? SPIN_NS : COLLECT_NS))
+           grid_spin_on(&ring->spin,
+                        since_ns +
+                            (control->collected == ring->head ? GRID_RING_SPIN_NS : COLLECT_NS)))
         continue;
 }
 
@@ -245,7 +246,7 @@ static void await_work(struct grid_ring *ring)
     if (has_work(ring, 0))
         return;
     sleep_until(ring, has_work, 0);
-    ring->calls_are_close = grid_now_ns() - since_ns < SPIN_NS;
+    ring->calls_are_close = grid_now_ns() - since_ns < GRID_RING_SPIN_NS;
 }
 
 bool grid_ring_next(struct grid_ring *ring, struct grid_order *order)
@@ -257,6 +258,11 @@ bool grid_ring_next(struct grid_ring *ring, struct grid_order *order)
     }
     *order = ring->orders[ring->head % GRID_RING_ENTRIES];
     return true;
+}
+
+void grid_ring_unclaim(struct grid_ring *ring)
+{
+    atomic_store(&entry_of(ring, ring->head)->word, word_of(ring->head, GRID_ENTRY_QUEUED));
 }
 
 static bool has_room(struct grid_ring *ring, size_t size)

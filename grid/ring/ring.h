@@ -10,17 +10,28 @@
 
 #include <stdatomic.h>
 
+#include "base/spin.h"
 #include "crash.h"
 #include "sandbox_denials.h"
 
 enum {
     GRID_RING_ENTRIES = 1024,
     GRID_RING_AREA_SIZE = GRID_BODY_MAX + (64 << 10),
+    GRID_RING_DATA_SIZE = 1088,
+    GRID_RING_SPIN_NS =
+        200000, /* over a round trip between idle cores, or spinning never catches on */
     GRID_RING_NO_TASK = 0xffff /* an order that only shows that the module loads */
 };
 
 /* The descriptors that a worker starts with. */
-enum { GRID_FD_MODULE = 3, GRID_FD_RING, GRID_FD_WAKE, GRID_FD_CLIENT, GRID_FD_COUNT };
+enum {
+    GRID_FD_MODULE = 3,
+    GRID_FD_RING,
+    GRID_FD_WAKE,
+    GRID_FD_FILES,
+    GRID_FD_CLIENT,
+    GRID_FD_COUNT
+};
 
 enum grid_entry_state { GRID_ENTRY_EMPTY, GRID_ENTRY_QUEUED, GRID_ENTRY_RUNNING, GRID_ENTRY_DONE };
 
@@ -61,6 +72,7 @@ struct grid_ring_control {
     _Alignas(64) _Atomic uint64_t cancelled; /* the entry that should stop */
     _Atomic uint32_t retiring;
     _Atomic uint32_t may_spin;
+    _Atomic uint32_t move_count;  /* how often the node has given it other data sets, in `data` */
     _Atomic uint32_t output_turn; /* a futex; odd while the node holds output that it has read */
 
     _Alignas(64) _Atomic uint32_t phase;
@@ -71,6 +83,8 @@ struct grid_ring_control {
     struct grid_crash crash;
     struct grid_denials denials; /* of loading, and of the running task */
     char failure[2048];          /* why it could not start, or why the running task has failed */
+    _Atomic uint32_t data_seen;  /* what its module may remember: see attached_data_sets.h */
+    char data[GRID_RING_DATA_SIZE];
 
     _Alignas(64) struct grid_ring_entry entries[GRID_RING_ENTRIES];
 };
@@ -91,6 +105,7 @@ struct grid_ring {
     uint64_t tail; /* the node's next entry; the oldest that may hold a result of the worker's */
     int wake_fd;   /* an eventfd that wakes the node; borrowed */
     bool calls_are_close;
+    struct grid_spin spin;
 };
 
 void grid_ring_fini(struct grid_ring *ring);
@@ -128,6 +143,12 @@ void grid_ring_release(struct grid_ring *ring);
 /* Wakes the worker if it sleeps. Call after offers, and after setting `retiring`. */
 void grid_ring_wake_worker(struct grid_ring *ring);
 
+/* For one that has no entries. */
+static inline bool grid_ring_is_worker_spinning(const struct grid_ring *ring)
+{
+    return ring->control->may_spin && !ring->control->worker_asleep;
+}
+
 /* Asks to be woken. Look at the ring once more after this, and before sleeping. */
 static inline void grid_ring_node_sleeps(struct grid_ring *ring)
 {
@@ -153,6 +174,9 @@ enum grid_status grid_ring_attach(struct grid_ring *ring, int fd, int wake_fd);
 
 /* Waits for the next entry and claims it. False when it is time to retire. */
 bool grid_ring_next(struct grid_ring *ring, struct grid_order *order);
+
+/* Gives up the entry that it has claimed and not begun, for the node to take back. */
+void grid_ring_unclaim(struct grid_ring *ring);
 
 /* Room for the current entry's result, in place of any earlier. It may wait for the node. */
 uint8_t *grid_ring_reserve(struct grid_ring *ring, size_t size);

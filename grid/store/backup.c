@@ -36,7 +36,8 @@ enum grid_status grid_export_records(struct grid_export *export, struct grid_dat
 /* A restore names each blob by its own hash, so a damaged one cannot pass for another. */
 static void end_blob(struct grid_export *export, const struct grid_hash *hash, bool is_read)
 {
-    struct grid_hash found = grid_hasher_finish(&export->hasher);
+    struct grid_hash found;
+    export->archive.bytes.failed |= grid_hasher_finish(&export->hasher, &found) != GRID_OK;
     if (is_read || export->blob_offset > 0)
         grid_archive_add(&export->archive, GRID_ARCHIVE_PIECE, GRID_NO_BYTES);
     if (!is_read || !grid_hash_equal(&found, hash))
@@ -48,8 +49,6 @@ static void end_blob(struct grid_export *export, const struct grid_hash *hash, b
 static void add_next_piece(struct grid_export *export, const char *blob_folder)
 {
     const struct grid_hash *hash = grid_buffer_bytes(&export->hashes).data;
-    if (export->blob_offset == 0)
-        grid_hasher_begin(&export->hasher);
     grid_buffer_clear(&export->piece);
     bool is_read =
         grid_blob_read(blob_folder, hash, export->blob_offset, &export->piece) == GRID_OK;
@@ -81,6 +80,7 @@ void grid_export_fini(struct grid_export *export, struct grid_database *database
     grid_buffer_fini(&export->hashes);
     grid_buffer_fini(&export->missing);
     grid_buffer_fini(&export->piece);
+    grid_hasher_fini(&export->hasher);
 }
 
 static enum grid_status begin_import(struct grid_import *import, const char *data)

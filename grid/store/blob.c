@@ -123,25 +123,38 @@ enum grid_status grid_blob_read(const char *folder, const struct grid_hash *hash
     return status;
 }
 
-enum grid_status grid_blob_writer_add(struct grid_blob_writer *writer, const char *scratch,
-                                      struct grid_bytes piece)
+/* Has the disk write each stretch while the next ones arrive, and waits for one from a while ago.
+ * One sync of several GiB at the end would hold up all other work on this thread. */
+static bool write_back(int fd, uint64_t from, uint64_t to)
 {
-    enum { WRITE_BACK_SIZE = 32 << 20 };
+    enum { STRETCH = 8 << 20, LAG = 4 * STRETCH };
+    off_t start = (off_t)(from - from % STRETCH), size = (off_t)(to - to % STRETCH) - start;
+    return size == 0 || (sync_file_range(fd, start, size, SYNC_FILE_RANGE_WRITE) == 0 &&
+                         (start < LAG || sync_file_range(fd, start - LAG, size,
+                                                         SYNC_FILE_RANGE_WAIT_BEFORE) == 0));
+}
+
+enum grid_status grid_blob_writer_write(struct grid_blob_writer *writer, const char *scratch,
+                                        struct grid_bytes piece)
+{
     if (!writer->draft.text[0]) {
         writer->fd = -1;
         GRID_TRY(grid_path_format(&writer->draft, "%s/intake-XXXXXX", scratch));
         if ((writer->fd = mkostemp(writer->draft.text, O_CLOEXEC)) < 0)
             return grid_fail_errno("cannot create %s", writer->draft.text);
-        grid_hasher_begin(&writer->hasher);
     }
-    grid_hasher_add(&writer->hasher, piece);
     GRID_TRY(grid_fd_write(writer->fd, writer->draft.text, piece));
-    /* One sync of several GiB would hold up all other work on this thread. */
-    if (writer->size / WRITE_BACK_SIZE != (writer->size + piece.size) / WRITE_BACK_SIZE &&
-        fdatasync(writer->fd) != 0)
+    if (!write_back(writer->fd, writer->size, writer->size + piece.size))
         return grid_fail_errno("cannot write %s", writer->draft.text);
     writer->size += piece.size;
     return GRID_OK;
+}
+
+enum grid_status grid_blob_writer_add(struct grid_blob_writer *writer, const char *scratch,
+                                      struct grid_bytes piece)
+{
+    grid_hasher_add(&writer->hasher, piece);
+    return grid_blob_writer_write(writer, scratch, piece);
 }
 
 enum grid_status grid_blob_writer_finish(struct grid_blob_writer *writer, const char *folder,
@@ -149,7 +162,8 @@ enum grid_status grid_blob_writer_finish(struct grid_blob_writer *writer, const 
 {
     assert(writer->draft.text[0] && writer->fd >= 0);
     struct grid_path path;
-    struct grid_hash found = grid_hasher_finish(&writer->hasher);
+    struct grid_hash found;
+    GRID_TRY(grid_hasher_finish(&writer->hasher, &found));
     if (is_expected && !grid_hash_equal(&found, hash))
         return grid_fail(GRID_ERR_DAMAGED, "its copy is damaged or was altered");
     *hash = found;
@@ -165,6 +179,7 @@ void grid_blob_writer_fini(struct grid_blob_writer *writer)
         unlink(writer->draft.text);
         grid_fd_close(&writer->fd);
     }
+    grid_hasher_fini(&writer->hasher);
     *writer = (struct grid_blob_writer){0};
 }
 

@@ -52,6 +52,10 @@ struct grid_blob_writer {
 enum grid_status grid_blob_writer_add(struct grid_blob_writer *writer, const char *scratch,
                                       struct grid_bytes piece);
 
+/* The same for a caller that gives the piece to writer->hasher itself, as on another thread. */
+enum grid_status grid_blob_writer_write(struct grid_blob_writer *writer, const char *scratch,
+                                        struct grid_bytes piece);
+
 /* Stores it durably. With `is_expected`, it must have *hash, which is otherwise set. */
 enum grid_status grid_blob_writer_finish(struct grid_blob_writer *writer, const char *folder,
                                          struct grid_hash *hash, bool is_expected);

@@ -95,7 +95,7 @@
     X(114, SPACE_POLL, space_poll, USE, COORDINATOR, ALWAYS,                                      \
       NUMBER(listener) NUMBER(wait_ms) NUMBER(close))                                             \
     X(115, SPACE_LIST, space_list, LOOK, COORDINATOR, ALWAYS, )                                   \
-    X(120, DATA_PUT, data_put, PUSH, COORDINATOR, NEVER,                                          \
+    X(120, DATA_PUT, data_put, PUT, COORDINATOR, NEVER,                                           \
       NUMBER(id) NUMBER(offset) BYTES(name) BYTES(piece))                                         \
     X(121, DATA_GET, data_get, USE, COORDINATOR, ALWAYS, NUMBER(offset) BYTES(name))              \
     X(122, DATA_LIST, data_list, LOOK, HERE, ALWAYS, )                                            \

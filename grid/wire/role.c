@@ -5,13 +5,14 @@ static const struct {
     unsigned rights;
 } roles[] = {
     [GRID_ROLE_VIEWER] = {"viewer", GRID_RIGHT_LOOK},
-    [GRID_ROLE_CLIENT] = {"client", GRID_RIGHT_LOOK | GRID_RIGHT_USE | GRID_RIGHT_PUSH},
-    [GRID_ROLE_ADMIN] = {"admin", GRID_RIGHT_LOOK | GRID_RIGHT_USE | GRID_RIGHT_PUSH |
-                                      GRID_RIGHT_ADMIN | GRID_RIGHT_STOP},
+    [GRID_ROLE_CLIENT] = {"client",
+                          GRID_RIGHT_LOOK | GRID_RIGHT_USE | GRID_RIGHT_PUT | GRID_RIGHT_PUSH},
+    [GRID_ROLE_ADMIN] = {"admin", GRID_RIGHT_LOOK | GRID_RIGHT_USE | GRID_RIGHT_PUT |
+                                      GRID_RIGHT_PUSH | GRID_RIGHT_ADMIN | GRID_RIGHT_STOP},
     [GRID_ROLE_NODE] = {"node", GRID_RIGHT_LOOK | GRID_RIGHT_SERVE},
-    [GRID_ROLE_COORDINATOR] = {"coordinator", GRID_RIGHT_LOOK | GRID_RIGHT_SERVE | GRID_RIGHT_PUSH |
-                                                  GRID_RIGHT_STOP},
-    [GRID_ROLE_TASK] = {"task", GRID_RIGHT_LOOK | GRID_RIGHT_USE},
+    [GRID_ROLE_COORDINATOR] = {"coordinator", GRID_RIGHT_LOOK | GRID_RIGHT_SERVE | GRID_RIGHT_PUT |
+                                                  GRID_RIGHT_PUSH | GRID_RIGHT_STOP},
+    [GRID_ROLE_TASK] = {"task", GRID_RIGHT_LOOK | GRID_RIGHT_USE | GRID_RIGHT_PUT},
     [GRID_ROLE_LOCAL] = {"local", GRID_RIGHT_LOOK | GRID_RIGHT_USE | GRID_RIGHT_STOP},
 };
 

@@ -20,7 +20,8 @@ enum grid_right {
     GRID_RIGHT_PUSH = 4,
     GRID_RIGHT_ADMIN = 8,
     GRID_RIGHT_SERVE = 16,
-    GRID_RIGHT_STOP = 32
+    GRID_RIGHT_STOP = 32,
+    GRID_RIGHT_PUT = 64 /* a new data set; replacing one takes GRID_RIGHT_PUSH */
 };
 
 const char *grid_role_name(enum grid_role role);

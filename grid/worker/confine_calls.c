@@ -44,12 +44,12 @@ static const int free_calls[] = {
     /* facts */
     S(getpid), S(getppid), S(getuid), S(geteuid), S(getgid), S(getegid), S(getrlimit), S(getrusage),
     S(sysinfo), S(uname), S(getrandom), S(getgroups), S(getresuid), S(getresgid), S(getpgrp),
-    /* the connected socket to the node */
-    S(sendto), S(recvfrom), S(shutdown),
+    /* the connected sockets to the node */
+    S(sendto), S(recvfrom), S(recvmsg), S(shutdown),
 };
 
 static const int network_calls[] = {
-    S(connect), S(bind), S(listen), S(accept), S(accept4), S(sendmsg), S(recvmsg), S(sendmmsg),
+    S(connect), S(bind), S(listen), S(accept), S(accept4), S(sendmsg), S(sendmmsg),
     S(recvmmsg), S(getsockname), S(getpeername), S(getsockopt), S(setsockopt),
 };
 /* clang-format on */

@@ -10,6 +10,7 @@
 
 #include "intercept.h"
 #include "linking.h"
+#include "module/attached_data_sets.h"
 #include "ring/blame.h"
 #include "seed.h"
 #include "syscall_dispatch.h"
@@ -156,6 +157,15 @@ void grid_host_assign_output(struct grid_host *host, uint64_t entry)
     atomic_store(&host->ring.control->output_entry, entry);
 }
 
+void grid_host_note_data_seen(struct grid_host *host, uint32_t seen)
+{
+    _Atomic uint32_t *noted = &host->ring.control->data_seen;
+    if ((seen & ~*noted) &&
+        !(host->serving &&
+          (host->loaded.manifest.tasks[host->order.task].flags & GRID_DATA_PER_CALL)))
+        *noted |= seen;
+}
+
 static void begin(struct grid_host *host, struct grid_order order)
 {
     host->order = order;
@@ -179,6 +189,8 @@ void grid_host_run(struct grid_host *host, struct grid_order order)
     grid_dispatch_begin();
     enum grid_status status = call(host);
     grid_dispatch_end();
+    if (host->client) /* whose calls have the task's data sets */
+        grid_host_note_data_seen(host, GRID_SEEN_ALL);
 
     /* A task may pass on the failure of a call that it made, and then that message is its own. */
     if (status != GRID_OK && host->status == GRID_OK)

@@ -47,6 +47,10 @@ void grid_host_run(struct grid_host *host, struct grid_order order);
 /* Lets the node read all that has been printed, and says whose the output is from here on. */
 void grid_host_assign_output(struct grid_host *host, uint64_t entry);
 
+/* Tells the node what the module may remember of its data sets, unless the task says that it leaves
+ * nothing of them. */
+void grid_host_note_data_seen(struct grid_host *host, uint32_t seen);
+
 void grid_host_tear_down(struct grid_host *host);
 
 /* The grid_task_* functions (task.c). */

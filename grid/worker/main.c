@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "confine.h"
 #include "crash_handler.h"
+#include "data.h"
 #include "host.h"
 #include "reexec.h"
 #include "reset.h"
@@ -50,13 +51,25 @@ static enum grid_status start(struct grid_host *host, struct grid_baseline *base
     return grid_tidy_init(baseline, launch, &host->thread_pools);
 }
 
-/* A result does not wait for the tidying, and the next entry is not claimed until that is done. */
-static void run_tasks(struct grid_host *host, struct grid_baseline *baseline)
+/* A result does not wait for the tidying, and the next entry is not claimed until that is done.
+ * Returns whether the worker is fit for another. */
+static bool run_task(struct grid_host *host, struct grid_baseline *baseline,
+                     const struct grid_launch *launch, struct grid_order order)
+{
+    if (grid_data_follow(host->ring.control, launch) != GRID_OK) {
+        grid_ring_unclaim(&host->ring); /* a new worker runs it, or says why it cannot */
+        return false;
+    }
+    grid_tidy_before(baseline, order.caller);
+    grid_host_run(host, order);
+    return !host->has_run_short && grid_tidy_after(baseline);
+}
+
+static void run_tasks(struct grid_host *host, struct grid_baseline *baseline,
+                      const struct grid_launch *launch)
 {
     for (struct grid_order order; grid_ring_next(&host->ring, &order);) {
-        grid_tidy_before(baseline, order.caller);
-        grid_host_run(host, order);
-        if (host->has_run_short || !grid_tidy_after(baseline)) {
+        if (!run_task(host, baseline, launch, order)) {
             host->ring.control->retiring = 1;
             grid_ring_wake_node(&host->ring);
             return;
@@ -85,7 +98,7 @@ static int serve(const struct grid_launch *launch)
     control->phase = GRID_RING_SERVING;
     grid_ring_wake_node(&host.ring);
 
-    run_tasks(&host, &baseline);
+    run_tasks(&host, &baseline, launch);
     grid_trap_clear();
     grid_host_tear_down(&host);
     return 0;

@@ -144,8 +144,10 @@ static const char *scratch(struct grid_task *task)
 
 static struct grid_bytes data(struct grid_task *task, const char *name)
 {
-    (void)task;
-    return grid_data_find(name);
+    uint32_t seen;
+    struct grid_bytes bytes = grid_data_find(name, &seen);
+    grid_host_note_data_seen(host_of(task), seen);
+    return bytes;
 }
 
 /* Takes the block, and frees it if it cannot be noted. */

@@ -131,11 +131,11 @@ static struct grid_bytes count_between(uint64_t start, uint64_t end)
     return end - start > PIECE_SIZE ? count_halves(start, end) : count_here(text, start, end);
 }
 GRID_FUNCTION(count_between, bytes, u64, u64);
-GRID_TASK_FLAGS(count_between, GRID_IDEMPOTENT);
+GRID_TASK_FLAGS(count_between, GRID_IDEMPOTENT | GRID_DATA_PER_CALL);
 
 static struct grid_bytes count(void)
 {
     return count_between(0, UINT64_MAX);
 }
 GRID_FUNCTION(count, bytes);
-GRID_TASK_FLAGS(count, GRID_IDEMPOTENT);
+GRID_TASK_FLAGS(count, GRID_IDEMPOTENT | GRID_DATA_PER_CALL);

@@ -76,7 +76,7 @@ static enum grid_status start(struct grid_task *task, void **state)
     struct grid_client *client;
     const struct grid_entry *entry;
     (void)task, (void)state;
-    enum grid_status status = grid_host_connect(6, &client);
+    enum grid_status status = grid_host_connect(7, &client);
     return status ? status
                   : grid_cache_get(client, "c", grid_bytes_text(" "),
                                    &(struct grid_get_options){NAME ".version"}, &entry);

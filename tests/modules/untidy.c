@@ -118,7 +118,7 @@ static int leave_handler(void)
 
 static int close_all(void)
 {
-    for (int fd = 3; fd < 6; fd++)
+    for (int fd = 3; fd < 7; fd++)
         close(fd);
     return 0;
 }

@@ -30,12 +30,14 @@ enum grid_status grid_blobs_init(struct grid_blobs *blobs, struct grid_replica *
     grid_uploads_init(blobs);
     grid_data_init(blobs);
     grid_fetches_init(blobs);
+    GRID_TRY(grid_background_init(&blobs->hashing_thread, &blobs->runtime->loop));
     return grid_background_init(&blobs->thread, &blobs->runtime->loop);
 }
 
 void grid_blobs_fini(struct grid_blobs *blobs)
 {
     assert(blobs->writer_count == 0 && grid_list_empty(&blobs->fetches));
+    grid_background_close(&blobs->hashing_thread);
     grid_background_close(&blobs->thread);
     grid_buffer_fini(&blobs->wanted);
     grid_buffer_fini(&blobs->held_blobs);

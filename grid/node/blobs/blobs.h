@@ -31,6 +31,7 @@ struct grid_blobs {
     struct grid_forwarder *forwarder;
     struct grid_replica *replica;
     struct grid_background thread;
+    struct grid_background hashing_thread; /* for uploads, so that hashing overlaps writing */
 
     /* Blobs are saved before the records that name them. So none is deleted while a push or a put
      * is under way, nor during a backup or restore. The node does not stop during the first two. */
@@ -63,3 +64,9 @@ struct grid_blobs {
 enum grid_status grid_blobs_init(struct grid_blobs *blobs, struct grid_replica *replica,
                                  const struct grid_blobs_hooks *hooks);
 void grid_blobs_fini(struct grid_blobs *blobs);
+
+/* Whether its threads do. */
+static inline bool grid_blobs_have_work(const struct grid_blobs *blobs)
+{
+    return blobs->thread.open_count + blobs->hashing_thread.open_count > 0;
+}

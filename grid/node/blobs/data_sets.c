@@ -15,7 +15,8 @@ enum {
 
 struct put {
     struct grid_upload upload;
-    bool is_pinned;
+    bool is_pinned, may_replace;
+    struct grid_buffer answer; /* if it is pinned, its hash: all zeros until the last piece */
     char name[GRID_NAME_MAX + 1];
 
     /* The thread's. */
@@ -79,11 +80,16 @@ static void on_session_ended(struct grid_session_observer *observer, struct grid
 static enum grid_status plan(struct grid_change *change, struct grid_buffer *records)
 {
     const struct put *put = GRID_OWNER(change, struct put, upload.change);
-    return grid_named_entry_plan_put(
-        put->upload.blobs->runtime->registry, GRID_RECORD_DATA, grid_bytes_text(put->name),
-        &(struct grid_named_entry){
-            .hash = put->hash, .size = put->upload.received, .added_at = (uint64_t)time(NULL)},
-        records);
+    const struct grid_registry *registry = put->upload.blobs->runtime->registry;
+    const struct grid_named_entry *old = grid_data_entry(registry, grid_bytes_text(put->name));
+    if (old && !put->may_replace && !grid_hash_equal(&old->hash, &put->hash))
+        return grid_fail(GRID_ERR_DENIED,
+                         "a task may not replace the data set '%s': use a new name", put->name);
+    return grid_named_entry_plan_put(registry, GRID_RECORD_DATA, grid_bytes_text(put->name),
+                                     &(struct grid_named_entry){.hash = put->hash,
+                                                                .size = put->upload.received,
+                                                                .added_at = (uint64_t)time(NULL)},
+                                     records);
 }
 
 static void on_recorded(struct grid_change *change, enum grid_status status)
@@ -97,7 +103,9 @@ static void on_recorded(struct grid_change *change, enum grid_status status)
     if (status == GRID_OK && put->is_pinned && session)
         add_pin(session, put);
     put->upload.blobs->has_garbage = true;
-    grid_upload_conclude(&put->upload, status, NULL);
+    if (status == GRID_OK && put->is_pinned)
+        memcpy(put->answer.memory, &put->hash, sizeof put->hash);
+    grid_upload_conclude(&put->upload, status, &put->answer);
 }
 
 static void on_written(struct grid_upload *upload, enum grid_status status)
@@ -114,7 +122,7 @@ static enum grid_status store(struct grid_upload *upload, struct grid_bytes piec
 {
     struct put *put = put_of(upload);
     const struct grid_config *config = upload->blobs->runtime->config;
-    GRID_TRY(grid_blob_writer_add(&put->writer, config->scratch.text, piece));
+    GRID_TRY(grid_blob_writer_write(&put->writer, config->scratch.text, piece));
     return piece.size > 0
                ? GRID_OK
                : grid_blob_writer_finish(&put->writer, config->blobs.text, &put->hash, false);
@@ -130,8 +138,16 @@ static enum grid_status open_put(struct grid_incoming *incoming, size_t open_cou
     struct put *put = malloc(sizeof *put);
     if (!put)
         return grid_fail_memory();
-    *put =
-        (struct put){{.change = {plan, on_recorded}}, grid_tail_number(packet->tail, GRID_TAG_PIN)};
+    *put = (struct put){
+        {.hasher = &put->writer.hasher, .answer = &put->answer, .change = {plan, on_recorded}},
+        grid_tail_number(packet->tail, GRID_TAG_PIN),
+        grid_role_may(incoming->session->identity.role, GRID_RIGHT_PUSH)};
+    if (put->is_pinned)
+        grid_buffer_append(&put->answer, grid_bytes_of(&put->hash, sizeof put->hash));
+    if (put->answer.failed) {
+        free(put);
+        return grid_fail_memory();
+    }
     grid_bytes_to_text(packet->data_put.name, put->name, sizeof put->name);
     *made = &put->upload;
     return GRID_OK;
@@ -140,6 +156,7 @@ static enum grid_status open_put(struct grid_incoming *incoming, size_t open_cou
 static void destroy(struct grid_upload *upload)
 {
     grid_blob_writer_fini(&put_of(upload)->writer);
+    grid_buffer_fini(&put_of(upload)->answer);
     free(put_of(upload));
 }
 

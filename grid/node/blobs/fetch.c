@@ -46,6 +46,7 @@ static void finish(struct fetch *fetch, enum grid_status status)
          (waiter = grid_list_pop(&fetch->waiters, struct grid_fetch_waiter, link));)
         waiter->on_done(waiter, grid_outcome_raise(&fetch->failure));
     grid_blob_writer_fini(&fetch->writer);
+    grid_hasher_fini(&fetch->hasher);
     grid_buffer_fini(&fetch->sources);
     grid_buffer_fini(&fetch->piece);
     free(fetch);
@@ -188,13 +189,12 @@ static enum grid_status check_piece(struct grid_background_work *background)
     grid_buffer_clear(&fetch->piece);
     GRID_TRY(grid_blob_read(fetch->blobs->runtime->config->blobs.text, &fetch->hash,
                             fetch->checked_size, &fetch->piece));
-    if (fetch->checked_size == 0)
-        grid_hasher_begin(&fetch->hasher);
     grid_hasher_add(&fetch->hasher, grid_buffer_bytes(&fetch->piece));
     fetch->checked_size += fetch->piece.end;
     if (!is_whole(fetch))
         return GRID_ERR_PENDING;
-    struct grid_hash found = grid_hasher_finish(&fetch->hasher);
+    struct grid_hash found;
+    GRID_TRY(grid_hasher_finish(&fetch->hasher, &found));
     return grid_hash_equal(&found, &fetch->hash)
                ? GRID_OK
                : grid_fail(GRID_ERR_DAMAGED, "this node's copy is damaged or was altered");

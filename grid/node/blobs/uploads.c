@@ -97,12 +97,27 @@ static void on_piece_written(struct grid_background_work *background, enum grid_
     if (piece->size == 0) {
         upload->sink->on_written(upload, status);
     } else {
-        grid_request_conclude(&piece->request, status, NULL);
+        grid_request_conclude(&piece->request, status, upload->answer);
         upload->request_count--;
         if (status != GRID_OK || !grid_list_linked(&upload->link))
             grid_upload_close(upload);
     }
     free(piece);
+}
+
+static void start_writing(struct grid_background_work *background, enum grid_status status)
+{
+    (void)status;
+    *background = (struct grid_background_work){.work = write_piece, .on_done = on_piece_written};
+    grid_background_add(GRID_OWNER(background, struct piece, background)->upload->thread,
+                        background);
+}
+
+static enum grid_status hash_piece(struct grid_background_work *background)
+{
+    struct piece *piece = GRID_OWNER(background, struct piece, background);
+    grid_hasher_add(piece->upload->hasher, grid_bytes_of(piece->bytes, piece->size));
+    return GRID_OK;
 }
 
 enum grid_status grid_upload_add(struct grid_upload *upload, struct grid_incoming *incoming,
@@ -115,7 +130,7 @@ enum grid_status grid_upload_add(struct grid_upload *upload, struct grid_incomin
         return grid_fail_memory();
     }
     *piece = (struct piece){
-        .background = {.work = write_piece, .on_done = on_piece_written}, upload, bytes.size};
+        .background = {.work = hash_piece, .on_done = start_writing}, upload, bytes.size};
     grid_bytes_to_array(bytes, piece->bytes, bytes.size);
     upload->received += bytes.size;
     upload->request_count++;
@@ -126,7 +141,10 @@ enum grid_status grid_upload_add(struct grid_upload *upload, struct grid_incomin
     struct grid_request *request = bytes.size == 0 ? &upload->request : &piece->request;
     request->cost = grid_incoming_cost(incoming);
     grid_incoming_defer(incoming, request);
-    grid_background_add(upload->thread, &piece->background);
+    if (upload->hasher)
+        grid_background_add(&upload->blobs->hashing_thread, &piece->background);
+    else
+        start_writing(&piece->background, GRID_OK);
     return GRID_ERR_PENDING;
 }
 

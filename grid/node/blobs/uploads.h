@@ -11,6 +11,8 @@ struct grid_upload {
     const struct grid_upload_sink *sink;
     struct grid_blobs *blobs;
     struct grid_background *thread; /* the blobs' own, unless `open` sets another */
+    struct grid_hasher *hasher;     /* if `open` sets one, it gets each piece before `write` does */
+    const struct grid_buffer *answer; /* to each piece but the last, if `open` sets one */
     uint64_t id, received;
     size_t request_count;        /* that are open */
     struct grid_outcome failure; /* the thread's; after one, nothing more is written */

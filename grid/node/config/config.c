@@ -2,6 +2,7 @@
 
 #include <openssl/ssl.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,6 +18,14 @@ static uint64_t or_default(uint64_t value, uint64_t fallback)
     return value ? value : fallback;
 }
 
+/* Idle workers may take an eighth of the processes, since each may have a few threads. */
+static uint64_t idle_worker_limit(uint64_t thread_count)
+{
+    struct rlimit threads;
+    getrlimit(RLIMIT_NPROC, &threads);
+    return GRID_MIN(threads.rlim_cur, thread_count) / 8;
+}
+
 /* The usable cores and memory are the machine's, or its control group's if those are less. The
  * shares of the memory leave some over, even if all are full at once. */
 static void set_resources(struct grid_config *config, const struct grid_settings *settings)
@@ -30,6 +39,8 @@ static void set_resources(struct grid_config *config, const struct grid_settings
     exec->max_memory = or_default(settings->max_memory, memory);
     exec->memory =
         or_default(settings->memory, GRID_MIN(GRID_MIN(2ULL << 30, memory / 2), exec->max_memory));
+    exec->idle_memory = or_default(settings->idle_memory, memory / 2);
+    exec->max_idle = idle_worker_limit(limits.thread_count);
     config->max_buffered = or_default(settings->max_buffered, GRID_MIN(2ULL << 30, memory / 4));
     config->cache_size = or_default(settings->cache_size, GRID_MIN(256 << 20, memory / 16));
     broker->backlog_size = or_default(settings->backlog_size, memory / 4);

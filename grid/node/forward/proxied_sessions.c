@@ -19,7 +19,7 @@ static enum grid_role role_of(const struct grid_session *proxy, uint64_t claimed
 {
     if (claimed == GRID_ROLE_ADMIN && proxy->identity.role == GRID_ROLE_COORDINATOR)
         return GRID_ROLE_ADMIN;
-    return GRID_ROLE_CLIENT;
+    return claimed == GRID_ROLE_TASK ? GRID_ROLE_TASK : GRID_ROLE_CLIENT;
 }
 
 static enum grid_status welcome(struct grid_forwarder *forwarder, struct grid_session *proxy,

@@ -58,11 +58,19 @@ static void give_up(struct relayed *relayed, enum grid_status status, const char
                   is_unknown ? "outcome unknown, so it may or may not have run: " : "", cause));
 }
 
+/* A coordinator of level 1 takes a task for a client, and so would let it replace a data set. */
+static enum grid_status fit(const struct grid_forwarder *forwarder, struct grid_pending *pending)
+{
+    if (pending->type == GRID_DATA_PUT && pending->request.session->worker)
+        GRID_TRY(grid_level_check(2, forwarder->target_level, "the coordinator"));
+    return grid_pending_fit(pending, forwarder->target_level, "the coordinator");
+}
+
 static void transmit(struct grid_forwarder *forwarder, struct relayed *relayed)
 {
     struct grid_pending *pending = &relayed->pending;
     struct grid_envelope envelope = pending->envelope;
-    if (grid_pending_fit(pending, forwarder->target_level, "the coordinator") != GRID_OK) {
+    if (fit(forwarder, pending) != GRID_OK) {
         give_up(relayed, GRID_ERR_INVALID, grid_last_error());
         return;
     }

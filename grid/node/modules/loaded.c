@@ -1,6 +1,5 @@
 #include "loaded.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -20,6 +19,7 @@ enum {
 
 struct loaded {
     struct grid_list link; /* least recently resolved first */
+    struct grid_table_entry entry;
     struct grid_pool *pool;
     bool unlabelled;
     uint64_t key_id; /* of an unlabelled one */
@@ -27,12 +27,36 @@ struct loaded {
     struct grid_list waiters;
 };
 
+static uint64_t key_of(const struct grid_modules *modules, const struct grid_hash *hash,
+                       struct grid_bytes data)
+{
+    uint64_t key;
+    memcpy(&key, hash, sizeof key);
+    return data.size > 0 ? key ^ grid_table_key(&modules->loaded_by_contents, data) : key;
+}
+
 static struct loaded *find(struct grid_modules *modules, const struct grid_hash *hash,
                            struct grid_bytes data)
 {
-    grid_list_each (loaded, &modules->loaded, struct loaded, link)
+    for (struct grid_table_entry *entry =
+             grid_table_find(&modules->loaded_by_contents, key_of(modules, hash, data));
+         entry; entry = grid_table_find_next(entry)) {
+        struct loaded *loaded = GRID_OWNER(entry, struct loaded, entry);
         if (grid_hash_equal(&loaded->pool->hash, hash) &&
             grid_bytes_are(data, loaded->pool->data.text))
+            return loaded;
+    }
+    return NULL;
+}
+
+/* One with any data sets. With none comes first, as it may have the only copy of the file. */
+static const struct loaded *find_any(struct grid_modules *modules, const struct grid_hash *hash)
+{
+    const struct loaded *plain = find(modules, hash, GRID_NO_BYTES);
+    if (plain)
+        return plain;
+    grid_list_each (loaded, &modules->loaded, struct loaded, link)
+        if (grid_hash_equal(&loaded->pool->hash, hash))
             return loaded;
     return NULL;
 }
@@ -107,6 +131,7 @@ static void drop(struct grid_modules *modules, struct loaded *loaded)
     keep_score(modules, loaded->pool);
     modules->generation++;
     grid_list_remove(&loaded->link);
+    grid_table_remove(&modules->loaded_by_contents, &loaded->entry);
     grid_pool_release(loaded->pool);
     free(loaded);
 }
@@ -137,6 +162,8 @@ static enum grid_status add(struct grid_modules *modules, struct grid_pool *pool
     pool->serial = ++modules->pool_count;
     grid_list_init(&loaded->waiters);
     grid_list_append(&modules->loaded, &loaded->link);
+    grid_table_add(&modules->loaded_by_contents, &loaded->entry,
+                   key_of(modules, &pool->hash, grid_bytes_text(pool->data.text)));
     sweep_soon(modules);
     return GRID_OK;
 }
@@ -204,6 +231,9 @@ static enum grid_status start_loading(struct grid_modules *modules, const struct
     struct grid_pool *pool;
     GRID_TRY(grid_pool_new(&modules->runtime->exec, source->hash, source->manifest, &pool));
     snprintf(pool->data.text, sizeof pool->data.text, "%s", data);
+    const struct loaded *other = find_any(modules, source->hash);
+    if (other)
+        grid_pool_share_image(pool, other->pool);
     if (strcmp(source->architecture, grid_architecture()) != 0)
         grid_outcome_keep(
             &pool->unschedulable,
@@ -215,9 +245,7 @@ static enum grid_status start_loading(struct grid_modules *modules, const struct
     (*loaded)->unlabelled = source->unlabelled;
     (*loaded)->key_id = source->unlabelled ? source->unlabelled->key_id : 0;
     if (pool->unschedulable.status == GRID_OK)
-        status = grid_loading_start(
-            modules, pool,
-            source->unlabelled ? fcntl(source->unlabelled->pool->fd, F_DUPFD_CLOEXEC, 0) : -1);
+        status = grid_loading_start(modules, pool);
     if (status != GRID_OK)
         drop(modules, *loaded);
     return status;
@@ -323,7 +351,7 @@ void grid_modules_list_unlisted(const struct grid_modules *modules, struct grid_
 {
     struct grid_attachment attachment;
     grid_list_each (loaded, &modules->loaded, struct loaded, link) {
-        if (loaded->pool->hold_count == 1 + grid_pool_worker_count(loaded->pool))
+        if (loaded->pool->hold_count == 1 + loaded->pool->worker_count)
             continue; /* no call or map has it, and its workers need no file */
         const struct grid_build *build =
             grid_build_find(modules->runtime->registry, &loaded->pool->hash);
@@ -369,6 +397,7 @@ enum grid_status grid_modules_keep(struct grid_modules *modules, struct grid_poo
 {
     struct loaded *loaded = find(modules, &pool->hash, GRID_NO_BYTES);
     pool->was_tried = true;
+    pool->image->has_passed_trial = pool->unschedulable.status == GRID_OK;
     if (loaded && loaded->pool->unschedulable.status != GRID_OK && !is_in_use(loaded)) {
         drop(modules, loaded);
         loaded = NULL;
@@ -395,7 +424,7 @@ static void load_again(struct grid_modules *modules, struct grid_pool *pool)
 {
     pool->unschedulable.status = GRID_OK;
     grid_pool_update(pool);
-    enum grid_status status = grid_loading_start(modules, pool, -1);
+    enum grid_status status = grid_loading_start(modules, pool);
     if (status != GRID_OK)
         grid_modules_note_ready(modules, pool, status);
 }
@@ -419,16 +448,18 @@ static void on_sweep(struct grid_timer *timer)
         sweep_soon(modules);
 }
 
-void grid_loaded_init(struct grid_modules *modules)
+enum grid_status grid_loaded_init(struct grid_modules *modules)
 {
     grid_list_init(&modules->loaded);
     modules->generation = 1;
     modules->sweep_timer.on_due = on_sweep;
+    return grid_table_init(&modules->loaded_by_contents);
 }
 
 void grid_loaded_fini(struct grid_modules *modules)
 {
     grid_list_each (loaded, &modules->loaded, struct loaded, link)
         drop(modules, loaded);
+    grid_table_fini(&modules->loaded_by_contents);
     grid_buffer_fini(&modules->past_scores);
 }

@@ -6,7 +6,7 @@
 
 #include "service/registry/canary_decision.h"
 
-void grid_loaded_init(struct grid_modules *modules);
+enum grid_status grid_loaded_init(struct grid_modules *modules);
 void grid_loaded_fini(struct grid_modules *modules);
 
 /* Looks up a name's module. The pool is borrowed until modules->generation changes. If the

@@ -39,6 +39,7 @@ static void on_tried(struct grid_call *trial, enum grid_status status, struct gr
     struct loading *loading = GRID_OWNER(trial, struct loading, trial);
     if (status != GRID_ERR_SYSTEM) { /* which says nothing of the module */
         loading->pool->was_tried = true;
+        loading->pool->image->has_passed_trial |= status == GRID_OK;
         grid_outcome_keep(
             &loading->pool->unschedulable,
             status == GRID_OK ? GRID_OK : grid_fail(GRID_ERR_MODULE, "%.*s", GRID_SHOW(message)));
@@ -61,8 +62,10 @@ static void provide(struct loading *loading)
     const struct grid_modules *modules = loading->modules;
     grid_pool_provide(loading->pool, loading->sealed.fd);
     loading->sealed.fd = -1;
-    if (modules->cluster->other_count == 0 || modules->runtime->state != GRID_NODE_SERVING ||
-        loading->pool->error.status != GRID_OK || start_trial(loading) != GRID_OK)
+    loading->pool->was_tried |= loading->pool->image->has_passed_trial;
+    if (loading->pool->image->has_passed_trial || modules->cluster->other_count == 0 ||
+        modules->runtime->state != GRID_NODE_SERVING || loading->pool->error.status != GRID_OK ||
+        start_trial(loading) != GRID_OK)
         finish(loading, GRID_OK);
 }
 
@@ -183,13 +186,13 @@ static void fetch_data(struct grid_fetch_waiter *waiter, enum grid_status status
         finish(loading, grid_within(status, "the data set '%s' %s", loading->attachment.name,
                                     status == GRID_ERR_UNREACHABLE ? "is out of reach"
                                                                    : "must be put again"));
-    else if (loading->sealed.fd >= 0)
+    else if (loading->pool->image->fd >= 0)
         provide(loading);
     else
         grid_background_add(&loading->modules->blobs->thread, &loading->background);
 }
 
-static struct loading *make(struct grid_modules *modules, struct grid_pool *pool, int fd)
+static struct loading *make(struct grid_modules *modules, struct grid_pool *pool)
 {
     struct loading *loading = malloc(sizeof *loading);
     if (!loading)
@@ -199,25 +202,23 @@ static struct loading *make(struct grid_modules *modules, struct grid_pool *pool
                                 {.on_done = fetch_data},
                                 pool->data.text,
                                 .background = {.work = read_module, .on_done = on_module_read},
-                                .sealed.fd = fd};
+                                .sealed.fd = -1};
     pool->hold_count++;
     return loading;
 }
 
-enum grid_status grid_loading_start(struct grid_modules *modules, struct grid_pool *pool, int fd)
+enum grid_status grid_loading_start(struct grid_modules *modules, struct grid_pool *pool)
 {
-    struct loading *loading = make(modules, pool, fd);
-    if (!loading) {
-        grid_fd_close(&fd);
+    struct loading *loading = make(modules, pool);
+    if (!loading)
         return grid_fail_memory();
-    }
     fetch_data(&loading->waiter, GRID_OK);
     return GRID_OK;
 }
 
 enum grid_status grid_loading_try(struct grid_modules *modules, struct grid_pool *pool)
 {
-    struct loading *loading = make(modules, pool, -1);
+    struct loading *loading = make(modules, pool);
     enum grid_status status = loading ? start_trial(loading) : grid_fail_memory();
     if (loading && status != GRID_OK) {
         grid_pool_release(pool);

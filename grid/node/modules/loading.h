@@ -4,7 +4,7 @@
 
 #include "modules.h"
 
-/* Both hold the pool, and end with grid_modules_note_ready. On failure they have done nothing. With
- * an `fd` that is not negative, which this takes, the module is in memory and verified already. */
-enum grid_status grid_loading_start(struct grid_modules *modules, struct grid_pool *pool, int fd);
+/* Both hold the pool, and end with grid_modules_note_ready. On failure they have done nothing. What
+ * another pool of the build has done is not done again. */
+enum grid_status grid_loading_start(struct grid_modules *modules, struct grid_pool *pool);
 enum grid_status grid_loading_try(struct grid_modules *modules, struct grid_pool *pool);

@@ -23,7 +23,7 @@ static const struct grid_route routes[] = {
     {0},
 };
 
-void grid_modules_init(struct grid_modules *modules, struct grid_blobs *blobs)
+enum grid_status grid_modules_init(struct grid_modules *modules, struct grid_blobs *blobs)
 {
     modules->runtime = blobs->runtime;
     modules->cluster = blobs->cluster;
@@ -32,9 +32,9 @@ void grid_modules_init(struct grid_modules *modules, struct grid_blobs *blobs)
     modules->blobs = blobs;
     grid_server_add_routes(modules->cluster->server, routes, modules);
     grid_gather_add_kind(modules->forwarder, &grid_module_show_gather, modules);
-    grid_loaded_init(modules);
     grid_list_init(&modules->pushes);
     grid_canaries_init(modules);
+    return grid_loaded_init(modules);
 }
 
 void grid_modules_fini(struct grid_modules *modules)

@@ -22,6 +22,7 @@ struct grid_modules {
 
     /* loaded.c */
     struct grid_list loaded;
+    struct grid_table loaded_by_contents;
     uint64_t generation; /* rises whenever a name might resolve differently */
     uint64_t pool_count;
     struct grid_buffer past_scores; /* of the modules that it has dropped */
@@ -35,5 +36,5 @@ struct grid_modules {
 };
 
 /* Starts from zeroed memory. */
-void grid_modules_init(struct grid_modules *modules, struct grid_blobs *blobs);
+enum grid_status grid_modules_init(struct grid_modules *modules, struct grid_blobs *blobs);
 void grid_modules_fini(struct grid_modules *modules);

@@ -13,7 +13,7 @@
 #include "connection.h"
 #include "node/runtime/credential.h"
 
-enum { ACCEPTS_A_TURN = 32, FDS_A_WORKER = 4, FDS_SPARE = 64 };
+enum { ACCEPTS_A_TURN = 32, FDS_SPARE = 64 };
 
 static bool is_from_owner(int fd)
 {
@@ -146,8 +146,8 @@ static size_t connection_max(const struct grid_exec_settings *settings)
 {
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
-    uint64_t reserved =
-        FDS_SPARE + FDS_A_WORKER * (3 * settings->slots + settings->max_waiting + GRID_DEPTH_MAX);
+    uint64_t reserved = FDS_SPARE + GRID_FDS_A_WORKER * (3 * settings->slots +
+                                                         settings->max_waiting + GRID_DEPTH_MAX);
     return files.rlim_cur - GRID_MIN(reserved, files.rlim_cur / 2);
 }
 

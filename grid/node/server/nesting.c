@@ -18,6 +18,15 @@ struct grid_bytes grid_session_inherit_data(const struct grid_session *session,
                : grid_bytes_text(grid_worker_pool(session->worker)->data.text);
 }
 
+enum grid_status grid_incoming_check_inherited(const struct grid_incoming *incoming)
+{
+    const struct grid_worker *worker = incoming->session->worker;
+    return worker && incoming->packet.type == GRID_JOB_SUBMIT &&
+                   grid_worker_has_moved_since(worker, incoming->packet.envelope.parent)
+               ? grid_fail(GRID_ERR_CANCELLED, "the task that submitted this job has ended")
+               : GRID_OK;
+}
+
 /* A push's trial has a pool with no serial, which must get no work, since a revocation would not
  * find its workers. */
 struct grid_pool *grid_session_own_pool(const struct grid_session *session,

@@ -17,6 +17,9 @@ unsigned grid_incoming_depth(const struct grid_incoming *incoming);
 struct grid_bytes grid_session_inherit_data(const struct grid_session *session,
                                             struct grid_bytes data);
 
+/* Fails for a job from a task that has returned, if its worker has other data sets by now. */
+enum grid_status grid_incoming_check_inherited(const struct grid_incoming *incoming);
+
 /* To a task, its own module's name means the build that it is part of. Gives that, or NULL. */
 struct grid_pool *grid_session_own_pool(const struct grid_session *session,
                                         const struct grid_task_name *name);

@@ -1,5 +1,6 @@
 #include "router.h"
 
+#include "nesting.h"
 #include "wire/retry.h"
 
 enum { KEPT_SIZE = 64 << 10 };
@@ -35,6 +36,7 @@ static enum grid_status serve_on_coordinator(struct grid_incoming *incoming)
 {
     const struct grid_session *session = incoming->session;
     const struct grid_server *server = session->server;
+    GRID_TRY(grid_incoming_check_inherited(incoming));
     if (is_forwarded(session))
         return pass_to(&server->forward, incoming);
     return session->awaiting_level_count > 0 ||

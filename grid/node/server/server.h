@@ -88,3 +88,9 @@ void grid_server_advertise(struct grid_server *server, struct grid_buffer *text,
 
 /* Has the sweep run within a second: it ends what has timed out, and frees what is not in use. */
 void grid_server_sweep_soon(struct grid_server *server);
+
+/* How many more connections it would take. */
+static inline size_t grid_server_spare_count(const struct grid_server *server)
+{
+    return server->connection_max - GRID_MIN(server->connection_count, server->connection_max);
+}

@@ -26,6 +26,8 @@ const struct grid_option grid_settings_options[] = {
      "A worker's cap, unless its module says (default 2GiB)"},
     {"max-memory", GRID_OPTION_SIZE, AT(max_memory), "SIZE",
      "The most that a module may ask (default: the usable memory)"},
+    {"idle-memory", GRID_OPTION_SIZE, AT(idle_memory), "SIZE",
+     "Memory for all idle workers (default: half the usable memory)"},
     {"scratch-size", GRID_OPTION_SIZE, AT(scratch_size), "SIZE",
      "The cap on a worker's scratch folder (default 1GiB)"},
     {"allow-read", GRID_OPTION_TEXTS, AT(allow_read), "PATH",

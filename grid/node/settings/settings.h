@@ -21,7 +21,7 @@ struct grid_settings {
     uint64_t store_size, data_idle_ms, cut_off_timeout_ms;
     uint64_t slots;
     struct grid_texts tags;
-    uint64_t memory, max_memory, scratch_size;
+    uint64_t memory, max_memory, idle_memory, scratch_size;
     struct grid_texts allow_read, allow_write;
     bool allow_network, no_sandbox;
     struct grid_texts signers;

@@ -27,7 +27,21 @@ struct grid_named_entry *grid_named_entry_find(const struct grid_list *list, str
     return NULL;
 }
 
-static struct grid_named_entry *add(struct grid_list *list, struct grid_bytes name)
+struct grid_named_entry *grid_data_entry(const struct grid_registry *registry,
+                                         struct grid_bytes name)
+{
+    const struct grid_table *table = &registry->data_by_name;
+    for (struct grid_table_entry *entry = grid_table_find(table, grid_table_key(table, name));
+         entry; entry = grid_table_find_next(entry)) {
+        struct grid_named_entry *data = GRID_OWNER(entry, struct grid_named_entry, entry);
+        if (grid_bytes_are(name, data->name))
+            return data;
+    }
+    return NULL;
+}
+
+static struct grid_named_entry *add(struct grid_registry *registry, struct grid_list *list,
+                                    struct grid_bytes name)
 {
     struct grid_named_entry *entry = malloc(sizeof *entry + name.size + 1);
     if (!entry)
@@ -37,6 +51,9 @@ static struct grid_named_entry *add(struct grid_list *list, struct grid_bytes na
     grid_list_each (other, list, struct grid_named_entry, link)
         after = strcmp(other->name, entry->name) < 0 ? &other->link : after;
     grid_list_prepend(after, &entry->link);
+    if (list == &registry->data)
+        grid_table_add(&registry->data_by_name, &entry->entry,
+                       grid_table_key(&registry->data_by_name, name));
     return entry;
 }
 
@@ -48,6 +65,8 @@ enum grid_status grid_named_entry_replay(struct grid_registry *registry, struct 
         grid_list_each (gone, list, struct grid_named_entry, link) {
             if (gone->record_id == record.id) {
                 grid_list_remove(&gone->link);
+                if (list == &registry->data)
+                    grid_table_remove(&registry->data_by_name, &gone->entry);
                 free(gone);
             }
         }
@@ -57,7 +76,7 @@ enum grid_status grid_named_entry_replay(struct grid_registry *registry, struct 
     if (stored.hash.size != sizeof(struct grid_hash))
         return grid_record_fail(record);
     struct grid_named_entry *entry = grid_named_entry_find(list, stored.name);
-    if (!entry && !(entry = add(list, stored.name)))
+    if (!entry && !(entry = add(registry, list, stored.name)))
         return grid_fail_memory();
     entry->record_id = record.id;
     entry->size = stored.size;
@@ -94,7 +113,7 @@ enum grid_status grid_data_need(const struct grid_registry *registry, struct gri
 {
     struct grid_guess guess = {.wrong = name};
     GRID_TRY(grid_data_check_name(name));
-    if ((*found = grid_named_entry_find(&registry->data, name)))
+    if ((*found = grid_data_entry(registry, name)))
         return GRID_OK;
     grid_list_each (other, &registry->data, struct grid_named_entry, link)
         grid_guess_offer(&guess, other->name);
@@ -106,7 +125,7 @@ bool grid_data_is_listed(const struct grid_registry *registry,
                          const struct grid_attachment *attachment)
 {
     const struct grid_named_entry *data =
-        grid_named_entry_find(&registry->data, grid_bytes_text(attachment->name));
+        grid_data_entry(registry, grid_bytes_text(attachment->name));
     return data && grid_hash_equal(&data->hash, &attachment->hash);
 }
 

@@ -16,6 +16,7 @@ enum grid_status grid_registry_new(const struct grid_public_key *pins, size_t pi
     grid_list_init(&made->standbys);
     if (grid_table_init(&made->principals_by_serial) == GRID_OK &&
         grid_table_init(&made->modules_by_name) == GRID_OK &&
+        grid_table_init(&made->data_by_name) == GRID_OK &&
         grid_table_init(&made->builds_by_hash) == GRID_OK)
         return GRID_OK;
     grid_registry_free(made);
@@ -46,6 +47,7 @@ void grid_registry_free(struct grid_registry *registry)
     grid_table_fini(&registry->principals_by_serial);
     grid_table_fini(&registry->modules_by_name);
     grid_table_fini(&registry->builds_by_hash);
+    grid_table_fini(&registry->data_by_name);
     free(registry);
 }
 

@@ -71,7 +71,8 @@ struct grid_module {
 
 /* A data set, or a standby, whose name is its address. */
 struct grid_named_entry {
-    struct grid_list link; /* by name */
+    struct grid_list link;         /* by name */
+    struct grid_table_entry entry; /* of a data set */
     uint64_t record_id;
     struct grid_hash hash;
     union {
@@ -84,7 +85,7 @@ struct grid_named_entry {
 
 struct grid_registry {
     struct grid_list signers, principals, modules, data, standbys;
-    struct grid_table principals_by_serial, modules_by_name, builds_by_hash;
+    struct grid_table principals_by_serial, modules_by_name, builds_by_hash, data_by_name;
     uint64_t last_serial;
     unsigned level; /* the highest that has been used */
     struct grid_audit audit;
@@ -228,6 +229,8 @@ enum grid_status grid_named_entry_plan_put(const struct grid_registry *registry,
                                            struct grid_buffer *records);
 
 enum grid_status grid_data_check_name(struct grid_bytes name);
+struct grid_named_entry *grid_data_entry(const struct grid_registry *registry,
+                                         struct grid_bytes name);
 enum grid_status grid_data_need(const struct grid_registry *registry, struct grid_bytes name,
                                 const struct grid_named_entry **found);
 

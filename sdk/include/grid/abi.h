@@ -41,7 +41,9 @@ enum grid_note_type {
 
 enum grid_task_flag {
     GRID_IDEMPOTENT = 1, /* harmless to run twice, so rerun when its outcome is unknown */
-    GRID_FRESH = 2       /* runs in a new process each time */
+    GRID_FRESH = 2,      /* runs in a new process each time */
+    GRID_DATA_PER_CALL =
+        4 /* leaves nothing from its data sets for later tasks: see grid_task_data */
 };
 
 /* As a task's slots: every slot of the node. */

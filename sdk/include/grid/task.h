@@ -188,7 +188,11 @@ static inline const char *grid_task_scratch(struct grid_task *task)
 }
 
 /* A data set that the caller attached: read-only, and valid for as long as the worker lives. Its
- * `data` is NULL if none has that name. */
+ * `data` is NULL if none has that name. From then on the worker gets only calls for which this
+ * gives the same, so the module may keep what it builds from it.
+ *
+ * In a task with the flag GRID_DATA_PER_CALL it is valid only until the task returns, and nothing
+ * built from it may be kept. The worker can then go on to calls with other data sets. */
 static inline struct grid_bytes grid_task_data(struct grid_task *task, const char *name)
 {
     return task->table->data(task, name);

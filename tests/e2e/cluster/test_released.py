@@ -1,4 +1,5 @@
 """This build with a real build of the released main: its stores, modules, clients and nodes."""
+import hashlib
 import json
 import os
 import re
@@ -163,7 +164,12 @@ def test_a_mixed_cluster_serves_all_but_the_new_level(homes, old_modules, first,
     member = cluster.join()
     newer, older = (founder, member) if first == BUILD else (member, founder)
     user = cluster.user("user", "client", newer).use(BUILD)
-    user.run("data", "put", "d", "-", stdin=b"\1\2")
+    for contents in bytes(6 << 20), b"\1\2":  # of which an old coordinator gives no hash
+        assert user.out("data", "put", "d", "-",
+                        stdin=contents) == f"d@{hashlib.blake2b(contents).hexdigest()[:64]}\n"
+    if newer is member:
+        assert "takes level 2" in user.fails("run", ROOT / "tests/modules/reader.c", "publish", "d",
+                                             1, 1, "--key", founder.home / "signing.key")
     for node in newer, older:
         assert user.out("call", "roamer.delegate", node.address, "--with", "d") == "3"
     for key in range(8):

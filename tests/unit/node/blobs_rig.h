@@ -28,7 +28,7 @@ static inline void init_blobs(void)
 static inline void close_blobs(void)
 {
     close_replica();
-    rig_run_until(blobs.thread.open_count == 0);
+    rig_run_until(!grid_blobs_have_work(&blobs));
 }
 
 static inline void stop_blobs(void)

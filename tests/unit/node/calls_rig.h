@@ -20,7 +20,7 @@ static inline void init_calls(void)
     rig.step = step_calls;
     modules = (struct grid_modules){0};
     calls = (struct grid_calls){0};
-    grid_modules_init(&modules, &blobs);
+    assert_ok(grid_modules_init(&modules, &blobs));
     assert_ok(grid_calls_init(&calls, &modules));
 }
 

@@ -43,7 +43,7 @@ static int set_up(void **state)
     (void)state;
     init_blobs();
     modules = (struct grid_modules){0};
-    grid_modules_init(&modules, &blobs);
+    assert_ok(grid_modules_init(&modules, &blobs));
     start_replica();
     rig_connect(&client, GRID_ROLE_ADMIN);
     assert_ok(grid_secret_key_generate(&key));

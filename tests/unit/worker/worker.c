@@ -101,9 +101,12 @@ TEST(data_sets_are_mapped_by_hash_and_found_by_name)
     assert_ok(grid_file_save(path_of(full.text), grid_bytes_text("abc"), 0400, GRID_SAVE_NEW));
     make_file(empty.text, 0);
     assert_ok(grid_data_map(&launch));
-    assert_bytes(grid_data_find("full"), "abc");
-    assert_true(grid_data_find("empty").data && grid_data_find("empty").size == 0);
-    assert_null(grid_data_find("other").data);
+    uint32_t seen[3];
+    struct grid_bytes nothing = grid_data_find("empty", &seen[1]);
+    assert_bytes(grid_data_find("full", &seen[0]), "abc");
+    assert_true(nothing.data && nothing.size == 0);
+    assert_null(grid_data_find("other", &seen[2]).data);
+    assert_true(seen[0] == 1 && seen[1] == 2 && seen[2] == GRID_SEEN_ABSENCE);
 }
 
 TEST(seeding_differs_each_time_and_a_task_can_still_seed_for_itself)
