@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from os import sched_getaffinity
 
+import cliffs
 import cluster
 import fairness
 import tables
@@ -264,6 +265,25 @@ WORKLOADS = {
         "nats-bare": partial(peer_calls, "nats_bare", nats_server, 16384),
     }, [Mark(peer, ratio, of=name) for name in ("ordinary", "carrying")
         for peer, ratio in (("demo", 0.95), ("nats-bare", 1.5))]),
+    "data-in-turn": Workload("us", {
+        "100": partial(cliffs.in_turn, "peek", "", 1, 100),
+        "100-per-call": partial(cliffs.in_turn, "peek_per_call", "", 1, 100),
+        "one": partial(cliffs.in_turn, "peek", "", 1, 1),
+    }, [Mark("one", at_most=2, figure=figure, of=name)
+        for name in ("100", "100-per-call") for figure in ("value", "local")]),
+    "modules-in-turn": Workload("us", {
+        "100": partial(cliffs.in_turn, "echo", "hello", 100, 0),
+        "one": partial(cliffs.in_turn, "echo", "hello", 1, 0),
+    }, [Mark("one", at_most=2), Mark("one", at_most=2, figure="local")]),
+    "nested-call": Workload("us", {
+        "nested": cliffs.nested,
+        "in-all": partial(cliffs.in_turn, "nest", 1, 1, 0),
+        "plain": partial(cliffs.in_turn, "echo", "hello", 1, 0),
+    }, [Mark("plain", at_most=2), Mark("plain", at_most=2, figure="local")]),
+    "data-put": Workload("ms", {
+        f"{name}-{mib}MiB": partial(contender, mib) for mib in (100, 1024)
+        for name, contender in (("grid", cliffs.data_put), ("cp", cliffs.copy_and_sync))
+    }, [Mark(f"cp-{mib}MiB", at_most=1.3, of=f"grid-{mib}MiB") for mib in (100, 1024)]),
     "table": Workload("rows/s", {
         "table": partial(tables.map_pairs, "table", 10_000_000),
         "lines": partial(tables.map_pairs, "lines", 10_000_000),
