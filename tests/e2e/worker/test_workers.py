@@ -41,7 +41,8 @@ def test_each_task_finds_the_process_as_the_init_hook_left_it(lone, options):
 def system_calls(node, pid, action):
     """Those that a process makes meanwhile, but for its waits and wake-ups."""
     trace = node.folder / "trace"
-    tracer = node.start("strace", "-o", trace, "-e", "trace=!futex,write,clock_gettime", "-p", pid)
+    waits = "futex,write,clock_gettime,sched_yield"
+    tracer = node.start("strace", "-o", trace, "-e", f"trace=!{waits}", "-p", pid)
     if "attached" not in tracer.stderr.readline():
         pytest.skip("this user may not trace a worker")
     action()
