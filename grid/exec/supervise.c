@@ -19,7 +19,8 @@ enum {
     EXPLAIN_MS = 3000,
     BUSY_AUDIT_MS = 250,
     IDLE_AUDIT_MS = 5000,
-    CLAIM_MS = 5000
+    CLAIM_MS = 5000,
+    UNMEASURED_SIZE = 1 << 20
 };
 
 static void set_kill_timer(struct grid_worker *worker, uint64_t after_ms)
@@ -55,7 +56,7 @@ static void destroy(struct grid_worker *worker)
     grid_list_remove(&worker->link);
     assert(worker->pool->exec->worker_count > 0 && !worker->busy && worker->slots_held == 0);
     worker->pool->exec->worker_count--;
-    grid_pool_release(worker->pool);
+    grid_pool_remove_worker(worker->pool);
     grid_ring_fini(&worker->ring);
     grid_buffer_fini(&worker->cause);
     free(worker);
@@ -325,7 +326,8 @@ static enum grid_status start(struct grid_pool *pool, unsigned slots, struct gri
     struct grid_worker *worker = calloc(1, sizeof *worker);
     if (!worker)
         return grid_fail_memory();
-    worker->pool = pool;
+    grid_pool_add_worker(pool, worker);
+    worker->size = UNMEASURED_SIZE;
     worker->slots = slots;
     worker->child.pid_fd = worker->child.output_fd = worker->ring.wake_fd = -1;
     worker->kill_timer.on_due = on_kill_timer;
@@ -335,9 +337,8 @@ static enum grid_status start(struct grid_pool *pool, unsigned slots, struct gri
     grid_list_append(&exec->workers, &worker->link);
     exec->worker_count++;
     exec->started_count++;
-    pool->hold_count++;
 
-    int fds[3] = {-1, -1, -1};
+    int fds[] = {-1, -1, -1};
     enum grid_status status = launch(worker, fds);
     for (size_t i = 0; i < GRID_COUNT(fds); i++)
         grid_fd_close(&fds[i]);

@@ -1,9 +1,10 @@
-/* The descriptor socket, on which a worker or a local client asks its node for an object's file.
+/* The descriptor socket, on which a worker or a local client asks its node for a file.
  * It is a Unix socket of datagrams, with one request at a time. See docs/internals/protocol.md. */
 #pragma once
 
 #include <sys/types.h>
 
+#include "hasher.h"
 #include "packet.h"
 #include "reference.h"
 
@@ -12,16 +13,17 @@
 enum { GRID_MAPPINGS_MAX = 32 };
 
 enum grid_descriptor_verb {
-    GRID_DESCRIPTOR_OPEN,   /* for reading */
-    GRID_DESCRIPTOR_CREATE, /* for writing; the reference gives only the size */
-    GRID_DESCRIPTOR_RETURN  /* make it the result of a worker's entry; no descriptor comes back */
+    GRID_DESCRIPTOR_OPEN,    /* for reading */
+    GRID_DESCRIPTOR_CREATE,  /* for writing; the reference gives only the size */
+    GRID_DESCRIPTOR_RETURN,  /* make it the result of a worker's entry; no descriptor comes back */
+    GRID_DESCRIPTOR_DATA_SET /* not an object, but one of the worker's own data sets */
 };
 
 enum grid_descriptor_flag {
-    GRID_OPEN_WAITS = 1,        /* for a copy from another node, and is not GRID_ERR_PENDING */
-    GRID_CREATE_MAY_SPILL = 2,  /* to disk, if memory is short */
-    GRID_CREATE_ARGUMENT = 4,   /* of one call, after which the writer may fill it again */
-    GRID_CREATE_RESULT = 8      /* of a worker's entry, which it may likewise fill again */
+    GRID_OPEN_WAITS = 1,       /* for a copy from another node, and is not GRID_ERR_PENDING */
+    GRID_CREATE_MAY_SPILL = 2, /* to disk, if memory is short */
+    GRID_CREATE_ARGUMENT = 4,  /* of one call, after which the writer may fill it again */
+    GRID_CREATE_RESULT = 8     /* of a worker's entry, which it may likewise fill again */
 };
 
 struct grid_descriptor_request {
@@ -31,6 +33,7 @@ struct grid_descriptor_request {
     uint64_t session; /* its token and its client, unless this is a worker */
     uint8_t client_id[GRID_CLIENT_ID_SIZE];
     uint64_t segments[GRID_MAPPINGS_MAX]; /* that the writer still has mapped, and offers to fill */
+    struct grid_hash data_set;
 };
 
 /* No descriptor comes with a segment that was offered. */

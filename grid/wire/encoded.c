@@ -110,9 +110,9 @@ enum grid_status grid_encode_result(struct grid_encoded_bytes *room, int type,
 static enum grid_type type_of(struct grid_bytes value)
 {
     static const enum grid_type types[] = {
-        [GRID_TOKEN_BOOL] = GRID_BOOL,     [GRID_TOKEN_UNSIGNED] = GRID_I64,
-        [GRID_TOKEN_NEGATIVE] = GRID_I64,  [GRID_TOKEN_FLOAT] = GRID_F64,
-        [GRID_TOKEN_TEXT] = GRID_STR,      [GRID_TOKEN_BYTES] = GRID_BYTES,
+        [GRID_TOKEN_BOOL] = GRID_BOOL,      [GRID_TOKEN_UNSIGNED] = GRID_I64,
+        [GRID_TOKEN_NEGATIVE] = GRID_I64,   [GRID_TOKEN_FLOAT] = GRID_F64,
+        [GRID_TOKEN_TEXT] = GRID_STR,       [GRID_TOKEN_BYTES] = GRID_BYTES,
         [GRID_TOKEN_NDARRAY] = GRID_NDARRAY};
     struct grid_cursor cursor = grid_cursor_over(value);
     size_t kind = grid_cbor_next(&cursor).kind;
@@ -126,7 +126,7 @@ enum grid_status grid_encoded_contents(struct grid_bytes value, struct grid_byte
     if (type == GRID_BYTES || type == GRID_STR)
         return grid_result_view(value, type, contents);
     if (type != GRID_NDARRAY)
-        return grid_fail(GRID_ERR_INVALID, "it is of type %s, and the task takes bytes",
+        return grid_fail(GRID_ERR_INVALID, "it is of type %s, and not bytes, a text or an array",
                          grid_type_name(type));
     GRID_TRY(grid_ndarray_view(value, &array));
     *contents = grid_ndarray_bytes(&array);
@@ -143,8 +143,8 @@ enum grid_status grid_encoded_as_result(struct grid_bytes value, int type,
         return GRID_OK;
     GRID_TRY(grid_encoded_contents(value, result));
     if (is_flat(type))
-        *result = grid_bytes_from(value, value.size - result->size -
-                                             write_bytes_head(head, result->size));
+        *result = grid_bytes_from(value,
+                                  value.size - result->size - write_bytes_head(head, result->size));
     return GRID_OK;
 }
 

@@ -21,6 +21,7 @@ enum grid_right {
     GRID_RIGHT_ADMIN = 8,
     GRID_RIGHT_SERVE = 16,
     GRID_RIGHT_STOP = 32,
+    GRID_RIGHT_PUT = 64, /* a new data set; replacing one takes GRID_RIGHT_PUSH */
     GRID_RIGHT_USE_OR_SERVE = GRID_RIGHT_USE | GRID_RIGHT_SERVE
 };
 

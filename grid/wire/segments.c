@@ -218,3 +218,11 @@ enum grid_status grid_segments_return(struct grid_segments *segments,
     int fd;
     return ask(segments, &request, &reply, &fd);
 }
+
+int grid_segments_open_data_set(struct grid_segments *segments, const struct grid_hash *hash)
+{
+    struct grid_descriptor_request request = {GRID_DESCRIPTOR_DATA_SET, .data_set = *hash};
+    struct grid_descriptor_reply reply;
+    int fd;
+    return ask(segments, &request, &reply, &fd) == GRID_OK ? fd : -1;
+}

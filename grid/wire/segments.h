@@ -21,8 +21,8 @@ struct grid_mapping {
 
 struct grid_segments {
     pthread_mutex_t lock;
-    int fd;         /* the descriptor socket, or -1 */
-    int timeout_ms; /* after which it closes that socket; or -1 */
+    int fd;                                      /* the descriptor socket, or -1 */
+    int timeout_ms;                              /* after which it closes that socket; or -1 */
     struct grid_mapping kept[GRID_MAPPINGS_MAX]; /* the least recently used first */
     size_t kept_count;
 };
@@ -45,6 +45,9 @@ enum grid_status grid_segments_map_private(struct grid_segments *segments,
 
 enum grid_status grid_segments_return(struct grid_segments *segments,
                                       const struct grid_reference *reference, uint64_t entry);
+
+/* -1 on failure. */
+int grid_segments_open_data_set(struct grid_segments *segments, const struct grid_hash *hash);
 
 /* Both leave *mapping empty, and do nothing if it is. */
 void grid_segments_keep(struct grid_segments *segments, struct grid_mapping *mapping);

@@ -10,6 +10,7 @@
 
 #include "intercept.h"
 #include "linking.h"
+#include "module/attached_data_sets.h"
 #include "objects.h"
 #include "ring/blame.h"
 #include "seed.h"
@@ -106,7 +107,9 @@ static enum grid_status call_typed(struct grid_host *host, grid_typed_entry *ent
     union grid_structure room;
     room.value = grid_null(); /* an ndarray is long, and its entry sets all of it */
     union grid_scalar arguments[GRID_ARGUMENT_MAX], result = {.structure = &room};
-    enum grid_status status = values ? decode_with_objects(host, signature, input, values, arguments) : grid_arguments_decode(input, signature, host->arguments, arguments);
+    enum grid_status status =
+        values ? decode_with_objects(host, signature, input, values, arguments)
+               : grid_arguments_decode(input, signature, host->arguments, arguments);
     if (status != GRID_OK) {
         grid_task_fail(&host->task, "%s", grid_last_error());
         host->status = status == GRID_ERR_INVALID ? status : GRID_ERR_TASK;
@@ -171,6 +174,15 @@ void grid_host_assign_output(struct grid_host *host, uint64_t entry)
     atomic_store_explicit(&host->ring.control->output_entry, entry, memory_order_release);
 }
 
+void grid_host_note_data_seen(struct grid_host *host, uint32_t seen)
+{
+    _Atomic uint32_t *noted = &host->ring.control->data_seen;
+    if ((seen & ~*noted) &&
+        !(host->serving &&
+          (host->loaded.manifest.tasks[host->order.task].flags & GRID_DATA_PER_CALL)))
+        *noted |= seen;
+}
+
 static void begin(struct grid_host *host, struct grid_order order)
 {
     host->order = order;
@@ -194,6 +206,8 @@ void grid_host_run(struct grid_host *host, struct grid_order order)
     grid_dispatch_begin();
     enum grid_status status = call(host);
     grid_dispatch_end();
+    if (host->client) /* whose calls have the task's data sets */
+        grid_host_note_data_seen(host, GRID_SEEN_ALL);
 
     /* A task may pass on the failure of a call that it made, and then that message is its own. */
     if (status != GRID_OK && host->status == GRID_OK)

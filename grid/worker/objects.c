@@ -44,7 +44,8 @@ uint64_t grid_objects_on_idle(struct grid_ring *ring)
 
 static enum grid_status reply_with(struct grid_host *host, const struct grid_reference *reference)
 {
-    return grid_host_reply(host, (struct grid_pieces){&(struct grid_bytes){reference, sizeof *reference}, 1});
+    return grid_host_reply(
+        host, (struct grid_pieces){&(struct grid_bytes){reference, sizeof *reference}, 1});
 }
 
 /* A caller on another machine that is sure to read the result is sent it at once, if it fits. */
@@ -61,7 +62,8 @@ enum grid_status grid_reply_with_object(struct grid_host *host, struct grid_piec
         .number = host->ring.head};
     struct grid_mapping mapping = {0};
     if (grid_segments_write(&host->segments, &request, 0, pieces, &mapping) != GRID_OK)
-        return fits ? GRID_ERR_EMPTY : grid_host_fail(host, grid_within(GRID_ERR_LIMIT, "cannot keep its result"));
+        return fits ? GRID_ERR_EMPTY
+                    : grid_host_fail(host, grid_within(GRID_ERR_LIMIT, "cannot keep its result"));
     grid_segments_keep(&host->segments, &mapping);
     return reply_with(host, &request.reference);
 }

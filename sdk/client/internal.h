@@ -171,8 +171,8 @@ struct grid_client {
     struct grid_table sent_by_sequence;
     struct grid_heap timers;
     size_t queued_cost, sent_cost, spare_count;
-    size_t future_count;    /* with messages, batches and references; each keeps this struct alive */
-    uint64_t flush_ms;      /* when held-back requests must leave, or GRID_NEVER */
+    size_t future_count; /* with messages, batches and references; each keeps this struct alive */
+    uint64_t flush_ms;   /* when held-back requests must leave, or GRID_NEVER */
     uint64_t holding_count; /* how often any were held back */
     size_t burst_count;     /* how many last left together */
 
@@ -184,8 +184,8 @@ struct grid_client {
     bool has_connection_tuples;               /* tuples that last only while it is connected */
 
     struct grid_segments own_segments, *segments; /* a task's client has its worker's */
-    struct grid_list due; /* calls whose references are no longer pending */
-    bool is_resolving;    /* those */
+    struct grid_list due;                         /* calls whose references are no longer pending */
+    bool is_resolving;                            /* those */
     size_t hold_count, mapped_count;
 
     struct grid_bulletin_sender sender;

@@ -15,6 +15,7 @@ from os import sched_getaffinity
 
 import arrays
 import beside_valkey
+import cliffs
 import cluster
 import fairness
 import long_log
@@ -314,6 +315,25 @@ WORKLOADS = {
     "map-sizes": Workload("items/s", {
         f"{size}B": partial(maps.from_c, size) for size in (64, 1000, 10_000, 100_000)
     }, [Mark("64B", at_least=1, figure="mib_per_s", of="100000B")]),
+    "data-in-turn": Workload("us", {
+        "100": partial(cliffs.in_turn, "peek", "", 1, 100),
+        "100-per-call": partial(cliffs.in_turn, "peek_per_call", "", 1, 100),
+        "one": partial(cliffs.in_turn, "peek", "", 1, 1),
+    }, [Mark("one", at_most=2, figure=figure, of=name)
+        for name in ("100", "100-per-call") for figure in ("value", "local")]),
+    "modules-in-turn": Workload("us", {
+        "100": partial(cliffs.in_turn, "echo", "hello", 100, 0),
+        "one": partial(cliffs.in_turn, "echo", "hello", 1, 0),
+    }, [Mark("one", at_most=2), Mark("one", at_most=2, figure="local")]),
+    "nested-call": Workload("us", {
+        "nested": cliffs.nested,
+        "in-all": partial(cliffs.in_turn, "nest", 1, 1, 0),
+        "plain": partial(cliffs.in_turn, "echo", "hello", 1, 0),
+    }, [Mark("plain", at_most=2), Mark("plain", at_most=2, figure="local")]),
+    "data-put": Workload("ms", {
+        f"{name}-{mib}MiB": partial(contender, mib) for mib in (100, 1024)
+        for name, contender in (("grid", cliffs.data_put), ("cp", cliffs.copy_and_sync))
+    }, [Mark(f"cp-{mib}MiB", at_most=1.3, of=f"grid-{mib}MiB") for mib in (100, 1024)]),
     "table": Workload("rows/s", {
         "table": partial(tables.map_pairs, "table", 10_000_000),
         "lines": partial(tables.map_pairs, "lines", 10_000_000),

@@ -167,6 +167,23 @@ static double total_by_name(const char *name)
 }
 GRID_FUNCTION(total_by_name, f64, str);
 
+/* Of a nested call's result. */
+static bool publish_ramp(const char *name, uint64_t count)
+{
+    struct grid_future *future;
+    struct grid_ref *ref = NULL;
+    enum grid_status status =
+        grid_function_start(grid_task_client(grid_task_current()), NAME ".ramp", "Du",
+                            &(union grid_scalar){.u64 = count}, NULL, &future);
+    if (status == GRID_OK && (status = grid_future_ref(future, &ref)) == GRID_OK)
+        status = grid_ref_publish(ref, name, NULL);
+    check(status);
+    grid_future_free(future);
+    grid_ref_free(ref);
+    return true;
+}
+GRID_FUNCTION(publish_ramp, bool, str, u64);
+
 GRID_STUB(call_scale, NAME ".scale", f64s, f64s, f64);
 
 static double nested_total(struct grid_f64s numbers)

@@ -52,7 +52,8 @@ static void on_session_ended(struct grid_session_observer *observer, struct grid
     grid_bindings_drop(owner_of(observer), session, UINT64_MAX);
 }
 
-enum grid_status grid_calls_init(struct grid_calls *calls, struct grid_modules *modules, struct grid_objects *objects)
+enum grid_status grid_calls_init(struct grid_calls *calls, struct grid_modules *modules,
+                                 struct grid_objects *objects)
 {
     calls->runtime = modules->runtime;
     calls->server = modules->cluster->server;

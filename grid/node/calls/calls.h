@@ -82,7 +82,7 @@ static inline struct grid_calls_session *grid_calls_session(const struct grid_ca
 
 /* Starts from zeroed memory. */
 enum grid_status grid_calls_init(struct grid_calls *calls, struct grid_modules *modules,
- struct grid_objects *objects);
+                                 struct grid_objects *objects);
 void grid_calls_fini(struct grid_calls *calls);
 
 /* Each turn of the loop, once this node's own slots have been filled. */

@@ -30,18 +30,18 @@ static void forget_oldest(struct grid_crashes *crashes)
     free(oldest);
 }
 
-static struct crash *note(const struct grid_call *call, struct grid_bytes cause, struct grid_bytes input)
+static struct crash *note(const struct grid_call *call, struct grid_bytes cause,
+                          struct grid_bytes input)
 {
     const struct grid_pool *pool = call->pool;
-    struct crash model = {
-        .at = (uint64_t)time(NULL),
-        .facts = {{&pool->hash, sizeof pool->hash},
-                  grid_bytes_text(pool->manifest.name),
-                  grid_bytes_text(pool->manifest.version),
-                  grid_bytes_text(call->task->name),
-                  grid_bytes_text(pool->data.text),
-                  call->run_limit_ms},
-        .delivery = {.status = GRID_ERR_CRASHED, .reason = cause, .body = input}};
+    struct crash model = {.at = (uint64_t)time(NULL),
+                          .facts = {{&pool->hash, sizeof pool->hash},
+                                    grid_bytes_text(pool->manifest.name),
+                                    grid_bytes_text(pool->manifest.version),
+                                    grid_bytes_text(call->task->name),
+                                    grid_bytes_text(pool->data.text),
+                                    call->run_limit_ms},
+                          .delivery = {.status = GRID_ERR_CRASHED, .reason = cause, .body = input}};
     size_t size = grid_codec_bound(GRID_LAYOUT(GRID_FAILURE_RECORD), &model.facts) +
                   grid_codec_bound(GRID_LAYOUT(GRID_DELIVERY), &model.delivery);
     struct crash *crash = malloc(sizeof *crash + size);
@@ -88,7 +88,8 @@ void grid_crashes_add(struct grid_calls *calls, const struct grid_call *call,
                               : has_references ? grid_buffer_bytes(&whole)
                                                : call->input);
     grid_buffer_fini(&whole);
-    if (crash && (crash->has_input = has_input) && grid_build_find(calls->runtime->registry, &call->pool->hash))
+    if (crash && (crash->has_input = has_input) &&
+        grid_build_find(calls->runtime->registry, &call->pool->hash))
         grid_buffer_printf(cause, "\nto run it again here: grid replay %s", crash->id);
 }
 
@@ -125,9 +126,11 @@ static enum grid_status recall(void *layer, struct grid_bytes id, struct grid_bu
     grid_list_each (crash, &calls->crashes.list, struct crash, link) {
         if (grid_bytes_are(id, crash->id)) {
             if (!crash->has_input)
-                return grid_fail(GRID_ERR_LIMIT,
-                                 "the crash %s cannot be replayed, as its arguments were over 64MiB "
-                                 "or on disk, and so were not kept", crash->id);
+                return grid_fail(
+                    GRID_ERR_LIMIT,
+                    "the crash %s cannot be replayed, as its arguments were over 64MiB "
+                    "or on disk, and so were not kept",
+                    crash->id);
             grid_codec_append(out, GRID_LAYOUT(GRID_FAILURE_RECORD), &crash->facts);
             grid_codec_append(out, GRID_LAYOUT(GRID_DELIVERY), &crash->delivery);
             return GRID_OK;

@@ -72,7 +72,8 @@ static void on_reply(struct grid_rpc *rpc, enum grid_status status, struct grid_
         grid_call_end(call, status, body);
     } else if (!reply && status == GRID_ERR_UNKNOWN) {
         on_lost(call, body);
-    } else if (call->destination && !(call->flags & GRID_CALL_PREFERS) && status == GRID_ERR_PENDING) {
+    } else if (call->destination && !(call->flags & GRID_CALL_PREFERS) &&
+               status == GRID_ERR_PENDING) {
         remote->free_slots = 0;
         call->return_count++;
         grid_call_take_back(call);
@@ -143,7 +144,7 @@ static void make_tail(struct grid_remote *remote, const struct grid_call *call)
 }
 
 static bool send_run(struct grid_remote *remote, struct grid_call *call, uint64_t max_wait_ms,
-                 struct grid_bytes input)
+                     struct grid_bytes input)
 {
     const struct grid_pool *pool = call->pool;
     struct grid_bytes tail = grid_buffer_bytes(&remote->peer->connection.tail);
@@ -183,12 +184,14 @@ static bool send_with_objects(struct grid_remote *remote, struct grid_call *call
                     grid_call_inline_inputs(call, &whole) == GRID_OK;
     bool is_gone = true;
     if (is_whole || status == GRID_OK)
-        is_gone = send_run(remote, call, max_wait_ms,
-                       is_whole ? grid_buffer_bytes(&whole)
-                                : grid_call_add_references(call, &remote->peer->connection.tail));
+        is_gone =
+            send_run(remote, call, max_wait_ms,
+                     is_whole ? grid_buffer_bytes(&whole)
+                              : grid_call_add_references(call, &remote->peer->connection.tail));
     else if (call->destination || call->pool->unschedulable.status != GRID_OK)
-        grid_call_end(call, status, grid_bytes_text("its objects cannot go to the node that would "
-                                                    "run it: upgrade that node"));
+        grid_call_end(call, status,
+                      grid_bytes_text("its objects cannot go to the node that would "
+                                      "run it: upgrade that node"));
     else
         is_gone = false;
     grid_buffer_fini(&whole);
@@ -198,8 +201,9 @@ static bool send_with_objects(struct grid_remote *remote, struct grid_call *call
 bool grid_outbound_send(struct grid_remote *remote, struct grid_call *call, uint64_t max_wait_ms)
 {
     make_tail(remote, call);
-    return call->flags & GRID_CALL_HAS_REFERENCES ? send_with_objects(remote, call, max_wait_ms)
-                                                  : send_run(remote, call, max_wait_ms, call->input);
+    return call->flags & GRID_CALL_HAS_REFERENCES
+               ? send_with_objects(remote, call, max_wait_ms)
+               : send_run(remote, call, max_wait_ms, call->input);
 }
 
 void grid_outbound_adopt(struct grid_calls *calls, struct grid_peer *peer, struct grid_call *call)

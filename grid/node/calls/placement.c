@@ -182,7 +182,8 @@ static bool offload_somewhere(void *context, struct grid_call *call, size_t queu
     struct grid_remote_search search = {call->pool, queued_count};
     bool is_unschedulable = call->pool->unschedulable.status != GRID_OK;
     if (call->destination)
-        return (call->flags & GRID_CALL_PREFERS ? send_to_holder : send_to_destination)(calls, call);
+        return (call->flags & GRID_CALL_PREFERS ? send_to_holder : send_to_destination)(calls,
+                                                                                        call);
     if ((call->flags & GRID_CALL_PLACED) || calls->cluster->other_count == 0)
         return is_unschedulable ? fail_unschedulable(call, &search, false)
                                 : fail_for_fault(calls, call);

@@ -185,7 +185,8 @@ static enum grid_status fetch(struct grid_object *object)
             return grid_fail_memory();
         uint64_t offset = object->requested_size;
         *piece = (struct piece){
-            {on_piece}, {on_written, object, offset, GRID_MIN(size - offset, GRID_OBJECT_PIECE_SIZE)}};
+            {on_piece},
+            {on_written, object, offset, GRID_MIN(size - offset, GRID_OBJECT_PIECE_SIZE)}};
         object->requested_size += piece->io.size;
         object->piece_count++;
         object->pin_count++;

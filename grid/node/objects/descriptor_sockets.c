@@ -43,10 +43,10 @@ static void reply(struct grid_descriptor_socket *socket, enum grid_status status
 {
     struct grid_object *object = socket->io.object;
     struct grid_descriptor_reply reply = {status};
-    if (status == GRID_OK)
+    if (status == GRID_OK && object)
         reply = (struct grid_descriptor_reply){status, object->reference, object->segment,
                                                object->capacity};
-    else
+    else if (status != GRID_OK)
         snprintf(reply.message, sizeof reply.message, "%s", grid_last_error());
     bool is_sent = grid_datagram_send(socket->fd, grid_bytes_of(&reply, sizeof reply),
                                       status == GRID_OK ? fd : -1);
@@ -168,6 +168,31 @@ static enum grid_status serve_create(struct grid_descriptor_socket *socket,
     return GRID_OK;
 }
 
+static enum grid_status serve_data_set(struct grid_descriptor_socket *socket,
+                                       const struct grid_descriptor_request *request)
+{
+    int fd = socket->session ? grid_pool_open_data(grid_worker_pool(socket->session->worker),
+                                                   &request->data_set)
+                             : -1;
+    if (fd < 0)
+        return grid_fail(GRID_ERR_NOT_FOUND, "the node cannot open that data set for it");
+    reply(socket, GRID_OK, fd);
+    close(fd);
+    return GRID_OK;
+}
+
+static enum grid_status serve(struct grid_descriptor_socket *socket,
+                              const struct grid_descriptor_request *request)
+{
+    if (request->verb == GRID_DESCRIPTOR_DATA_SET)
+        return serve_data_set(socket, request);
+    if (request->reference.size == 0)
+        return grid_fail(GRID_ERR_INVALID, "an object cannot be empty");
+    return request->verb == GRID_DESCRIPTOR_CREATE   ? serve_create(socket, request)
+           : request->verb == GRID_DESCRIPTOR_RETURN ? serve_return(socket, request)
+                                                     : serve_open(socket, request);
+}
+
 static void on_readable(void *owner, int events)
 {
     (void)events;
@@ -176,14 +201,11 @@ static void on_readable(void *owner, int events)
     ssize_t size = recv(socket->fd, &request, sizeof request, MSG_DONTWAIT);
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
         return;
-    if (size != sizeof request || socket->io.object || request.reference.size == 0) {
+    if (size != sizeof request || socket->io.object) {
         grid_descriptor_socket_close(socket);
         return;
     }
-    enum grid_status status = request.verb == GRID_DESCRIPTOR_CREATE ? serve_create(socket, &request)
-                              : request.verb == GRID_DESCRIPTOR_RETURN
-                                  ? serve_return(socket, &request)
-                                  : serve_open(socket, &request);
+    enum grid_status status = serve(socket, &request);
     if (status != GRID_OK)
         reply(socket, status, -1);
 }

@@ -2,8 +2,8 @@
  *
  * - An object's *owner* is the node on which it was made. Any other node that hears of it has a
  *   record too, and fetches a *copy* when something there reads it.
- * - A *hold* keeps an object in being. Sessions have holds, and a node that is not the owner has one
- *   hold there for all of its own. A *pin* keeps only this node's record, as for a call.
+ * - A *hold* keeps an object in being. Sessions have holds, and a node that is not the owner has
+ * one hold there for all of its own. A *pin* keeps only this node's record, as for a call.
  * - A *segment* is the memory or file that an object lies in. When an argument or result is freed,
  *   its segment is *spare* for a while, so that its writer can fill it again. */
 #pragma once

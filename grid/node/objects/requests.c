@@ -42,8 +42,8 @@ static enum grid_status open_request(struct grid_incoming *incoming, struct grid
 
 static enum grid_status handle_create(struct grid_incoming *incoming)
 {
-    struct grid_descriptor_request request = {.flags = GRID_CREATE_MAY_SPILL,
-                                              .reference.size = incoming->packet.object_create.size};
+    struct grid_descriptor_request request = {
+        .flags = GRID_CREATE_MAY_SPILL, .reference.size = incoming->packet.object_create.size};
     struct grid_object *object;
     GRID_TRY(grid_object_create(incoming->layer, &request, incoming->session, &object));
     enum grid_status status =
@@ -73,8 +73,8 @@ static enum grid_status handle_write(struct grid_incoming *incoming)
         return grid_fail(GRID_ERR_EXPIRED, GRID_LOST_TEXT ": its session ended as it was written");
     if (!grid_object_is_own(object) || grid_object_is_whole(object) ||
         packet->object_write.offset != object->requested_size ||
-        piece.size > GRID_MIN(object->reference.size - object->requested_size,
-                              GRID_OBJECT_PIECE_SIZE))
+        piece.size >
+            GRID_MIN(object->reference.size - object->requested_size, GRID_OBJECT_PIECE_SIZE))
         return grid_fail(GRID_ERR_INVALID, "the piece is not the object's next");
     struct open_request *open;
     object->pin_count++;
@@ -173,8 +173,11 @@ static enum grid_status handle_watch(struct grid_incoming *incoming)
 }
 
 const struct grid_route grid_object_routes[] = {
-    {GRID_OBJECT_CREATE, handle_create}, {GRID_OBJECT_WRITE, handle_write},
-    {GRID_OBJECT_READ, handle_read},     {GRID_OBJECT_HOLD, handle_hold},
-    {GRID_OBJECT_WATCH, handle_watch},   {GRID_OBJECT_RELEASE, handle_release},
+    {GRID_OBJECT_CREATE, handle_create},
+    {GRID_OBJECT_WRITE, handle_write},
+    {GRID_OBJECT_READ, handle_read},
+    {GRID_OBJECT_HOLD, handle_hold},
+    {GRID_OBJECT_WATCH, handle_watch},
+    {GRID_OBJECT_RELEASE, handle_release},
     {0},
 };

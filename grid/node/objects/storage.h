@@ -4,7 +4,8 @@
 
 #include "objects.h"
 
-/* Gives it a segment for `size` bytes, which in memory has the `wanted` capacity if that is more. */
+/* Gives it a segment for `size` bytes, which in memory has the `wanted` capacity if that is more.
+ */
 enum grid_status grid_storage_take(struct grid_object *object, uint64_t size, uint64_t wanted,
                                    bool may_spill);
 void grid_storage_free(struct grid_object *object);

@@ -13,7 +13,7 @@
 #include "connection.h"
 #include "node/runtime/credential.h"
 
-enum { ACCEPTS_A_TURN = 32, FDS_A_WORKER = 5, FDS_SPARE = 64 };
+enum { ACCEPTS_A_TURN = 32, FDS_SPARE = 64 };
 
 bool grid_socket_is_from_owner(int fd)
 {
@@ -122,8 +122,8 @@ enum grid_status grid_acceptors_bind(struct grid_server *server)
         return GRID_OK;
 
     GRID_TRY(grid_address_resolve(&config->listen, &found));
-    enum grid_status status =
-        bind_to(&server->remote, found->ai_addr, found->ai_addrlen, SOCK_STREAM, config->listen.text);
+    enum grid_status status = bind_to(&server->remote, found->ai_addr, found->ai_addrlen,
+                                      SOCK_STREAM, config->listen.text);
     freeaddrinfo(found);
     GRID_TRY(status);
 
@@ -143,8 +143,8 @@ static size_t connection_max(const struct grid_exec_settings *settings)
 {
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
-    uint64_t reserved =
-        FDS_SPARE + FDS_A_WORKER * (3 * settings->slots + settings->max_waiting + GRID_DEPTH_MAX);
+    uint64_t reserved = FDS_SPARE + GRID_FDS_A_WORKER * (3 * settings->slots +
+                                                         settings->max_waiting + GRID_DEPTH_MAX);
     return files.rlim_cur - GRID_MIN(reserved, files.rlim_cur / 2);
 }
 

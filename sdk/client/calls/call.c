@@ -113,7 +113,8 @@ uint64_t grid_call_flags(const struct grid_call_options *options)
 {
     if (!options)
         return GRID_CALL_BY_REFERENCE;
-    return GRID_CALL_BY_REFERENCE | (options->lazy ? GRID_CALL_LAZY : 0) | (options->fresh ? GRID_CALL_FRESH : 0) | (options->on_output ? GRID_CALL_OUTPUT : 0) |
+    return GRID_CALL_BY_REFERENCE | (options->lazy ? GRID_CALL_LAZY : 0) |
+           (options->fresh ? GRID_CALL_FRESH : 0) | (options->on_output ? GRID_CALL_OUTPUT : 0) |
            (options->on_progress ? GRID_CALL_PROGRESS : 0);
 }
 
@@ -157,9 +158,9 @@ static enum grid_status send_input(struct grid_call_input *input, enum grid_stat
                                    struct grid_future **future, struct grid_reply **reply)
 {
     if (status == GRID_OK)
-        status = send_call(input->client, input->task, signature, input->bytes,
-                           grid_call_input_has_refs(input) ? input->refs : NULL, options, future,
-                           reply);
+        status =
+            send_call(input->client, input->task, signature, input->bytes,
+                      grid_call_input_has_refs(input) ? input->refs : NULL, options, future, reply);
     grid_call_input_fini(input);
     return status;
 }

@@ -11,8 +11,7 @@ static enum grid_status share(struct grid_pieces pieces, const struct grid_sourc
     struct grid_call_input *input = source->context;
     size_t room = GRID_BODY_MAX - GRID_MIN(input->size, GRID_BODY_MAX);
     struct grid_ref **ref = &input->own[input->place];
-    GRID_TRY(grid_encoded_share(input->client, input->task, pieces.items, pieces.count, room,
-                                ref));
+    GRID_TRY(grid_encoded_share(input->client, input->task, pieces.items, pieces.count, room, ref));
     input->refs[input->place] = *ref;
     return *ref ? GRID_OK : GRID_ERR_EMPTY;
 }
@@ -68,25 +67,24 @@ static enum grid_status take_input(struct grid_call_input *input, struct grid_by
 }
 
 enum grid_status grid_call_input_of_bytes(struct grid_call_input *input, const char *signature,
-                                           struct grid_bytes bytes,
-                                           const struct grid_call_options *options)
+                                          struct grid_bytes bytes,
+                                          const struct grid_call_options *options)
 {
     take_given(input, signature, options);
     return take_input(input, bytes);
 }
 
-enum grid_status grid_call_input_of_scalars(struct grid_call_input *input,
-                                             const char *signature,
-                                             const union grid_scalar *scalars,
-                                             const struct grid_call_options *options)
+enum grid_status grid_call_input_of_scalars(struct grid_call_input *input, const char *signature,
+                                            const union grid_scalar *scalars,
+                                            const struct grid_call_options *options)
 {
     GRID_TRY(grid_call_check_signature(signature));
     GRID_TRY(grid_value_vet(NULL));
     take_given(input, signature, options);
     grid_cbor_put_array(&input->encoded, strlen(signature) - 1);
     for (input->place = 1; signature[input->place]; input->place++)
-        GRID_TRY(encode(input, (enum grid_type)signature[input->place],
-                        &scalars[input->place - 1]));
+        GRID_TRY(
+            encode(input, (enum grid_type)signature[input->place], &scalars[input->place - 1]));
     GRID_TRY(grid_buffer_status(&input->encoded));
     return take_input(input, grid_buffer_bytes(&input->encoded));
 }

@@ -18,12 +18,11 @@ struct grid_call_input {
 
 /* For an input that is encoded already, which it borrows. `signature` may be NULL. */
 enum grid_status grid_call_input_of_bytes(struct grid_call_input *input, const char *signature,
-                                           struct grid_bytes bytes,
-                                           const struct grid_call_options *options);
-enum grid_status grid_call_input_of_scalars(struct grid_call_input *input,
-                                             const char *signature,
-                                             const union grid_scalar *scalars,
-                                             const struct grid_call_options *options);
+                                          struct grid_bytes bytes,
+                                          const struct grid_call_options *options);
+enum grid_status grid_call_input_of_scalars(struct grid_call_input *input, const char *signature,
+                                            const union grid_scalar *scalars,
+                                            const struct grid_call_options *options);
 
 bool grid_call_input_has_refs(const struct grid_call_input *input);
 

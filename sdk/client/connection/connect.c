@@ -107,14 +107,15 @@ static enum grid_status make_client(struct grid_client **made)
     struct grid_client *client = *made = malloc(sizeof *client);
     if (!client)
         return grid_fail_memory();
-    *client = (struct grid_client){.lock = PTHREAD_MUTEX_INITIALIZER,
-                                   .callback_over = PTHREAD_COND_INITIALIZER,
-                                   .fork_count = grid_fork_count,
-                                   .last_sequence = GRID_LEVEL_SEQUENCE,
-                                   .own_segments = {PTHREAD_MUTEX_INITIALIZER, -1, DESCRIPTOR_TIMEOUT_MS},
-                                   .segments = &client->own_segments,
-                                   .flush_ms = GRID_NEVER,
-                                   .loop_watch.fd = -1};
+    *client =
+        (struct grid_client){.lock = PTHREAD_MUTEX_INITIALIZER,
+                             .callback_over = PTHREAD_COND_INITIALIZER,
+                             .fork_count = grid_fork_count,
+                             .last_sequence = GRID_LEVEL_SEQUENCE,
+                             .own_segments = {PTHREAD_MUTEX_INITIALIZER, -1, DESCRIPTOR_TIMEOUT_MS},
+                             .segments = &client->own_segments,
+                             .flush_ms = GRID_NEVER,
+                             .loop_watch.fd = -1};
     grid_link_init(&client->link);
     grid_forks_watch(client);
     grid_list_init(&client->queued);
@@ -238,7 +239,8 @@ enum grid_status grid_connect(const char *credential_path, struct grid_client **
     return grid_connect_local(folder.text, client);
 }
 
-enum grid_status grid_host_connect(int fd, struct grid_segments *segments, struct grid_client **client)
+enum grid_status grid_host_connect(int fd, struct grid_segments *segments,
+                                   struct grid_client **client)
 {
     GRID_TRY(start_helper(client, make_client(client)));
     pthread_mutex_lock(&(*client)->lock);

@@ -2,6 +2,7 @@
 #include "ref.h"
 
 #include <grid/binding.h>
+#include <grid/data.h>
 
 #include <stdlib.h>
 
@@ -216,5 +217,18 @@ enum grid_status grid_ref_get(struct grid_ref *ref, struct grid_reply **reply)
     pthread_mutex_lock(&ref->client->lock);
     enum grid_status status = get(ref, reply);
     grid_client_unlock(ref->client);
+    return status;
+}
+
+enum grid_status grid_ref_publish(struct grid_ref *ref, const char *name, char *pinned)
+{
+    struct grid_reply *reply;
+    GRID_TRY(grid_ref_get(ref, &reply));
+    struct grid_bytes contents = grid_reply_bytes(reply);
+    enum grid_status status =
+        ref->type == GRID_OF_BYTES_TASK ? GRID_OK : grid_encoded_contents(contents, &contents);
+    if (status == GRID_OK)
+        status = grid_data_put_bytes(ref->client, name, contents, pinned);
+    grid_reply_free(reply);
     return status;
 }

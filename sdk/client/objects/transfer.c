@@ -57,8 +57,8 @@ static enum grid_status create(struct grid_ref *ref, uint64_t size)
     struct grid_future *future;
     struct grid_reply *reply;
     struct grid_reference reference;
-    GRID_TRY(grid_request_start(ref->client, GRID_PACKET(GRID_OBJECT_CREATE, .object_create = {size}),
-                                NULL, &future));
+    GRID_TRY(grid_request_start(
+        ref->client, GRID_PACKET(GRID_OBJECT_CREATE, .object_create = {size}), NULL, &future));
     pthread_mutex_lock(&ref->client->lock);
     grid_ref_set_object(ref, &(struct grid_reference){.size = size}, future->sequence);
     pthread_mutex_unlock(&ref->client->lock);
@@ -162,7 +162,8 @@ static enum grid_status map(struct grid_client *client, const struct grid_refere
     return grid_segments_map_private(client->segments, reference, mapping);
 }
 
-enum grid_status grid_object_read(struct grid_client *client, const struct grid_reference *reference,
+enum grid_status grid_object_read(struct grid_client *client,
+                                  const struct grid_reference *reference,
                                   struct grid_mapping *mapping, struct grid_buffer *bytes)
 {
     struct grid_window window = {0};

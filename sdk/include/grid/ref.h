@@ -35,6 +35,10 @@ GRID_API enum grid_status grid_ref_name(struct grid_ref *ref, char name[GRID_REF
 GRID_API enum grid_status grid_ref_open(struct grid_client *client, const char *name,
                                         struct grid_ref **ref);
 
+/* Waits for the value, which must be bytes, a text or an array, and stores those bytes or elements
+ * as grid_data_put_bytes does. `pinned` may be NULL. */
+GRID_API enum grid_status grid_ref_publish(struct grid_ref *ref, const char *name, char *pinned);
+
 /* Calls that were given it, and replies that came from it, are not affected. */
 GRID_API void grid_ref_free(struct grid_ref *ref);
 

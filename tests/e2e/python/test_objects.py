@@ -97,7 +97,7 @@ def test_a_reference_of_another_type_is_refused(client, tasks, count):
         tasks.total(client.put(numpy.arange(count, dtype="i4")))
     with pytest.raises(package.Invalid, match="argument 1: it is of type bytes.* takes f64s"):
         tasks.total(client.put(bytes(8 * count)))
-    with pytest.raises(package.Invalid, match="it is of type value, and the task takes bytes"):
+    with pytest.raises(package.Invalid, match="it is of type value, and not bytes"):
         tasks.echo(client.put([1.5] * count))
     with pytest.raises(TypeError, match="cannot hold a set"):
         client.put({1})
@@ -228,6 +228,18 @@ def test_tasks_put_chain_return_and_open_objects(near_or_far, remote):
         client.ref(held.name[:9] + ("0" if held.name[9] != "0" else "1") + held.name[10:])
     with pytest.raises(package.Invalid, match="is not the name of an object"):
         client.ref(held.name[:-2])
+
+
+def test_a_published_object_outlasts_a_restart(client, tasks, grid):
+    for name, numbers in ("small", numpy.arange(9.0)), ("large", ramp(3)):
+        tasks.publish_ramp(name, numbers.size)
+        client.put_data(name + "-too", client.put(numbers))
+        await_freed(grid)
+        grid.run("down")
+        grid.up()
+        assert client.get_data(name) == client.get_data(name + "-too") == numbers.tobytes()
+    with pytest.raises(package.TaskError, match="small"):
+        tasks.publish_ramp("small", 1)
 
 
 def test_objects_spill_past_their_budget_and_are_refused_past_the_disks(home):

@@ -22,7 +22,7 @@ static inline void init_calls(void)
     modules = (struct grid_modules){0};
     objects = (struct grid_objects){0};
     calls = (struct grid_calls){0};
-    grid_modules_init(&modules, &blobs);
+    assert_ok(grid_modules_init(&modules, &blobs));
     assert_ok(grid_objects_init(&objects, &cluster));
     assert_ok(grid_calls_init(&calls, &modules, &objects));
 }
