@@ -22,6 +22,7 @@ static struct {
     struct grid_crash *crash;
     const char *path;
     void (*on_crash)(const siginfo_t *end);
+    bool (*repair)(const void *address);
     uintptr_t stack_end; /* above every frame of a task on the main thread */
     atomic_flag sprung;
 } trap = {.sprung = ATOMIC_FLAG_INIT};
@@ -79,6 +80,9 @@ static void record_errno(struct grid_crash *crash)
 static void on_signal(int number, siginfo_t *info, void *raw_context)
 {
     ucontext_t *context = raw_context;
+    if (number == SIGSEGV && info->si_code == SEGV_ACCERR && trap.repair &&
+        trap.repair(info->si_addr))
+        return;
     if (atomic_flag_test_and_set(&trap.sprung)) {
         sleep(1); /* another thread crashed first; let it finish its record */
     } else if (trap.crash) {
@@ -124,6 +128,11 @@ void grid_trap_set(struct grid_crash *crash, const char *path,
     for (size_t i = 0; i < GRID_COUNT(signals); i++)
         sigaction(signals[i], &action, NULL);
     on_exit(on_process_exit, NULL);
+}
+
+void grid_trap_set_repair(bool (*repair)(const void *address))
+{
+    trap.repair = repair;
 }
 
 void grid_trap_clear(void)

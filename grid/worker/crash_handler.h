@@ -10,5 +10,8 @@
 void grid_trap_set(struct grid_crash *crash, const char *path,
                    void (*on_crash)(const siginfo_t *end));
 
+/* An access that is not permitted is tried again, and is no crash, if this returns true. */
+void grid_trap_set_repair(bool (*repair)(const void *address));
+
 /* The process is about to exit on purpose. */
 void grid_trap_clear(void);

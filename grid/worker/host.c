@@ -206,8 +206,10 @@ void grid_host_run(struct grid_host *host, struct grid_order order)
     grid_dispatch_begin();
     enum grid_status status = call(host);
     grid_dispatch_end();
-    if (host->client) /* whose calls have the task's data sets */
-        grid_host_note_data_seen(host, GRID_SEEN_ALL);
+    if (host->client) {
+        grid_host_note_data_seen(host, GRID_SEEN_ALL); /* as its calls have the task's data sets */
+        grid_host_leave(host->client);
+    }
 
     /* A task may pass on the failure of a call that it made, and then that message is its own. */
     if (status != GRID_OK && host->status == GRID_OK)

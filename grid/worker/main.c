@@ -20,6 +20,14 @@
 #define MODULE_PATH "/proc/self/fd/3"
 _Static_assert(GRID_FD_MODULE == 3, "the path names the module's descriptor");
 
+static struct grid_host served = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .segments = {PTHREAD_MUTEX_INITIALIZER, GRID_FD_FILES, -1}};
+
+static bool repair(const void *address)
+{
+    return grid_inputs_make_writable(&served, address);
+}
+
 static enum grid_status connect_to_node(struct grid_host *host)
 {
     return grid_host_connect(GRID_FD_CLIENT, &host->segments, &host->client);
@@ -38,6 +46,7 @@ static enum grid_status prepare(struct grid_host *host, const struct grid_launch
     host->connect = connect_to_node;
     host->ring.on_idle = grid_objects_on_idle;
     grid_trap_set(&host->ring.control->crash, MODULE_PATH, NULL);
+    grid_trap_set_repair(repair);
     return grid_confine(launch, &host->ring.control->denials);
 }
 
@@ -81,29 +90,27 @@ static void run_tasks(struct grid_host *host, struct grid_baseline *baseline,
 
 static int serve(const struct grid_launch *launch)
 {
-    static struct grid_host host = {.lock = PTHREAD_MUTEX_INITIALIZER,
-                                    .segments = {PTHREAD_MUTEX_INITIALIZER, GRID_FD_FILES, -1}};
     static struct grid_baseline baseline;
-    if (grid_ring_attach(&host.ring, GRID_FD_RING, GRID_FD_WAKE) != GRID_OK) {
+    if (grid_ring_attach(&served.ring, GRID_FD_RING, GRID_FD_WAKE) != GRID_OK) {
         fprintf(stderr, "grid-worker: %s\n", grid_last_error());
         return 1;
     }
 
-    struct grid_ring_control *control = host.ring.control;
+    struct grid_ring_control *control = served.ring.control;
     control->phase = GRID_RING_LOADING;
-    if (start(&host, &baseline, launch) != GRID_OK) {
+    if (start(&served, &baseline, launch) != GRID_OK) {
         snprintf(control->failure, sizeof control->failure, "%s", grid_last_error());
         control->phase = GRID_RING_FAILED;
         fflush(stdout);
         _exit(1);
     }
-    grid_host_assign_output(&host, 0);
+    grid_host_assign_output(&served, 0);
     control->phase = GRID_RING_SERVING;
-    grid_ring_wake_node(&host.ring);
+    grid_ring_wake_node(&served.ring);
 
-    run_tasks(&host, &baseline, launch);
+    run_tasks(&served, &baseline, launch);
     grid_trap_clear();
-    grid_host_tear_down(&host);
+    grid_host_tear_down(&served);
     return 0;
 }
 

@@ -4,6 +4,9 @@
 #include <grid/ref.h>
 #include <grid/task.h>
 
+#include <sched.h>
+#include <sys/mman.h>
+
 #include "base/list.h"
 
 /* What may stay mapped through a task that has no use for it, besides twice its inputs. */
@@ -33,8 +36,43 @@ enum grid_status grid_inputs_map(struct grid_host *host, struct grid_bytes *inpu
 
 void grid_inputs_unmap(struct grid_host *host)
 {
-    for (size_t place = 0; place < GRID_PLACE_COUNT; place++)
+    for (size_t place = 0; place < GRID_PLACE_COUNT; place++) {
+        if (host->inputs[place].is_writable)
+            grid_mapping_close(&host->inputs[place]);
         grid_segments_keep(&host->segments, &host->inputs[place]);
+    }
+}
+
+static bool replace_with_copy(struct grid_mapping *mapping)
+{
+    size_t size = mapping->capacity;
+    void *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return copy != MAP_FAILED &&
+           mremap(memcpy(copy, mapping->memory, size), size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
+                  mapping->memory) != MAP_FAILED;
+}
+
+/* Several threads may fault at once, and each may find the copy made already, but only once. */
+bool grid_inputs_make_writable(struct grid_host *host, const void *address)
+{
+    static atomic_flag is_copying = ATOMIC_FLAG_INIT;
+    static _Thread_local struct {
+        const void *address;
+        uint64_t entry;
+    } last;
+    bool is_writable = false;
+    if (last.address == address && last.entry == host->ring.head)
+        return false;
+    last.address = address, last.entry = host->ring.head;
+    while (atomic_flag_test_and_set(&is_copying))
+        sched_yield();
+    for (size_t place = 0; place < GRID_PLACE_COUNT; place++) {
+        struct grid_mapping *input = &host->inputs[place];
+        if ((uintptr_t)address - (uintptr_t)input->memory < input->capacity)
+            is_writable = input->is_writable = input->is_writable || replace_with_copy(input);
+    }
+    atomic_flag_clear(&is_copying);
+    return is_writable;
 }
 
 uint64_t grid_objects_on_idle(struct grid_ring *ring)
@@ -61,9 +99,12 @@ enum grid_status grid_reply_with_object(struct grid_host *host, struct grid_piec
         .flags = GRID_CREATE_RESULT | (is_lazy || !fits ? GRID_CREATE_MAY_SPILL : 0),
         .number = host->ring.head};
     struct grid_mapping mapping = {0};
-    if (grid_segments_write(&host->segments, &request, 0, pieces, &mapping) != GRID_OK)
-        return fits ? GRID_ERR_EMPTY
-                    : grid_host_fail(host, grid_within(GRID_ERR_LIMIT, "cannot keep its result"));
+    enum grid_status status = grid_segments_write(&host->segments, &request, 0, pieces, &mapping);
+    if (status != GRID_OK && fits)
+        return GRID_ERR_EMPTY;
+    if (status != GRID_OK)
+        return grid_host_fail(host, grid_within(status == GRID_ERR_FULL ? status : GRID_ERR_LIMIT,
+                                                "cannot keep its result"));
     grid_segments_keep(&host->segments, &mapping);
     return reply_with(host, &request.reference);
 }
@@ -73,20 +114,51 @@ static const char *name_of(int type)
     return type == GRID_OF_BYTES_TASK ? "bytes" : grid_type_name((enum grid_type)type);
 }
 
-static enum grid_status reply_with_copy(struct grid_host *host, struct grid_ref *ref, int type)
+static bool is_flat(int type)
+{
+    return type != GRID_BYTES && grid_type_dtype((enum grid_type)type);
+}
+
+/* Whether the objects of the two types are alike, though an array's dtype has yet to be checked. */
+static bool may_stand_for(int type, int own_type)
+{
+    return strcmp(name_of(type), name_of(own_type)) == 0 ||
+           (type == GRID_NDARRAY && is_flat(own_type)) ||
+           (is_flat(type) && own_type == GRID_NDARRAY);
+}
+
+static bool reply_by_reference(struct grid_host *host, const struct grid_reference *object)
+{
+    return object->size > 0 && (host->order.flags & GRID_CALL_BY_REFERENCE) &&
+           grid_segments_return(&host->segments, object, host->ring.head) == GRID_OK &&
+           reply_with(host, object) == GRID_OK;
+}
+
+/* `result` is of `type`, which is not the task's own unless it may stand for that. */
+static enum grid_status reply_with_copy(struct grid_host *host, struct grid_bytes result, int type,
+                                        int own_type)
+{
+    struct grid_encoded_bytes room;
+    struct grid_pieces pieces = {&result, 1};
+    if (type == GRID_OF_BYTES_TASK ? own_type == GRID_BYTES : own_type == GRID_NDARRAY)
+        GRID_TRY(grid_encode_result(&room, type, result, &pieces));
+    else if (type != own_type)
+        GRID_TRY(grid_encoded_as_result(result, own_type, &result));
+    return grid_host_reply(host, pieces);
+}
+
+static enum grid_status read_and_reply(struct grid_host *host, struct grid_ref *ref, int type,
+                                       int own_type, const struct grid_reference *object)
 {
     struct grid_reply *reply;
+    struct grid_ndarray array;
     GRID_TRY(grid_ref_get(ref, &reply));
     struct grid_bytes result = grid_reply_bytes(reply);
-    struct grid_encoded_bytes room;
-    enum grid_status status = GRID_OK;
-    int own_type = grid_result_type_of(host->loaded.manifest.tasks[host->order.task].signature);
-    if (type == GRID_BYTES && own_type == GRID_OF_BYTES_TASK)
-        status = grid_encoded_contents(result, &result);
-    if (status == GRID_OK)
-        status = grid_host_reply(host, type == GRID_OF_BYTES_TASK && own_type == GRID_BYTES
-                                           ? grid_encode_bytes(&room, result)
-                                           : (struct grid_pieces){&result, 1});
+    enum grid_status status =
+        is_flat(own_type) ? grid_result_view_numbers(result, (enum grid_type)own_type, &array)
+                          : GRID_OK;
+    if (status == GRID_OK && !reply_by_reference(host, object))
+        status = reply_with_copy(host, result, type, own_type);
     grid_reply_free(reply);
     return status;
 }
@@ -98,16 +170,15 @@ static enum grid_status pass_on(struct grid_host *host, struct grid_ref *ref)
     if (!host->serving)
         return grid_fail(GRID_ERR_INVALID, "a hook has no result");
     GRID_TRY(grid_host_inspect(ref, &type, &object));
-    const char *own_name =
-        name_of(grid_result_type_of(host->loaded.manifest.tasks[host->order.task].signature));
-    if (strcmp(name_of(type), own_name) != 0)
-        return grid_fail(GRID_ERR_INVALID, "it returns %s, and gave a reference to %s", own_name,
-                         name_of(type));
+    int own_type = grid_result_type_of(host->loaded.manifest.tasks[host->order.task].signature);
+    if (!may_stand_for(type, own_type))
+        return grid_fail(GRID_ERR_INVALID, "it returns %s, and gave a reference to %s",
+                         name_of(own_type), name_of(type));
     host->has_final_result = true;
-    return object.size > 0 && (host->order.flags & GRID_CALL_BY_REFERENCE) &&
-                   grid_segments_return(&host->segments, &object, host->ring.head) == GRID_OK
-               ? reply_with(host, &object)
-               : reply_with_copy(host, ref, type);
+    bool needs_check = type == GRID_NDARRAY && own_type != type;
+    return !needs_check && reply_by_reference(host, &object)
+               ? GRID_OK
+               : read_and_reply(host, ref, type, own_type, &object);
 }
 
 enum grid_status grid_reply_with_ref(struct grid_task *task, struct grid_ref *ref)

@@ -12,6 +12,10 @@ enum grid_status grid_inputs_map(struct grid_host *host, struct grid_bytes *inpu
 /* Once the task has ended. */
 void grid_inputs_unmap(struct grid_host *host);
 
+/* For a signal handler. A task can write to a small argument, so one that writes to an object gets
+ * a copy in its place. Returns whether the address is in such a copy. */
+bool grid_inputs_make_writable(struct grid_host *host, const void *address);
+
 /* Makes an object of a result, and replies with that. It declines with GRID_ERR_EMPTY if the result
  * is better copied. */
 enum grid_status grid_reply_with_object(struct grid_host *host, struct grid_pieces pieces);

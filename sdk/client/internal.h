@@ -186,7 +186,8 @@ struct grid_client {
     struct grid_segments own_segments, *segments; /* a task's client has its worker's */
     struct grid_list due;                         /* calls whose references are no longer pending */
     bool is_resolving;                            /* those */
-    size_t hold_count, mapped_count;
+    struct grid_list held;                        /* the references that are objects */
+    size_t mapped_count;
 
     struct grid_bulletin_sender sender;
     struct grid_list nears;
@@ -440,10 +441,14 @@ static inline bool grid_link_wanted(const struct grid_client *client)
     return grid_requests_pending(client) ||
            (!client->is_in_task &&
             (!grid_list_empty(&client->leases) || !grid_list_empty(&client->uncollected) ||
-             client->batch_count > 0 || client->hold_count > 0 || client->has_connection_tuples));
+             client->batch_count > 0 || !grid_list_empty(&client->held) ||
+             client->has_connection_tuples));
 }
 
 /* connection/io_driver.c */
+
+/* Without the lock: asks this thread's interrupter, if that is due. Zero *check_ms to begin. */
+bool grid_is_interrupted(uint64_t *check_ms);
 
 /* Waits for the future to finish, driving the socket if nobody else does. */
 bool grid_drive_await(struct grid_future *future, int wait_ms);

@@ -69,14 +69,14 @@ GRID_INIT(start);
 
 #ifdef LOADS_ITSELF
 /* An init hook is given no client, so this one makes its own of the worker's socket. */
-enum grid_status grid_host_connect(int fd, struct grid_client **client);
+enum grid_status grid_host_connect(int fd, void *segments, struct grid_client **client);
 
 static enum grid_status start(struct grid_task *task, void **state)
 {
     struct grid_client *client;
     const struct grid_entry *entry;
     (void)task, (void)state;
-    enum grid_status status = grid_host_connect(7, &client);
+    enum grid_status status = grid_host_connect(7, NULL, &client);
     return status ? status
                   : grid_cache_get(client, "c", grid_bytes_text(" "),
                                    &(struct grid_get_options){NAME ".version"}, &entry);

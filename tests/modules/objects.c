@@ -103,7 +103,7 @@ static double scribble(struct grid_f64s numbers)
     char *page = (char *)numbers.data - (uintptr_t)numbers.data % 4096;
     if (mprotect(page, 4096, PROT_READ | PROT_WRITE) == 0)
         fprintf(stderr, "it is writable\n");
-    return *(volatile double *)numbers.data = -1;
+    return *(volatile double *)numbers.data -= 1;
 }
 GRID_FUNCTION(scribble, f64, f64s);
 
@@ -150,6 +150,17 @@ static struct grid_f64s doubled(struct grid_f64s numbers, uint64_t count)
     return (struct grid_f64s){NULL, 0};
 }
 GRID_FUNCTION(doubled, f64s, f64s, u64);
+
+/* It leaves its reference to end with it. */
+static struct grid_f64s opened(const char *name)
+{
+    static struct grid_ref *ref;
+    grid_ref_free(ref);
+    check(grid_ref_open(grid_task_client(grid_task_current()), name, &ref));
+    grid_task_reply_ref(grid_task_current(), ref);
+    return (struct grid_f64s){NULL, 0};
+}
+GRID_FUNCTION(opened, f64s, str);
 
 static double total_by_name(const char *name)
 {

@@ -54,7 +54,8 @@ static void note_failure(struct grid_object *object, enum grid_status status,
     } else {
         grid_fail(status, "%s%.*s", status == GRID_ERR_EXPIRED ? "" : GRID_LOST_TEXT ": ",
                   GRID_SHOW(reason));
-        grid_object_lose(object);
+        grid_object_lose(object, status == GRID_ERR_UNKNOWN || status == GRID_ERR_UNREACHABLE);
+        grid_copy_release(object);
     }
 }
 
@@ -109,12 +110,14 @@ void grid_peer_release(struct grid_peer *peer, uint64_t number)
     grid_rpc_forget(&rpc);
 }
 
+/* A node that stops leaves its holds to linger, for its clients to take up from another node. */
 void grid_copy_release(struct grid_object *object)
 {
     if (!object->hold_number)
         return;
-    grid_peer_release(grid_peer_find(object->objects->cluster, object->hold_node),
-                      object->hold_number);
+    if (object->objects->runtime->state == GRID_NODE_SERVING)
+        grid_peer_release(grid_peer_find(object->objects->cluster, object->hold_node),
+                          object->hold_number);
     object->hold_number = 0;
     grid_rpc_forget(&object->hold);
     wake_waiters(object, GRID_OK);

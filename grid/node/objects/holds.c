@@ -4,9 +4,13 @@
 
 #include "copies.h"
 
+/* Time for a node to connect again, or for its clients to move to another. */
+enum { LINGER_MS = 15000 };
+
 struct hold {
     struct grid_table_entry entry;
-    struct grid_list link; /* among its session's */
+    struct grid_list link; /* among its session's, or those that linger */
+    uint64_t until_ms;     /* while it lingers */
     struct grid_object *object;
 };
 
@@ -83,6 +87,24 @@ void grid_holds_drop(struct grid_objects *objects, const struct grid_session *se
 
 void grid_holds_drop_all(struct grid_objects *objects, const struct grid_session *session)
 {
-    grid_list_each (hold, &grid_objects_session(objects, session)->holds, struct hold, link)
+    bool is_node = grid_role_may(session->identity.role, GRID_RIGHT_SERVE);
+    grid_list_each (hold, &grid_objects_session(objects, session)->holds, struct hold, link) {
+        if (!is_node) {
+            drop(hold, false);
+            continue;
+        }
+        hold->until_ms = grid_now_ms() + LINGER_MS;
+        grid_list_move_to_end(&objects->lingering_holds, &hold->link);
+        grid_timer_set_by(&objects->runtime->timers, &objects->timer, hold->until_ms);
+    }
+}
+
+uint64_t grid_holds_end_lingering(struct grid_objects *objects, uint64_t now_ms)
+{
+    grid_list_each (hold, &objects->lingering_holds, struct hold, link) {
+        if (hold->until_ms > now_ms)
+            return hold->until_ms;
         drop(hold, false);
+    }
+    return GRID_NEVER;
 }

@@ -19,3 +19,7 @@ struct grid_object *grid_holds_find(const struct grid_objects *objects,
 void grid_holds_drop(struct grid_objects *objects, const struct grid_session *session,
                      uint64_t number, bool is_unmapped);
 void grid_holds_drop_all(struct grid_objects *objects, const struct grid_session *session);
+
+/* A node's holds outlast its session for a while. This ends those that are due, and returns when
+ * the next is. */
+uint64_t grid_holds_end_lingering(struct grid_objects *objects, uint64_t now_ms);

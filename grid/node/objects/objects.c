@@ -14,6 +14,7 @@
 
 enum {
     SPARE_MS = 2000,
+    RECONNECT_MS = 500,
     FD_COUNT_MAX = 32768 /* half of the mappings that Linux allows a process that writes them */
 };
 
@@ -33,6 +34,7 @@ static void unlist(struct grid_object *object, const char *reason)
 {
     grid_table_remove(&object->objects->by_key, &object->entry);
     grid_list_remove(&object->link);
+    grid_list_remove(&object->cut_off_link);
     grid_rpc_cancel(&object->watch);
     end_watches(object, reason);
 }
@@ -64,14 +66,38 @@ bool grid_objects_evict(struct grid_objects *objects)
     return true;
 }
 
+/* Its owner may only have paused, or lost a connection. */
+static void reconnect(struct grid_object *object)
+{
+    struct grid_peer *peer = grid_peer_find(object->objects->cluster, object->reference.node);
+    if (!peer) {
+        unlist(object, GRID_LOST_TEXT);
+    } else if (grid_peer_is_up(peer) && object->piece_count == 0) {
+        grid_list_remove(&object->cut_off_link);
+        free(object->loss);
+        object->loss = NULL;
+        object->is_lost = false;
+        object->requested_size = object->filled_size;
+        grid_copy_watch(object, peer);
+        if (object->hold_count > 0)
+            grid_copy_hold(object);
+    }
+}
+
 static void on_timer(struct grid_timer *timer)
 {
     struct grid_objects *objects = GRID_OWNER(timer, struct grid_objects, timer);
     struct grid_object *oldest;
     while ((oldest = first_of(&objects->spare)) && oldest->spare_until_ms <= grid_now_ms())
         grid_objects_evict(objects);
-    if (oldest)
-        grid_timer_set(&objects->runtime->timers, timer, oldest->spare_until_ms);
+    uint64_t due_ms = grid_holds_end_lingering(objects, grid_now_ms());
+    grid_list_each (object, &objects->cut_off, struct grid_object, cut_off_link)
+        reconnect(object);
+    if (!grid_list_empty(&objects->cut_off))
+        due_ms = GRID_MIN(due_ms, grid_now_ms() + RECONNECT_MS);
+    if ((oldest = first_of(&objects->spare)))
+        due_ms = GRID_MIN(due_ms, oldest->spare_until_ms);
+    grid_timer_set(&objects->runtime->timers, timer, due_ms);
     grid_descriptor_sockets_resume(objects);
 }
 
@@ -94,7 +120,7 @@ void grid_object_unpin(struct grid_object *object)
         grid_list_append(&object->objects->unused_copies, &object->link);
         return;
     }
-    if (!object->is_lost)
+    if (!object->is_lost || grid_list_linked(&object->cut_off_link))
         unlist(object, GRID_LOST_TEXT ": its last holder has freed it");
     if (object->writer && object->storage == GRID_STORED_IN_MEMORY)
         keep_spare(object);
@@ -102,14 +128,20 @@ void grid_object_unpin(struct grid_object *object)
         destroy(object);
 }
 
-void grid_object_lose(struct grid_object *object)
+void grid_object_lose(struct grid_object *object, bool may_return)
 {
+    struct grid_objects *objects = object->objects;
     assert(object->pin_count > 0);
     if (object->is_lost)
         return;
     object->is_lost = true;
     object->loss = strdup(grid_last_error());
     unlist(object, grid_last_error());
+    if (!may_return)
+        return;
+    grid_table_add(&objects->by_key, &object->entry, object->reference.key[0]);
+    grid_list_append(&objects->cut_off, &object->cut_off_link);
+    grid_timer_set_by(&objects->runtime->timers, &objects->timer, grid_now_ms() + RECONNECT_MS);
 }
 
 static enum grid_status make(struct grid_objects *objects, struct grid_object **made)
@@ -120,6 +152,7 @@ static enum grid_status make(struct grid_objects *objects, struct grid_object **
     *object =
         (struct grid_object){.objects = objects, .segment = ++objects->last_segment, .fd = -1};
     grid_list_init(&object->link);
+    grid_list_init(&object->cut_off_link);
     grid_list_init(&object->watchers);
     grid_list_init(&object->waiters);
     return GRID_OK;
@@ -207,6 +240,8 @@ enum grid_status grid_object_find(struct grid_objects *objects,
         if (grid_references_match(&(*found)->reference, reference)) {
             grid_list_remove(&(*found)->link);
             (*found)->pin_count++;
+            if (grid_list_linked(&(*found)->cut_off_link))
+                reconnect(*found);
             return GRID_OK;
         }
     }
@@ -266,6 +301,8 @@ enum grid_status grid_objects_init(struct grid_objects *objects, struct grid_clu
     grid_server_add_routes(objects->server, grid_object_routes, objects);
     grid_list_init(&objects->spare);
     grid_list_init(&objects->unused_copies);
+    grid_list_init(&objects->cut_off);
+    grid_list_init(&objects->lingering_holds);
     grid_list_init(&objects->sockets);
     GRID_TRY(grid_table_init(&objects->by_key));
     GRID_TRY(grid_table_init(&objects->spare_by_segment));
@@ -278,6 +315,7 @@ enum grid_status grid_objects_init(struct grid_objects *objects, struct grid_clu
 bool grid_objects_wind_down(struct grid_objects *objects)
 {
     grid_descriptor_sockets_close(objects);
+    grid_holds_end_lingering(objects, GRID_NEVER);
     while (grid_objects_evict(objects))
         continue;
     return objects->thread.open_count == 0;

@@ -23,7 +23,8 @@ struct grid_object {
     struct grid_list link;     /* among the spare, or the copies that nothing uses */
     struct grid_list watchers; /* the requests of nodes that have a record of it */
     bool is_lost;
-    char *loss; /* why, or NULL */
+    char *loss;                    /* why, or NULL */
+    struct grid_list cut_off_link; /* while it is lost only until its owner answers again */
 
     uint64_t segment, capacity, filled_size;
     enum grid_storage storage;
@@ -53,6 +54,8 @@ struct grid_objects {
 
     struct grid_table by_key, spare_by_segment, holds;
     struct grid_list spare, unused_copies; /* the oldest first */
+    struct grid_list cut_off;
+    struct grid_list lingering_holds; /* of nodes whose sessions have ended; the oldest first */
     struct grid_timer timer;
     uint64_t last_segment;
     uint64_t memory_size, disk_size, fetched_size;
@@ -123,8 +126,9 @@ void grid_object_note_reader(struct grid_object *object, const struct grid_worke
 /* Makes room in memory by freeing what is only kept in case. Returns whether there was any. */
 bool grid_objects_evict(struct grid_objects *objects);
 
-/* Takes it out of the table for the last error, and tells the nodes that watch it. */
-void grid_object_lose(struct grid_object *object);
+/* It is lost for the last error, and the nodes that watch it are told. One that may return stays
+ * in the table, as cut off. */
+void grid_object_lose(struct grid_object *object, bool may_return);
 
 static inline enum grid_status grid_object_check(const struct grid_object *object)
 {

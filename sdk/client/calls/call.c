@@ -157,6 +157,12 @@ static enum grid_status send_input(struct grid_call_input *input, enum grid_stat
                                    const char *signature, const struct grid_call_options *options,
                                    struct grid_future **future, struct grid_reply **reply)
 {
+    struct grid_call_options rest;
+    if (options && options->timeout_ms != input->timeout_ms) {
+        rest = *options;
+        rest.timeout_ms = input->timeout_ms;
+        options = &rest;
+    }
     if (status == GRID_OK)
         status =
             send_call(input->client, input->task, signature, input->bytes,
@@ -172,7 +178,7 @@ static enum grid_status send_bytes(struct grid_client *client, const char *task,
 {
     if (bytes.size < GRID_OBJECT_MIN && !(options && options->refs))
         return send_call(client, task, signature, bytes, NULL, options, future, reply);
-    struct grid_call_input input = {client, task};
+    struct grid_call_input input = {client, task, options ? options->timeout_ms : 0};
     return send_input(&input, grid_call_input_of_bytes(&input, signature, bytes, options),
                       signature, options, future, reply);
 }
@@ -223,7 +229,7 @@ enum grid_status grid_function_start(struct grid_client *client, const char *tas
                                      const struct grid_call_options *options,
                                      struct grid_future **future)
 {
-    struct grid_call_input input = {client, task};
+    struct grid_call_input input = {client, task, options ? options->timeout_ms : 0};
     *future = NULL;
     return send_input(&input, grid_call_input_of_scalars(&input, signature, arguments, options),
                       signature, options, future, NULL);
@@ -233,7 +239,7 @@ enum grid_status grid_function_call(struct grid_client *client, const char *task
                                     const char *signature, const union grid_scalar *arguments,
                                     const struct grid_call_options *options, void *result)
 {
-    struct grid_call_input input = {client, task};
+    struct grid_call_input input = {client, task, options ? options->timeout_ms : 0};
     struct grid_reply *reply = NULL;
     enum grid_status status =
         send_input(&input, grid_call_input_of_scalars(&input, signature, arguments, options),

@@ -11,7 +11,8 @@ static enum grid_status share(struct grid_pieces pieces, const struct grid_sourc
     struct grid_call_input *input = source->context;
     size_t room = GRID_BODY_MAX - GRID_MIN(input->size, GRID_BODY_MAX);
     struct grid_ref **ref = &input->own[input->place];
-    GRID_TRY(grid_encoded_share(input->client, input->task, pieces.items, pieces.count, room, ref));
+    GRID_TRY(grid_encoded_share(input->client, input->task, pieces.items, pieces.count, room,
+                                &input->timeout_ms, ref));
     input->refs[input->place] = *ref;
     return *ref ? GRID_OK : GRID_ERR_EMPTY;
 }
@@ -60,7 +61,8 @@ static enum grid_status take_input(struct grid_call_input *input, struct grid_by
         return GRID_OK;
     struct grid_pieces pieces = grid_encode_bytes(&room, bytes);
     GRID_TRY(grid_encoded_share(input->client, input->task, pieces.items, pieces.count,
-                                GRID_BODY_MAX + pieces.items[0].size, &input->own[0]));
+                                GRID_BODY_MAX + pieces.items[0].size, &input->timeout_ms,
+                                &input->own[0]));
     if ((input->refs[0] = input->own[0]))
         input->bytes = GRID_NO_BYTES;
     return GRID_OK;

@@ -3,10 +3,11 @@
 
 #include "internal.h"
 
-/* Zero it, and set the first two. */
+/* Zero it, and set the first two, and for a call the third. */
 struct grid_call_input {
     struct grid_client *client;
     const char *task;
+    uint64_t timeout_ms; /* what is left of it */
 
     struct grid_bytes bytes;
     struct grid_ref *refs[GRID_PLACE_COUNT]; /* that stand in it */

@@ -126,6 +126,7 @@ static enum grid_status make_client(struct grid_client **made)
     grid_list_init(&client->uncollected);
     grid_list_init(&client->sender.held);
     grid_list_init(&client->due);
+    grid_list_init(&client->held);
     grid_list_init(&client->nears);
     grid_list_init(&client->callbacks);
     grid_list_init(&client->waiters);

@@ -223,6 +223,15 @@ void grid_thread_interrupt_by(bool (*is_interrupted)(void))
     interrupter = is_interrupted;
 }
 
+bool grid_is_interrupted(uint64_t *check_ms)
+{
+    if (!interrupter || *check_ms > grid_now_ms())
+        return false;
+    bool is_interrupted = *check_ms > 0 && interrupter();
+    *check_ms = grid_now_ms() + INTERRUPT_MS;
+    return is_interrupted;
+}
+
 /* Returns when to check again. */
 static uint64_t check_interrupt(struct grid_future *future, uint64_t due_ms)
 {

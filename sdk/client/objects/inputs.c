@@ -1,6 +1,7 @@
 /* Calls that have references among their arguments. One waits here until they are all ready. Then
  * the small values are put into its input, and the objects are named in its tail. So a chain of
- * calls takes a round trip for each, and the node needs to know nothing of it. */
+ * calls takes a round trip for each, and the node needs to know nothing of it. Meanwhile
+ * the call's names are pinned, so that a push or a put does not change what it runs on. */
 #include "ref.h"
 
 #include <stdlib.h>
@@ -15,6 +16,11 @@ struct grid_inputs {
     size_t pending_count;
     uint64_t session; /* in which its large arguments were made */
     struct input places[GRID_PLACE_COUNT];
+
+    struct grid_future *describe; /* which counts as pending */
+    enum grid_status describe_status;
+    struct grid_buffer description; /* or why that has failed */
+    struct grid_future *keeper;     /* an empty map, for which the node keeps the data sets */
 };
 
 /* A request that is being encoded anew. */
@@ -75,11 +81,25 @@ static enum grid_status make_draft(const struct grid_inputs *inputs, bool inline
     return grid_buffer_status(&draft->fields);
 }
 
+/* With the pinned names, if it has any. */
+static struct grid_packet read_call(const struct grid_future *future)
+{
+    struct grid_packet call = {GRID_CALL};
+    struct grid_description description;
+    struct grid_cursor cursor = grid_cursor_over(grid_buffer_bytes(&future->bytes));
+    grid_fields_get(&cursor, &call);
+    if (grid_buffer_size(&future->inputs->description) == 0)
+        return call;
+    cursor = grid_cursor_over(grid_buffer_bytes(&future->inputs->description));
+    grid_codec_get(&cursor, GRID_LAYOUT(GRID_DESCRIPTION), &description);
+    call.call.task = description.pinned_name;
+    call.call.data = description.pinned_data;
+    return call;
+}
+
 static enum grid_status encode(struct grid_future *future, bool inlines_arguments)
 {
-    struct draft draft = {.call.type = GRID_CALL};
-    struct grid_cursor fields = grid_cursor_over(grid_buffer_bytes(&future->bytes));
-    grid_fields_get(&fields, &draft.call);
+    struct draft draft = {read_call(future)};
     enum grid_status status = make_draft(future->inputs, inlines_arguments, &draft);
     if (status == GRID_OK) {
         struct grid_buffer old = future->bytes;
@@ -97,11 +117,12 @@ static enum grid_status encode(struct grid_future *future, bool inlines_argument
 
 enum grid_status grid_inputs_encode(struct grid_future *future)
 {
-    for (size_t place = 0; place < GRID_PLACE_COUNT; place++) {
-        const struct grid_ref *ref = future->inputs->places[place].ref;
-        if (ref && ref->status != GRID_OK && ref->status != GRID_ERR_PENDING)
-            return grid_fail(ref->status, "%.*s", GRID_SHOW(grid_buffer_bytes(&ref->bytes)));
-    }
+    const struct grid_inputs *inputs = future->inputs;
+    for (size_t place = 0; place < GRID_PLACE_COUNT; place++)
+        GRID_TRY(inputs->places[place].ref ? grid_ref_check(inputs->places[place].ref) : GRID_OK);
+    if (inputs->describe_status != GRID_OK)
+        return grid_fail(inputs->describe_status, "%.*s",
+                         GRID_SHOW(grid_buffer_bytes(&inputs->description)));
     return future->type == GRID_CALL ? encode(future, false) : GRID_OK;
 }
 
@@ -170,6 +191,44 @@ enum grid_status grid_inputs_attach(struct grid_future *future,
     return GRID_OK;
 }
 
+static void on_described(void *owner, struct grid_future *describe)
+{
+    struct grid_future *future = owner;
+    struct grid_inputs *inputs = future->inputs;
+    describe->abandoned = true;
+    inputs->describe = NULL;
+    grid_buffer_append(&inputs->description, grid_buffer_bytes(&describe->bytes));
+    inputs->describe_status = inputs->description.failed ? GRID_ERR_NO_MEMORY : describe->status;
+    if (--inputs->pending_count == 0 || inputs->describe_status != GRID_OK) {
+        make_due(future->client, future);
+        return;
+    }
+    struct grid_packet call = read_call(future);
+    if (call.call.data.size > 0 &&
+        grid_future_new(
+            future->client,
+            GRID_PACKET(GRID_MAP, .map = {.task = call.call.task, .data = call.call.data}),
+            &inputs->keeper) == GRID_OK)
+        grid_future_queue(inputs->keeper, 0);
+}
+
+static void pin(struct grid_future *future)
+{
+    struct grid_inputs *inputs = future->inputs;
+    struct grid_packet call = read_call(future);
+    inputs->describe_status = grid_future_new(
+        future->client, GRID_PACKET(GRID_DESCRIBE, .describe = {call.call.task, call.call.data}),
+        &inputs->describe);
+    if (inputs->describe_status != GRID_OK) {
+        grid_buffer_printf(&inputs->description, "%s", grid_last_error());
+        return;
+    }
+    inputs->describe->on_answered = on_described;
+    inputs->describe->owner = future;
+    inputs->pending_count++;
+    grid_future_queue(inputs->describe, 0);
+}
+
 void grid_inputs_start(struct grid_future *future)
 {
     bool has_failed = false;
@@ -179,6 +238,8 @@ void grid_inputs_start(struct grid_future *future)
     }
     if (future->inputs->pending_count == 0 || has_failed)
         make_due(future->client, future);
+    else if (future->type == GRID_CALL)
+        pin(future);
 }
 
 /* If they do not fit, the request goes as it is, and the node says that they are lost. */
@@ -202,5 +263,10 @@ void grid_inputs_release(struct grid_future *future)
     for (size_t place = 0; place < GRID_PLACE_COUNT; place++)
         if (inputs->places[place].ref)
             grid_ref_release(inputs->places[place].ref);
+    if (inputs->describe)
+        grid_future_release(inputs->describe);
+    if (inputs->keeper)
+        grid_future_release(inputs->keeper);
+    grid_buffer_fini(&inputs->description);
     free(inputs);
 }

@@ -19,6 +19,7 @@ enum grid_status grid_ref_new(struct grid_client *client, int type, struct grid_
         return grid_fail_memory();
     **ref = (struct grid_ref){client, 1, type};
     grid_list_init(&(*ref)->dependents);
+    grid_list_init(&(*ref)->held_link);
     client->future_count++;
     return GRID_OK;
 }
@@ -29,7 +30,7 @@ void grid_ref_set_object(struct grid_ref *ref, const struct grid_reference *refe
     assert(!grid_ref_is_object(ref));
     ref->reference = *reference;
     ref->hold = hold;
-    ref->client->hold_count++;
+    grid_list_append(&ref->client->held, &ref->held_link);
 }
 
 enum grid_status grid_ref_set_value(struct grid_ref *ref, struct grid_pieces pieces)
@@ -43,16 +44,46 @@ enum grid_status grid_ref_set_value(struct grid_ref *ref, struct grid_pieces pie
     return GRID_OK;
 }
 
+/* Queues a request whose reply nobody reads. Returns its number, or zero. */
+static uint64_t tell(struct grid_client *client, const struct grid_packet *request)
+{
+    struct grid_future *future;
+    if (client->closed || grid_future_new(client, request, &future) != GRID_OK)
+        return 0;
+    future->abandoned = true;
+    grid_future_queue(future, 0);
+    return future->sequence;
+}
+
 void grid_hold_release(struct grid_client *client, uint64_t hold, bool is_unmapped)
 {
-    struct grid_future *release;
-    if (client->closed ||
-        grid_future_new(client,
-                        GRID_PACKET(GRID_OBJECT_RELEASE, .object_release = {hold, is_unmapped}),
-                        &release) != GRID_OK)
-        return;
-    release->abandoned = true;
-    grid_future_queue(release, 0);
+    tell(client, GRID_PACKET(GRID_OBJECT_RELEASE, .object_release = {hold, is_unmapped}));
+}
+
+/* An argument is put back into its call instead, and one with no key is still being made. */
+void grid_refs_hold_again(struct grid_client *client)
+{
+    grid_list_each (ref, &client->held, struct grid_ref, held_link)
+        if (!ref->is_argument && ref->reference.node)
+            ref->hold = tell(
+                client, GRID_PACKET(GRID_OBJECT_HOLD,
+                                    .object_hold = {{&ref->reference, sizeof ref->reference}}));
+}
+
+void grid_host_leave(struct grid_client *client)
+{
+    pthread_mutex_lock(&client->lock);
+    bool has_holds = !grid_list_empty(&client->held);
+    for (struct grid_ref *ref; (ref = grid_list_pop(&client->held, struct grid_ref, held_link));) {
+        grid_hold_release(client, ref->hold, false);
+        ref->reference.size = 0;
+        ref->status = GRID_ERR_EXPIRED;
+        grid_buffer_clear(&ref->bytes);
+        grid_buffer_printf(&ref->bytes, "the object is lost: the task that held it has ended");
+    }
+    if (has_holds)
+        grid_link_flush(client);
+    pthread_mutex_unlock(&client->lock);
 }
 
 void grid_ref_release(struct grid_ref *ref)
@@ -66,7 +97,7 @@ void grid_ref_release(struct grid_ref *ref)
     if (ref->use_count > 0)
         return;
     if (grid_ref_is_object(ref)) {
-        client->hold_count--;
+        grid_list_remove(&ref->held_link);
         grid_hold_release(client, ref->hold, !ref->is_mapped_by_child);
     }
     if (client->closed)
@@ -122,7 +153,7 @@ enum grid_status grid_encoded_put(struct grid_client *client, enum grid_type typ
 
 enum grid_status grid_encoded_share(struct grid_client *client, const char *task,
                                     const struct grid_bytes *pieces, size_t count, size_t size_max,
-                                    struct grid_ref **ref)
+                                    uint64_t *timeout_ms, struct grid_ref **ref)
 {
     struct grid_pieces value = {pieces, count};
     uint64_t size = grid_pieces_size(value);
@@ -130,7 +161,12 @@ enum grid_status grid_encoded_share(struct grid_client *client, const char *task
     if (size <= size_max && (size < GRID_OBJECT_MIN || !client || !grid_client_is_local(client)))
         return GRID_OK;
     GRID_TRY(make(client, 0, ref));
+    uint64_t deadline_ms = *timeout_ms ? grid_deadline(grid_now_ms(), *timeout_ms) : 0;
+    (*ref)->deadline_ms = deadline_ms;
     GRID_TRY(finish(ref, grid_object_write_argument(*ref, task, value, size > size_max)));
+    uint64_t now_ms = grid_now_ms();
+    if (deadline_ms)
+        *timeout_ms = deadline_ms > now_ms ? deadline_ms - now_ms : 1;
     if (!grid_ref_is_object(*ref))
         finish(ref, GRID_ERR_EMPTY);
     return GRID_OK;
@@ -170,9 +206,7 @@ static enum grid_status await(struct grid_ref *ref)
 {
     struct grid_future *future;
     if (ref->status != GRID_ERR_PENDING)
-        return ref->status
-                   ? grid_fail(ref->status, "%.*s", GRID_SHOW(grid_buffer_bytes(&ref->bytes)))
-                   : GRID_OK;
+        return grid_ref_check(ref);
     GRID_TRY(grid_future_new(ref->client, GRID_PACKET(GRID_NOTHING), &future));
     enum grid_status status =
         grid_inputs_attach(future, (struct grid_ref *[GRID_PLACE_COUNT]){ref});
@@ -214,8 +248,8 @@ static enum grid_status make_object(struct grid_ref *ref, struct grid_reference 
     GRID_TRY(finish(&made, grid_object_write(made, (struct grid_pieces){&bytes, 1})));
     pthread_mutex_lock(&ref->client->lock);
     if (!grid_ref_is_object(ref)) {
-        ref->reference = made->reference;
-        ref->hold = made->hold;
+        grid_ref_set_object(ref, &made->reference, made->hold);
+        grid_list_remove(&made->held_link);
         made->reference.size = 0;
     }
     *reference = ref->reference;

@@ -19,6 +19,8 @@ struct grid_ref {
 
     struct grid_reference reference; /* its size is zero unless it is an object */
     uint64_t hold;
+    struct grid_list held_link;   /* among its client's objects */
+    uint64_t deadline_ms;         /* of sending it, or zero */
     struct grid_mapping argument; /* of a large argument: the mapping that it was written through */
     bool is_argument;
     bool is_mapped_by_child; /* a fork has copied a mapping that this process cannot take back */
@@ -38,6 +40,14 @@ static inline enum grid_status grid_ref_check_client(const struct grid_ref *ref,
                                              "its name, from grid_ref_name");
 }
 
+/* Fails if its call has, or it has expired. */
+static inline enum grid_status grid_ref_check(const struct grid_ref *ref)
+{
+    return ref->status == GRID_OK || ref->status == GRID_ERR_PENDING
+               ? GRID_OK
+               : grid_fail(ref->status, "%.*s", GRID_SHOW(grid_buffer_bytes(&ref->bytes)));
+}
+
 /* ref.c */
 
 /* It has one use, and is neither pending nor anything else yet. */
@@ -51,6 +61,9 @@ void grid_ref_release(struct grid_ref *ref);
 
 /* Has the node end the hold of this number, if there is one. */
 void grid_hold_release(struct grid_client *client, uint64_t hold, bool is_unmapped);
+
+/* In a new session, holds all its objects again. They may well be on other nodes. */
+void grid_refs_hold_again(struct grid_client *client);
 
 /* Without the lock: waits until it is not pending, and fails if its call has. */
 enum grid_status grid_ref_await(struct grid_ref *ref);

@@ -126,6 +126,7 @@ enum grid_status grid_result_load(struct grid_future *future)
     struct grid_reference reference = future->ref->reference;
     bool may_stay_mapped = client->mapped_count < MAPPED_COUNT_MAX;
     GRID_TRY(provide_loaded(future));
+    GRID_TRY(grid_ref_check(future->ref));
     if (client->closed && reference.size > 0)
         return grid_fail(GRID_ERR_EXPIRED, "the result is lost: its client has disconnected");
     future->loaded->fork_count = grid_forks_made();

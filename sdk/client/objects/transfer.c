@@ -57,8 +57,11 @@ static enum grid_status create(struct grid_ref *ref, uint64_t size)
     struct grid_future *future;
     struct grid_reply *reply;
     struct grid_reference reference;
+    struct grid_call_options options = {0};
+    if (ref->deadline_ms)
+        options.timeout_ms = 1 + (uint64_t)grid_timeout_until(ref->deadline_ms, grid_now_ms());
     GRID_TRY(grid_request_start(
-        ref->client, GRID_PACKET(GRID_OBJECT_CREATE, .object_create = {size}), NULL, &future));
+        ref->client, GRID_PACKET(GRID_OBJECT_CREATE, .object_create = {size}), &options, &future));
     pthread_mutex_lock(&ref->client->lock);
     grid_ref_set_object(ref, &(struct grid_reference){.size = size}, future->sequence);
     pthread_mutex_unlock(&ref->client->lock);
@@ -86,7 +89,7 @@ static enum grid_status send_pieces(struct grid_ref *ref, struct grid_pieces pie
 
 static enum grid_status upload(struct grid_ref *ref, struct grid_pieces pieces)
 {
-    struct grid_window window = {0};
+    struct grid_window window = {.deadline_ms = ref->deadline_ms};
     uint8_t *room = malloc(GRID_OBJECT_PIECE_SIZE);
     enum grid_status status =
         send_pieces(ref, pieces, grid_pieces_object_size(pieces), room, &window);

@@ -722,6 +722,7 @@ void grid_requests_restart(struct grid_client *client)
             requeue(future);
     }
     assert(client->sent_cost == 0);
+    grid_refs_hold_again(client);
 }
 
 void grid_requests_fail(struct grid_client *client, enum grid_status status, const char *cause)

@@ -9,7 +9,9 @@ enum { GRID_PIECE_SIZE = 1 << 20, GRID_PIECES_IN_FLIGHT = 4 };
 /* The requests that are under way. Zero it to begin. */
 struct grid_window {
     struct grid_future *futures[GRID_PIECES_IN_FLIGHT];
-    uint64_t count; /* of all that were started */
+    uint64_t count;       /* of all that were started */
+    uint64_t deadline_ms; /* or zero */
+    uint64_t check_ms;
 };
 
 /* First waits for the oldest, if the window is full. Unless `oldest` is NULL, it gets that one's

@@ -23,10 +23,11 @@ GRID_API enum grid_status grid_encoded_put(struct grid_client *client, enum grid
                                            struct grid_ref **ref);
 
 /* The same for an argument of one call of `task`. If that is better sent with the call, and has at
- * most `size_max` bytes, *ref is NULL. */
+ * most `size_max` bytes, *ref is NULL. What it takes of the call's timeout, it subtracts. */
 GRID_API enum grid_status grid_encoded_share(struct grid_client *client, const char *task,
                                              const struct grid_bytes *pieces, size_t count,
-                                             size_t size_max, struct grid_ref **ref);
+                                             size_t size_max, uint64_t *timeout_ms,
+                                             struct grid_ref **ref);
 
 /* The size of a finished future's result if that is an object, and otherwise zero. */
 GRID_API uint64_t grid_future_object_size(const struct grid_future *future);

@@ -4,7 +4,7 @@
  * Give it to a call in the `refs` of its options. A large value is then an *object*: it lies in a
  * node's shared memory, and tasks read it in place.
  *
- * An object lasts until each reference to it is freed, or its client has disconnected. If its node
+ * An object lasts until each reference to it is freed, or its client or task has ended. If its node
  * stops first, then whatever needs it fails with GRID_ERR_EXPIRED. Threads may share a reference,
  * but it serves only the client that made it. */
 #ifndef GRID_REF_H

@@ -73,10 +73,10 @@ static bool parse(PyObject *given, struct request *request)
     int is_fresh, listens;
     PyObject *finished;
     if (!PyArg_ParseTuple(given, "O&y(KpO&O&Kp)KOyO!", grid_python_pointer, &request->input.client,
-                          &request->input.task, &options->timeout_ms, &is_fresh, grid_python_name,
-                          &options->data, grid_python_name, &options->node, &options->run_limit_ms,
-                          &listens, &on_progress, &finished, &request->signature, &PyTuple_Type,
-                          &request->arguments))
+                          &request->input.task, &request->input.timeout_ms, &is_fresh,
+                          grid_python_name, &options->data, grid_python_name, &options->node,
+                          &options->run_limit_ms, &listens, &on_progress, &finished,
+                          &request->signature, &PyTuple_Type, &request->arguments))
         return false;
     request->finished = Py_IS_TYPE(finished, finished_type) ? (struct finished *)finished : NULL;
     options->fresh = is_fresh;
@@ -91,6 +91,7 @@ static bool start(struct call *call, struct request *request)
 {
     const struct grid_python_input *input = &request->input;
     request->options.refs = input->has_refs ? input->refs : NULL;
+    request->options.timeout_ms = input->timeout_ms;
     call->type = (unsigned char)request->signature[0];
     call->finished = request->finished;
     Py_INCREF((PyObject *)call);

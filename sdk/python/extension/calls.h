@@ -13,6 +13,7 @@
 struct grid_python_input {
     struct grid_client *client;
     const char *task;
+    uint64_t timeout_ms; /* what is left of a call's */
 
     struct grid_bytes bytes;
     struct grid_ref *refs[GRID_ARGUMENT_MAX];

@@ -32,7 +32,7 @@ static enum grid_status share_pieces(struct grid_python_input *input, struct gri
     struct grid_ref **ref = &input->own[input->place];
     enum grid_status status;
     GRID_PYTHON_WAIT(status, grid_encoded_share(input->client, input->task, pieces.items,
-                                                pieces.count, size_max, ref));
+                                                pieces.count, size_max, &input->timeout_ms, ref));
     GRID_TRY(status);
     input->has_refs |= (input->refs[input->place] = *ref) != NULL;
     return *ref ? GRID_OK : GRID_ERR_EMPTY;

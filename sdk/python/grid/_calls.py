@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from ._native import NativeCall
 from ._output import Printer, to_stderr
-from .errors import Error
+from .errors import Error, Expired
 from .refs import Ref
 
 if TYPE_CHECKING:
     from ._dispatcher import Dispatcher, Dispatchers
 
 FETCHED_MAX = 64 << 20  # a larger result is fetched only if it is asked for
+MUTABLE_TYPES = frozenset((b"D", b"F", b"L", b"I", b"A", b"v"))
 NOTHING_SENT = b"", 0, None
 
 
@@ -31,14 +32,14 @@ class _Unread:
     """In place of a future's result, which is still on the grid."""
 
     def __init__(self, ref: Ref) -> None:
-        self.ref: Ref | None = ref
+        self._ref, self._lock = ref, threading.Lock()
         self._value: Any = None
-        self._lock = threading.Lock()
+        self.is_read = False
 
     def read(self) -> Any:
         with self._lock:
-            if self.ref:
-                self._value, self.ref = self.ref.get(), None
+            if not self.is_read:
+                self._value, self.is_read = self._ref.get(), True
             return self._value
 
 
@@ -54,6 +55,7 @@ class Call(Future[Any], NativeCall):
     printer: Printer | None = None
     is_awaited = False  # its only callback is asyncio's, which never waits
     has_refs = is_argument = False
+    _ref: Ref | None = None  # what later calls are given, whatever is done to the result
     attempt_count = 1
 
     def fail(self, failure: Exception) -> None:
@@ -67,19 +69,33 @@ class Call(Future[Any], NativeCall):
 
     def take_result(self, make_array: object) -> Any:
         size, dispatchers = self._object_size(), self.dispatchers
-        is_wanted = self.is_awaited or not (self.is_argument or self.has_refs or size > FETCHED_MAX)
-        if not size or (is_wanted and dispatchers):
+        if not size and self._sent[0][:1] not in MUTABLE_TYPES:
             return self._take(make_array)
         if not dispatchers or not self.dispatcher:  # it has been cancelled
             return self._drop()
         self._refer(ref := Ref(dispatchers))
-        self._drop()
-        self.dispatcher.unread.add(self)
-        return _Unread(ref)
+        if not size or self._is_wanted(size):
+            result = self._take(make_array)
+        else:
+            self._drop()
+            self.dispatcher.unread.add(self)
+            result = _Unread(ref)
+        self._ref = ref
+        return result
+
+    def _is_wanted(self, size: int) -> bool:
+        """An event loop must not have to fetch it."""
+        return self.is_awaited or not (self.is_argument or self.has_refs or size > FETCHED_MAX) \
+            or any(getattr(callback, "__module__", "") == "asyncio.futures"
+                   for callback in self._done_callbacks)
 
     def result(self, timeout: float | None = None) -> Any:
         result = super().result(timeout)
-        return result.read() if type(result) is _Unread else result
+        if type(result) is not _Unread:
+            return result
+        if not result.is_read and self.dispatcher and self.dispatcher.is_closed:
+            raise Expired("the result stayed on the grid, and its client has closed", "expired")
+        return result.read()
 
     def as_argument(self, dispatchers: Dispatchers, may_be_pending: bool) -> Any:
         """A reference to its result if there is one to be had, and otherwise that result."""
@@ -87,8 +103,9 @@ class Call(Future[Any], NativeCall):
         if may_be_pending and self.dispatchers is dispatchers and not self.cancelled() \
                 and self._refer(ref := Ref(dispatchers)):
             return ref
-        result = super().result()
-        return (result.ref or result.read()) if type(result) is _Unread else result
+        super().result()
+        return self._ref if self._ref and self.dispatcher and not self.dispatcher.is_closed \
+            else self.result()
 
     def _hear(self, piece: bytes) -> None:
         if dispatcher := self.dispatcher:

@@ -59,7 +59,7 @@ class Dispatcher:
         self.unread: weakref.WeakSet[Call] = weakref.WeakSet()  # whose results are on the grid
         self._on_output = OnOutput(
             lambda number, piece: self.hear(self._maps.get(number), piece.read()))
-        self.is_closing = self._is_refusing = False
+        self.is_closing = self.is_closed = self._is_refusing = False
         self._when_quiet: list[Callable[[], None]] = []
         self._bell, self._ringer = socket.socketpair()
         self._ringer.setblocking(False)
@@ -186,6 +186,7 @@ class Dispatcher:
                 self._bell.recv(4096)
         atexit.unregister(self._close_at_exit)
         self._read_unread()
+        self.is_closed = True
         self.callbacks.close()
         self.connection.close()
         self._ringer.close()
@@ -232,7 +233,7 @@ class Dispatcher:
                 call.resend(call, failure)
                 return call._stop() if call.done() else None  # its cancel found nothing to stop
         except Exception as failure:
-            outcome, how = failure, call.set_exception
+            outcome, how = failure.with_traceback(None), call.set_exception  # or it keeps arguments
         self.finish_output(call)
         self.callbacks.after(call, partial(call.settle, how, outcome))
         self._calls.discard(call)

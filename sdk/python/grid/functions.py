@@ -32,7 +32,7 @@ _PLAIN = frozenset((float, int, bool, str, bytes, list, dict))
 
 def _has_refs(arguments: tuple[Any, ...]) -> bool:
     return not _PLAIN.issuperset(map(type, arguments)) \
-        and any(isinstance(one, (Ref, Future)) for one in arguments)
+        and any(isinstance(one, (Ref, Future, asyncio.Future)) for one in arguments)
 
 
 def _contents(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -170,6 +170,8 @@ class Function:
     def _resolve(self, arguments: tuple[Any, ...], may_be_pending: bool) -> tuple[Any, ...]:
         """A future becomes a reference or its result, and a reference becomes this client's."""
         def resolve(given: Any) -> Any:
+            if isinstance(given, asyncio.Future):
+                given = getattr(given, "_grid_call", given)
             if isinstance(given, Call):
                 given = given.as_argument(self._dispatchers, may_be_pending)
             elif isinstance(given, Future):
@@ -227,7 +229,10 @@ class Function:
 
     def aio(self, *arguments: Any) -> asyncio.Future[Any]:
         """The call, to be awaited."""
-        return asyncio.wrap_future(self._start(arguments, is_awaited=True))
+        call = self._start(arguments, is_awaited=True)
+        awaited = asyncio.wrap_future(call)
+        setattr(awaited, "_grid_call", call)
+        return awaited
 
     def _columns(self, codec: Codec, iterables: Iterable[Iterable[Any]]) -> list[Iterator[Any]]:
         """One for each argument. A DataFrame gives a value its rows, or else is its columns."""

@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 def _typed(value: Any) -> tuple[str, Any]:
     """The letter of the type that it is put as, and the form that the extension takes."""
-    numpy = sys.modules.get("numpy")
+    numpy, pandas = sys.modules.get("numpy"), sys.modules.get("pandas")
+    if pandas and isinstance(value, pandas.Series) and value.index.dtype.kind != "O" \
+            and numpy and isinstance(value.dtype, numpy.dtype) and value.dtype.kind in "biufc":
+        value = value.to_numpy()
     if isinstance(value, (bytes, bytearray)):
         return "y", value
     if isinstance(value, (array.array, memoryview)) or (

@@ -219,7 +219,7 @@ def test_a_terminal_gets_a_progress_bar_with_rate_and_time_left(grid):
     (["demo.echo", "--range", "1-5"], "invalid --range '1-5'"),
     (["demo.add", "--range", "1:5"], "the function takes 2"),
     (["demo.add", "--blocks", "1KiB"], "for a bytes task"),
-    (["demo.echo", "--blocks", "65MiB"], "over the limit"),
+    (["demo.echo", "--blocks", "1000000GiB"], "over the limit"),
     (["demo.echo", "--blocks", "1KiB", "--keep-going"], "would leave a hole"),
 ])
 def test_wrong_usage_is_explained(grid, words, message):

@@ -27,7 +27,7 @@ def test_only_versioned_grid_symbols_are_exported(home):
     declared |= sized | {name + "_sized_" for name in sized}
     assert {re.fullmatch(r"(\w+)@@GRID_\d", name)[1] for name in names} \
         == declared | {"grid_host_connect", "grid_host_enter", "grid_host_inspect",
-                       "grid_value_stamp_"}
+                       "grid_host_leave", "grid_value_stamp_"}
     assert not re.search(r"GRID_API [^;]*struct grid_\w+_options \*", headers)
 
 

@@ -1,13 +1,16 @@
 """Objects by reference: puts, futures as arguments, and large arguments and results."""
+import asyncio
 import concurrent.futures
 import gc
 import itertools
 import os
 import random
+import signal
 import threading
 from pathlib import Path
 
 import numpy
+import pandas
 import pytest
 
 from binding import PROGRAM_ENV, connected, package, run_program  # noqa: F401
@@ -194,9 +197,9 @@ def test_a_task_cannot_change_an_object_or_see_a_later_one_of_another_module(hom
     with package.Client(home.data) as client:
         said = []
         for ref in client.put(ramp(1)), client.put(ramp(9)):
-            with pytest.raises(package.TaskCrashed):
-                client.objects.scribble.options(output=said.append)(ref)
-            assert ref.get()[0] == 0 and said == []
+            for _ in range(2):  # it changes only a copy, which lasts as long as the task
+                assert client.objects.scribble.options(output=said.append)(ref) == -1
+            assert ref.get()[0] == client.objects.keep(ref) == 0 and said == []
         assert use(home)["disk"] > 0
         del ref
         ones = numpy.ones(MIB // 8)
@@ -228,6 +231,58 @@ def test_tasks_put_chain_return_and_open_objects(near_or_far, remote):
         client.ref(held.name[:9] + ("0" if held.name[9] != "0" else "1") + held.name[10:])
     with pytest.raises(package.Invalid, match="is not the name of an object"):
         client.ref(held.name[:-2])
+
+
+def test_a_task_returns_an_array_of_its_own_dtype_and_its_holds_end_with_it(client, tasks, grid):
+    for numbers in numpy.arange(9.0), ramp(2):
+        right, wrong = client.put(numbers), client.put(numbers.astype("i8"))
+        assert numpy.array_equal(tasks.opened.job(right.name).result(60), numbers)
+        with pytest.raises(package.TaskError, match="f64s"):
+            tasks.opened(wrong.name)
+        assert numpy.array_equal(tasks.opened(right.name), numbers)
+        del right, wrong
+        await_freed(grid)
+
+
+def test_a_call_that_waits_for_its_argument_keeps_its_version_and_data(client, tasks, grid):
+    grid.publish(grid.build("bird.c"))
+    grid.run("data", "put", "d", "-", stdin="old")
+    gate = client.probe.nap.submit("1500")
+    waiting = client.bird.tell.options(data="d").submit(gate)
+    wait_for(lambda: grid.node()["calls"] == 1)
+    grid.run("data", "put", "d", "-", stdin="new")
+    grid.publish(grid.build("bird.c", VERSION="2.0.0", SICKNESS=""))
+    assert waiting.result() == b"1.0.0 old"
+    assert client.bird.tell.options(data="d")(gate) == b"2.0.0 new"
+    with pytest.raises(package.NotFound, match="absent"):
+        client.bird.tell.options(data="absent")(client.probe.nap.submit("100"))
+
+
+@pytest.mark.parametrize("count", [10, MIB])
+def test_a_future_stands_for_its_result_as_that_came(near_or_far, count):
+    tasks = near_or_far.objects
+    made = tasks.ramp.submit(count)
+    made.result()[:] = 0
+    assert tasks.total(made) == count * (count - 1) / 2
+
+    async def chain():
+        return await tasks.total.aio(tasks.scale.aio(made, 2))
+    assert asyncio.run(chain()) == count * (count - 1)
+    assert tasks.same(near_or_far.put(pandas.Series([1, 2], dtype="f4"))).dtype == "f4"
+
+
+def test_a_deadline_covers_sending_a_large_argument(remote):
+    remote.publish(OBJECTS)
+    with package.Client(remote.credential("far", "client")) as client:
+        total = client.objects.total
+        assert total([1.0]) == 1
+        os.kill(remote.pid, signal.SIGSTOP)
+        try:
+            with pytest.raises(package.Timeout, match="timed out"):
+                total.options(deadline=0.2)(ramp(70))
+        finally:
+            os.kill(remote.pid, signal.SIGCONT)
+        await_freed(remote)
 
 
 def test_a_published_object_outlasts_a_restart(client, tasks, grid):
@@ -329,6 +384,25 @@ def test_an_object_whose_node_is_lost_is_an_error_unless_it_has_a_copy(cluster):
             with pytest.raises(package.Expired, match="the object is lost"):
                 read()
         assert tasks.total(copied) == copied.get().sum() == ramp(3).sum()
+
+
+def test_an_object_outlasts_a_pause_of_its_owner_and_the_stop_of_its_clients_node(cluster):
+    founder, second, third = cluster.nodes
+    with package.Client(
+            founder.credential("roving", "client", "--address", second.address)) as client:
+        made = client.objects.ramp.options(node=third.address).submit(70 * MIB // 8)
+        assert client.objects.total(made) == ramp(70).sum()
+        os.kill(third.pid, signal.SIGSTOP)
+        try:
+            with pytest.raises(package.Error, match="lost|unknown"):
+                client.objects.total(made)
+        finally:
+            os.kill(third.pid, signal.SIGCONT)
+        wait_for(lambda: not client.objects.total.submit(made).exception())
+        second.run("down")
+        wait_for(lambda: use(founder)["count"] == 1 or use(third)["count"] == 1)
+        assert client.objects.total(made) == ramp(70).sum()
+        assert client.objects.where(made).startswith(str(third.data))
 
 
 def test_many_threads_chain_cancel_and_free_at_random(cluster):
