@@ -148,8 +148,8 @@ grid_queue = partial(grid_bench, ["queue-durable"])
 def redis_tls(rig: Rig, *options: Word) -> list[Word]:
     """Starts a Redis that takes only mutual TLS, and gives the file that its client needs."""
     pem = "redis.pem"
-    (rig.folder / pem).write_bytes(rig.run("openssl", "req", "-x509", "-newkey", "ed25519", "-noenc",
-                                           "-subj", "/CN=bench", "-keyout", "-"))
+    (rig.folder / pem).write_bytes(rig.run("openssl", "req", "-x509", "-newkey", "ed25519",
+                                           "-noenc", "-subj", "/CN=bench", "-keyout", "-"))
     redis_server(rig, *options, "--port", 0, "--tls-port", rig.port, "--tls-cert-file", pem,
                  "--tls-key-file", pem, "--tls-ca-cert-file", pem)
     return [pem]

@@ -147,7 +147,7 @@ static bool check_pack(struct grid_bytes input)
     return is_served;
 }
 
-/* The empty key and those after it are answered singly. */
+/* The empty key fails by itself. */
 static void sow_pack(void)
 {
     static const char keys[] = "\1a\1b\0\1c";

@@ -36,7 +36,7 @@ struct grid_caching {
 
     struct grid_cache cache;
     struct grid_timer timer;
-    bool has_served; /* in this turn */
+    bool has_served; /* or forwarded, in this turn */
     bool is_busy;    /* its latest requests came close together */
     uint64_t served_ns;
     struct grid_spin spin;

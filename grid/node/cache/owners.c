@@ -55,6 +55,7 @@ static void start_rpc(struct grid_owner_request *request, struct grid_peer *owne
     struct grid_pending *pending = &request->pending;
     assert(!owners->is_holding && !pending->rpc.connection && owner != cluster->self);
     owners->in_flight_count += !request->has_loader;
+    request->caching->has_served = true;
     grid_rpc_start(
         &owner->connection, &pending->rpc,
         GRID_REQUEST(GRID_CACHE_FORWARD,

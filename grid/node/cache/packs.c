@@ -168,15 +168,16 @@ static void pass_on(struct grid_session *session, struct places *places, struct 
         if (!grid_codec_next(&list, GRID_LAYOUT(GRID_LOOKUP), &lookup))
             break;
         uint64_t sequence = places->first + places->offsets[places->answered_count++];
-        if (lookup.outcome == GRID_LOOKUP_FAILED) {
-            grid_session_reply(session, sequence, (enum grid_status)lookup.cached.stamp,
-                               lookup.cached.value);
-            continue;
-        }
-        if (sequence != run_end) {
+        bool has_failed = lookup.outcome == GRID_LOOKUP_FAILED;
+        if (sequence != run_end || has_failed) {
             send_found(session, run_first, run);
             run = (struct grid_bytes){start, 0};
             run_first = sequence;
+        }
+        if (has_failed) {
+            grid_session_reply(session, sequence, (enum grid_status)lookup.cached.stamp,
+                               lookup.cached.value);
+            continue;
         }
         run.size += (size_t)(list.at - start);
         run_end = sequence + 1;

@@ -560,12 +560,16 @@ static void answer_numbered(struct grid_future *future, uint64_t sequence, enum 
 static enum grid_status receive_found(struct grid_client *client, const struct grid_packet *packet)
 {
     struct grid_cursor list = grid_cursor_over(packet->found.lookups);
+    struct grid_future *pack = NULL; /* the latest, which its batch keeps until it has the lock */
     for (uint64_t sequence = packet->found.sequence; list.left > 0; sequence++) {
         struct grid_cached cached;
         bool is_ok = grid_cursor_varint(&list) == GRID_LOOKUP_OK;
         const uint8_t *start = list.at;
         grid_codec_get(&list, GRID_LAYOUT(GRID_CACHED), &cached);
-        struct grid_future *future = find_numbered(client, sequence);
+        bool is_in_pack = pack && sequence - pack->sequence < pack->packed_count &&
+                          pack->state == GRID_FUTURE_SENT;
+        struct grid_future *future = is_in_pack ? pack : find_numbered(client, sequence);
+        pack = future && future->packed_count > 0 ? future : NULL;
         enum grid_packet_type type = future ? future->type : GRID_CACHE_GET;
         bool is_get = type == GRID_CACHE_GET || type == GRID_PACK;
         if (list.failed ||

@@ -107,7 +107,7 @@ MALFORMED = {
     b"do not rise": hello() + frame(0, call(2) + call(2)),
     b"numbers do not": hello() + frame(0, pack(1, b"c", b"k", b"k") + call(2)),
     b"out of turn": hello() + frame(0, call(2) + pack(2, b"c", b"k")),
-    b"pack of gets is malformed": hello() + frame(0, pack(1, b"c", *[b"k"] * 257)),
+    b"pack is malformed": hello() + frame(0, pack(1, b"c", *[b"k"] * 257)),
     b"was not sent": hello() + frame(4, b"\x7f"),
     b"stray reply": hello() + frame(0, frame(16, b"\1\0\0")),
 }

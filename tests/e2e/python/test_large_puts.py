@@ -1,4 +1,4 @@
-"""A large put is sent from its caller's memory, which libgrid may use only until the put returns."""
+"""A large put is sent from its caller's memory, which libgrid may use only until it returns."""
 import ctypes
 import os
 import random
