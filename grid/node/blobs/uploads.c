@@ -108,7 +108,8 @@ static void on_piece_written(struct grid_background_work *background, enum grid_
 static void start_writing(struct grid_background_work *background, enum grid_status status)
 {
     (void)status;
-    *background = (struct grid_background_work){.work = write_piece, .on_done = on_piece_written};
+    background->work = write_piece;
+    background->on_done = on_piece_written;
     grid_background_add(GRID_OWNER(background, struct piece, background)->upload->thread,
                         background);
 }
