@@ -44,6 +44,13 @@ struct grid_descriptor_reply {
     char message[400];
 };
 
+/* How long both sides keep a segment that is free, in case it is wanted again. A large one takes
+ * longer to use, and to replace. */
+static inline uint64_t grid_spare_ms(uint64_t capacity)
+{
+    return 2000 + capacity / (256 << 10);
+}
+
 /* Neither blocks. With -1 no descriptor is sent. */
 bool grid_datagram_send(int socket, struct grid_bytes datagram, int fd);
 

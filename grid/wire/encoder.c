@@ -1,13 +1,8 @@
 #include "encoder.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include "base/units.h"
 #include "ndarray.h"
 #include "value.h"
-
-enum { HUGE_PAGES_MIN = 16 << 20 };
 
 struct reference {
     size_t place; /* among the encoder's own bytes */
@@ -30,26 +25,13 @@ enum grid_status grid_encoder_check(const struct grid_encoder *encoder, size_t s
     return grid_buffer_status(encoder->out);
 }
 
-/* Faulting in a large block by small pages takes longer than filling it. The advice covers all of
- * the block's pages, since realloc cannot move a mapping that has been split. */
-uint8_t *grid_reserve_to_fill(struct grid_buffer *buffer, size_t size)
-{
-    size_t capacity = buffer->capacity;
-    uint8_t *room = grid_buffer_reserve(buffer, size);
-    if (buffer->capacity > capacity && buffer->capacity >= HUGE_PAGES_MIN) {
-        size_t before = (uintptr_t)buffer->memory % (size_t)getpagesize();
-        madvise(buffer->memory - before, before + buffer->capacity, MADV_HUGEPAGE);
-    }
-    return room;
-}
-
 enum grid_status grid_encoder_grow(struct grid_encoder *encoder, size_t size)
 {
     GRID_TRY(grid_encoder_check(encoder, size));
     if (encoder->refers)
         GRID_TRY(check_within("a value, less its large arrays and bytes,",
                               grid_buffer_size(encoder->out), size, GRID_COPIED_MAX));
-    grid_reserve_to_fill(encoder->out, GRID_MIN(size, SIZE_MAX / 2) + GRID_CBOR_SLACK);
+    grid_buffer_reserve(encoder->out, GRID_MIN(size, SIZE_MAX / 2) + GRID_CBOR_SLACK);
     return grid_buffer_status(encoder->out);
 }
 

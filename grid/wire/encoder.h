@@ -54,9 +54,6 @@ static inline void grid_encoder_begin(struct grid_encoder *encoder)
 /* Whether it would still be within its limits with `size` more bytes. */
 enum grid_status grid_encoder_check(const struct grid_encoder *encoder, size_t size);
 
-/* As grid_buffer_reserve, for room that will soon be filled. */
-uint8_t *grid_reserve_to_fill(struct grid_buffer *buffer, size_t size);
-
 /* The slow half of grid_encoder_reserve. */
 enum grid_status grid_encoder_grow(struct grid_encoder *encoder, size_t size);
 

@@ -88,7 +88,7 @@ enum grid_status grid_result_view(struct grid_bytes bytes, enum grid_type type,
 static const char *copy(struct grid_holding *held, struct grid_bytes bytes)
 {
     grid_buffer_clear(&held->memory);
-    grid_reserve_to_fill(&held->memory, bytes.size + 1);
+    grid_buffer_reserve(&held->memory, bytes.size + 1);
     grid_buffer_append(&held->memory, bytes);
     return grid_buffer_text(&held->memory);
 }

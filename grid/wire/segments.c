@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 
-enum { KEPT_MS = 2000, RETRY_MS = 100, STEP_SIZE = 32 << 20 };
+enum { RETRY_MS = 100, STEP_SIZE = 32 << 20 };
 
 static enum grid_status fail_socket(struct grid_segments *segments)
 {
@@ -111,7 +111,7 @@ uint64_t grid_segments_trim(struct grid_segments *segments, uint64_t size_max)
     for (size_t i = 0; i < segments->kept_count; i++)
         size += segments->kept[i].capacity;
     for (; segments->kept_count > 0; due_ms = GRID_NEVER) {
-        due_ms = segments->kept[0].unused_ms + KEPT_MS;
+        due_ms = segments->kept[0].unused_ms + grid_spare_ms(segments->kept[0].capacity);
         if (size <= size_max && due_ms > grid_now_ms())
             break;
         size -= segments->kept[0].capacity;

@@ -144,7 +144,7 @@ enum grid_status grid_value_read(struct grid_cursor *cursor, enum grid_ndarray_u
                          "an array must come as lists here, and not with a dtype");
     grid_buffer_clear(memory);
     decoder.items =
-        (void *)grid_reserve_to_fill(memory, extent.item_count * sizeof *value + extent.text_size);
+        (void *)grid_buffer_reserve(memory, extent.item_count * sizeof *value + extent.text_size);
     if (!decoder.items)
         return grid_fail_memory();
     decoder.text = (char *)(decoder.items + extent.item_count);

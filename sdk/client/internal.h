@@ -203,7 +203,7 @@ struct grid_client {
     struct grid_list waiters;   /* the others */
     struct grid_watch driver_watch;
     struct grid_spin spin; /* the driver's own */
-    bool cache_is_quick;
+    bool answers_are_quick;
     int driver_wake;
     uint64_t visit_count; /* counts visits by callers that drive */
 

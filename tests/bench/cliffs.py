@@ -52,9 +52,9 @@ def write_source(rig: Rig, mib: int) -> None:
 
 
 def best_ms(rig: Rig, command: str, reset: str) -> float:
-    """The better of two runs, since memory that a virtual machine has never used is slow."""
+    """The best of three runs, since memory that a virtual machine has never used is slow."""
     times = []
-    for _ in range(2):
+    for _ in range(3):
         rig.run("sh", "-c", reset, GRID)
         begin = time.perf_counter()
         rig.run("sh", "-c", command, GRID)

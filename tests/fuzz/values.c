@@ -12,8 +12,8 @@ static const char *const samples[] = {
     "[null,true,false,0,-1,255,-65536,4294967296,-9223372036854775808]",
     "[0.1,-0.0,1e300,5e-324,3.0,{\"$f64\":\"nan\"},{\"$f64\":\"-inf\"}]",
     "{\"a\":{\"b\":[[],{}]},\"\":\"x\\u0000\\n\\ud83d\\ude00\",\"c\":{\"$base64\":\"AP8=\"}}",
-    "[{\"$ndarray\":{\"dtype\":\"complex64\",\"shape\":[1,1],\"data\":[[1,0.1]]}},"
-    "{\"$ndarray\":{\"dtype\":\"float16\",\"data\":[[1],[2]]}}]",
+    ("[{\"$ndarray\":{\"dtype\":\"complex64\",\"shape\":[1,1],\"data\":[[1,0.1]]}},"
+     "{\"$ndarray\":{\"dtype\":\"float16\",\"data\":[[1],[2]]}}]"),
     "\xef\xbb\xbf \"text\"\r\n"};
 
 /* By their text, in which every NaN is the same, and so is every true. */

@@ -13,7 +13,6 @@
 #include "wire/cbor.h"
 
 enum {
-    SPARE_MS = 2000,
     RECONNECT_MS = 500,
     FD_COUNT_MAX = 32768 /* half of the mappings that Linux allows a process that writes them */
 };
@@ -104,7 +103,7 @@ static void on_timer(struct grid_timer *timer)
 static void keep_spare(struct grid_object *object)
 {
     struct grid_objects *objects = object->objects;
-    object->spare_until_ms = grid_now_ms() + SPARE_MS;
+    object->spare_until_ms = grid_now_ms() + grid_spare_ms(object->capacity);
     grid_list_append(&objects->spare, &object->link);
     grid_table_add(&objects->spare_by_segment, &object->entry, object->segment);
     grid_timer_set_by(&objects->runtime->timers, &objects->timer, object->spare_until_ms);

@@ -158,12 +158,15 @@ static void report_waiting(struct grid_client *client, bool waiting)
     grid_link_flush(client);
 }
 
-/* The cache answers in less time than it takes to wake a core. */
+/* The cache and quick tasks answer in less time than it takes to wake a core. But with several
+ * calls under way, their workers need every core. */
 static bool is_worth_spinning(const struct grid_future *future)
 {
-    return (future->type == GRID_CACHE_GET || future->type == GRID_CACHE_PUT ||
-            future->packed_count > 0) &&
-           !future->client->is_in_task;
+    const struct grid_client *client = future->client;
+    return !client->is_in_task &&
+           (future->type == GRID_CACHE_GET || future->type == GRID_CACHE_PUT ||
+            future->packed_count > 0 ||
+            (future->type == GRID_CALL && client->sent_by_sequence.count == 1));
 }
 
 /* It spins only if that would have paid off last time. */
@@ -177,9 +180,9 @@ static void drive(struct grid_future *future, uint64_t deadline_ms)
     client->driver = future->waiter;
     client->driver_watch = watch;
     short ready = wait_on(client, watch, client->driver_wake,
-                          client->cache_is_quick && deadline_ms ? until_ns : 0);
+                          client->answers_are_quick && deadline_ms ? until_ns : 0);
     if (until_ns)
-        client->cache_is_quick = grid_now_ns() < until_ns;
+        client->answers_are_quick = grid_now_ns() < until_ns;
     client->driver = NULL;
     grid_link_pump(client, ready);
 }

@@ -4,10 +4,13 @@
 
 #include <grid/binding.h>
 
+#include <poll.h>
 #include <pthread.h>
 #include <sodium.h>
+#include <stdatomic.h>
 
 #include "base/list.h"
+#include "base/spin.h"
 
 enum {
     QUICK_SIZE = 64 << 10
@@ -20,6 +23,8 @@ static PyTypeObject *finished_type;
 struct finished {
     PyObject_HEAD pthread_mutex_t lock;
     struct grid_list calls;
+    bool has_last_link; /* one of them is no other call's argument */
+    struct grid_spin spin;
 };
 
 /* It keeps itself alive while it has a future. */
@@ -28,6 +33,7 @@ struct call {
     int type; /* of its result */
     struct finished *finished;
     struct grid_list link;
+    atomic_bool is_argument;
     PyObject *interruption; /* what _hear raised, for the thread that waits */
 };
 
@@ -37,6 +43,7 @@ static void on_done(void *context, struct grid_future *future)
     struct call *call = context;
     pthread_mutex_lock(&call->finished->lock);
     grid_list_append(&call->finished->calls, &call->link);
+    call->finished->has_last_link |= !call->is_argument;
     pthread_mutex_unlock(&call->finished->lock);
 }
 
@@ -229,6 +236,7 @@ static PyObject *refer(PyObject *self, PyObject *empty)
     struct grid_future *future = ((struct call *)self)->future;
     if (!PyObject_TypeCheck(empty, grid_python_ref_type) || ((struct grid_python_ref *)empty)->ref)
         return PyErr_Format(PyExc_TypeError, "expected a new reference");
+    ((struct call *)self)->is_argument = true;
     enum grid_status status =
         future ? grid_future_ref(future, &((struct grid_python_ref *)empty)->ref) : GRID_OK;
     return status == GRID_OK ? PyBool_FromLong(future != NULL) : grid_python_raise(status);
@@ -249,6 +257,42 @@ static PyObject *make_finished(PyTypeObject *type, PyObject *given, PyObject *ke
         grid_list_init(&finished->calls);
     }
     return (PyObject *)finished;
+}
+
+static bool is_in_chain(struct finished *finished)
+{
+    pthread_mutex_lock(&finished->lock);
+    bool is_in = !grid_list_empty(&finished->calls) && !finished->has_last_link;
+    finished->has_last_link = false;
+    pthread_mutex_unlock(&finished->lock);
+    return is_in;
+}
+
+static bool has_news_soon(struct grid_client *client, struct grid_spin *spin)
+{
+    struct pollfd watched = {grid_client_fd(client), POLLIN, 0};
+    for (uint64_t until_ns = grid_now_ns() + GRID_SPIN_NS; grid_spin_on(spin, until_ns);)
+        if (poll(&watched, 1, 0) > 0)
+            return true;
+    return false;
+}
+
+/* Settling a future takes as long as a quick call, so the links of a chain are left to gather. */
+static PyObject *step(PyObject *self, PyObject *handle)
+{
+    enum { GATHER_NS = 1000000 };
+    struct finished *finished = (struct finished *)self;
+    struct grid_client *client;
+    if (!grid_python_pointer(handle, &client))
+        return NULL;
+    PyThreadState *state = PyEval_SaveThread();
+    uint64_t until_ns = grid_now_ns() + GATHER_NS;
+    do
+        grid_client_step(client);
+    while (is_in_chain(finished) && grid_now_ns() < until_ns &&
+           has_news_soon(client, &finished->spin));
+    PyEval_RestoreThread(state);
+    Py_RETURN_NONE;
 }
 
 static PyObject *next_finished(PyObject *self)
@@ -273,7 +317,9 @@ bool grid_python_add_calls(PyObject *module)
                                     {0}};
     static PyType_Slot call_slots[] = {
         {Py_tp_dealloc, __extension__(void *) destroy_call}, {Py_tp_methods, methods}, {0}};
-    static PyType_Slot finished_slots[] = {{Py_tp_new, __extension__(void *) make_finished},
+    static PyMethodDef finished_methods[] = {{"step", step, METH_O}, {0}};
+    static PyType_Slot finished_slots[] = {{Py_tp_methods, finished_methods},
+                                           {Py_tp_new, __extension__(void *) make_finished},
                                            {Py_tp_iter, __extension__(void *) PyObject_SelfIter},
                                            {Py_tp_iternext, __extension__(void *) next_finished},
                                            {0}};

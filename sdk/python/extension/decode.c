@@ -291,7 +291,7 @@ static PyObject *decode_next(struct grid_python_decoder *decoder, struct grid_cu
         return make_text(token.text, step,
                          "its text is not UTF-8, so make it bytes, as with grid_blob");
     case GRID_VALUE_BYTES:
-        return PyBytes_FromStringAndSize(value.as.data, (Py_ssize_t)value.size);
+        return grid_python_bytes(grid_bytes_of(value.as.data, value.size));
     default:
         return Py_NewRef(Py_None);
     }
@@ -321,7 +321,7 @@ static PyObject *decode_text(enum grid_type type, struct grid_bytes result)
     enum grid_status status = grid_result_view(result, type, &text);
     return status != GRID_OK ? grid_python_raise(status)
            : type == GRID_BYTES
-               ? PyBytes_FromStringAndSize(text.data, (Py_ssize_t)text.size)
+               ? grid_python_bytes(text)
                : PyUnicode_DecodeUTF8(text.data, (Py_ssize_t)text.size, "surrogateescape");
 }
 
@@ -339,7 +339,7 @@ static PyObject *decode_number(enum grid_type type, struct grid_bytes result)
 PyObject *grid_python_decode(struct grid_python_decoder *decoder, struct grid_bytes result)
 {
     if (!decoder->type)
-        return PyBytes_FromStringAndSize(result.data, (Py_ssize_t)result.size);
+        return grid_python_bytes(result);
     if (decoder->type == GRID_VALUE)
         return decode_value(decoder, result);
     if (decoder->type == GRID_STR || decoder->type == GRID_BYTES)

@@ -43,6 +43,8 @@ static inline size_t grid_python_body_limit(enum grid_type type)
     return type == GRID_VALUE ? GRID_BODY_MAX : GRID_ENCODED_MAX;
 }
 
+PyObject *grid_python_bytes(struct grid_bytes bytes);
+
 /* An empty buffer to encode into, and the way to free one. */
 struct grid_buffer grid_python_take_buffer(void);
 void grid_python_return_buffer(struct grid_buffer *buffer);

@@ -2,6 +2,7 @@
 #include "calls.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 PyObject *grid_python_raise(enum grid_status status)
 {
@@ -28,6 +29,22 @@ void grid_python_free(PyObject *instance)
     PyTypeObject *type = Py_TYPE(instance);
     (__extension__(freefunc) PyType_GetSlot(type, Py_tp_free))(instance);
     Py_DECREF(type);
+}
+
+/* Huge pages are for the reason that grid_advise_huge_pages has, but the block is not malloc's. */
+PyObject *grid_python_bytes(struct grid_bytes bytes)
+{
+    enum { HUGE_PAGE_SIZE = 2 << 20, LARGE_SIZE = 32 << 20 };
+    if (bytes.size < LARGE_SIZE)
+        return PyBytes_FromStringAndSize(bytes.data, (Py_ssize_t)bytes.size);
+    PyObject *made = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)bytes.size);
+    if (!made)
+        return NULL;
+    char *room = PyBytes_AsString(made);
+    size_t before = -(uintptr_t)room % HUGE_PAGE_SIZE;
+    madvise(room + before, bytes.size - before, MADV_HUGEPAGE);
+    memcpy(room, bytes.data, bytes.size);
+    return made;
 }
 
 /* The last encoder's buffer, since faulting in a new one's pages takes as long as filling them. The

@@ -15,11 +15,6 @@ static inline struct grid_bytes grid_python_viewed(const Py_buffer *view)
     return grid_bytes_of(view->buf, (size_t)view->len);
 }
 
-static inline PyObject *grid_python_bytes(struct grid_bytes bytes)
-{
-    return PyBytes_FromStringAndSize(bytes.data, (Py_ssize_t)bytes.size);
-}
-
 /* The contents of a list's buffers, with no copy. Zero it first, and end it in any case. */
 struct grid_python_bodies {
     Py_buffer *views;

@@ -195,7 +195,7 @@ class Dispatcher:
 
     def _step(self) -> list[int]:
         """Returns the milliseconds until each part is due again."""
-        lib.grid_client_step(self.connection.handle)
+        self.finished.step(self.connection.handle)
         due_ms = []
         for number, map in self._maps.copy().items():
             due_ms.append(map.advance())

@@ -9,7 +9,7 @@ import os
 import shutil
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterator
 from ctypes import (CFUNCTYPE, POINTER, Structure, c_bool, c_char, c_char_p, c_int, c_int64,
                     c_size_t, c_uint, c_uint64, c_void_p)
 from functools import partial
@@ -142,7 +142,7 @@ _TYPES = {"-": None, "i": c_int, "u": c_uint, "l": c_int64, "n": c_uint64, "?": 
           "p": c_void_p, "s": c_char_p, "b": Bytes, "v": Value}
 _PROTOTYPES = """
     last_error s  status_name si  connect isp  disconnect -p  client_fd ip  client_timeout ip
-    client_step -p  describe ipsp  encoded_start ipssbpp  future_wait ?pi  future_collect ipp
+    describe ipsp  encoded_start ipssbpp  future_wait ?pi  future_collect ipp
     future_cancel -p  future_free -p  reply_bytes bp  reply_free -p  result_read ibip
     value_free -v
     map_open ipspp  map_next ipip  map_next_unordered ipipp  map_close -p
@@ -203,6 +203,16 @@ class ReferenceBase:
     _open: Callable[[Handle, bytes], None]
     _name: Callable[[], str]
     _get: Callable[[object], Any]
+
+
+class Finished(Protocol):
+    """Gathers a connection's futures as they end."""
+
+    def step(self, client: Handle, /) -> None:
+        """As grid_client_step, and it follows a chain of quick calls for up to a millisecond."""
+
+    def __iter__(self) -> Iterator[Any]:
+        """The calls that have ended since it last gave any."""
 
 
 class Feeder(Protocol):
@@ -290,7 +300,7 @@ class Extension(Services, Protocol):
     def describe(self, client: Handle, signature: bytes, arguments: tuple[Any, ...], /) -> Sent:
         """What a future's `_sent` would be with these."""
 
-    Finished: Callable[[], Iterable[Any]]  # which gives the calls that have ended since it last did
+    Finished: Callable[[], Finished]
 
     def decode(self, type: int, make_array: object, result: Any, is_lasting: bool = True,
                /) -> Any:
