@@ -91,6 +91,27 @@ static PyObject *put(PyObject *module, PyObject *given)
                                PyBool_FromLong(status == GRID_OK));
 }
 
+/* Gives whether each met the condition. */
+static PyObject *put_each(struct grid_client *client, const char *channel,
+                          const struct grid_python_bodies *keys, const struct grid_bytes *values,
+                          const struct grid_put_options *options)
+{
+    enum grid_status status, *statuses = grid_python_allocate(keys->count, sizeof *statuses);
+    if (!statuses)
+        return NULL;
+    GRID_PYTHON_WAIT(status, grid_cache_put_batch(client, channel, keys->items, values, keys->count,
+                                                  options, statuses));
+    PyObject *made = PyList_New((Py_ssize_t)keys->count);
+    for (size_t i = 0; made && i < keys->count; i++) {
+        grid_python_set_item(&made, i, PyBool_FromLong(statuses[i] == GRID_OK));
+        if (status == GRID_ERR_CONFLICT && statuses[i] != GRID_OK && statuses[i] != status)
+            status = grid_fail(statuses[i], "the put of item %zu failed: %s", i + 1,
+                               grid_status_name(statuses[i]));
+    }
+    PyMem_Free(statuses);
+    return grid_python_checked(status == GRID_ERR_CONFLICT ? GRID_OK : status, made);
+}
+
 static PyObject *put_many(PyObject *module, PyObject *given)
 {
     (void)module;
@@ -99,14 +120,12 @@ static PyObject *put_many(PyObject *module, PyObject *given)
     const char *channel;
     struct grid_put_options options = {0};
     struct grid_python_bodies keys = {0}, values = {0};
-    enum grid_status status;
-    if (PyArg_ParseTuple(given, "O&O&OOKK", grid_python_pointer, &client, grid_python_name,
-                         &channel, &key_list, &value_list, &options.ttl_ms, &options.stamp) &&
+    if (PyArg_ParseTuple(given, "O&O&OOKKi", grid_python_pointer, &client, grid_python_name,
+                         &channel, &key_list, &value_list, &options.ttl_ms, &options.stamp,
+                         &options.condition) &&
         grid_python_bodies_init(&keys, key_list) && grid_python_bodies_init(&values, value_list)) {
         assert(keys.count == values.count);
-        GRID_PYTHON_WAIT(status, grid_cache_put_batch(client, channel, keys.items, values.items,
-                                                      keys.count, &options, NULL));
-        made = grid_python_checked(status, Py_NewRef(Py_None));
+        made = put_each(client, channel, &keys, values.items, &options);
     }
     grid_python_bodies_fini(&keys);
     grid_python_bodies_fini(&values);

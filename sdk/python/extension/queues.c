@@ -149,39 +149,49 @@ static PyObject *make_messages(PyObject *module, PyObject *given)
     return made;
 }
 
+/* Gives their ids, and how many of them were duplicates. `keys` is a list, which may be empty. */
 static PyObject *put_each(struct grid_client *client, const char *channel,
-                          const struct grid_python_bodies *bodies, struct grid_message shared)
+                          const struct grid_python_bodies *bodies, PyObject *keys,
+                          struct grid_message shared)
 {
     enum grid_status status;
+    size_t key_count = (size_t)PyList_Size(keys), duplicate_count = 0;
     struct grid_message *messages = grid_python_allocate(bodies->count, sizeof *messages);
     if (!messages)
         return NULL;
     for (size_t i = 0; i < bodies->count; i++) {
         messages[i] = shared;
         messages[i].body = bodies->items[i];
+        if (i < key_count &&
+            !grid_python_name(PyList_GetItem(keys, (Py_ssize_t)i), &messages[i].key)) {
+            PyMem_Free(messages);
+            return NULL;
+        }
     }
     GRID_PYTHON_WAIT(status, grid_queue_put_batch(client, channel, messages, bodies->count));
     PyObject *ids = status == GRID_OK ? PyList_New((Py_ssize_t)bodies->count) : NULL;
-    for (size_t i = 0; ids && i < bodies->count; i++)
+    for (size_t i = 0; ids && i < bodies->count; i++) {
         grid_python_set_item(&ids, i, PyLong_FromUnsignedLongLong(messages[i].id));
+        duplicate_count += messages[i].duplicate;
+    }
     PyMem_Free(messages);
-    return grid_python_checked(status, ids);
+    return grid_python_checked(status, ids ? Py_BuildValue("Nn", ids, duplicate_count) : NULL);
 }
 
 static PyObject *put_many(PyObject *module, PyObject *given)
 {
     (void)module;
-    PyObject *list, *ids = NULL;
+    PyObject *list, *keys, *ids = NULL;
     struct grid_client *client;
     const char *channel;
     struct grid_message shared = {0};
     struct grid_python_bodies bodies = {0};
-    if (PyArg_ParseTuple(given, "O&O&OiKKO&O&O&", grid_python_pointer, &client, grid_python_name,
+    if (PyArg_ParseTuple(given, "O&O&OiKKO!O&O&", grid_python_pointer, &client, grid_python_name,
                          &channel, &list, &shared.priority, &shared.delay_ms, &shared.ttl_ms,
-                         grid_python_name, &shared.key, grid_python_name, &shared.reply_to,
-                         grid_python_name, &shared.correlation) &&
+                         &PyList_Type, &keys, grid_python_name, &shared.reply_to, grid_python_name,
+                         &shared.correlation) &&
         grid_python_bodies_init(&bodies, list))
-        ids = put_each(client, channel, &bodies, shared);
+        ids = put_each(client, channel, &bodies, keys, shared);
     grid_python_bodies_fini(&bodies);
     return ids;
 }

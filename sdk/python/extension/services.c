@@ -1,6 +1,8 @@
 /* What the services' functions share. */
 #include "services.h"
 
+#include <grid/data.h>
+
 int grid_python_pointer(PyObject *handle, void *pointer)
 {
     static PyObject *attribute;
@@ -79,9 +81,28 @@ PyObject *grid_python_checked(enum grid_status status, PyObject *made)
     return made;
 }
 
+static PyObject *put_data(PyObject *module, PyObject *given)
+{
+    (void)module;
+    struct grid_client *client;
+    const char *name;
+    Py_buffer contents;
+    char pinned[GRID_PINNED_DATA_SIZE] = "";
+    enum grid_status status;
+    if (!PyArg_ParseTuple(given, "O&O&y*", grid_python_pointer, &client, grid_python_name, &name,
+                          &contents))
+        return NULL;
+    GRID_PYTHON_WAIT(status,
+                     grid_data_put_bytes(client, name, grid_python_viewed(&contents), pinned));
+    PyBuffer_Release(&contents);
+    return grid_python_checked(status, PyUnicode_FromString(pinned));
+}
+
 bool grid_python_add_services(PyObject *module)
 {
-    return grid_python_add_type(module, &grid_python_message_type) &&
+    static PyMethodDef functions[] = {{"data_put", put_data, METH_VARARGS}, {0}};
+    return PyModule_AddFunctions(module, functions) == 0 &&
+           grid_python_add_type(module, &grid_python_message_type) &&
            PyModule_AddFunctions(module, grid_python_bulletin_functions) == 0 &&
            PyModule_AddFunctions(module, grid_python_cache_functions) == 0 &&
            PyModule_AddFunctions(module, grid_python_queue_functions) == 0 &&

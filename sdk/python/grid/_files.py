@@ -6,23 +6,10 @@ import os
 import secrets
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO
 
-from ._codec import as_bytes
 from ._native import check, memfd
 
 FilePath = str | os.PathLike[str]
-
-
-def open_source(source: Any) -> BinaryIO:
-    """A file's path, or a buffer."""
-    if isinstance(source, (str, os.PathLike)):
-        return open(source, "rb")
-    contents = as_bytes(source)
-    file = open(memfd(), "w+b")
-    file.write(contents)
-    file.seek(0)
-    return file
 
 
 def read_all(write: Callable[[int], int]) -> bytes:

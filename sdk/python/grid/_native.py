@@ -255,8 +255,11 @@ class Services(Protocol):
     """The extension's hot paths. They raise as `check` does, and take times in milliseconds."""
 
     def queue_put(self, client: Handle, channel: bytes | None, bodies: list[Buffer], priority: int,
-                  delay: int, ttl: int, key: bytes | None, reply_to: bytes | None,
-                  correlation: bytes | None, /) -> list[int]: ...
+                  delay: int, ttl: int, keys: list[bytes | None], reply_to: bytes | None,
+                  correlation: bytes | None, /) -> tuple[list[int], int]:
+        """Their ids, and the number of duplicates."""
+
+    def data_put(self, client: Handle, name: bytes | None, contents: Buffer, /) -> str: ...
 
     def make_messages(self, kind: type[T], connection: object, natives: ctypes.Array[c_void_p],
                       count: int, /) -> list[T]: ...
@@ -275,7 +278,8 @@ class Services(Protocol):
                   stamp: int, condition: int, expected: bytes, /) -> bool: ...
 
     def cache_put_many(self, client: Handle, channel: bytes | None, keys: list[bytes],
-                       values: list[Buffer], ttl: int, stamp: int, /) -> None: ...
+                       values: list[Buffer], ttl: int, stamp: int, condition: int,
+                       /) -> list[bool]: ...
 
     def bulletin_send(self, client: Handle, channel: bytes | None, bodies: list[Buffer],
                       ordered: bool, reply_to: bytes | None, /) -> None: ...

@@ -14,6 +14,7 @@ from .values import Body, bytes_of
 
 _ALWAYS, _IF_ABSENT, _IF_NEWER, _IF_EQUAL = range(4)
 _Key = str | bytes
+_Items = Mapping[Any, Any] | Iterable[tuple[_Key, Any]]
 
 
 def _key_of(key: _Key) -> bytes:
@@ -81,17 +82,26 @@ class Cache:
     def put(self, key: _Key, value: Any, *, ttl: float | None = None, stamp: int = 0) -> None:
         self._put(key, value, ttl, stamp, _ALWAYS)
 
-    def put_many(self, items: Mapping[Any, Any] | Iterable[tuple[_Key, Any]], *,
-                 ttl: float | None = None, stamp: int = 0) -> None:
-        """Takes a dict, or pairs of a key and a value. After a failure, some may have been put."""
+    def _put_many(self, items: _Items, ttl: float | None, stamp: int, condition: int) -> list[bool]:
         keys: list[bytes] = []
         values: list[Buffer] = []
         is_lazy = not isinstance(items, (Mapping, list, tuple))  # so it may fill a buffer again
         for key, value in items.items() if hasattr(items, "items") else items:
             keys.append(_key_of(key))
             values.append(bytes(bytes_of(value)) if is_lazy else bytes_of(value))
-        extension.cache_put_many(self._connection.handle, self._channel, keys, values, ms(ttl),
-                                 whole(stamp, 64))
+        return extension.cache_put_many(self._connection.handle, self._channel, keys, values,
+                                        ms(ttl), whole(stamp, 64), condition)
+
+    def put_many(self, items: _Items, *, ttl: float | None = None, stamp: int = 0) -> None:
+        """Takes a dict, or pairs of a key and a value. After a failure, some may have been put."""
+        self._put_many(items, ttl, stamp, _ALWAYS)
+
+    def put_many_if_absent(self, items: _Items, *, ttl: float | None = None) -> list[bool]:
+        return self._put_many(items, ttl, 0, _IF_ABSENT)
+
+    def put_many_if_newer(self, items: _Items, stamp: int, *,
+                          ttl: float | None = None) -> list[bool]:
+        return self._put_many(items, ttl, stamp, _IF_NEWER)
 
     def put_if_absent(self, key: _Key, value: Any, *, ttl: float | None = None) -> bool:
         return self._put(key, value, ttl, 0, _IF_ABSENT)

@@ -10,12 +10,13 @@ from ctypes import create_string_buffer
 from typing import Any, overload
 
 from . import _native, _pushing
+from ._codec import as_bytes
 from ._dispatcher import Dispatchers
-from ._files import FilePath, open_source, read_all, save
+from ._files import FilePath, read_all, save
 from ._introspection import Computed, module_help, tasks_of
 from ._mapping import Results
 from ._methods import share_names
-from ._native import PINNED_DATA_SIZE, Handle, check, lib, libc, report, text
+from ._native import PINNED_DATA_SIZE, Handle, check, extension, lib, libc, report, text
 from ._output import Output, to_stderr
 from ._waiting import Connection
 from .admin import Admin
@@ -190,9 +191,12 @@ class Client(Executor):
     def put_data(self, name: str, source: Any) -> str:
         """Stores a data set, from a file's path or from a buffer such as an array. Returns a name
         that stands for these very contents. Work that has been submitted keeps the old ones."""
+        self._futures.catch_up()
+        if not isinstance(source, (str, os.PathLike)):
+            contents = as_bytes(source.get() if isinstance(source, Ref) else source)
+            return extension.data_put(self._connection.handle, text(name), contents)
         pinned = create_string_buffer(PINNED_DATA_SIZE)
-        with open_source(source.get() if isinstance(source, Ref) else source) as file:
-            self._futures.catch_up()
+        with open(source, "rb") as file:
             check(lib.grid_data_put_and_pin(self._connection.handle, text(name), file.fileno(),
                                             pinned))
         return pinned.value.decode()

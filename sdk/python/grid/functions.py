@@ -306,18 +306,20 @@ class Function:
     def batch(self, *iterables: Iterable[Any], priority: int = 0, delay: float | None = None,
               attempts: int = 3, key: str | None = None, keep: float | None = None,
               reply_to: str | None = None, correlation: str | None = None,
-              note: str | None = None) -> Job:
-        """A map as one job. None of it runs unless all of it is submitted."""
+              note: str | None = None, labels: Iterable[str] = ()) -> Job:
+        """A map as one job. None of it runs unless all of it is submitted. The command shows an
+        item's label with its result."""
         options = self._job_options(priority, delay, attempts, key, keep, reply_to, correlation,
                                     note)
         (pinned, codec), number = self._describe(self._connection), c_uint64()
         batch = Handle(lib.grid_batch_discard, self._connection.handle)
         check(lib.grid_batch_open(self._connection.handle, pinned, byref(options), batch.out))
         try:
+            names = iter(labels)
             for index, arguments in enumerate(zip(*self._columns(codec, iterables))):
                 try:
                     encoded = codec.encode(self.name, _contents(arguments))
-                    check(lib.grid_batch_add(batch, Bytes.of(encoded), None))
+                    check(lib.grid_batch_add(batch, Bytes.of(encoded), text(next(names, None))))
                 except (TypeError, Invalid) as failure:
                     raise of_item(failure, index) from None
             check(lib.grid_batch_submit(batch.release(), byref(number)))

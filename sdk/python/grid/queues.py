@@ -32,26 +32,47 @@ def _room(count: int) -> Iterator[Array[c_void_p]]:
         raise
 
 
+def _keys_for(bodies: list[Any], keys: Iterable[str | None]) -> list[bytes | None]:
+    listed = [text(key) for key in keys]
+    if isinstance(keys, str) or len(listed) != len(bodies):
+        raise TypeError(f"give a list of {len(bodies)} keys, one for each message")
+    return listed
+
+
 class Queue:
     """Iterating takes messages for ever, as `consume` does."""
 
     def __init__(self, connection: Connection, channel: str) -> None:
         self._connection, self._channel = connection, text(channel)
 
+    def _put(self, bodies: list[Any], keys: list[bytes | None], priority: int, delay: float | None,
+             ttl: float | None, reply_to: str | None,
+             correlation: str | None) -> tuple[list[int], int]:
+        return extension.queue_put(self._connection.handle, self._channel, bodies,
+                                   whole(priority, 16, True), ms(delay), ms(ttl), keys,
+                                   text(reply_to), text(correlation))
+
     def put(self, body: Any, *, priority: int = 0, delay: float | None = None,
             ttl: float | None = None, key: str | None = None, reply_to: str | None = None,
             correlation: str | None = None) -> int:
         """Returns its id, once it is durable. A second put with the same key adds nothing."""
-        return extension.queue_put(self._connection.handle, self._channel, [bytes_of(body)],
-                                   whole(priority, 16, True), ms(delay), ms(ttl), text(key),
-                                   text(reply_to), text(correlation))[0]
+        return self._put([bytes_of(body)], [text(key)], priority, delay, ttl, reply_to,
+                         correlation)[0][0]
+
+    def put_if_new(self, body: Any, key: str, *, priority: int = 0, delay: float | None = None,
+                   ttl: float | None = None, reply_to: str | None = None,
+                   correlation: str | None = None) -> bool:
+        """As a `put` with a key, but it says whether the key was new."""
+        return self._put([bytes_of(body)], [text(key)], priority, delay, ttl, reply_to,
+                         correlation)[1] == 0
 
     def put_many(self, bodies: Iterable[Any], *, priority: int = 0, delay: float | None = None,
-                 ttl: float | None = None, reply_to: str | None = None) -> list[int]:
-        """All are stored, or none."""
-        return extension.queue_put(self._connection.handle, self._channel, bodies_of(bodies, "put"),
-                                   whole(priority, 16, True), ms(delay), ms(ttl), None,
-                                   text(reply_to), None)
+                 ttl: float | None = None, keys: Iterable[str | None] | None = None,
+                 reply_to: str | None = None) -> list[int]:
+        """All are stored, or none. `keys` has one for each."""
+        listed = bodies_of(bodies, "put")
+        return self._put(listed, [] if keys is None else _keys_for(listed, keys),
+                         priority, delay, ttl, reply_to, None)[0]
 
     def _fetch(self, function: Callable[..., int], how: object, most: int) -> list[Message]:
         with _room(most) as room:

@@ -165,3 +165,24 @@ def test_dir_help_and_signatures_come_from_the_grid(client):
     assert f"demo.add{add}" in shown(client.demo.add) and f"add{add}" in shown(client.demo)
     assert "queue(channel" in shown(client.queue) and "get_data(self" in shown(package.Client)
     assert dir(client.absent) == [] and "A typed function" in client.demo.absent.__doc__
+
+
+def test_keys_conditions_and_labels_in_batches(client, grid):
+    queue, cache = client.queue("q"), client.cache("c")
+    first = queue.put_many(["a", "b", "c"], keys=["k", None, "l"])
+    again = queue.put_many(["d", "e"], keys=["l", "m"])
+    assert again[0] == first[2] and again[1] not in first
+    assert [queue.put_if_new("f", key) for key in "knn"] == [False, True, False]
+    with pytest.raises(TypeError, match="2 keys"):
+        queue.put_many(["g", "h"], keys=["o"])
+    assert "".join(message.text for message in queue.take_many(9)) == "abcef"
+
+    cache.put("a", "old", stamp=5)
+    assert cache.put_many_if_absent({"a": "1", "b": "1"}) == [False, True]
+    assert cache.put_many_if_newer({"a": "2", "b": "2"}, 3) == [False, True]
+    with pytest.raises(package.Invalid):
+        cache.put_many_if_absent({"a": "3", "k" * 2000: "3"})
+    assert [entry.text for entry in cache.get_many(["a", "b"])] == ["old", "2"]
+
+    job = client.demo.add.batch([1, 2], [3, 4], labels=["one", "two"])
+    assert grid.out("job", "wait", job.id, "--label").split() == ["one", "4", "two", "6"]
