@@ -98,6 +98,7 @@ def start_many(on: Contender, count: int, expected: float, *call: Any) -> bool:
 
 
 def measure(on: Contender) -> dict[str, int]:
+    time.sleep(1)  # as NumPy's threads spin for a while after it has loaded
     figures = {"value": rate(1, lambda: bool(on.call("add", 1.0, 2.0) == 3)),
                "futures": rate(FUTURE_COUNT,
                                partial(start_many, on, FUTURE_COUNT, 3, "add", 1.0, 2.0))}

@@ -21,7 +21,8 @@ static double measure(struct grid_client *client, const char *task, size_t size)
     char *input = malloc(size);
     REQUIRE(size > 0 && input);
     memset(input, 'x', size);
-    echo(client, task, input, size);
+    for (int warm_up = 0; warm_up < 2; warm_up++)
+        echo(client, task, input, size);
     double begin = now_s();
     size_t total = 0;
     for (; now_s() < begin + measured_s / 4; total += size)
