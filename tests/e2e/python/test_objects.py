@@ -247,11 +247,15 @@ def test_a_task_returns_an_array_of_its_own_dtype_and_its_holds_end_with_it(clie
 def test_a_call_that_waits_for_its_argument_keeps_its_version_and_data(client, tasks, grid):
     grid.publish(grid.build("bird.c"))
     grid.run("data", "put", "d", "-", stdin="old")
-    gate = client.probe.nap.submit("1500")
+    grid.run("node", "drain")
+    gate = client.probe.echo.submit("")
     waiting = client.bird.tell.options(data="d").submit(gate)
-    wait_for(lambda: grid.node()["calls"] == 1)
+    client.probe.echo.submit("")
+    wait_for(lambda: grid.node()["calls"] == 2)
     grid.run("data", "put", "d", "-", stdin="new")
     grid.publish(grid.build("bird.c", VERSION="2.0.0", SICKNESS=""))
+    assert not gate.done()
+    grid.run("node", "resume")
     assert waiting.result() == b"1.0.0 old"
     assert client.bird.tell.options(data="d")(gate) == b"2.0.0 new"
     with pytest.raises(package.NotFound, match="absent"):
