@@ -60,14 +60,18 @@ void grid_hold_release(struct grid_client *client, uint64_t hold, bool is_unmapp
     tell(client, GRID_PACKET(GRID_OBJECT_RELEASE, .object_release = {hold, is_unmapped}));
 }
 
-/* An argument is put back into its call instead, and one with no key is still being made. */
+/* An argument is put back into its call instead, and one with no key is still being made. The
+ * request for the old hold may itself be waiting for this session, so that hold is released. */
 void grid_refs_hold_again(struct grid_client *client)
 {
-    grid_list_each (ref, &client->held, struct grid_ref, held_link)
-        if (!ref->is_argument && ref->reference.node)
-            ref->hold = tell(
-                client, GRID_PACKET(GRID_OBJECT_HOLD,
-                                    .object_hold = {{&ref->reference, sizeof ref->reference}}));
+    grid_list_each (ref, &client->held, struct grid_ref, held_link) {
+        if (ref->is_argument || !ref->reference.node)
+            continue;
+        struct grid_bytes reference = {&ref->reference, sizeof ref->reference};
+        uint64_t old_hold = ref->hold;
+        ref->hold = tell(client, GRID_PACKET(GRID_OBJECT_HOLD, .object_hold = {reference}));
+        grid_hold_release(client, old_hold, false);
+    }
 }
 
 void grid_host_leave(struct grid_client *client)

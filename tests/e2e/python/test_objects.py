@@ -31,8 +31,9 @@ def use(node):
 
 
 def await_freed(*nodes):
+    """Sooner than an idle worker would retire, and so let go of what it had leaked."""
     gc.collect()
-    wait_for(lambda: all(use(node)["count"] == 0 for node in nodes))
+    wait_for(lambda: all(use(node)["count"] == 0 for node in nodes), 20)
 
 
 @pytest.fixture
