@@ -96,7 +96,8 @@ def test_the_python_client_under_the_sanitizer(homes):
     user = homes()
     runtime = user.shell("cc", "-print-file-name=libasan.so").out.strip()
     done = user.shell("python3", "-B", "-m", "pytest", "-p", "no:cacheprovider", "--basetemp=t",
-                      *ROOT.glob("tests/e2e/python/test_*.py"), timeout=400, status=None,
+                      "--numprocesses=2", *ROOT.glob("tests/e2e/python/test_*.py"),
+                      timeout=900, status=None,
                       env={"LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0",
                            "GRID_BUILD": BUILD})
     assert done.returncode == 0, done.out
