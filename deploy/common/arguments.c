@@ -27,7 +27,7 @@ enum grid_status cli_read_id(struct cli *cli, const char *text, uint64_t *id)
 /* It is held as it was read, as it is encoded, and in shared memory. */
 size_t cli_call_input_limit(void)
 {
-    uint64_t third = grid_usable_memory() / 3;
+    uint64_t third = grid_usable_memory(grid_cgroup_read_limits("/proc/self")) / 3;
     return GRID_MAX(third & ~(uint64_t)((1 << 20) - 1), GRID_BODY_MAX);
 }
 

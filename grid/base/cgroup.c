@@ -105,9 +105,8 @@ struct grid_cgroup_limits grid_cgroup_read_limits(const char *process)
     return limits;
 }
 
-uint64_t grid_usable_memory(void)
+uint64_t grid_usable_memory(struct grid_cgroup_limits limits)
 {
     uint64_t size = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    uint64_t limit = grid_cgroup_read_limits("/proc/self").memory_size;
-    return GRID_MIN(size, limit);
+    return GRID_MIN(size, limits.memory_size);
 }

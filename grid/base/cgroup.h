@@ -13,5 +13,5 @@ struct grid_cgroup_limits {
 /* The strictest of its own groups and of those above them. `process` is such as "/proc/self". */
 struct grid_cgroup_limits grid_cgroup_read_limits(const char *process);
 
-/* The machine's memory, or this process's limit if that is less. */
-uint64_t grid_usable_memory(void);
+/* The machine's memory, or the limit if that is less. */
+uint64_t grid_usable_memory(struct grid_cgroup_limits limits);

@@ -44,11 +44,6 @@ enum grid_status grid_source_share(struct grid_encoder *encoder, const struct gr
     return status;
 }
 
-static bool is_flat(int type)
-{
-    return type != GRID_BYTES && grid_type_dtype((enum grid_type)type);
-}
-
 /* Putting a large buffer again costs nothing, as it is only referred to. */
 enum grid_status grid_source_encode(struct grid_encoder *encoder, const struct grid_source *source,
                                     bool *is_shared)
@@ -58,7 +53,7 @@ enum grid_status grid_source_encode(struct grid_encoder *encoder, const struct g
     enum grid_status status = put(encoder, source);
     bool is_large = status == GRID_OK && grid_encoder_size(encoder) - before >= GRID_OBJECT_MIN;
     bool is_whole = encoder->referred_size == 0;
-    if (is_large && is_flat(source->type)) {
+    if (is_large && grid_type_is_flat(source->type)) {
         undo(encoder, before);
         status = grid_source_share(encoder, source);
     } else if (is_large) {
@@ -97,7 +92,7 @@ enum grid_status grid_encode_result(struct grid_encoded_bytes *room, int type,
     struct grid_ndarray array;
     if (type == GRID_OF_BYTES_TASK) {
         *pieces = grid_encode_bytes(room, result);
-    } else if (is_flat(type)) {
+    } else if (grid_type_is_flat(type)) {
         GRID_TRY(grid_result_view_numbers(result, (enum grid_type)type, &array));
         *pieces = join(room, grid_ndarray_head(room->head, &array, 0), grid_ndarray_bytes(&array));
     } else {
@@ -139,10 +134,10 @@ enum grid_status grid_encoded_as_result(struct grid_bytes value, int type,
 {
     uint8_t head[GRID_CBOR_HEAD_MAX];
     *result = value;
-    if (type != GRID_OF_BYTES_TASK && !is_flat(type))
+    if (type != GRID_OF_BYTES_TASK && !grid_type_is_flat(type))
         return GRID_OK;
     GRID_TRY(grid_encoded_contents(value, result));
-    if (is_flat(type))
+    if (grid_type_is_flat(type))
         *result = grid_bytes_from(value,
                                   value.size - result->size - write_bytes_head(head, result->size));
     return GRID_OK;

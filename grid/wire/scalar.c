@@ -48,9 +48,14 @@ bool grid_type_is_structure(enum grid_type type)
     return type == GRID_VALUE || type == GRID_NDARRAY || grid_type_dtype(type);
 }
 
+bool grid_type_is_flat(enum grid_type type)
+{
+    return type != GRID_BYTES && grid_type_dtype(type);
+}
+
 bool grid_type_is_numbers(enum grid_type type)
 {
-    return type == GRID_NDARRAY || (type != GRID_BYTES && grid_type_dtype(type));
+    return type == GRID_NDARRAY || grid_type_is_flat(type);
 }
 
 bool grid_signature_valid(const char *signature)

@@ -26,7 +26,8 @@ struct grid_holding {
 const char *grid_type_name(enum grid_type type);
 bool grid_type_is_structure(enum grid_type type);
 
-/* Whether it is `array`, or f64s or the like. */
+/* Whether it is f64s or the like. The second also takes `array`. */
+bool grid_type_is_flat(enum grid_type type);
 bool grid_type_is_numbers(enum grid_type type);
 
 /* Of the items of bytes, or of f64s or the like. Zero for any other type. */

@@ -114,17 +114,12 @@ static const char *name_of(int type)
     return type == GRID_OF_BYTES_TASK ? "bytes" : grid_type_name((enum grid_type)type);
 }
 
-static bool is_flat(int type)
-{
-    return type != GRID_BYTES && grid_type_dtype((enum grid_type)type);
-}
-
 /* Whether the objects of the two types are alike, though an array's dtype has yet to be checked. */
 static bool may_stand_for(int type, int own_type)
 {
     return strcmp(name_of(type), name_of(own_type)) == 0 ||
-           (type == GRID_NDARRAY && is_flat(own_type)) ||
-           (is_flat(type) && own_type == GRID_NDARRAY);
+           (type == GRID_NDARRAY && grid_type_is_flat(own_type)) ||
+           (grid_type_is_flat(type) && own_type == GRID_NDARRAY);
 }
 
 static bool reply_by_reference(struct grid_host *host, const struct grid_reference *object)
@@ -155,8 +150,9 @@ static enum grid_status read_and_reply(struct grid_host *host, struct grid_ref *
     GRID_TRY(grid_ref_get(ref, &reply));
     struct grid_bytes result = grid_reply_bytes(reply);
     enum grid_status status =
-        is_flat(own_type) ? grid_result_view_numbers(result, (enum grid_type)own_type, &array)
-                          : GRID_OK;
+        grid_type_is_flat(own_type)
+            ? grid_result_view_numbers(result, (enum grid_type)own_type, &array)
+            : GRID_OK;
     if (status == GRID_OK && !reply_by_reference(host, object))
         status = reply_with_copy(host, result, type, own_type);
     grid_reply_free(reply);

@@ -31,7 +31,7 @@ static uint64_t idle_worker_limit(uint64_t thread_count)
 static void set_resources(struct grid_config *config, const struct grid_settings *settings)
 {
     struct grid_cgroup_limits limits = grid_cgroup_read_limits("/proc/self");
-    uint64_t cores = grid_core_count(), memory = grid_usable_memory();
+    uint64_t cores = grid_core_count(), memory = grid_usable_memory(limits);
     struct grid_exec_settings *exec = &config->exec;
     struct grid_broker_settings *broker = &config->broker;
     exec->slots = or_default(settings->slots, GRID_MIN(cores, limits.core_count));

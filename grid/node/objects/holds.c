@@ -39,9 +39,7 @@ static uint64_t key_of(const struct grid_objects *objects, const struct grid_ses
 static struct hold *find(const struct grid_objects *objects, const struct grid_session *session,
                          uint64_t number)
 {
-    struct grid_table_entry *entry =
-        grid_table_find(&objects->holds, key_of(objects, session, number));
-    return entry ? GRID_OWNER(entry, struct hold, entry) : NULL;
+    return grid_table_get(&objects->holds, key_of(objects, session, number), struct hold, entry);
 }
 
 struct grid_object *grid_holds_find(const struct grid_objects *objects,

@@ -170,9 +170,8 @@ static struct grid_object *find_spare(struct grid_objects *objects,
 {
     uint64_t size = request->reference.size;
     for (size_t i = 0; i < GRID_MAPPINGS_MAX && request->segments[i]; i++) {
-        struct grid_table_entry *entry =
-            grid_table_find(&objects->spare_by_segment, request->segments[i]);
-        struct grid_object *spare = entry ? GRID_OWNER(entry, struct grid_object, entry) : NULL;
+        struct grid_object *spare = grid_table_get(&objects->spare_by_segment, request->segments[i],
+                                                   struct grid_object, entry);
         if (spare && spare->writer == writer->token && size <= spare->capacity &&
             size >= spare->capacity / 2) {
             take_spare(spare);
@@ -233,9 +232,8 @@ enum grid_status grid_object_find(struct grid_objects *objects,
                                   const struct grid_reference *reference,
                                   struct grid_object **found)
 {
-    for (struct grid_table_entry *entry = grid_table_find(&objects->by_key, reference->key[0]);
-         entry; entry = grid_table_find_next(entry)) {
-        *found = GRID_OWNER(entry, struct grid_object, entry);
+    for (*found = grid_table_get(&objects->by_key, reference->key[0], struct grid_object, entry);
+         *found; *found = grid_table_get_next(*found, struct grid_object, entry)) {
         if (grid_references_match(&(*found)->reference, reference)) {
             grid_list_remove(&(*found)->link);
             (*found)->pin_count++;
