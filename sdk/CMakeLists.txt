@@ -5,11 +5,11 @@ set(sources
     connection/connect.c connection/endpoints.c connection/failover.c connection/fork_handlers.c
     connection/io_driver.c connection/link.c connection/feature_level.c
     jobs/manage.c jobs/results.c jobs/submit.c jobs/watch.c
-    objects/inputs.c objects/ref.c objects/results.c objects/transfer.c
+    objects/dependent_calls.c objects/ref.c objects/results.c objects/transfer.c
     pubsub/bulletin.c pubsub/bulletin_batches.c pubsub/listener.c pubsub/subscription.c
     queues/consumer.c queues/lease.c queues/message.c queues/prefetcher.c queues/queue.c
     requests/callbacks.c requests/version_pins.c requests/future.c requests/pagination.c
-    requests/transfer_window.c
+    requests/requests.c requests/transfer_window.c
     values/blocks.c values/build.c values/convert.c values/dangling_results.c values/errors.c
     values/read_errors.c
     spaces/space.c struct_sizes.c)

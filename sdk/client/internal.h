@@ -1,8 +1,8 @@
 /* The inside of libgrid: a state machine that never blocks, under one lock.
  *
- * connection/link.c keeps a connection to a node, requests/future.c tracks the requests that cross
- * it, and connection/io_driver.c decides which thread waits on the socket and runs callbacks. Every
- * function here is called with the lock held unless it says otherwise. */
+ * connection/link.c keeps a connection to a node, requests/requests.c tracks the requests that
+ * cross it, and connection/io_driver.c decides which thread waits on the socket and runs callbacks.
+ * Every function here is called with the lock held unless it says otherwise. */
 #pragma once
 
 #include <grid/client.h>
@@ -413,7 +413,8 @@ enum grid_status grid_future_settle(struct grid_future *future, struct grid_repl
 /* Frees the future, or keeps it for reuse, if nothing refers to it any more. */
 void grid_future_recycle_if_unused(struct grid_future *future);
 
-/* The connection's events, for connection/link.c to call. */
+/* requests/requests.c: the connection's events, for connection/link.c to call */
+
 void grid_requests_transmit(struct grid_client *client);
 enum grid_status grid_requests_receive(struct grid_client *client,
                                        const struct grid_packet *packet);

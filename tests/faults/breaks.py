@@ -16,7 +16,7 @@ BREAKS = {
         [("grid/node/broker/clients.c", "part->session->worker ? NULL : name.bytes", "NULL")]),
     "resends-not-marked": Break(
         ["no_call_run_twice"], ["black_out"],
-        [("sdk/client/requests/future.c", ".resent = future->may_have_run", ".resent = 0")]),
+        [("sdk/client/requests/requests.c", ".resent = future->may_have_run", ".resent = 0")]),
     "etcd-trusted": Break(
         ["nothing_lost"], ["restore_etcd"],
         [("grid/store/high_water_mark.c", "return is_ahead;", "return false;")],

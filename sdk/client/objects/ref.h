@@ -106,7 +106,7 @@ enum grid_status grid_result_load(struct grid_future *future);
 /* For a future that is being recycled. */
 void grid_result_fini(struct grid_future *future);
 
-/* inputs.c */
+/* dependent_calls.c */
 
 /* Gives a new request the references of its places. */
 enum grid_status grid_inputs_attach(struct grid_future *future,
