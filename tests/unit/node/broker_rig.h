@@ -56,6 +56,7 @@ static inline void stop_broker(void)
     driver.is_sealed = true;
     rig_run_until(grid_committer_is_idle(&driver));
     close_blobs();
+    grid_committer_drop(&driver); /* which ends its charge, as the server is freed before it here */
     stop_calls();
     grid_broker_driver_fini(&driver);
 }
