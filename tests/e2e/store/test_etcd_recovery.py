@@ -209,9 +209,10 @@ def test_a_loss_that_is_accepted_is_audited_and_undoes_no_revocation(etcds, home
 def test_a_revoked_standby_leaves_the_list(etcds, homes):
     cluster = Cluster(homes, store=("--store", etcds(1).url))
     founder = cluster.founder
-    cluster.join(role="coordinator")
+    standby = cluster.join(role="coordinator")
     assert "may not know" not in founder.run("access", "revoke", "coordinator").err
     assert list(states(founder)) == [founder.address]
+    wait_for(lambda: not (standby.data / "gridd.pid").exists())  # it exits by itself
 
 
 def test_a_node_that_has_used_etcd_founds_no_second_store_even_without_its_mark(etcds, homes):
